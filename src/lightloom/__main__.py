@@ -1,0 +1,3 @@
+from lightloom.cli.app import main
+
+main()

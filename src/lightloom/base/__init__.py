@@ -1,0 +1,1 @@
+"""Units, errors, files, progress and the kernel decorator."""

@@ -1,0 +1,62 @@
+"""Reading users' files within a limit, and writing results without losing the old ones."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from lightloom.base.errors import InputError
+from lightloom.base.units import format_size
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and slow plans are kept. It is safe to delete."""
+    return Path(os.environ.get("LIGHTLOOM_CACHE") or user_cache_path("lightloom"))
+
+
+def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > limit_bytes
+            data = b"" if too_large else file.read(limit_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    if too_large or len(data) > limit_bytes:
+        raise InputError(f"{path}: is over the limit of {format_size(limit_bytes)}. Give a smaller file.")
+    return data
+
+
+def read_text(path: PathLike, limit_bytes: int) -> str:
+    try:
+        return read_bytes(path, limit_bytes).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_json(path: PathLike, limit_bytes: int) -> Any:
+    text = read_text(path, limit_bytes)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON ({error}). Repair it there.") from None
+
+
+def write_atomic(path: PathLike, content: str | bytes) -> None:
+    """Replace `path` whole, or leave it as it was."""
+    target = Path(path).resolve()
+    scratch = target.parent / f".lightloom-{uuid.uuid4().hex}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path}: is not a regular file. Give the name of a file to write.")
+        try:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None

@@ -1,0 +1,54 @@
+"""The entry point: finds the commands, and turns refusals into one line and an exit status."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from lightloom.base.errors import CheckError, InputError
+from lightloom.cli import commands
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_lightloom)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    return app
+
+
+def _lightloom(
+    context: typer.Context, version: bool = typer.Option(False, "--version", help="Print the version.")
+) -> None:
+    """Plan, simulate and protect optical fabrics for AI training. Start with `lightloom run`."""
+    if version:
+        from importlib import metadata
+
+        print(metadata.version("lightloom"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run_cli(arguments: list[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        return build_app()(arguments, prog_name="lightloom", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _refuse(f"{error.format_message()} See --help.", 2)
+    except InputError as error:
+        return _refuse(str(error), 2)
+    except CheckError as error:
+        return _refuse(str(error), 1)
+    except typer.Abort:
+        return _refuse("interrupted", 130)
+
+
+def _refuse(message: str, status: int) -> int:
+    print("lightloom:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    sys.exit(run_cli(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Collective algorithms as steps, and the replay that proves them."""

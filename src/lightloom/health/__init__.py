@@ -1,0 +1,1 @@
+"""Failure processes, link optics and risk prediction."""

@@ -1,0 +1,1 @@
+"""One result, rendered as a table, JSON or a self-contained HTML page."""

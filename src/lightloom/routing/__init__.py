@@ -1,0 +1,1 @@
+"""Flows over a fixed topology."""

@@ -1,0 +1,1 @@
+"""The twin: flows and fault campaigns."""
