@@ -1,0 +1,101 @@
+"""The risk that each laser fails, from its telemetry alone."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.health.laser import WANDER, LaserModel
+from lightloom.health.predict_filter import CHANCE, D, WearOut, X, follow, summarise
+from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals
+from lightloom.model.risk import Risks
+from lightloom.model.telemetry import Telemetry
+
+
+def learn_habits(telemetry: Telemetry, model: LaserModel) -> dict[str, Habits]:
+    """The noise, drift and response to temperature of each channel, over a fleet that is mostly healthy."""
+    return {channel: fit_habits(signal) for channel, signal in signals(telemetry, model).items()}
+
+
+def predict(
+    telemetry: Telemetry, model: LaserModel, horizon_s: float, habits: Mapping[str, Habits] | None = None
+) -> Risks:
+    """Each laser's risk as of its latest sample, set by its worst channel.
+
+    Without `habits`, they are learned from the same telemetry.
+    """
+    worst = np.zeros((8, len(telemetry.ids)))
+    worst[3:6] = np.inf
+    cause = np.full(len(telemetry.ids), "", dtype=object)
+    for channel, signal in signals(telemetry, model).items():
+        rows = _assess(signal, habits[channel] if habits else fit_habits(signal), model, horizon_s)
+        series = np.flatnonzero(np.diff(signal.starts))
+        worse = (cause[series] == "") | (_concern(rows) > _concern(worst[:, series]))
+        worst[:, series[worse]], cause[series[worse]] = rows[:, worse], channel
+    risk, low, high = _or_unseen(
+        worst[:3], climate(telemetry)[2][telemetry.starts[1:] - 1] * horizon_s, model
+    )
+    return Risks(
+        ids=telemetry.ids,
+        horizon_s=horizon_s,
+        risk=risk,
+        low=low,
+        high=np.where(cause == "", 1.0, high),
+        fails_in_s=worst[3],
+        earliest_s=worst[4],
+        latest_s=worst[5],
+        cause=cause.tolist(),
+        level=worst[6],
+        level_per_s=worst[7],
+    )
+
+
+def risk_over_time(
+    telemetry: Telemetry, model: LaserModel, horizon_s: float, habits: Mapping[str, Habits]
+) -> Floats:
+    """The risk as it stood at every sample."""
+    worst = np.zeros(len(telemetry.time_s))
+    for channel, signal in signals(telemetry, model).items():
+        risk = np.empty(len(signal.level))
+        _follow(signal, habits[channel], model, horizon_s, risk)
+        worst[signal.samples] = np.maximum(worst[signal.samples], risk)
+    return _or_unseen(worst, climate(telemetry)[2] * horizon_s, model)
+
+
+def _concern(rows: Floats) -> Floats:
+    """Risk, and between channels that have next to none, the nearness of the forecast."""
+    return np.maximum(rows[0], 1e-6) + 1e-6 / (1 + rows[3] / 86400)
+
+
+def _assess(signal: Signal, habits: Habits, model: LaserModel, horizon_s: float) -> Floats:
+    present = np.diff(signal.starts) > 0
+    beliefs = _follow(signal, habits, model, horizon_s, np.empty(0))[present]
+    pace = signal.pace[signal.starts[1:][present] - 1]
+    rows = summarise(beliefs, pace * horizon_s, habits, _wear_out(model))
+    level, drift = ((beliefs[:, :, CHANCE] * beliefs[:, :, column]).sum(axis=1) for column in (X, D))
+    return np.vstack([rows[:3], rows[3:] / pace, level, drift * pace])
+
+
+def _follow(signal: Signal, habits: Habits, model: LaserModel, horizon_s: float, risk: Floats) -> Floats:
+    samples = signal.starts, signal.level, signal.warmer_k, signal.age_s
+    return follow(*samples, habits, _wear_out(model), signal.pace * horizon_s, risk)
+
+
+def _or_unseen(risk: Floats, ahead_s: Floats, model: LaserModel) -> Floats:
+    """Add the failures that show nothing yet: sudden ones, and wear-outs that are still to begin."""
+    expected = model.sudden_per_s * ahead_s + model.warned_per_s * np.maximum(ahead_s - model.warning_s, 0)
+    return risk - (1 - risk) * np.expm1(-expected)
+
+
+def _wear_out(model: LaserModel) -> WearOut:
+    """Three speeds that stand for the lognormal, and a rare creep over weeks that the model does not know."""
+    step = math.exp(1.4 * model.warning_sigma)
+    drift_per_s = np.array([step, 1, 1 / step, 1 / 30]) / model.warning_s
+    return WearOut(
+        onsets_per_s=np.array([0.2, 0.58, 0.2, 0.02]) * model.warned_per_s / (1 - model.stall_share),
+        drift_per_s=drift_per_s,
+        drift_var=(np.array([0.5, 0.4, 0.4, 1.0]) * drift_per_s) ** 2,
+        stalls_per_level=model.stalls_per_wear,
+        wander_var_per_level=WANDER,
+    )

@@ -1,0 +1,257 @@
+"""Interacting Kalman filters that follow one signal: steady ageing, and wear-out at several speeds.
+
+A belief has one row a mode. It holds the mode's chance, and a Gaussian over the signal's level (X), its
+drift (D) and its response to temperature (K).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.kernel import kernel
+from lightloom.health.predict_signals import Habits
+
+CHANCE, X, D, K, XX, XD, XK, DD, DK, KK = range(10)
+_COLUMNS = 10
+_STEADY = 0
+_GLITCH_SIGMAS = 6.0
+_NEVER_S = 30 * 365.25 * 86400
+
+
+class WearOut(NamedTuple):
+    """The ways to wear out. Entry m of each array belongs to mode m + 1."""
+
+    onsets_per_s: Floats
+    drift_per_s: Floats
+    drift_var: Floats
+    stalls_per_level: float
+    wander_var_per_level: float
+
+
+@kernel
+def follow(
+    starts: Ints,
+    level: Floats,
+    warmer_k: Floats,
+    age_s: Floats,
+    habits: Habits,
+    wear: WearOut,
+    ahead_s: Floats,
+    risk: Floats,
+) -> Floats:
+    """The belief after each series' last sample.
+
+    Unless `risk` is empty, it receives the risk within `ahead_s` as it stood at each sample.
+    """
+    beliefs = np.zeros((len(starts) - 1, len(wear.drift_per_s) + 1, _COLUMNS))
+    spare = np.zeros((2, _COLUMNS))
+    for series in range(len(starts) - 1):
+        belief, first, end = beliefs[series], starts[series], starts[series + 1]
+        roughness, skipped = 1.0, False
+        for i in range(first, end):
+            if i == first:
+                _begin(belief, level[i], warmer_k[i], habits, wear)
+            else:
+                step_s = age_s[i] - age_s[i - 1]
+                if i > first + 1:  # a laser that is noisier than the fleet is believed less
+                    bend = level[i] - 2 * level[i - 1] + level[i - 2]
+                    bend -= belief[_STEADY, K] * (warmer_k[i] - 2 * warmer_k[i - 1] + warmer_k[i - 2])
+                    usual = 6 * habits.noise_var + 2 * habits.wander_var_per_s * step_s
+                    roughness += (min(bend**2 / usual, 9 * roughness) - roughness) / min(i - first + 4, 24)
+                noise_var = habits.noise_var * max(1.0, roughness / 1.5)
+                _advance(belief, step_s, habits, wear, spare)
+                # One wild reading is a glitch. A second, or the newest, is a real step.
+                may_skip = not skipped and i < end - 1
+                skipped = not _correct(belief, level[i], warmer_k[i], noise_var, may_skip)
+            if len(risk):
+                risk[i] = _crossing(belief, ahead_s[i], habits, wear, True)
+    return beliefs
+
+
+@kernel
+def _begin(belief: Floats, level: float, warmer_k: float, habits: Habits, wear: WearOut) -> None:
+    belief[_STEADY, CHANCE] = 1.0
+    for mode in range(len(belief)):
+        belief[mode, X] = level - habits.level_per_k * warmer_k
+        belief[mode, XX] = habits.noise_var + habits.level_per_k_var * warmer_k**2
+        belief[mode, XK] = -habits.level_per_k_var * warmer_k
+        belief[mode, K], belief[mode, KK] = habits.level_per_k, habits.level_per_k_var
+        if mode == _STEADY:
+            belief[mode, D], belief[mode, DD] = habits.drift_per_s, habits.drift_var
+        else:
+            belief[mode, D], belief[mode, DD] = wear.drift_per_s[mode - 1], wear.drift_var[mode - 1]
+            belief[mode, CHANCE] = min(wear.onsets_per_s[mode - 1] / wear.drift_per_s[mode - 1], 0.05)
+            belief[_STEADY, CHANCE] -= belief[mode, CHANCE]
+
+
+@kernel
+def _advance(belief: Floats, step_s: float, habits: Habits, wear: WearOut, spare: Floats) -> None:
+    """Let time pass: levels drift, wear-outs begin somewhere within the step, and some stall."""
+    for mode in range(len(belief)):
+        belief[mode, X] += belief[mode, D] * step_s
+        belief[mode, XX] += step_s * (2 * belief[mode, XD] + step_s * belief[mode, DD])
+        belief[mode, XX] += step_s * _wander_var_per_s(belief, mode, habits, wear)
+        belief[mode, XD] += step_s * belief[mode, DD]
+        belief[mode, XK] += step_s * belief[mode, DK]
+    for column in range(_COLUMNS):
+        spare[0, column] = belief[_STEADY, column]
+    for mode in range(1, len(belief)):
+        hazard = wear.stalls_per_level * max(belief[mode, D], 0.0) * step_s
+        _switch(belief, mode, spare, hazard / (1 + hazard), habits.drift_per_s, habits.drift_var)
+        belief[mode, CHANCE] -= spare[1, CHANCE]
+        _merge(belief, _STEADY, spare)
+
+        drift, drift_var = wear.drift_per_s[mode - 1], wear.drift_var[mode - 1]
+        _switch(spare, 0, spare, min(wear.onsets_per_s[mode - 1] * step_s, 0.1), drift, drift_var)
+        spare[1, X] += drift * step_s / 2
+        spare[1, XX] += step_s**2 * (drift_var / 3 + drift**2 / 12)
+        spare[1, XD] = drift_var * step_s / 2
+        belief[_STEADY, CHANCE] -= spare[1, CHANCE]
+        _merge(belief, mode, spare)
+
+
+@kernel
+def _switch(source: Floats, row: int, spare: Floats, share: float, drift: float, drift_var: float) -> None:
+    """Put in `spare[1]` a share of a mode, with its drift drawn anew."""
+    for column in range(_COLUMNS):
+        spare[1, column] = source[row, column]
+    spare[1, CHANCE] *= share
+    spare[1, D], spare[1, DD], spare[1, XD], spare[1, DK] = drift, drift_var, 0.0, 0.0
+
+
+@kernel
+def _merge(belief: Floats, mode: int, spare: Floats) -> None:
+    """Add `spare[1]` to a mode, and keep the mean and covariance of the two together."""
+    belief[mode, CHANCE] += spare[1, CHANCE]
+    share = spare[1, CHANCE] / max(belief[mode, CHANCE], 1e-300)
+    x, d, k = spare[1, X] - belief[mode, X], spare[1, D] - belief[mode, D], spare[1, K] - belief[mode, K]
+    for column in range(X, _COLUMNS):
+        belief[mode, column] += share * (spare[1, column] - belief[mode, column])
+    _add_outer(belief, mode, share * (1 - share), x, d, k)
+
+
+@kernel
+def _add_outer(belief: Floats, mode: int, weight: float, x: float, d: float, k: float) -> None:
+    belief[mode, XX] += weight * x * x
+    belief[mode, XD] += weight * x * d
+    belief[mode, XK] += weight * x * k
+    belief[mode, DD] += weight * d * d
+    belief[mode, DK] += weight * d * k
+    belief[mode, KK] += weight * k * k
+
+
+@kernel
+def _surprise(belief: Floats, mode: int, level: float, warmer_k: float) -> tuple[float, float]:
+    """How far a reading is from what a mode expects, and the variance of that expectation."""
+    spread = belief[mode, XX] + warmer_k * (2 * belief[mode, XK] + warmer_k * belief[mode, KK])
+    return level - belief[mode, X] - warmer_k * belief[mode, K], spread
+
+
+@kernel
+def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, may_skip: bool) -> bool:
+    """Take in one reading, and say whether it was used."""
+    wild = True
+    for mode in range(len(belief)):
+        error, spread = _surprise(belief, mode, level, warmer_k)
+        wild = wild and error**2 > _GLITCH_SIGMAS**2 * (spread + noise_var)
+    if wild and may_skip:
+        return False
+    total = 0.0
+    for mode in range(len(belief)):
+        error, spread = _surprise(belief, mode, level, warmer_k)
+        jump_var = error**2 if wild else 0.0
+        belief[mode, XX] += jump_var
+        weight = 1 / (spread + jump_var + noise_var)
+        x = belief[mode, XX] + warmer_k * belief[mode, XK]
+        d = belief[mode, XD] + warmer_k * belief[mode, DK]
+        k = belief[mode, XK] + warmer_k * belief[mode, KK]
+        belief[mode, X] += x * weight * error
+        belief[mode, D] += d * weight * error
+        belief[mode, K] += k * weight * error
+        _add_outer(belief, mode, -weight, x, d, k)
+        belief[mode, CHANCE] *= math.exp(-0.5 * min(error**2 * weight, 400.0)) * math.sqrt(weight)
+        total += belief[mode, CHANCE]
+    for mode in range(len(belief)):
+        belief[mode, CHANCE] /= total
+    return True
+
+
+@kernel
+def _wander_var_per_s(belief: Floats, mode: int, habits: Habits, wear: WearOut) -> float:
+    wearing = 0.0 if mode == _STEADY else wear.wander_var_per_level * abs(belief[mode, D])
+    return habits.wander_var_per_s + wearing
+
+
+@kernel
+def _outlook(
+    belief: Floats, mode: int, ahead_s: float, habits: Habits, wear: WearOut
+) -> tuple[float, float, float]:
+    """How far past the limit the level will be, and that figure's variance from doubt and from chance."""
+    doubt = belief[mode, XX] + ahead_s * (2 * belief[mode, XD] + ahead_s * belief[mode, DD])
+    luck = ahead_s * _wander_var_per_s(belief, mode, habits, wear) + habits.noise_var
+    return belief[mode, X] + ahead_s * belief[mode, D] - 1, max(doubt, 1e-18), luck
+
+
+@kernel
+def _normal_cdf(z: float) -> float:
+    return 0.5 * math.erfc(-z / math.sqrt(2.0))
+
+
+@kernel
+def _crossing(belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, may_stall: bool) -> float:
+    """The chance that the level reaches its limit within `ahead_s`."""
+    total = 0.0
+    for mode in range(len(belief)):
+        receding = belief[mode, D] < 0 and belief[mode, X] > 1
+        excess, doubt, luck = _outlook(belief, mode, 0.0 if receding else ahead_s, habits, wear)
+        chance = belief[mode, CHANCE] * _normal_cdf(excess / math.sqrt(doubt + luck))
+        if may_stall and mode != _STEADY:
+            chance *= math.exp(-wear.stalls_per_level * max(1 - belief[mode, X], 0.0))
+        total += chance
+    return min(total, 1.0)
+
+
+@kernel
+def _risk_quantile(belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, share: float) -> float:
+    """A quantile of the risk that one who knew the laser's true state would give, stalls aside."""
+    low, high = -8.0, 8.0
+    for _ in range(16):
+        z, below = (low + high) / 2, 0.0
+        for mode in range(len(belief)):
+            excess, doubt, luck = _outlook(belief, mode, ahead_s, habits, wear)
+            below += belief[mode, CHANCE] * _normal_cdf((z * math.sqrt(luck) - excess) / math.sqrt(doubt))
+        low, high = (z, high) if below < share else (low, z)
+    return _normal_cdf(low)
+
+
+@kernel
+def _time_quantile(belief: Floats, habits: Habits, wear: WearOut, share: float) -> float:
+    if _crossing(belief, 0.0, habits, wear, False) >= share:
+        return 0.0
+    if _crossing(belief, _NEVER_S, habits, wear, False) < share:
+        return math.inf
+    low, high = 1.0, _NEVER_S
+    for _ in range(18):
+        middle = math.sqrt(low * high)
+        reached = _crossing(belief, middle, habits, wear, False) >= share
+        low, high = (low, middle) if reached else (middle, high)
+    return high
+
+
+@kernel
+def summarise(beliefs: Floats, ahead_s: Floats, habits: Habits, wear: WearOut) -> Floats:
+    """Rows of risk, low, high, and the median, earliest and latest age to go; one column a belief."""
+    rows = np.zeros((6, len(beliefs)))
+    for i in range(len(beliefs)):
+        belief = beliefs[i]
+        risk = _crossing(belief, ahead_s[i], habits, wear, True)
+        carries_on = risk / max(_crossing(belief, ahead_s[i], habits, wear, False), 1e-300)
+        rows[0, i] = risk
+        rows[1, i] = min(risk, carries_on * _risk_quantile(belief, ahead_s[i], habits, wear, 0.05))
+        rows[2, i] = max(risk, carries_on * _risk_quantile(belief, ahead_s[i], habits, wear, 0.95))
+        rows[3, i] = _time_quantile(belief, habits, wear, 0.5)
+        rows[4, i] = _time_quantile(belief, habits, wear, 0.05)
+        rows[5, i] = _time_quantile(belief, habits, wear, 0.95)
+    return rows

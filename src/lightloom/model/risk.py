@@ -1,0 +1,23 @@
+"""The chance that parts fail, as every predictor states it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lightloom.base.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Risks:
+    """One entry a part. Intervals are 90%, and times count from the part's latest sample."""
+
+    ids: Sequence[str]
+    horizon_s: float
+    risk: Floats  # the chance of failing within the horizon
+    low: Floats
+    high: Floats
+    fails_in_s: Floats  # the median if the drift carries on; infinite where no failure is in sight
+    earliest_s: Floats
+    latest_s: Floats
+    cause: Sequence[str]  # the channel that gives the risk; empty where none has a reading
+    level: Floats  # how far that channel has gone, corrected for temperature: 1 is its limit
+    level_per_s: Floats
