@@ -1,0 +1,201 @@
+"""Fault traces: InfiniteHBD's JSON list of events, or a table with a row for each fault."""
+
+import json
+import math
+import re
+from collections import defaultdict, deque
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.base.errors import InputError, choose
+from lightloom.base.files import read_text
+from lightloom.base.units import format_time, parse_time
+from lightloom.formats.table import Table, parse_table
+from lightloom.model.fault_rates import DAY_S, KINDS
+from lightloom.model.fault_trace import FaultTrace
+from lightloom.model.faults import TraceSource
+
+MAX_TRACE_BYTES = 64 * 2**20
+_UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates
+_KIND_WORDS = {
+    "laser": r"lasers?",
+    "switch": r"switch(es)?|ocs|tor",
+    "link": r"links?|cables?|fib(er|re)s?|transceivers?|optics?",
+}
+
+
+def _with_units(*names: str) -> list[str]:
+    units = ("", "s", "sec", "seconds", "min", "minutes", "h", "hour", "hours", "d", "day", "days")
+    return [f"{name} {unit}".strip() for unit in units for name in names]
+
+
+_REQUIRED = {
+    "server": ["node", "host", "node id", "server id", "hostname", "machine"],
+    "start": _with_units("start", "start time", "fault start", "failed at", "time", "timestamp"),
+}
+_OPTIONAL = {
+    "end": _with_units("end", "end time", "fault end", "repaired at"),
+    "duration": _with_units("duration", "downtime", "repair"),
+    "kind": ["type", "class", "fault type", "cause", "component"],
+}
+
+
+class _Row(NamedTuple):
+    server: str
+    start_s: float
+    end_s: float  # NaN if the recording stops before the repair
+    kind: int
+
+
+def read_fault_trace(source: TraceSource) -> FaultTrace:
+    text, where = read_text(source.path, MAX_TRACE_BYTES), str(source.path)
+    notes: list[str] = []
+    rows = (
+        _event_rows(text, where, notes) if re.match(r"\s*(\{|\[\s*[{\]])", text) else _table_rows(text, where)
+    )
+    if not rows:
+        raise InputError(f"{where}: holds no faults. Give a trace with at least one.")
+    return _assemble(rows, source, notes)
+
+
+def _assemble(rows: list[_Row], source: TraceSource, notes: list[str]) -> FaultTrace:
+    names = {name: index for index, name in enumerate(sorted({row.server for row in rows}))}
+    if len(names) > source.servers:
+        raise InputError(
+            f"faults.trace.servers: {source.servers:,} is fewer than the {len(names):,} servers that "
+            f"{source.path} names. Give the size of the recorded cluster."
+        )
+    first_s = min(row.start_s for row in rows)
+    origin_s = first_s if first_s > _UNIX_TIME_S else 0.0
+    span_s = _span_s(rows, origin_s, source)
+    if unrepaired := sum(math.isnan(row.end_s) for row in rows):
+        notes.append(f"{unrepaired:,} with no repair last to the end")
+    last_s = origin_s + span_s
+    outages = _merged([row._replace(end_s=last_s) if math.isnan(row.end_s) else row for row in rows])
+    if len(outages) < len(rows):
+        notes.append(f"{len(rows) - len(outages):,} on a server already down extend that outage")
+    return FaultTrace(
+        servers=source.servers,
+        span_s=span_s,
+        start_s=np.array([row.start_s for row in outages]) - origin_s,
+        end_s=np.minimum([row.end_s for row in outages], last_s) - origin_s,
+        server=np.array([names[row.server] for row in outages]),
+        kind=np.array([row.kind for row in outages]),
+        notes=tuple(notes),
+    )
+
+
+def _span_s(rows: list[_Row], origin_s: float, source: TraceSource) -> float:
+    last_start_s = max(row.start_s for row in rows) - origin_s
+    span_s = source.span_s or max(max(row.start_s, row.end_s) for row in rows) - origin_s
+    if span_s < max(last_start_s, 1.0):
+        raise InputError(
+            f"faults.trace.span: {format_time(span_s)} is too short for {source.path}, whose last fault "
+            f"is {format_time(last_start_s)} in. Give the length of the recording."
+        )
+    return span_s
+
+
+def _merged(rows: list[_Row]) -> list[_Row]:
+    outages: list[_Row] = []
+    for row in sorted(rows):
+        last = outages[-1] if outages else None
+        if last and last.server == row.server and (row.start_s < last.end_s or row.start_s == last.start_s):
+            outages[-1] = last._replace(end_s=max(last.end_s, row.end_s))
+        else:
+            outages.append(row)
+    return outages
+
+
+@cache
+def _kind_named(label: str) -> int:
+    words = " ".join(re.findall(r"[a-z]+", label.lower()))
+    if re.search(r"\b(gpu|pcie?)\b", words):  # a narrow PCI link is the server's own trouble
+        return KINDS.index("server")
+    found = (kind for kind, pattern in _KIND_WORDS.items() if re.search(rf"\b({pattern})\b", words))
+    return KINDS.index(next(found, "server"))
+
+
+class _Event(NamedTuple):
+    time_s: float
+    is_end: bool
+    server: str
+    fault_class: str
+    detail: str
+
+
+def _event_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
+    try:
+        listed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where}: is not valid JSON ({error}). Repair it there.") from None
+    if not isinstance(listed, list):
+        raise InputError(f"{where}: is not a list of events. Give a list of fault_start and fault_end.")
+    rows: list[_Row] = []
+    unrepaired: dict[tuple[str, str, str], deque[int]] = defaultdict(deque)
+    orphans = 0
+    # Starts sort before ends, so a fault that lasts no time still pairs up.
+    for event in sorted(_event(raw, f"{where}, event {number}") for number, raw in enumerate(listed, 1)):
+        waiting = unrepaired[event.server, event.fault_class, event.detail]
+        if not event.is_end:
+            waiting.append(len(rows))
+            rows.append(_Row(event.server, event.time_s, math.nan, _kind_named(event.fault_class)))
+        elif waiting:
+            index = waiting.popleft()
+            rows[index] = rows[index]._replace(end_s=event.time_s)
+        else:
+            orphans += 1
+    if orphans:
+        notes.append(f"{orphans:,} repairs with no fault before them are left out")
+    return rows
+
+
+def _event(raw: Any, where: str) -> _Event:
+    for key in ("node_id", "event_time", "event_type"):
+        if not isinstance(raw, dict) or raw.get(key) is None:
+            raise InputError(f"{where}: has no {key!r}. Give node_id, event_time and event_type.")
+    days = raw["event_time"]
+    if isinstance(days, bool) or not isinstance(days, int | float) or not 0 <= days < 1e5:
+        raise InputError(f"{where}: event_time {days!r:.60} is not a number of days. Count from day 0.")
+    edge = raw["event_type"]
+    if edge not in ("fault_start", "fault_end"):
+        edge = choose(where, str(edge)[:60], ("fault_start", "fault_end"))
+    fault = raw.get("fault_type") or ""
+    name, detail = (fault.get("Class", ""), fault.get("Desc", "")) if isinstance(fault, dict) else (fault, "")
+    return _Event(days * DAY_S, edge == "fault_end", str(raw["node_id"]), str(name), str(detail))
+
+
+def _table_rows(text: str, where: str) -> list[_Row]:
+    table = parse_table(text, where, _REQUIRED, _OPTIONAL)
+    if "end" not in table and "duration" not in table:
+        raise InputError(f"{where}: has no column 'end' or 'duration'. Add one, to say when repairs end.")
+    servers = table.text("server")
+    table.require("server", np.array(servers) != "", "Name the server.")
+    start_s = _seconds(table, "start")
+    table.require("start", (start_s >= 0) & (start_s < 1e10), "Give the time at which the fault began.")
+    closing = "end" if "end" in table else "duration"
+    end_s = _seconds(table, closing) + (start_s if closing == "duration" else 0)
+    table.require(closing, ~(end_s < start_s), "A repair cannot come before its fault.")
+    table.require(closing, ~(end_s - start_s > _UNIX_TIME_S), "Write it in the same way as the start.")
+    return list(map(_Row, servers, start_s.tolist(), end_s.tolist(), map(_kind_named, table.text("kind"))))
+
+
+def _seconds(table: Table, name: str) -> Floats:
+    """A column of dates, of quantities such as `3 h`, or of numbers whose unit is in the heading."""
+    cells, heading = table.text(name), table.heading(name)
+    if table.holds_numbers(name):
+        suffix = re.search(
+            r"(?i)(?:[\W_]|(?-i:(?=[A-Z])))(s|sec|seconds|min|minutes|h|hours?|d|days?)$", heading
+        )
+        unit = table.unit(name) or (suffix[1] if suffix else "")
+        if not unit:
+            raise table.refusal(0, name, f"has no unit. Name the column '{name} (days)' or '{name} (s)'.")
+        return table.numbers(name) * parse_time(f"1 {unit}", f"{table.where}, column {heading!r}")
+    if name != "duration" and not re.fullmatch(r"[\d.,]+\s*[a-zA-Z]+", next(filter(None, cells), "")):
+        return table.times(name)
+    places = (f"{table.where}, line {line}, column {heading!r}" for line in table.lines)
+    pairs = zip(cells, places, strict=True)
+    return np.array([parse_time(cell, place) if cell else math.nan for cell, place in pairs])

@@ -1,0 +1,113 @@
+"""The one fault generator: by rates, with shared causes, or by replaying a trace.
+
+Faults are common random numbers. They depend only on the seed, the run and the name of the parts, and
+more units, a higher rate or a longer span add faults to those that fewer would meet.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.model.fault_rates import Reliability
+from lightloom.model.fault_trace import FaultTrace
+from lightloom.model.faults import LaserSettings
+
+# An assumption: how the lasers that fail together divide among enclosure, cooling path and power feed.
+SHARED_CAUSE_SPLIT = (0.6, 0.25, 0.15)
+
+
+class Stream(NamedTuple):
+    """Names a source of random numbers."""
+
+    seed: int
+    run: int
+    name: str
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.run, zlib.crc32(f"{self.name}/{purpose}".encode())])
+
+
+class Cause(NamedTuple):
+    """A way to fail that takes `size` neighbouring units at once, and `share` of all units that fail."""
+
+    size: int = 1
+    share: float = 1.0
+    warned_share: float = 0.0
+
+
+class Faults(NamedTuple):
+    """In order of start. A fault that starts before 0 is still under repair then."""
+
+    start_s: Floats
+    end_s: Floats
+    unit: Ints  # the first of those that it takes
+    size: Ints
+    warned: Bools  # it drifts before it fails
+
+
+def laser_causes(lasers: LaserSettings) -> tuple[Cause, ...]:
+    """The beta-factor model. Only a laser that fails alone may give warning."""
+    sizes = (lasers.enclosure, lasers.cooling_path, lasers.power_feed)
+    shared = (
+        Cause(size, lasers.common_share * part) for size, part in zip(sizes, SHARED_CAUSE_SPLIT, strict=True)
+    )
+    return (Cause(1, 1 - lasers.common_share, lasers.warned_share), *shared)
+
+
+def draw_faults(
+    stream: Stream, units: int, reliability: Reliability, span_s: float, causes: Sequence[Cause] = (Cause(),)
+) -> Faults:
+    """Poisson faults with lognormal repairs, in a fleet that has been in service for long."""
+    repair = reliability.repair
+    found = []
+    for index, cause in enumerate(causes):
+        groups = -(-units // cause.size)
+        per_s = groups * cause.share / reliability.mtbf_s
+        for earlier in (False, True):
+            mean = per_s * (repair.mean_s if earlier else span_s)
+            when, where, warned, radius, angle = _marked_points(stream.rng(f"{index}/{earlier}"), mean, 5)
+            normal = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)
+            # A repair that is under way at a given moment is more likely to be a long one.
+            length_s = repair.median_s * np.exp(repair.sigma * (normal + earlier * repair.sigma))
+            start_s = (when - 1) * length_s if earlier else when * span_s
+            unit = (where * groups).astype(np.int64) * cause.size
+            size = np.minimum(cause.size, units - unit)
+            found.append((start_s, start_s + length_s, unit, size, warned < cause.warned_share))
+    return _in_order(Faults(*map(np.concatenate, zip(*found, strict=True))))
+
+
+def replay_faults(stream: Stream, servers: int, trace: FaultTrace, span_s: float) -> tuple[Faults, Ints]:
+    """The faults of `servers` servers and their kinds, as indices into KINDS.
+
+    Each group of the trace's size replays it, as a loop, from its own random moment. A smaller last
+    group takes a random choice of the recorded servers.
+    """
+    groups = -(-servers // trace.servers)
+    offsets_s = stream.rng("offsets").random(groups) * trace.span_s
+    laps_s = np.arange(math.ceil(span_s / trace.span_s) + 1) * trace.span_s
+    shifts_s = (laps_s - offsets_s[:, None]).ravel()
+    copy, row = np.nonzero((trace.start_s < span_s - shifts_s[:, None]) & (trace.end_s >= -shifts_s[:, None]))
+    seats = stream.rng("seats").choice(trace.servers, trace.server.max() + 1, replace=False)
+    unit = copy // len(laps_s) * trace.servers + seats[trace.server[row]]
+    start_s = trace.start_s[row] + shifts_s[copy]
+    kept = np.flatnonzero(unit < servers)
+    kept = kept[np.argsort(start_s[kept], kind="stable")]
+    end_s = trace.end_s[row[kept]] + shifts_s[copy[kept]]
+    ones = np.ones(len(kept), np.int64)
+    return Faults(start_s[kept], end_s, unit[kept], ones, ones == 0), trace.kind[row[kept]]
+
+
+def _marked_points(rng: np.random.Generator, mean: float, marks: int) -> Floats:
+    """[marks, a Poisson count] of uniform numbers. A larger mean only adds columns."""
+    draws = rng.random((math.ceil(mean + 8 * math.sqrt(mean)) + 12, marks + 1))
+    count = np.searchsorted(np.cumsum(-np.log1p(-draws[:, 0])), mean)
+    return draws[:count, 1:].T
+
+
+def _in_order(faults: Faults) -> Faults:
+    order = np.argsort(faults.start_s)
+    return Faults._make(column[order] for column in faults)

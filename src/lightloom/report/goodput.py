@@ -1,0 +1,194 @@
+"""A campaign as JSON and as blocks. `tokens_per_s` is the job's fault-free speed throughout."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lightloom.base.units import format_time
+from lightloom.model.faults import DARK_CHANNELS, WINDOW
+from lightloom.report.document import Block, Chart, Heading, Table
+from lightloom.sim.campaign.outcome import Campaign, Outcome
+
+_CAUSES = {
+    "checkpoints": "writing checkpoints",
+    "lost_work": "lost work",
+    "restarts": "restarts",
+    "no_spare_server": "waiting for a spare server",
+    "slowdown": "running slower round faults",
+    "laser_switching": "switching to spare lasers",
+    "protection": "pauses for protection",
+    "ring_lock": "microrings out of lock",
+}
+_LOSS_MODELS = {WINDOW: "the work since the last checkpoint", DARK_CHANNELS: "only the dark channels"}
+_NOTABLE_WAIT = 0.005
+
+
+def campaign_json(campaign: Campaign, tokens_per_s: float, power_w: float) -> dict[str, Any]:
+    def outcomes(named: Mapping[str, Outcome], reactive: Outcome) -> dict[str, Any]:
+        return {name: _outcome_json(one, reactive, tokens_per_s, power_w) for name, one in named.items()}
+
+    result = {
+        "policies": outcomes(campaign.policies, campaign.policies["reactive"]),
+        "loss_model": campaign.loss_model,
+        "loss_models": {
+            name: outcomes(each, each["reactive"]) for name, each in campaign.by_loss_model.items()
+        },
+        "spare_servers": campaign.spare_servers,
+        "faults": [asdict(count) for count in campaign.faults],
+        "fault_scope": campaign.scope,
+    }
+    if campaign.mechanisms:
+        result["mechanisms"] = outcomes(campaign.mechanisms, campaign.policies["reactive"])
+    return result
+
+
+def _outcome_json(outcome: Outcome, reactive: Outcome, tokens_per_s: float, power_w: float) -> dict[str, Any]:
+    result = {
+        "goodput": outcome.goodput,
+        "goodput_ci95": list(outcome.goodput_ci95),
+        "interruptions": outcome.interruptions,
+        "tokens_per_s": outcome.goodput * tokens_per_s,
+        "tokens_per_s_per_mw": _per_mw(outcome, tokens_per_s, power_w),
+        "checkpoint_interval_s": outcome.interval_s,
+        "lost": dict(outcome.lost),
+    }
+    if outcome is reactive:
+        return result
+    return result | {
+        "gain": outcome.goodput - reactive.goodput,
+        "gain_ci95": list(outcome.gain_ci95(reactive)),
+        "capacity_saved": _capacity_saved(outcome, reactive),
+        "actions": dict(outcome.actions),
+    }
+
+
+def _per_mw(outcome: Outcome, tokens_per_s: float, power_w: float) -> float:
+    return outcome.goodput * tokens_per_s / (power_w / 1e6)
+
+
+def _capacity_saved(outcome: Outcome, reactive: Outcome) -> float:
+    """The share of the cluster that is not needed to train as much as under the reactive policy."""
+    return 1 - reactive.goodput / outcome.goodput if outcome.goodput else 0.0
+
+
+def goodput_summary(campaign: Campaign, tokens_per_s: float, power_w: float) -> list[Block]:
+    reactive = campaign.policies["reactive"]
+    lines: list[Block] = [
+        f"Goodput, simulated over {_runs(campaign)}. {campaign.scope}".strip(),
+        _policy_table(campaign.policies, tokens_per_s, power_w),
+        _main_losses(reactive),
+    ]
+    if reactive.lost["no_spare_server"] >= _NOTABLE_WAIT:
+        lines.append(
+            f"The {campaign.spare_servers:,} spare servers run out for "
+            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers."
+        )
+    return [*filter(None, lines), *_mechanism_blocks(campaign)]
+
+
+def goodput_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> list[Block]:
+    policies = campaign.policies
+    causes = [cause for cause in _CAUSES if any(one.lost.get(cause, 0) > 1e-9 for one in policies.values())]
+    causes = list(dict.fromkeys([*causes, "no_spare_server"]))
+    rows = [[_CAUSES[cause], *(f"{one.lost[cause]:.2%}" for one in policies.values())] for cause in causes]
+    counts = [[count.name, f"{count.units:,}", f"{count.faults:,.2f}"] for count in campaign.faults]
+    return [
+        Heading("Goodput under faults"),
+        f"Simulated: {_runs(campaign)}, {campaign.spare_servers:,} spare servers. {campaign.scope}".strip(),
+        _policy_table(policies, tokens_per_s, power_w),
+        Heading("Where the lost time went"),
+        _loss_chart(policies, causes),
+        Table(["Share of wall time", *policies], rows, range(1, len(policies) + 1)),
+        *([Table(["What failed", "Units", "Failures a run"], counts, (1, 2))] if counts else []),
+        *_loss_model_blocks(campaign, tokens_per_s, power_w),
+        *_mechanism_blocks(campaign),
+    ]
+
+
+def _runs(campaign: Campaign) -> str:
+    return f"{campaign.runs:,} run{'s' * (campaign.runs > 1)} of {format_time(campaign.span_s)}"
+
+
+def _policy_table(policies: Mapping[str, Outcome], tokens_per_s: float, power_w: float) -> Table:
+    rows = [
+        [
+            name,
+            f"{one.goodput:.1%}",
+            "{:.1%} to {:.1%}".format(*one.goodput_ci95),
+            f"{one.interruptions:,.1f}",
+            f"{_per_mw(one, tokens_per_s, power_w):,.0f}",
+        ]
+        for name, one in policies.items()
+    ]
+    return Table(["Policy", "Goodput", "95% interval", "Interruptions", "Tokens/s per MW"], rows, range(1, 5))
+
+
+def _main_losses(reactive: Outcome) -> str:
+    ranked = sorted(reactive.lost.items(), key=lambda item: -item[1])
+    named = [f"{_CAUSES[cause]} {share:.1%}" for cause, share in ranked[:4] if share >= 0.0005]
+    return f"Reactive loses most to: {', '.join(named)}." if named else ""
+
+
+def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": _CAUSES[cause],
+            "y": list(policies),
+            "x": [one.lost[cause] for one in policies.values()],
+            "hovertemplate": "%{x:.2%}",
+        }
+        for cause in causes
+    ]
+    layout = {
+        "barmode": "stack",
+        "height": 300,
+        "xaxis": {"title": {"text": "Share of wall time lost"}, "tickformat": ".1~%"},
+        "yaxis": {"autorange": "reversed", "automargin": True},
+        "legend": {"traceorder": "normal"},
+    }
+    return Chart(traces, layout)
+
+
+def _loss_model_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> Iterator[Block]:
+    if not any(one.actions for one in campaign.policies.values()):
+        return
+    rows = []
+    for model, policies in campaign.by_loss_model.items():
+        reactive, predictive = policies["reactive"], policies["predictive"]
+        rows.append(
+            [
+                _LOSS_MODELS[model],
+                f"{reactive.goodput:.2%}",
+                f"{predictive.goodput:.2%}",
+                _gain(predictive, reactive),
+                f"{_per_mw(predictive, tokens_per_s, power_w):,.0f}",
+                f"{_capacity_saved(predictive, reactive):.2%}",
+            ]
+        )
+    yield Heading("What prediction is worth")
+    header = [
+        "An empty laser pool loses",
+        "Reactive",
+        "Predictive",
+        "Gain, points",
+        "Tokens/s per MW",
+        "Capacity saved",
+    ]
+    yield Table(header, rows, range(1, 6))
+
+
+def _mechanism_blocks(campaign: Campaign) -> Iterator[Block]:
+    if campaign.mechanisms:
+        reactive = campaign.policies["reactive"]
+        rows = [
+            [name, f"{one.goodput:.2%}", _gain(one, reactive)] for name, one in campaign.mechanisms.items()
+        ]
+        yield Heading("What each mechanism adds to the reactive policy")
+        yield Table(["Controller", "Goodput", "Gain, points (95% interval)"], rows, (1, 2))
+
+
+def _gain(outcome: Outcome, reactive: Outcome) -> str:
+    low, high = outcome.gain_ci95(reactive)
+    return f"{100 * (outcome.goodput - reactive.goodput):+.2f} ({100 * low:.2f} to {100 * high:.2f})"

@@ -1,0 +1,97 @@
+"""Every figure that a campaign rests on, with its source."""
+
+from collections.abc import Iterator
+
+from lightloom.base.units import format_time
+from lightloom.model.fault_rates import KINDS
+from lightloom.model.faults import (
+    FROM_FILE,
+    Assumption,
+    Checkpoint,
+    FaultSettings,
+    Inventory,
+    LaserSettings,
+    Parts,
+)
+from lightloom.sim.campaign.domains import spares_per_pool
+from lightloom.sim.campaign.sources import SPARE_SHORTAGE, Sources
+
+
+def fault_scope(sources: Sources, settings: FaultSettings) -> str:
+    """What the settings leave out, replace or speed up."""
+    replayed = sources.trace.kinds if sources.trace else ()
+    rated = [kind for kind in KINDS if any(r.parts.kind == kind for r in sources.all_rated)]
+    failing = [kind for kind in KINDS if kind in (*replayed, *rated)]
+    said = []
+    if not failing:
+        said.append("Nothing fails in this simulation.")
+    elif settings.mtbf_s is not None:
+        said.append(f"Only {_listed(failing)} faults are simulated, since faults.mtbf lists no other kind.")
+    if settings.trace:
+        said.append(f"{_listed(list(replayed)).capitalize()} faults replay {settings.trace.path.name}.")
+    for kind, scale in settings.scale.items():
+        if kind in rated and scale != 1:
+            said.append(f"{kind.capitalize()} faults come at {scale:,g} times their usual rate.")
+    unused = [kind for kind in {**(settings.mtbf_s or {}), **settings.repair_s} if kind not in rated]
+    unused += [kind for kind, scale in settings.scale.items() if scale and kind not in (*rated, *unused)]
+    if unused:
+        said.append(f"The {_listed(unused)} settings are unused: no such part fails by a rate here.")
+    return " ".join(said)
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def job_assumptions(
+    inventory: Inventory, spare_servers: int, checkpoint: Checkpoint, interval_s: float
+) -> Iterator[Assumption]:
+    if inventory.spare_servers is None:
+        source = f"enough for the servers under repair {1 - SPARE_SHORTAGE:.2%} of the time"
+        yield Assumption("spare servers", f"{spare_servers:,}", source)
+    if checkpoint.interval_s is None:
+        source = "the optimum at the reactive policy's rate of interruptions; each policy takes its own"
+        yield Assumption("checkpoint interval", format_time(interval_s), source)
+
+
+def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Assumption]:
+    if trace := sources.trace:
+        value = f"{len(trace.start_s):,} outages of {trace.servers:,} servers in {format_time(trace.span_s)}"
+        yield Assumption("fault trace", value, "; ".join([FROM_FILE, *trace.notes]))
+    for rated in sources.all_rated:
+        name, found, repair = rated.parts.name, rated.reliability, rated.reliability.repair
+        yield Assumption(f"{name}: time between faults of one", _long_time(found.mtbf_s), found.source)
+        value = f"median {format_time(repair.median_s)}, mean {format_time(repair.mean_s)}"
+        yield Assumption(f"{name}: repair", value, repair.source)
+    if sources.lasers:
+        yield from _laser_assumptions(sources.lasers.parts, settings.lasers)
+
+
+def _long_time(seconds: float) -> str:
+    years = seconds / (365.25 * 86400)
+    return f"{years:,.0f} years" if years >= 10 else format_time(seconds)
+
+
+def _laser_assumptions(parts: Parts, lasers: LaserSettings) -> Iterator[Assumption]:
+    def entry(name: str, value: str, *keys: str, source: str = "assumption") -> Assumption:
+        changed = any(getattr(lasers, key) != getattr(LaserSettings(), key) for key in keys)
+        return Assumption(name, value, FROM_FILE if changed else source)
+
+    pool = f"{spares_per_pool(parts, lasers):,} for {parts.per_domain:,} working lasers"
+    yield entry("spare lasers of a pool", pool, "spare_share")
+    shared = f"{lasers.enclosure}, {lasers.cooling_path} and {lasers.power_feed}"
+    yield entry(
+        "lasers on one enclosure, cooling path, power feed", shared, "enclosure", "cooling_path", "power_feed"
+    )
+    beta = "assumption: a beta factor usual in safety systems"
+    yield entry(
+        "failed lasers with a shared cause", f"{lasers.common_share:.0%}", "common_share", source=beta
+    )
+    warning = f"{lasers.warned_share:.0%} of lone failures, about {format_time(lasers.warning_s)} ahead"
+    yield entry("laser failures that give warning", warning, "warned_share", "warning_s")
+    switch = f"{format_time(lasers.cold_switch_s)} cold, {format_time(lasers.warm_switch_s)} warm"
+    relock = "warm: link re-lock measured in the MixNet paper; cold: assumption"
+    yield entry("stall to switch to a spare laser", switch, "cold_switch_s", "warm_switch_s", source=relock)
+    yield entry(
+        "loss when a laser pool is empty", lasers.empty_pool, "empty_pool", source="Halley's harsher model"
+    )

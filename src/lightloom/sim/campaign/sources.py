@@ -1,0 +1,124 @@
+"""Where a campaign's faults come from, and the rates and spares that follow from them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.base.errors import InputError
+from lightloom.base.units import format_time
+from lightloom.formats.fault_trace import read_fault_trace
+from lightloom.health.faults import Cause, Faults, Stream, draw_faults, laser_causes
+from lightloom.model.fault_rates import Reliability
+from lightloom.model.fault_trace import FaultTrace
+from lightloom.model.faults import FaultSettings, Inventory, Parts
+from lightloom.sim.campaign.domains import takes_servers_out
+
+MAX_FAULTS_PER_RUN = 2_000_000
+MAX_FAULTS = 200_000_000
+SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers may run out
+
+
+@dataclass(frozen=True)
+class Rated:
+    """Parts that fail by a rate."""
+
+    parts: Parts
+    reliability: Reliability
+    causes: tuple[Cause, ...]
+
+    @property
+    def failures_per_s(self) -> float:
+        return self.parts.count / self.reliability.mtbf_s
+
+    def draw(self, seed: int, run: int, span_s: float) -> Faults:
+        stream = Stream(seed, run, self.parts.name)
+        return draw_faults(stream, self.parts.count, self.reliability, span_s, self.causes)
+
+
+@dataclass(frozen=True)
+class Sources:
+    servers: int
+    rated: tuple[Rated, ...]  # all but the lasers
+    lasers: Rated | None
+    trace: FaultTrace | None
+
+    @property
+    def all_rated(self) -> tuple[Rated, ...]:
+        return (*self.rated, self.lasers) if self.lasers else self.rated
+
+    def interruptions_per_s(self) -> float:
+        """From the faults that always interrupt. Those of lasers depend on the policy."""
+        always = (r for r in self.rated if r.parts.interrupts or takes_servers_out(r.parts))
+        rate = sum(rated.failures_per_s for rated in always)
+        if self.trace:
+            whole, share = divmod(self.servers / self.trace.servers, 1)
+            _, together = np.unique(self.trace.start_s, return_counts=True)
+            rate += float(np.sum(whole + 1 - (1 - share) ** together)) / self.trace.span_s
+        return rate
+
+
+def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
+    trace = read_fault_trace(settings.trace) if settings.trace else None
+    replayed = trace.kinds if trace else ()
+    rated, lasers = [], None
+    for parts in (Parts("servers", "server", inventory.servers), *inventory.parts):
+        reliability = None if parts.kind in replayed else settings.reliability(parts)
+        if reliability and parts.kind == "laser":
+            lasers = Rated(parts, reliability, laser_causes(settings.lasers))
+        elif reliability:
+            rated.append(Rated(parts, reliability, (Cause(),)))
+    return Sources(inventory.servers, tuple(rated), lasers, trace)
+
+
+def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
+    counts = {
+        f"{r.parts.name}, each failing every {format_time(r.reliability.mtbf_s)},": r.failures_per_s
+        * (span_s + r.reliability.repair.mean_s)
+        for r in sources.all_rated
+    }
+    if trace := sources.trace:
+        copies = math.ceil(sources.servers / trace.servers) * math.ceil(span_s / trace.span_s)
+        counts["replays of the trace"] = copies * len(trace.start_s)
+    per_run = sum(counts.values())
+    if per_run > MAX_FAULTS_PER_RUN or per_run * runs > MAX_FAULTS:
+        worst = max(counts, key=lambda name: counts[name])
+        raise InputError(
+            f"faults: the {worst} bring a run to {per_run:,.0f} faults; the limit is "
+            f"{MAX_FAULTS_PER_RUN:,} a run and {MAX_FAULTS:,} in all. Lower that rate, days or runs."
+        )
+
+
+def default_spares(sources: Sources) -> int:
+    """The fewest spare servers that cover those under repair for all but SPARE_SHORTAGE of the time."""
+    # Servers lost at once, and the mean number of such faults under repair, which is Poisson.
+    outages = [
+        (r.parts.servers_lost, r.parts.count * r.reliability.down_share())
+        for r in sources.rated
+        if takes_servers_out(r.parts)
+    ]
+    recorded = _servers_down(sources.trace) if sources.trace else np.ones(1)
+    groups = sources.servers / sources.trace.servers if sources.trace else 0.0
+    reach = sum(lost * (mean + 8 * math.sqrt(mean) + 4) for lost, mean in outages)
+    points = 2 ** math.ceil(math.log2(reach + math.ceil(groups) * len(recorded) + 2))
+    if points > 2**23:
+        raise InputError(
+            "faults: millions of servers would be under repair. Give a longer mtbf or a shorter repair."
+        )
+    # Independent counts add up as their generating functions multiply.
+    z = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points)
+    whole, share = divmod(groups, 1)
+    total = np.polyval(recorded[::-1], z) ** int(whole) * np.polyval(recorded[::-1], 1 - share + share * z)
+    for lost, mean in outages:
+        total = total * np.exp(mean * (z**lost - 1))
+    return int(np.argmax(np.cumsum(np.fft.irfft(total)) >= 1 - SPARE_SHORTAGE))
+
+
+def _servers_down(trace: FaultTrace) -> Floats:
+    """The share of the recording with 0, 1, 2 ... servers down."""
+    times_s = np.concatenate([[0.0], trace.start_s, trace.end_s])
+    changes = np.repeat([0, 1, -1], [1, len(trace.start_s), len(trace.end_s)])
+    order = np.argsort(times_s, kind="stable")
+    lengths_s = np.diff(times_s[order], append=trace.span_s)
+    return np.bincount(np.cumsum(changes[order]), lengths_s) / trace.span_s

@@ -1,0 +1,124 @@
+"""Policies played against the same faults."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.base.progress import progress
+from lightloom.health.faults import Faults, Stream, replay_faults
+from lightloom.model.fault_rates import KINDS
+from lightloom.model.faults import Checkpoint, FaultSettings
+from lightloom.sim.campaign.domains import outage_events, reactive_events
+from lightloom.sim.campaign.job import (
+    INTERRUPTIONS,
+    INTERRUPTS,
+    KEPT,
+    LOSSES,
+    TIME,
+    best_interval_s,
+    job_ledger,
+)
+from lightloom.sim.campaign.outcome import FaultCount, Outcome
+from lightloom.sim.campaign.sources import Sources
+
+Key = TypeVar("Key", bound=Hashable)
+_PILOT_RUNS = range(2**31, 2**31 + 4)  # apart from the runs that are reported
+
+
+class Response(NamedTuple):
+    """What a policy makes of one run's laser faults."""
+
+    events: Floats
+    actions: Mapping[str, float]
+
+
+Policy = Callable[[Faults, Stream], Response]
+
+
+@dataclass
+class _Tally:
+    interval_s: float
+    ledgers: list[Floats] = field(default_factory=list)
+    actions: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    sources: Sources
+    settings: FaultSettings
+    checkpoint: Checkpoint
+    spare_servers: int
+    span_s: float
+    runs: int
+    seed: int
+
+    def play(
+        self, policies: Mapping[Key, Policy | None]
+    ) -> tuple[dict[Key, Outcome], tuple[FaultCount, ...]]:
+        """A policy is None where no laser fails."""
+        tallies = {key: _Tally(self._interval_s(policy)) for key, policy in policies.items()}
+        counts: Counter[tuple[str, int]] = Counter()
+        for run in progress(range(self.runs), "Simulating faults"):
+            common = self._common_events(run, counts)
+            if lasers := self.sources.lasers:
+                faults = lasers.draw(self.seed, run, self.span_s)
+                counts[lasers.parts.name, lasers.parts.count] += int(faults.size[faults.start_s >= 0].sum())
+            for key, policy in policies.items():
+                tally, events = tallies[key], common
+                if policy:
+                    response = policy(faults, Stream(self.seed, run, "policy"))
+                    events = [*common, response.events]
+                    for name, amount in response.actions.items():
+                        tally.actions[name] = tally.actions.get(name, 0.0) + amount / self.runs
+                ledger = job_ledger(
+                    events, self.checkpoint, tally.interval_s, self.spare_servers, self.span_s
+                )
+                tally.ledgers.append(ledger)
+        faults_met = tuple(FaultCount(*parts, count / self.runs) for parts, count in counts.items())
+        return {key: self._outcome(tally) for key, tally in tallies.items()}, faults_met
+
+    def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> list[Floats]:
+        """Of the faults that every policy treats alike."""
+        events = []
+        if trace := self.sources.trace:
+            stream = Stream(self.seed, run, "trace")
+            faults, kinds = replay_faults(stream, self.sources.servers, trace, self.span_s)
+            events.append(outage_events(faults, 1))
+            met = np.bincount(kinds[faults.start_s >= 0], minlength=len(KINDS))
+            for kind in trace.kinds:
+                counts[f"servers ({kind} faults of the trace)", self.sources.servers] += int(
+                    met[KINDS.index(kind)]
+                )
+        for rated in self.sources.rated:
+            faults = rated.draw(self.seed, run, self.span_s)
+            events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
+            counts[rated.parts.name, rated.parts.count] += int(np.sum(faults.start_s >= 0))
+        return events
+
+    def _interval_s(self, policy: Policy | None) -> float:
+        """Each policy checkpoints at the optimum for its own rate of interruptions."""
+        if self.checkpoint.interval_s is not None:
+            return self.checkpoint.interval_s
+        rate = self.sources.interruptions_per_s()
+        if policy and self.sources.lasers:
+            for run in _PILOT_RUNS:
+                faults = self.sources.lasers.draw(self.seed, run, self.span_s)
+                events = policy(faults, Stream(self.seed, run, "policy")).events
+                times_s = events[(events[:, INTERRUPTS] > 0) & (events[:, TIME] >= 0), TIME]
+                rate += len(np.unique(times_s)) / (self.span_s * len(_PILOT_RUNS))
+        return best_interval_s(rate, self.checkpoint.write_s, self.span_s)
+
+    def _outcome(self, tally: _Tally) -> Outcome:
+        ledgers = np.array(tally.ledgers)
+        means = ledgers.mean(axis=0)
+        return Outcome(
+            goodputs=np.clip(ledgers[:, KEPT] / self.span_s, 0, 1),
+            interruptions=float(means[INTERRUPTIONS]),
+            interval_s=tally.interval_s,
+            lost={name: max(float(means[use]) / self.span_s, 0.0) for name, use in LOSSES.items()},
+            actions=tally.actions,
+        )

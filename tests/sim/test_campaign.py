@@ -1,0 +1,121 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from lightloom.base.errors import InputError
+from lightloom.model.fault_rates import DAY_S
+from lightloom.model.fault_section import parse_faults
+from lightloom.model.faults import Checkpoint, Inventory, Parts, shared_slowdown
+from lightloom.report.document import Chart
+from lightloom.report.goodput import campaign_json, goodput_blocks, goodput_summary
+from lightloom.sim.campaign import mean_ci95, simulate_campaign
+
+SERVERS_ONLY = {"mtbf": {"server": "264 days"}}
+CHECKPOINT = Checkpoint(30, 300)
+
+
+def simulate(inventory, section, checkpoint=CHECKPOINT, folder=Path(), runs=100, seed=0):
+    return simulate_campaign(
+        inventory, checkpoint, parse_faults(section, folder), days=30, runs=runs, seed=seed
+    )
+
+
+def formula(rate, interval, write, restart):
+    return rate * interval / (math.exp(rate * restart) * math.expm1(rate * (interval + write)))
+
+
+@pytest.mark.parametrize("spares", [None, 5000])
+@pytest.mark.parametrize(
+    ("servers", "write", "restart", "interval"),
+    [(256, 30, 300, 900), (2048, 300, 600, 3600), (12_500, 30, 300, 900), (12_500, 120, 1200, None)],
+)
+def test_server_faults_match_the_formula(servers, write, restart, interval, spares):
+    campaign = simulate(Inventory(servers, spares), SERVERS_ONLY, Checkpoint(write, restart, interval))
+    outcome, rate = campaign.policies["reactive"], servers / (264 * DAY_S)
+    assert outcome.goodput == pytest.approx(formula(rate, outcome.interval_s, write, restart), abs=0.005)
+    assert outcome.interruptions == pytest.approx(rate * 30 * DAY_S, rel=0.05)
+    assert outcome.goodput + sum(outcome.lost.values()) == pytest.approx(1)
+    assert "Only server faults" in campaign.scope
+
+
+def test_the_default_interval_maximises_the_formula():
+    rate = 12_500 / (264 * DAY_S)
+    best = optimize.minimize_scalar(lambda t: -formula(rate, t, 30, 300), bounds=(1, 1e4), method="bounded")
+    outcome = simulate(Inventory(12_500), SERVERS_ONLY, runs=2).policies["reactive"]
+    assert outcome.interval_s == pytest.approx(best.x, rel=1e-4)
+
+
+@pytest.mark.parametrize("servers", [1, 256, 12_500])
+def test_default_spares_are_a_poisson_quantile(servers):
+    under_repair = stats.poisson(servers * 134 / (264 * 24))
+    assert simulate(Inventory(servers), SERVERS_ONLY, runs=1).spare_servers == under_repair.ppf(0.9995)
+
+
+def test_time_without_a_spare_matches_queueing_theory():
+    outcome = simulate(Inventory(256, 6), SERVERS_ONLY, runs=1000).policies["reactive"]
+    short = stats.poisson(256 * 134 / (264 * 24)).sf(6)
+    assert outcome.lost["no_spare_server"] == pytest.approx(short, abs=0.025)
+
+
+def test_the_interval_covers_the_true_goodput():
+    truth, checkpoint = formula(256 / (264 * DAY_S), 900, 30, 300), Checkpoint(30, 300, 900)
+    campaigns = (
+        simulate(Inventory(256, 99), SERVERS_ONLY, checkpoint, runs=8, seed=seed) for seed in range(200)
+    )
+    intervals = [campaign.policies["reactive"].goodput_ci95 for campaign in campaigns]
+    assert 0.9 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.99
+
+
+def test_a_rerouted_link_slows_the_job_without_interrupting_it():
+    links = Parts("uplinks", "link", 4000, domains=40, slowdown=(0.25,) * 99)
+    section = {"mtbf": {"link": "4000 days"}, "repair": {"link": "1 day"}}
+    outcome = simulate(Inventory(8, parts=(links,)), section, runs=300).policies["reactive"]
+    assert outcome.interruptions == 0
+    assert outcome.lost["slowdown"] == pytest.approx((1 - math.exp(-1)) * 0.2, rel=0.05)
+
+
+def test_common_random_numbers_narrow_the_interval_on_a_difference():
+    def goodputs(links, seed):
+        parts = (Parts("links", "link", links), Parts("up", "link", 512, slowdown=shared_slowdown(0.1, 512)))
+        return simulate(Inventory(2048, 999, parts), None, seed=seed).policies["reactive"].goodputs
+
+    paired, unpaired = (np.ptp(mean_ci95(goodputs(16_384, 0) - goodputs(20_000, seed))) for seed in (0, 1))
+    assert paired < unpaired / 1.5
+
+
+def test_the_real_trace_replaces_server_and_link_faults(data):
+    parts = (Parts("links", "link", 10**6), Parts("spines", "switch", 64, slowdown=shared_slowdown(0.1, 64)))
+    section = {"trace": {"path": "fault_trace.json", "servers": 400}}
+    campaign = simulate(Inventory(1000, parts=parts), section, folder=data / "fault-trace", runs=300)
+    counts = {count.name: count.faults for count in campaign.faults}
+    assert "links" not in counts
+    assert counts.pop("spines") > 0
+    assert sum(counts.values()) == pytest.approx(582 * 2.5 * 30 / 349, rel=0.05)
+    assert campaign.policies["reactive"].interruptions < sum(counts.values())  # some strike together
+    assert campaign.policies["reactive"].lost["no_spare_server"] < 0.005
+
+
+def test_nothing_is_lost_when_nothing_fails():
+    campaign = simulate(Inventory(256), {"mtbf": {}}, runs=2)
+    assert (campaign.policies["reactive"].goodput, campaign.spare_servers) == (1, 0)
+
+
+def test_an_absurd_rate_is_refused():
+    with pytest.raises(InputError, match="servers, each failing every 1 min"):
+        simulate(Inventory(256), {"mtbf": {"server": "1 min"}})
+
+
+@pytest.mark.parametrize("runs", [1, 20])
+def test_the_report_states_the_outcome(runs):
+    campaign = simulate(Inventory(256, 2), SERVERS_ONLY, runs=runs)
+    reactive = json.loads(json.dumps(campaign_json(campaign, 1e6, 4e6), allow_nan=False))["policies"][
+        "reactive"
+    ]
+    assert reactive["tokens_per_s_per_mw"] == pytest.approx(reactive["goodput"] * 250_000)
+    assert any("Raise gpus.spare_servers" in str(block) for block in goodput_summary(campaign, 1e6, 4e6))
+    (chart,) = (block for block in goodput_blocks(campaign, 1e6, 4e6) if isinstance(block, Chart))
+    assert sum(trace["x"][0] for trace in chart.traces) == pytest.approx(1 - reactive["goodput"])
