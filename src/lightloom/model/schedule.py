@@ -1,11 +1,24 @@
 """A collective as an ordered list of steps."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Self
 
+from lightloom.base.errors import choose
+from lightloom.model.program import Program
 from lightloom.model.step import Step
 
 COLLECTIVES = ("all-reduce", "reduce-scatter", "all-gather", "all-to-all", "broadcast", "send-receive")
 MAX_NODES = 4096
+_SHORT_NAMES = {"sendrecv": "send-receive", "p2p": "send-receive", "bcast": "broadcast", "a2a": "all-to-all"}
+
+
+@lru_cache(maxsize=64)
+def collective_name(word: str, where: str = "collective") -> str:
+    """The member of COLLECTIVES that `word` spells: `AllReduce`, `all_to_all`, `send/recv` and so on."""
+    letters = "".join(filter(str.isalnum, str(word).lower()))
+    return _SHORT_NAMES.get(letters) or choose(where, word, COLLECTIVES)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -15,3 +28,25 @@ class Schedule:
     nodes: int
     size_bytes: float  # as nccl-tests counts it
     steps: tuple[Step, ...]
+    # Planning needs only the steps, so chunks are expanded on request. None where only bytes are known.
+    make_program: Callable[[], Program] | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_program(
+        cls, collective: str, algorithm: str, nodes: int, size_bytes: float, program: Program
+    ) -> Self:
+        """The schedule whose steps carry the program's moves."""
+        chunk_bytes = size_bytes / program.chunks
+        steps = tuple(
+            Step.from_transfers(nodes, moves.src, moves.dst, moves.count).scaled(chunk_bytes)
+            for moves in program.rounds
+            if not moves.is_local
+        )
+        return cls(
+            collective=collective,
+            algorithm=algorithm,
+            nodes=nodes,
+            size_bytes=size_bytes,
+            steps=steps,
+            make_program=lambda: program,
+        )

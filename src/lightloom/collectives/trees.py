@@ -1,0 +1,106 @@
+"""Broadcasts from node 0, and the all-reduces that sum up a tree and then broadcast down it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.collectives import torus
+from lightloom.collectives.gathers import digits, repeated
+from lightloom.collectives.recipe import Recipe, lane_stride, then
+from lightloom.model.program import Round
+from lightloom.model.step import Step
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Node v hears from `parent[v]` in step `when[v]`. The root's step is -1."""
+
+    parent: Ints
+    when: Ints
+
+
+def chain(nodes: int) -> Tree:
+    before = np.arange(nodes) - 1
+    return Tree(np.maximum(before, 0), before)
+
+
+def binary(nodes: int) -> Tree:
+    node = np.arange(nodes)
+    return Tree(np.maximum(node - 1, 0) // 2, np.log2(node + 1).astype(np.int64) - 1)
+
+
+def nomial(nodes: int, radices: Sequence[int]) -> Tree:
+    """In each step, every node that has the data sends it to radix - 1 more."""
+    strides = np.array([*(stride for stride, _ in digits(radices, nodes)), nodes])
+    when = np.searchsorted(strides, np.arange(nodes), side="right") - 1
+    return Tree(np.arange(nodes) % strides[when], when)
+
+
+def on_lane(tree: Tree, lane: int) -> Tree:
+    """The same tree along another stride. Lane 1 of a binary tree has lane 0's inner nodes as leaves."""
+    nodes = len(tree.parent)
+    renamed = np.arange(nodes) * lane_stride(nodes, lane) % nodes
+    was = np.argsort(renamed)
+    return Tree(renamed[tree.parent[was]], tree.when[was])
+
+
+def on_torus(shape: torus.Shape, line: Callable[[int], Tree]) -> list[Tree]:
+    """For each link of the root, a tree that covers the torus axis by axis."""
+    node, strides = np.arange(math.prod(shape)), torus.strides_of(shape)
+    forest = []
+    for axes, way in torus.lane_orders(shape):
+        parent, when, elapsed = np.zeros_like(node), np.full_like(node, -1), 0
+        for axis in axes:
+            tree, at = on_lane(line(shape[axis]), way), node // strides[axis] % shape[axis]
+            parent = np.where(at > 0, node + (tree.parent[at] - at) * strides[axis], parent)
+            when = np.where(at > 0, elapsed + tree.when[at], when)
+            elapsed += int(tree.when.max()) + 1
+        forest.append(Tree(parent, when))
+    return forest
+
+
+def broadcast(forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False) -> Recipe:
+    """Each tree carries an equal share, in `pieces` that follow each other a step apart.
+
+    `upwards` runs it backwards and adds, which leaves the sum at the root.
+    """
+    nodes, order = len(forest[0].parent), -1 if upwards else 1
+    edges = np.hstack(
+        [[tree.when, tree.parent, np.arange(nodes), np.full(nodes, lane)] for lane, tree in enumerate(forest)]
+    )
+    when, parent, child, lane = edges[:, np.argsort(edges[0], kind="stable")[len(forest) :]]
+    src, dst = (parent, child)[::order]
+    times = np.arange(when[-1] + pieces if nodes > 1 else 0)[::order]
+    firsts, ends = (np.searchsorted(when, limit, side="right").tolist() for limit in (times - pieces, times))
+
+    @cache
+    def step(first: int, end: int) -> Step:
+        return Step.repeating(nodes, nodes, src[first:end], dst[first:end], 1)
+
+    def moves(time: int, first: int, end: int) -> Round:
+        slot = lane[first:end] * pieces + time - when[first:end]
+        return Round.of(src[first:end], slot, dst[first:end], slot, adds=upwards)
+
+    steps = tuple(map(step, firsts, ends))
+    return Recipe(nodes, len(forest) * pieces, steps, lambda: list(map(moves, times, firsts, ends)))
+
+
+def all_reduce(forest: Sequence[Tree], pieces: int = 1) -> Recipe:
+    return then(broadcast(forest, pieces, upwards=True), broadcast(forest, pieces))
+
+
+def scatter_gather(gather: Recipe, radix: int) -> Recipe:
+    """Hand block b to node b down a tree of `radix`, then all-gather."""
+    nodes, parts = gather.nodes, gather.chunks // gather.nodes
+    scatter = []
+    for stride, _ in reversed(list(digits(repeated(radix, nodes), nodes))):
+        heads = np.arange(0, nodes, stride)
+        child = heads[heads % (stride * radix) > 0]
+        count = np.minimum(stride, nodes - child) * parts
+        scatter.append(Round.of(child - child % (stride * radix), child * parts, child, child * parts, count))
+    steps = tuple(Step.repeating(nodes, nodes, moves.src, moves.dst, moves.count) for moves in scatter)
+    return then(Recipe(nodes, gather.chunks, steps, lambda: scatter), gather)
