@@ -35,16 +35,19 @@ def reliability(model, horizon_s, wear_outs, quiet_lasers, seed, believed=None):
 
 
 def forecast_coverage(model, lead_s, wear_outs, seed):
-    """The share of failures inside the 90% interval given `lead_s` after the first sign, and the error."""
+    """Of failures under alarm `lead_s` into their wear-out: the share in the interval, and the error."""
     rng = np.random.default_rng(seed)
-    histories = wear_out_histories(replace(model, stall_share=0), wear_outs, rng)
+    habits = learn_habits(observe(model, steady_histories(model, 100, 200, rng), rng), model)
+    histories = wear_out_histories(model, wear_outs, rng)
     telemetry = observe(model, histories, rng)
     now_s = DAY_S + lead_s
     alive = (histories.fail_s > now_s) & histories.fails
-    risks = predict(telemetry.only((telemetry.time_s <= now_s) & alive[telemetry.series]), model, DAY_S)
+    so_far = telemetry.only((telemetry.time_s <= now_s) & alive[telemetry.series])
+    risks = predict(so_far, model, 3 * DAY_S, habits)
     left_s = histories.fail_s[alive] - now_s
     inside = (risks.earliest_s <= left_s) & (left_s <= risks.latest_s)
-    return inside.mean(), np.median(np.abs(risks.fails_in_s - left_s))
+    alarmed = risks.risk >= 0.5
+    return inside[alarmed].mean(), np.median(np.abs(risks.fails_in_s - left_s)[alarmed])
 
 
 def main():
@@ -65,13 +68,14 @@ def main():
         bank = rehearse(fleet, seed=103)
         took_s = time.process_time() - began
         true = bank.alarms.failure >= 0
+        lead_h = -np.median(bank.alarms.time_s[true]) / 3600
         rng = np.random.default_rng(104)
         quiet = observe(fleet, steady_histories(fleet, 20_000, 200, rng), rng)
         high = risk_over_time(quiet, fleet, 3 * DAY_S, learn_habits(quiet, fleet)) >= 0.5
         print(
             f"{name}: {true.sum() / bank.fails.sum():.1%} of wear-out failures announced, "
-            f"{true.mean():.1%} of alarms true, median lead {-np.median(bank.alarms.time_s[true]) / 3600:.1f} h, "
-            f"{(high[1:] & high[:-1]).sum()} alarms in {len(high):,} quiet samples, {took_s:.2f} s to rehearse"
+            f"{true.mean():.1%} of alarms true, median lead {lead_h:.1f} h, "
+            f"{(high[1:] & high[:-1]).sum()} alarms in {len(high):,} quiet samples, bank in {took_s:.2f} s"
         )
 
 
