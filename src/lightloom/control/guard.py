@@ -3,7 +3,7 @@
 It is a small machine of integers, so that `guard_circuit` can be the same thing in hardware.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -63,6 +63,7 @@ class Guard:
     def __init__(self, limits: GuardLimits | None = None) -> None:
         self.limits = (limits or GuardLimits()).checked()
         self._state = new_guard(self.limits)
+        self._held: Any = None
         self.passing = False
 
     def choose(
@@ -73,12 +74,14 @@ class Guard:
         confidence: float | None,
         was_right: bool | None = None,
     ) -> Action:
-        """`confidence` runs from 0 to 1, and is None if no new prediction came in this cycle.
+        """`confidence` runs from 0 to 1, and is None if no prediction came, so the last one stands.
 
         `was_right` scores an earlier prediction. Keep scoring while the guard is closed: that reopens it.
         """
+        if confidence is not None:
+            self._held = predicted
         valid = confidence is not None and bool(0 <= confidence <= 1)
         scaled = int(FULL_CONFIDENCE * confidence) if confidence and valid else 0
         verdict = UNSCORED if was_right is None else HIT if was_right else MISS
         self.passing = guard_step(self.limits, self._state, confidence is not None, valid, scaled, verdict)
-        return predicted if self.passing else deployed
+        return self._held if self.passing else deployed

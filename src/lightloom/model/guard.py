@@ -6,7 +6,7 @@ from lightloom.base.units import parse_count
 
 HIT, UNSCORED, MISS = 1, 0, -1
 FULL_CONFIDENCE = 255
-_LARGEST = 65535
+_LARGEST = 4095
 
 
 class GuardLimits(NamedTuple):
@@ -30,6 +30,11 @@ class GuardLimits(NamedTuple):
     def miss_bound(self) -> int:
         """It acts by this miss, counted since the last hit."""
         return (self.record_max - self.drop_below) // self.miss_cost + 1
+
+    @property
+    def recovery_bound(self) -> int:
+        """Predictions pass again by this cycle, if each one brings a sound prediction and a hit."""
+        return self.trust_at + self.hold - 1
 
     def checked(self) -> "GuardLimits":
         parse_count(self.max_age, "max_age", 0, _LARGEST)
