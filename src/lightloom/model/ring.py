@@ -1,0 +1,41 @@
+"""A bank of microrings beside a processor, and the power that the processor draws."""
+
+from dataclasses import dataclass
+
+from lightloom.base.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ring:
+    """Detuning is in kelvin: the resonance moves 80 pm for each. docs/thermal.md gives the sources."""
+
+    count: int = 8
+    lock_k: float = 0.24  # the detuning that a link survives
+    tracker_k_per_s: float = 62.5  # how fast the lock loop can follow
+    heater_tau_s: float = 8e-6
+    heater_k_per_w: float = 3250.0
+    heater_max_w: float = 0.02
+    crosstalk: float = 0.03  # the share of a heater's warmth that reaches each neighbour
+    die_tau_s: float = 0.025
+    die_k_per_w: float = 10 / 600
+    package_tau_s: float = 7.0
+    package_k_per_w: float = 21 / 600
+    rated_w: float | None = None  # the steady power at which the heaters reach zero; None is the job's peak
+    sensor_noise_k: float = 0.01
+    model_error: float = 0.05  # the spread of the true gains and time constants about those above
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerSchedule:
+    """The phases of one iteration, which repeats. The controller knows them in advance."""
+
+    durations_s: Floats
+    power_w: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerTrace:
+    """One processor's measured power. The controller knows each sample only once it is taken."""
+
+    time_s: Floats
+    power_w: Floats
