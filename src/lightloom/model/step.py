@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Self
 
 import numpy as np
@@ -72,4 +73,10 @@ class Step:
     def pattern(self) -> bytes:
         """Equal for steps that differ only by a common factor in size."""
         shape = np.round(self.size_bytes / (self.peak_bytes or 1.0), 13)
-        return np.concatenate(([self.nodes, self.period], self.src, self.dst, shape)).tobytes()
+        return sha256(np.concatenate(([self.nodes, self.period], self.src, self.dst, shape)).data).digest()
+
+    @cached_property
+    def port_load(self) -> float:
+        """The most that one node sends or receives, in units of `peak_bytes`."""
+        ends = (np.bincount(end % self.period, self.size_bytes, 1).max() for end in (self.src, self.dst))
+        return float(max(ends)) / (self.peak_bytes or 1.0)

@@ -1,0 +1,103 @@
+"""Choose the algorithm, the routes and the circuits together."""
+
+import math
+from functools import cached_property
+
+from lightloom.base.arrays import Ints
+from lightloom.base.progress import progress
+from lightloom.model.fabric import Fabric
+from lightloom.model.plan import Plan
+from lightloom.model.schedule import Schedule
+from lightloom.planning.algorithms import Candidates
+from lightloom.planning.circulants import searched_circulants
+from lightloom.planning.intervals import CostTable, Split
+from lightloom.planning.methods import Methods, pricing_budget, standard_topologies
+from lightloom.planning.ports import Ports
+from lightloom.planning.topologies import raised_bases
+
+_FINALISTS = 2
+_SEARCH_EFFORT = 6e7
+_WORTH_IMPROVING = 2.0  # how far behind the leader a schedule may be, and still get the slower searches
+
+
+class Contest:
+    """Generated schedules race in one table. Its leaders, and the named ones, are then planned in full."""
+
+    def __init__(self, candidates: Candidates, fabric: Fabric, ports: Ports) -> None:
+        self.candidates, self.fabric, self.ports = candidates, fabric, ports
+        self._methods: dict[Schedule, Methods] = {}
+        self._splits: dict[str, Split | None] = {}
+
+    def plan(self, method: str, exact_seconds: float) -> Plan | None:
+        if method not in ("best", "exact"):
+            split = self.split(method)
+            return self._of(split.schedule).plan(split) if split else None
+        if not (leader := self.split("harvest")):
+            return None
+        if method == "exact":
+            return self._of(leader.schedule).exact(self._of(leader.schedule).richer(leader), exact_seconds)
+        best = self._of(leader.schedule).overlap(self._of(leader.schedule).richer(leader))
+        for split in self._rivals(leader):
+            methods = self._of(split.schedule)
+            if methods.bound_s < best.time_s and split.time_s < _WORTH_IMPROVING * best.time_s:
+                best = min(best, methods.overlap(methods.richer(split)), key=lambda plan: plan.time_s)
+        return best
+
+    def split(self, method: str) -> Split | None:
+        """The fastest schedule under a method that gives each step one topology."""
+        if method not in self._splits:
+            self._splits[method] = self._fastest(method)
+        return self._splits[method]
+
+    def _fastest(self, method: str) -> Split | None:
+        known = self._leaders(method)
+        if self.candidates.generated and method in ("best-static", "harvest"):
+            known += filter(None, [self.split("static" if method == "best-static" else "best-static")])
+        best = min(known, key=lambda split: split.time_s, default=None)
+        generated = self.candidates.generated if method == "every-step" else [s.schedule for s in known]
+        entrants = [*dict.fromkeys([*generated, *self.candidates.named])]
+        for methods in progress([*map(self._of, entrants)], f"Planning ({method})"):
+            below_s = best.time_s if best else math.inf
+            if method == "every-step" or methods.bound_s < below_s:
+                best = getattr(methods, method.replace("-", "_"))(below_s) or best
+        return best
+
+    def _leaders(self, method: str) -> list[Split]:
+        if not self.candidates.generated or method == "every-step":
+            return []
+        if method == "static":
+            base = self._table.add(raised_bases(self.fabric.nodes, self.fabric.ports)[:1])
+            return self._table.search(base, math.inf, pricing_budget(self.fabric))
+        return self._race(self.fabric.reconfig_s if method == "harvest" else math.inf)
+
+    def _rivals(self, leader: Split) -> list[Split]:
+        """Runners-up, and the schedules that would lead if overlap hid most of each retune."""
+        if not self.candidates.generated:
+            return []
+        splits = self._race(self.fabric.reconfig_s)
+        if self.fabric.ports > 1 and self.fabric.reconfig_s < leader.time_s:
+            hopeful = self._race(self.fabric.reconfig_s / self.fabric.ports)
+            splits += filter(
+                None, (self._of(s.schedule).harvest(_WORTH_IMPROVING * leader.time_s) for s in hopeful)
+            )
+        return list({s.schedule: s for s in reversed(splits) if s.schedule is not leader.schedule}.values())
+
+    def _race(self, reconfig_s: float) -> list[Split]:
+        return self._table.search(self._columns, reconfig_s, pricing_budget(self.fabric), keep=_FINALISTS)
+
+    def _of(self, schedule: Schedule) -> Methods:
+        if schedule not in self._methods:
+            self._methods[schedule] = Methods(schedule, self.fabric, self.ports, self.candidates.hints)
+        return self._methods[schedule]
+
+    @cached_property
+    def _table(self) -> CostTable:
+        return CostTable(self.candidates.generated, self.fabric, self.ports)
+
+    @cached_property
+    def _columns(self) -> Ints:
+        wide = [
+            step for step in self._table.patterns if step.period == 1 and len(step.src) > self.fabric.ports
+        ]
+        searched = (searched_circulants([step], self.fabric, _SEARCH_EFFORT / len(wide))[0] for step in wide)
+        return self._table.add([*standard_topologies(self._table), *self.candidates.hints, *searched])

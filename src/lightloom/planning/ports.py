@@ -1,0 +1,47 @@
+"""Failed ports, and the circuits that remain possible."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from lightloom.model.plan import NO_RECEIVER
+from lightloom.routing.topology import Circuit, Topology
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The state of the ports before a collective."""
+
+    held: tuple[Circuit | None, ...]  # None where the first circuit is free
+    dark: tuple[frozenset[int], ...]  # [port]: the nodes that can neither send nor receive on it
+
+    def repaired(self, topology: Topology) -> Topology:
+        """Each port's circuit, with its dark nodes spliced out."""
+        if not any(self.dark):
+            return topology
+        return Topology(tuple(map(spliced, topology.circuits, self.dark)))
+
+    def holds(self, topology: Topology) -> bool:
+        """Whether the topology can be had at once."""
+        return all(
+            held in (None, circuit) for held, circuit in zip(self.held, topology.circuits, strict=True)
+        )
+
+    def completions(self, filler: Topology) -> list[Topology]:
+        """What the ports hold, with any free ones taken from `filler` or copied from a held one."""
+        held = [circuit for circuit in self.held if circuit]
+        fillers = [filler.circuits, held * len(self.held)] if held else []
+        return [
+            Topology(tuple(own or other for own, other in zip(self.held, f, strict=False))) for f in fillers
+        ]
+
+
+@lru_cache(4096)
+def spliced(circuit: Circuit, dark: frozenset[int]) -> Circuit:
+    """Whoever sent to a dark node now sends to the next lit node along the circuit."""
+    if not dark:
+        return circuit
+    receivers = circuit.receivers.copy()
+    for node in dark:
+        receivers[receivers == node] = receivers[node]
+        receivers[node] = NO_RECEIVER
+    return Circuit.from_receivers(receivers)
