@@ -45,7 +45,7 @@ def test_a_share_may_be_a_percentage():
         ({"mtfb": {}}, "faults: 'mtfb' is not known. Did you mean 'mtbf'"),
         ({"mtbf": {"servers": "1 day"}}, "Did you mean 'server'"),
         ({"mtbf": {"server": 264}}, "faults.mtbf.server: 264 has no unit"),
-        ({"mtbf": {"server": "0 s"}}, "too short"),
+        ({"mtbf": {"server": "0 s"}}, "too small"),
         ({"mtbf": "264 days"}, "needs keys and values"),
         ({"mtbf": {"server": "1 day", "Server": "2 days"}}, "two spellings"),
         ({"scale": {"laser": float("nan")}}, "Give a number"),

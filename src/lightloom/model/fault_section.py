@@ -1,64 +1,75 @@
 """Reading the `faults:` section of a cluster file."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from lightloom.base.errors import InputError, choose
-from lightloom.base.units import format_time, parse_count, parse_time
+from lightloom.base.errors import InputError
+from lightloom.base.units import format_time
 from lightloom.model.fault_rates import DAY_S, HOUR_S, KINDS
-from lightloom.model.faults import LOSS_MODELS, Budget, FaultSettings, LaserSettings, TraceSource
+from lightloom.model.faults import (
+    LOSS_MODELS,
+    PREDICTORS,
+    Budget,
+    FaultSettings,
+    LaserSettings,
+    RingSettings,
+    TraceSource,
+)
+from lightloom.model.section import Parser, Section, count, number, one_of, path_from, time
 
-Parser = Callable[[Any, str], Any]  # (value, where)
+_Keys = Mapping[str, tuple[str, Parser[Any]]]  # a key of the file: the field that it sets, and its parser
 _YEAR_S = 365.25 * DAY_S
 
 
 def parse_faults(section: object, folder: Path) -> FaultSettings:
     """Settings from the section as YAML gives it. A trace's path is relative to `folder`."""
-    keys: dict[str, tuple[str, Parser]] = {
-        "mtbf": ("mtbf_s", _by_kind(_time(1.0, math.inf))),
-        "scale": ("scale", _by_kind(_number(1e9))),
-        "repair": ("repair_s", _by_kind(_time(0.0, _YEAR_S))),
-        "trace": ("trace", partial(_trace, folder)),
+    keys: _Keys = {
+        "mtbf": ("mtbf_s", _by_kind(time(1.0, math.inf))),
+        "scale": ("scale", _by_kind(number(0, 1e9))),
+        "repair": ("repair_s", _by_kind(time(0.0, _YEAR_S))),
+        "trace": ("trace", lambda value, where: _trace(value, where, folder)),
         "lasers": ("lasers", _lasers),
+        "rings": ("rings", _rings),
         "budget": ("budget", _budget),
+        "predictor": ("predictor", one_of(PREDICTORS)),
     }
     return FaultSettings(**_fields(section, "faults", keys))
 
 
-def _trace(folder: Path, section: object, where: str) -> TraceSource:
-    keys: dict[str, tuple[str, Parser]] = {
-        "path": ("path", partial(_path, folder)),
-        "servers": ("servers", partial(parse_count, least=1, most=10**7)),
-        "span": ("span_s", _time(1.0, 100 * _YEAR_S)),
-    }
-    fields = _fields(section, where, keys)
-    if "path" not in fields:
-        raise InputError(f"{where}.path: is missing. Write trace: {{path: faults.csv, servers: 400}}.")
-    if "servers" not in fields:
+def _trace(content: object, where: str, folder: Path) -> TraceSource:
+    if not isinstance(content, Mapping):
         raise InputError(
-            f"{where}.servers: is missing. Give the size of the recorded cluster, "
-            "since a trace names only the servers that failed."
+            f"{where}: needs a path and a size. Write it like {{path: faults.csv, servers: 400}}."
         )
-    return TraceSource(**fields)
+    section = Section(content, where, ("path", "servers", "span"), [])
+    path = section.required("path", path_from(folder), "faults.csv")
+    if "servers" not in section:
+        raise section.refusal(
+            "servers",
+            "is missing. Give the size of the recorded cluster: a trace names only those that failed.",
+        )
+    return TraceSource(
+        path=path,
+        servers=section.required("servers", count(1, 10**7), "400"),
+        span_s=section.optional("span", time(1.0, 100 * _YEAR_S)),
+    )
 
 
-def _lasers(section: object, where: str) -> LaserSettings:
-    size = partial(parse_count, least=1, most=4096)
-    keys: dict[str, tuple[str, Parser]] = {
-        **{name: (name, _number(1.0)) for name in ("spare_share", "common_share", "warned_share")},
-        **{name: (name, size) for name in ("enclosure", "cooling_path", "power_feed")},
-        "warning": ("warning_s", _time(HOUR_S, 30 * DAY_S)),
-        "cold_switch": ("cold_switch_s", _time(0.0, HOUR_S)),
-        "warm_switch": ("warm_switch_s", _time(0.0, HOUR_S)),
-        "empty_pool": ("empty_pool", lambda value, where: choose(where, value, LOSS_MODELS)),
+def _lasers(content: object, where: str) -> LaserSettings:
+    groups = ("enclosure", "cooling_path", "power_feed")
+    keys: _Keys = {
+        **{name: (name, number(0, 1)) for name in ("spare_share", "common_share", "warned_share")},
+        **{name: (name, count(1, 4096)) for name in groups},
+        "warning": ("warning_s", time(HOUR_S, 30 * DAY_S)),
+        "cold_switch": ("cold_switch_s", time(0.0, HOUR_S)),
+        "warm_switch": ("warm_switch_s", time(0.0, HOUR_S)),
+        "empty_pool": ("empty_pool", one_of(LOSS_MODELS)),
     }
-    lasers = LaserSettings(**_fields(section, where, keys))
-    for inner, outer in pairwise(("enclosure", "cooling_path", "power_feed")):
+    lasers = LaserSettings(**_fields(content, where, keys))
+    for inner, outer in pairwise(groups):
         if getattr(lasers, outer) % getattr(lasers, inner):
             raise InputError(
                 f"{where}.{outer}: {getattr(lasers, outer)} lasers do not divide into groups of "
@@ -72,66 +83,24 @@ def _lasers(section: object, where: str) -> LaserSettings:
     return lasers
 
 
-def _budget(section: object, where: str) -> Budget:
-    shares = ("retire_share_per_day", "move_share_per_day", "warm_share")
-    return Budget(**_fields(section, where, {name: (name, _number(1.0)) for name in shares}))
-
-
-def _fields(section: object, where: str, keys: Mapping[str, tuple[str, Parser]]) -> dict[str, Any]:
-    """`keys` maps a key of the file to the field that it sets and the parser of its value."""
-    entries = _entries(section, where, keys)
-    return {
-        keys[key][0]: keys[key][1](value, f"{where}.{key}")
-        for key, value in entries.items()
-        if value is not None
+def _rings(content: object, where: str) -> RingSettings:
+    keys: _Keys = {
+        "tracker": ("tracker_k_per_s", number(1, 1e6, "K/s")),
+        "jitter": ("jitter_s", time(0.0, 1.0)),
     }
+    return RingSettings(**_fields(content, where, keys))
 
 
-def _entries(section: object, where: str, known: Iterable[str]) -> dict[str, Any]:
-    if section is None:
-        return {}
-    if not isinstance(section, Mapping):
-        raise InputError(f"{where}: needs keys and values. Write it like {{{next(iter(known))}: ...}}.")
-    entries = {choose(where, key, known): value for key, value in section.items()}
-    if len(entries) < len(section):
-        raise InputError(f"{where}: one key is given in two spellings. Keep one.")
-    return entries
+def _budget(content: object, where: str) -> Budget:
+    shares = ("retire_share_per_day", "move_share_per_day", "warm_share")
+    return Budget(**_fields(content, where, {name: (name, number(0, 1)) for name in shares}))
 
 
-def _by_kind(parse: Parser) -> Parser:
-    def by_kind(section: object, where: str) -> dict[str, float]:
-        entries = _entries(section, where, KINDS)
-        return {kind: parse(value, f"{where}.{kind}") for kind, value in entries.items()}
-
-    return by_kind
+def _fields(content: object, where: str, keys: _Keys) -> dict[str, Any]:
+    """Those that the file gives. The campaign lists the defaults that it comes to use."""
+    section = Section(content, where, keys, [])
+    return {field: section.optional(key, parse) for key, (field, parse) in keys.items() if key in section}
 
 
-def _time(least_s: float, most_s: float) -> Parser:
-    def time(value: object, where: str) -> float:
-        seconds = parse_time(value, where)
-        if seconds < least_s:
-            raise InputError(f"{where}: {value!r} is too short. Give {format_time(least_s)} or more.")
-        if seconds > most_s:
-            raise InputError(f"{where}: {value!r} is too long. Give {format_time(most_s)} or less.")
-        return seconds
-
-    return time
-
-
-def _number(most: float) -> Parser:
-    def number(value: object, where: str) -> float:
-        if isinstance(value, str | int | float):
-            text = str(value).strip()  # YAML leaves 1e3 and 5% as text
-            with suppress(ValueError):
-                parsed = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-                if 0 <= parsed <= most:
-                    return parsed
-        raise InputError(f"{where}: {value!r:.60} cannot be used. Give a number from 0 to {most:,.0f}.")
-
-    return number
-
-
-def _path(folder: Path, value: object, where: str) -> Path:
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise InputError(f"{where}: {value!r:.60} is not a path. Give the name of a JSON or CSV file.")
-    return folder / value
+def _by_kind(parse: Parser[float]) -> Parser[dict[str, float]]:
+    return lambda content, where: _fields(content, where, {kind: (kind, parse) for kind in KINDS})

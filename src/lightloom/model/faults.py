@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lightloom.model.fault_rates import DAY_S, HOUR_S, Reliability, Repair, catalogue_reliability
+from lightloom.model.fault_rates import DAY_S, Reliability, Repair, catalogue_reliability
 
 WINDOW, DARK_CHANNELS = LOSS_MODELS = ("window", "dark-channels")
+PREDICTORS = ("telemetry", "clairvoyant", "random", "inverted", "frozen", "absent", "nan")
 FROM_FILE = "the cluster file"
 
 
@@ -41,10 +42,20 @@ class Parts:
 
 
 @dataclass(frozen=True, slots=True)
+class Bursts:
+    """A GPU's usual stretch of compute, and the wait for the optical collective that follows it."""
+
+    compute_s: float
+    wait_s: float
+    gpu_w: float  # while it computes
+
+
+@dataclass(frozen=True, slots=True)
 class Inventory:
     servers: int  # that the job runs on
     spare_servers: int | None = None  # None is what the repair times require
     parts: tuple[Parts, ...] = ()
+    bursts: Bursts | None = None  # None if no optics sit beside the GPUs
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +87,19 @@ class LaserSettings:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class RingSettings:
+    """Microrings that each GPU's heat can push out of lock."""
+
+    tracker_k_per_s: float | None = None  # how fast the feedback loop follows; None is the usual ring's
+    jitter_s: float = 1e-3  # how far the job's phases stray from their schedule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Budget:
     """What predictive control may spend. Shares are of the working lasers, or of the spares."""
 
-    cycle_s: float = HOUR_S
     retire_share_per_day: float = 0.005
-    move_share_per_day: float = 0.05
+    move_share_per_day: float = 0.02
     warm_share: float = 0.1
 
 
@@ -92,7 +110,9 @@ class FaultSettings:
     repair_s: Mapping[str, float] = field(default_factory=dict)
     trace: TraceSource | None = None
     lasers: LaserSettings = LaserSettings()
+    rings: RingSettings | None = None
     budget: Budget = Budget()
+    predictor: str = "telemetry"
 
     def reliability(self, parts: Parts) -> Reliability | None:
         """The catalogue's figures with these settings applied, or None if the parts do not fail."""

@@ -20,6 +20,21 @@ _CAUSES = {
     "ring_lock": "microrings out of lock",
 }
 _LOSS_MODELS = {WINDOW: "the work since the last checkpoint", DARK_CHANNELS: "only the dark channels"}
+_MECHANISMS = {
+    "light_reserve": "LightReserve alone",
+    "triage_guard": "TriageGuard alone",
+    "thermalead": "ThermaLead alone (needs faults.rings)",
+    "foldfit": "FoldFit alone (acts on iteration time only)",
+    "predictive": "All four: the predictive policy",
+    "clairvoyant": "Clairvoyant, with the same budget",
+    "no_telemetry": "Moving spares with no telemetry",
+}
+_ACTIONS = {
+    "lasers_retired": "lasers retired",
+    "retired_needlessly": "of them needlessly",
+    "spares_moved": "spares moved",
+    "warm_spare_hours": "hours of warm spares",
+}
 _NOTABLE_WAIT = 0.005
 
 
@@ -77,6 +92,7 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float, power_w: float) -> 
         f"Goodput, simulated over {_runs(campaign)}. {campaign.scope}".strip(),
         _policy_table(campaign.policies, tokens_per_s, power_w),
         _main_losses(reactive),
+        _worth_of_prediction(campaign),
     ]
     if reactive.lost["no_spare_server"] >= _NOTABLE_WAIT:
         lines.append(
@@ -88,7 +104,7 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float, power_w: float) -> 
 
 def goodput_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> list[Block]:
     policies = campaign.policies
-    causes = [cause for cause in _CAUSES if any(one.lost.get(cause, 0) > 1e-9 for one in policies.values())]
+    causes = [cause for cause in _CAUSES if any(one.lost[cause] > 1e-9 for one in policies.values())]
     causes = list(dict.fromkeys([*causes, "no_spare_server"]))
     rows = [[_CAUSES[cause], *(f"{one.lost[cause]:.2%}" for one in policies.values())] for cause in causes]
     counts = [[count.name, f"{count.units:,}", f"{count.faults:,.2f}"] for count in campaign.faults]
@@ -129,6 +145,18 @@ def _main_losses(reactive: Outcome) -> str:
     return f"Reactive loses most to: {', '.join(named)}." if named else ""
 
 
+def _worth_of_prediction(campaign: Campaign) -> str:
+    """Under both loss models, unless there is nothing to tell."""
+    pairs = {model: (each["predictive"], each["reactive"]) for model, each in campaign.by_loss_model.items()}
+    if all(abs(ours.goodput - theirs.goodput) < 0.0005 for ours, theirs in pairs.values()):
+        return "Predictive control changes goodput by less than 0.05 points here."
+    return "\n".join(
+        f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
+        f"{ours.goodput:.1%} predictive, {_capacity_saved(ours, theirs):.1%} of capacity saved."
+        for model, (ours, theirs) in pairs.items()
+    )
+
+
 def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
     traces = [
         {
@@ -152,8 +180,6 @@ def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
 
 
 def _loss_model_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> Iterator[Block]:
-    if not any(one.actions for one in campaign.policies.values()):
-        return
     rows = []
     for model, policies in campaign.by_loss_model.items():
         reactive, predictive = policies["reactive"], policies["predictive"]
@@ -177,13 +203,17 @@ def _loss_model_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) 
         "Capacity saved",
     ]
     yield Table(header, rows, range(1, 6))
+    if actions := campaign.policies["predictive"].actions:
+        taken = ", ".join(f"{actions[key]:,.1f} {label}" for key, label in _ACTIONS.items())
+        yield f"In a mean run: {taken}. The guard was open {actions['guard_open_share']:.0%} of the time."
 
 
 def _mechanism_blocks(campaign: Campaign) -> Iterator[Block]:
     if campaign.mechanisms:
         reactive = campaign.policies["reactive"]
         rows = [
-            [name, f"{one.goodput:.2%}", _gain(one, reactive)] for name, one in campaign.mechanisms.items()
+            [_MECHANISMS[name], f"{one.goodput:.2%}", _gain(one, reactive)]
+            for name, one in campaign.mechanisms.items()
         ]
         yield Heading("What each mechanism adds to the reactive policy")
         yield Table(["Controller", "Goodput", "Gain, points (95% interval)"], rows, (1, 2))

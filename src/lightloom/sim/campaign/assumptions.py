@@ -7,6 +7,7 @@ from lightloom.model.fault_rates import KINDS
 from lightloom.model.faults import (
     FROM_FILE,
     Assumption,
+    Budget,
     Checkpoint,
     FaultSettings,
     Inventory,
@@ -32,6 +33,8 @@ def fault_scope(sources: Sources, settings: FaultSettings) -> str:
     for kind, scale in settings.scale.items():
         if kind in rated and scale != 1:
             said.append(f"{kind.capitalize()} faults come at {scale:,g} times their usual rate.")
+    if sources.lasers and settings.predictor != "telemetry":
+        said.append(f"The laser predictor is set to '{settings.predictor}'.")
     unused = [kind for kind in {**(settings.mtbf_s or {}), **settings.repair_s} if kind not in rated]
     unused += [kind for kind, scale in settings.scale.items() if scale and kind not in (*rated, *unused)]
     if unused:
@@ -65,6 +68,16 @@ def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Ass
         yield Assumption(f"{name}: repair", value, repair.source)
     if sources.lasers:
         yield from _laser_assumptions(sources.lasers.parts, settings.lasers)
+        budget = settings.budget
+        value = (
+            f"retire {budget.retire_share_per_day:.2%} of lasers and move {budget.move_share_per_day:.1%} "
+            f"of spares a day; keep {budget.warm_share:.0%} of spares warm"
+        )
+        yield Assumption(
+            "budget of predictive control", value, "assumption" if budget == Budget() else FROM_FILE
+        )
+        if settings.predictor == "telemetry":
+            yield Assumption("laser predictor", "sees noisy hourly telemetry", "simulated; no field data")
 
 
 def _long_time(seconds: float) -> str:

@@ -1,57 +1,90 @@
 """The campaign as a whole: from a fabric's inventory to each policy's goodput."""
 
-from dataclasses import replace
-
-from lightloom.health.faults import Faults, Stream
 from lightloom.model.fault_rates import DAY_S
 from lightloom.model.faults import LOSS_MODELS, Checkpoint, FaultSettings, Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
-from lightloom.sim.campaign.domains import reactive_events
-from lightloom.sim.campaign.outcome import Campaign
+from lightloom.sim.campaign.outcome import Campaign, Outcome
+from lightloom.sim.campaign.policies import Variant, laser_policy
+from lightloom.sim.campaign.predictors import SILENT
+from lightloom.sim.campaign.rings import RingDrag, dragged, ring_assumptions, ring_drag
 from lightloom.sim.campaign.sources import default_spares, find_sources, refuse_too_many
-from lightloom.sim.campaign.trial import Policy, Response, Trial
+from lightloom.sim.campaign.trial import Trial
+
+_Contenders = dict[str, tuple[Variant, float]]  # by name: what answers laser faults, and the microrings' drag
 
 
 def simulate_campaign(
-    inventory: Inventory, checkpoint: Checkpoint, faults: FaultSettings, *, days: float, runs: int, seed: int
+    inventory: Inventory,
+    checkpoint: Checkpoint,
+    faults: FaultSettings,
+    *,
+    days: float,
+    runs: int,
+    seed: int,
+    ablate: bool = False,
 ) -> Campaign:
-    """Play `runs` independent stretches of `days`. One seed gives fabrics and policies the same faults."""
-    span_s = days * DAY_S
-    sources = find_sources(inventory, faults)
-    refuse_too_many(sources, span_s, runs)
-    spares = default_spares(sources) if inventory.spare_servers is None else inventory.spare_servers
-    trial = Trial(
-        sources=sources,
-        settings=faults,
-        checkpoint=checkpoint,
-        spare_servers=spares,
-        span_s=span_s,
-        runs=runs,
-        seed=seed,
-    )
-    outcomes, counts = trial.play({model: _reactive(trial, model) for model in LOSS_MODELS})
+    """Play `runs` independent stretches of `days`. One seed gives fabrics and policies the same faults.
+
+    `ablate` also plays each mechanism alone, and the clairvoyant controller.
+    """
+    trial = new_trial(inventory, checkpoint, faults, days=days, runs=runs, seed=seed)
+    drag, chosen = ring_drag(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
+    policies = {model: _policies(model, faults.predictor, drag) for model in LOSS_MODELS}
+    mechanisms = _mechanisms(chosen, faults.predictor, drag) if ablate else {}
+    variants = {variant for named in (*policies.values(), mechanisms) for variant, _ in named.values()}
+    played, counts = trial.play({variant: laser_policy(trial, variant) for variant in variants})
+
+    def outcomes(named: _Contenders) -> dict[str, Outcome]:
+        return {name: dragged(played[variant], drag) for name, (variant, drag) in named.items()}
+
     return Campaign(
-        span_s=span_s,
+        span_s=trial.span_s,
         runs=runs,
-        spare_servers=spares,
-        loss_model=faults.lasers.empty_pool,
-        by_loss_model={model: {"reactive": outcomes[model]} for model in LOSS_MODELS},
-        mechanisms={},
+        spare_servers=trial.spare_servers,
+        loss_model=chosen,
+        by_loss_model={model: outcomes(named) for model, named in policies.items()},
+        mechanisms=outcomes(mechanisms),
         faults=counts,
-        scope=fault_scope(sources, faults),
+        scope=fault_scope(trial.sources, faults),
         assumptions=(
-            *job_assumptions(inventory, spares, checkpoint, outcomes[faults.lasers.empty_pool].interval_s),
-            *fault_assumptions(sources, faults),
+            *job_assumptions(inventory, trial.spare_servers, checkpoint, played[Variant(chosen)].interval_s),
+            *fault_assumptions(trial.sources, faults),
+            *ring_assumptions(inventory.bursts, faults.rings),
         ),
     )
 
 
-def _reactive(trial: Trial, loss_model: str) -> Policy | None:
-    if trial.sources.lasers is None:
-        return None
-    parts, lasers = trial.sources.lasers.parts, replace(trial.settings.lasers, empty_pool=loss_model)
+def new_trial(
+    inventory: Inventory, checkpoint: Checkpoint, faults: FaultSettings, *, days: float, runs: int, seed: int
+) -> Trial:
+    span_s, sources = days * DAY_S, find_sources(inventory, faults)
+    refuse_too_many(sources, span_s, runs)
+    return Trial(
+        sources=sources,
+        settings=faults,
+        checkpoint=checkpoint,
+        spare_servers=default_spares(sources) if inventory.spare_servers is None else inventory.spare_servers,
+        span_s=span_s,
+        runs=runs,
+        seed=seed,
+    )
 
-    def respond(faults: Faults, _: Stream) -> Response:
-        return Response(reactive_events(parts, lasers, faults, trial.span_s), {})
 
-    return respond
+def _policies(loss_model: str, predictor: str, drag: RingDrag) -> _Contenders:
+    return {
+        "reactive": (Variant(loss_model), drag.feedback),
+        "predictive": (Variant(loss_model, predictor), drag.thermalead),
+    }
+
+
+def _mechanisms(loss_model: str, predictor: str, drag: RingDrag) -> _Contenders:
+    return {
+        "light_reserve": (Variant(loss_model, predictor, triage=False), drag.feedback),
+        "triage_guard": (Variant(loss_model, predictor, reserve=False), drag.feedback),
+        "thermalead": (Variant(loss_model), drag.thermalead),
+        # FoldFit shortens the fault-free iteration, which goodput is measured against, under any policy.
+        "foldfit": (Variant(loss_model), drag.feedback),
+        "predictive": (Variant(loss_model, predictor), drag.thermalead),
+        "clairvoyant": (Variant(loss_model, "clairvoyant"), drag.exact_timing),
+        "no_telemetry": (Variant(loss_model, SILENT), drag.feedback),
+    }

@@ -1,0 +1,150 @@
+"""The alarms that a run's controller hears: from telemetry, from an oracle, or from a broken predictor."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.health.faults import Faults, Stream
+from lightloom.health.laser import LaserModel
+from lightloom.health.risk_alarms import Rehearsal, draw_alarms, rehearse
+from lightloom.model.fault_rates import DAY_S
+from lightloom.model.faults import FaultSettings
+from lightloom.sim.campaign.sources import Rated
+
+SILENT = "silent"  # a predictor that reports in every cycle, and never raises an alarm
+HORIZON_S = 3 * DAY_S  # a risk is the chance of failing within this time
+ALARM_RISK = 0.8
+_GRACE_S = DAY_S / 4
+_HISTORY = 64  # alarms scored before a run begins
+
+
+class Forecast(NamedTuple):
+    """Alarms in order of time, as the controller hears them."""
+
+    time_s: Floats
+    laser: Ints
+    risk: Floats
+    low: Floats
+    high: Floats
+    due_s: Floats  # when the failure is expected
+    overdue_s: Floats  # when the alarm counts as a miss, if it is still open
+    history: Bools  # whether each alarm before the run was a hit
+    reports: bool  # the predictor answers in every cycle, if only to say that all is well
+
+
+class Truth(NamedTuple):
+    """What becomes of each alarm. The controller learns of it at `closes_s`, and no sooner."""
+
+    closes_s: Floats
+    fault: Ints  # the one that it announces, or -1
+    repair_s: Floats  # how long a replacement takes, if the laser is retired
+
+
+_Alarms = tuple[Forecast, Floats, Ints]  # with `closes_s` and `fault`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    name: str  # one of PREDICTORS, or SILENT
+    lasers: Rated
+    settings: FaultSettings
+    span_s: float
+    seed: int
+
+    @property
+    def model(self) -> LaserModel:
+        per_s, lone = 1 / self.lasers.reliability.mtbf_s, self.lasers.causes[0]
+        warned_per_s = per_s * lone.share * lone.warned_share
+        return LaserModel(
+            warned_per_s=warned_per_s,
+            sudden_per_s=per_s - warned_per_s,
+            warning_s=self.settings.lasers.warning_s,
+        )
+
+    def __call__(self, faults: Faults, stream: Stream) -> tuple[Forecast, Truth]:
+        rng = stream.rng("alarms")
+        warned = np.flatnonzero(faults.warned & (faults.start_s >= 0))
+        if self.name in ("random", "inverted", "frozen", "nan"):
+            forecast, closes_s, fault = self._broken(faults, rng)
+        elif self.name == "telemetry" and self.model.warned_per_s:
+            forecast, closes_s, fault = self._from_telemetry(faults, warned, rng)
+        else:
+            fault = warned if self.name == "clairvoyant" else warned[:0]
+            closes_s = faults.start_s[fault]
+            forecast = _sure(closes_s - DAY_S, faults.unit[fault], np.ones(len(fault)), closes_s)
+            forecast = forecast._replace(reports=self.name != "absent")
+        # A retired laser takes as long to replace as it would have after failing.
+        repair = self.lasers.reliability.repair
+        repair_s = repair.median_s * rng.lognormal(0, repair.sigma, len(fault))
+        repair_s[fault >= 0] = (faults.end_s - faults.start_s)[fault[fault >= 0]]
+        return forecast, Truth(closes_s, fault, repair_s)
+
+    def _from_telemetry(self, faults: Faults, warned: Ints, rng: np.random.Generator) -> _Alarms:
+        bank, lasers = _rehearsal(self.model, self.seed), self.lasers.parts.count
+        new = draw_alarms(
+            bank, faults.unit[warned], faults.start_s[warned], lasers=lasers, span_s=self.span_s, rng=rng
+        )
+        past = bank.alarms
+        hits = (past.failure >= 0) & (past.closes_s <= _overdue_s(past.time_s, past.forecast_s))
+        history = rng.choice(hits, _HISTORY if len(hits) else 0)
+        overdue_s = _overdue_s(new.time_s, new.forecast_s)
+        forecast = Forecast(
+            new.time_s, new.laser, new.risk, new.low, new.high, new.forecast_s, overdue_s, history, True
+        )
+        return forecast, new.closes_s, np.append(warned, -1)[new.failure]
+
+    def _broken(self, faults: Faults, rng: np.random.Generator) -> _Alarms:
+        """The hard case for the guard: a spotless record, then fresh and confident nonsense from the start.
+
+        There are enough alarms to spend the budget twice.
+        """
+        lasers = self.lasers.parts.count
+        each = int(2 * self.settings.budget.retire_share_per_day * lasers * HORIZON_S / DAY_S) + 8
+        rounds = int(self.span_s // HORIZON_S) + 1
+        time_s = np.linspace(0, rounds * HORIZON_S, rounds * each, endpoint=False)
+        laser, risk = rng.integers(lasers, size=len(time_s)), rng.uniform(ALARM_RISK, 1, len(time_s))
+        if self.name == "frozen":  # one list of suspects, for ever
+            laser, risk = np.tile(laser[:each], rounds), np.tile(risk[:each], rounds)
+        fault = _next_fault(faults, laser, time_s)
+        if self.name == "inverted":  # sure of the healthy, and silent on those that drift
+            healthy = ~np.append(faults.warned, False)[fault]
+            time_s, laser, fault, risk = (
+                time_s[healthy],
+                laser[healthy],
+                fault[healthy],
+                np.ones(healthy.sum()),
+            )
+        if self.name == "nan":
+            risk = risk * np.nan
+        closes_s = np.minimum(np.append(faults.start_s, np.inf)[fault], time_s + HORIZON_S)
+        return _sure(time_s, laser, risk, time_s + rng.uniform(0, DAY_S, len(time_s))), closes_s, fault
+
+
+def _sure(time_s: Floats, laser: Ints, risk: Floats, due_s: Floats) -> Forecast:
+    spotless = np.ones(_HISTORY, np.bool_)
+    return Forecast(time_s, laser, risk, risk, risk, due_s, _overdue_s(time_s, due_s), spotless, True)
+
+
+def _overdue_s(time_s: Floats, due_s: Floats) -> Floats:
+    """Waiting for a false alarm to lapse would leave a broken predictor in charge for days."""
+    return due_s + np.abs(due_s - time_s) + _GRACE_S
+
+
+def _next_fault(faults: Faults, laser: Ints, time_s: Floats) -> Ints:
+    """The index of each laser's first lone failure within the horizon, or -1."""
+    lone = np.flatnonzero((faults.size == 1) & (faults.start_s >= 0))
+    stride_s = max(faults.start_s.max(initial=0), time_s.max()) + 2 * HORIZON_S
+    keys = faults.unit[lone] * stride_s + faults.start_s[lone]
+    order = np.argsort(keys)
+    wanted = laser * stride_s + time_s
+    place = np.searchsorted(keys[order], wanted)
+    in_time = np.append(keys[order], np.inf)[place] - wanted < HORIZON_S
+    return np.where(in_time, np.append(lone[order], -1)[place], -1)
+
+
+@lru_cache(maxsize=8)
+def _rehearsal(model: LaserModel, seed: int) -> Rehearsal:
+    return rehearse(model, horizon_s=HORIZON_S, threshold=ALARM_RISK, seed=seed)

@@ -1,0 +1,67 @@
+"""Microrings out of lock, as a steady drag on the job under feedback and under ThermaLead."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lightloom.base.units import format_time
+from lightloom.model.faults import FROM_FILE, Assumption, Bursts, RingSettings
+from lightloom.model.ring import PowerSchedule, Ring
+from lightloom.sim.campaign.outcome import Outcome
+
+# Assumptions. Lock is lost as much after the rise in power, when no collective waits, as after the fall.
+_STALLING_SHARE = 0.5
+_WAITING_POWER_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class RingDrag:
+    """The share by which an iteration is longer."""
+
+    feedback: float = 0.0
+    thermalead: float = 0.0
+    exact_timing: float = 0.0  # ThermaLead, if the job kept to its schedule
+
+
+def ring_drag(bursts: Bursts | None, settings: RingSettings | None, seed: int) -> RingDrag:
+    if bursts is None or settings is None:
+        return RingDrag()
+    from lightloom.control.thermal import compare_on_schedule
+
+    schedule = PowerSchedule(
+        durations_s=np.array([bursts.compute_s, bursts.wait_s]),
+        power_w=bursts.gpu_w * np.array([1, _WAITING_POWER_SHARE]),
+    )
+    real, exact = (
+        compare_on_schedule(schedule, _ring(settings), jitter_s=jitter_s, seed=seed)
+        for jitter_s in (settings.jitter_s, 0.0)
+    )
+    locks = (real.feedback, real.thermalead, exact.thermalead)
+    return RingDrag(*(_STALLING_SHARE * lock.unlocked_share for lock in locks))
+
+
+def _ring(settings: RingSettings) -> Ring:
+    return Ring() if settings.tracker_k_per_s is None else Ring(tracker_k_per_s=settings.tracker_k_per_s)
+
+
+def dragged(outcome: Outcome, drag: float) -> Outcome:
+    lost = {**outcome.lost, "ring_lock": outcome.goodput * drag / (1 + drag)}
+    return replace(outcome, goodputs=outcome.goodputs / (1 + drag), lost=lost)
+
+
+def ring_assumptions(bursts: Bursts | None, settings: RingSettings | None) -> Iterator[Assumption]:
+    if bursts and settings:
+        value = f"{_ring(settings).tracker_k_per_s:g} K/s; jitter {format_time(settings.jitter_s)}"
+        yield Assumption(
+            "microring tracker", value, "assumption" if settings == RingSettings() else FROM_FILE
+        )
+        value = (
+            f"{format_time(bursts.compute_s)} at {bursts.gpu_w:,.0f} W, then {format_time(bursts.wait_s)} "
+            f"at {_WAITING_POWER_SHARE:.0%} of it; {_STALLING_SHARE:.0%} of time out of lock stalls the job"
+        )
+        yield Assumption("power beside the microrings", value, "assumption")
+    elif settings:
+        yield Assumption("microrings", "none, despite faults.rings", "no optics sit beside the GPUs")
+    elif bursts:
+        yield Assumption("microrings", "never out of lock", "assumption; faults.rings models them")
