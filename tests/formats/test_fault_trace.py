@@ -50,7 +50,7 @@ def test_the_real_trace_gives_its_published_figures(data):
         events(
             ("b", 2, "fault_end", {"Class": "Cable"}),
             ("a", 0, "fault_start"),
-            ("a", 0.5, "FAULT_END"),
+            ("a", "0.5", "FAULT_END"),
             ("b", 1, "fault_start", {"Class": "Cable"}),
         ),
     ],
@@ -83,10 +83,11 @@ def test_a_recording_that_was_cut_at_both_ends(read):
         ("server,start (h),end (h)\n", "holds no faults"),
         ("server,start (h),end (h)\na,0,0\n", "trace.span"),
         ("server,start (h),end (h)\n" + "".join(f"s{n},1,2\n" for n in range(5)), "fewer than the 5 servers"),
+        ("server,start (h),end (h)\na,1,2\nTotal,1,2\n", "line 3.*Remove the row"),
         ("[]", "holds no faults"),
         ('{"events": []}', "not a list"),
         ('[{"node_id": "a"', "not valid JSON"),
-        (events(("a", 1.7e9, "fault_start")), "event 1.*not a number of days"),
+        (events(("a", 1.7e9, "fault_start")), "event 1, event_time in days"),
         (events(("a", 1, "fault_strat")), "Did you mean 'fault_start'"),
     ],
 )

@@ -17,9 +17,12 @@ from lightloom.formats.table import Table, parse_table
 from lightloom.model.fault_rates import DAY_S, KINDS
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import TraceSource
+from lightloom.model.section import number
 
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates
+_SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
+_DAYS = number(0, 100_000)
 _KIND_WORDS = {
     "laser": r"lasers?",
     "switch": r"switch(es)?|ocs|tor",
@@ -53,9 +56,8 @@ class _Row(NamedTuple):
 def read_fault_trace(source: TraceSource) -> FaultTrace:
     text, where = read_text(source.path, MAX_TRACE_BYTES), str(source.path)
     notes: list[str] = []
-    rows = (
-        _event_rows(text, where, notes) if re.match(r"\s*(\{|\[\s*[{\]])", text) else _table_rows(text, where)
-    )
+    is_json = re.match(r"\s*(\{|\[\s*[{\]])", text) or '"event_type":' in text[:1000]
+    rows = _event_rows(text, where, notes) if is_json else _table_rows(text, where)
     if not rows:
         raise InputError(f"{where}: holds no faults. Give a trace with at least one.")
     return _assemble(rows, source, notes)
@@ -138,7 +140,7 @@ def _event_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
     unrepaired: dict[tuple[str, str, str], deque[int]] = defaultdict(deque)
     orphans = 0
     # Starts sort before ends, so a fault that lasts no time still pairs up.
-    for event in sorted(_event(raw, f"{where}, event {number}") for number, raw in enumerate(listed, 1)):
+    for event in sorted(_event(raw, f"{where}, event {place}") for place, raw in enumerate(listed, 1)):
         waiting = unrepaired[event.server, event.fault_class, event.detail]
         if not event.is_end:
             waiting.append(len(rows))
@@ -157,9 +159,7 @@ def _event(raw: Any, where: str) -> _Event:
     for key in ("node_id", "event_time", "event_type"):
         if not isinstance(raw, dict) or raw.get(key) is None:
             raise InputError(f"{where}: has no {key!r}. Give node_id, event_time and event_type.")
-    days = raw["event_time"]
-    if isinstance(days, bool) or not isinstance(days, int | float) or not 0 <= days < 1e5:
-        raise InputError(f"{where}: event_time {days!r:.60} is not a number of days. Count from day 0.")
+    days = _DAYS(raw["event_time"], f"{where}, event_time in days")
     edge = raw["event_type"]
     if edge not in ("fault_start", "fault_end"):
         edge = choose(where, str(edge)[:60], ("fault_start", "fault_end"))
@@ -173,7 +173,9 @@ def _table_rows(text: str, where: str) -> list[_Row]:
     if "end" not in table and "duration" not in table:
         raise InputError(f"{where}: has no column 'end' or 'duration'. Add one, to say when repairs end.")
     servers = table.text("server")
-    table.require("server", np.array(servers) != "", "Name the server.")
+    table.require("server", np.array([*map(bool, servers)]), "Name the server.")
+    summaries = np.array([name.lower() in _SUMMARIES for name in servers], bool)
+    table.require("server", ~summaries, "Remove the row that sums up the others.")
     start_s = _seconds(table, "start")
     table.require("start", (start_s >= 0) & (start_s < 1e10), "Give the time at which the fault began.")
     closing = "end" if "end" in table else "duration"

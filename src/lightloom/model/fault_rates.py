@@ -64,6 +64,11 @@ RELIABILITY: dict[str, dict[str, Reliability]] = {
             source="Broadcom Bailly links at Meta, second-hand",
             repair=_BORROWED_REPAIR,
         ),
+        "copper": Reliability(
+            mtbf_s=_from_fit(780),
+            source="assumption: as server links in the Alibaba HPN paper, 0.057% a month",
+            repair=_CABLE_REPAIR,
+        ),
     },
     "laser": {
         "": Reliability(

@@ -92,8 +92,8 @@ def _rings(content: object, where: str) -> RingSettings:
 
 
 def _budget(content: object, where: str) -> Budget:
-    shares = ("retire_share_per_day", "move_share_per_day", "warm_share")
-    return Budget(**_fields(content, where, {name: (name, number(0, 1)) for name in shares}))
+    most = {"retire_share_per_day": 0.1, "move_share_per_day": 1.0, "warm_share": 1.0}
+    return Budget(**_fields(content, where, {name: (name, number(0, most[name])) for name in most}))
 
 
 def _fields(content: object, where: str, keys: _Keys) -> dict[str, Any]:

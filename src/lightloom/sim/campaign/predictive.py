@@ -37,6 +37,9 @@ class _Watch(NamedTuple):
     alarms: Ints  # the open ones come first
     stage: Ints  # of every alarm
     scored: Bools
+    chain_head: Ints  # an admitted alarm of each pool, or -1
+    chain: Ints  # the next admitted alarm of the same pool, or -1
+    risks: Floats  # room for those of one pool
     tails: Floats  # [pool, k]: the chance of needing more than k spares
     held: Ints  # spares of each pool above its fixed share
     averted: Bools  # faults of lasers that were retired first
@@ -60,6 +63,9 @@ def predictive_events(
         alarms=np.zeros(len(forecast.laser), np.int64),
         stage=np.full(len(forecast.laser), _WAITING),
         scored=np.zeros(len(forecast.laser), np.bool_),
+        chain_head=np.full(len(pools.free), -1),
+        chain=np.full(len(forecast.laser), -1),
+        risks=np.zeros(len(forecast.laser)),
         tails=np.tile(quiet, (len(pools.free), 1)),
         held=np.zeros(len(pools.free), np.int64),
         averted=np.zeros(len(faults.start_s), np.bool_),
@@ -149,7 +155,7 @@ def _close_alarms(
             watch.scored[alarm] = True
             _report(limits, watch, forecast, valid, HIT if closed and truth.fault[alarm] >= 0 else MISS)
         if closed:
-            _set_stage(pools, forecast, controller, watch, count, alarm, _DONE)
+            _set_stage(pools, forecast, controller, watch, alarm, _DONE)
     left = 0
     for alarm in alarms:
         if truth.closes_s[alarm] >= now_s:
@@ -167,30 +173,29 @@ def _admit(
         if watch.stage[alarm] == _WAITING:
             valid, confidence = judge_risk(forecast.risk[alarm], forecast.low[alarm], forecast.high[alarm])
             passes = guard_step(limits, watch.guard.copy(), True, valid, confidence, UNSCORED)
-            _set_stage(pools, forecast, controller, watch, count, alarm, _ADMITTED if passes else _DONE)
+            _set_stage(pools, forecast, controller, watch, alarm, _ADMITTED if passes else _DONE)
 
 
 @kernel
 def _set_stage(
-    pools: Domains,
-    forecast: Forecast,
-    controller: Controller,
-    watch: _Watch,
-    count: int,
-    alarm: int,
-    stage: int,
+    pools: Domains, forecast: Forecast, controller: Controller, watch: _Watch, alarm: int, stage: int
 ) -> None:
     """Keep the pool's expected demand for spares in step with its admitted alarms."""
     before, watch.stage[alarm] = watch.stage[alarm], stage
     if before != _ADMITTED and stage != _ADMITTED:
         return
-    pool, found = forecast.laser[alarm] // pools.size, 0
-    first, risks = pool * pools.size, np.empty(count)
-    for other in watch.alarms[:count]:
-        if first <= forecast.laser[other] < first + pools.size and watch.stage[other] == _ADMITTED:
-            risks[found] = forecast.risk[other]
+    pool = forecast.laser[alarm] // pools.size
+    if stage == _ADMITTED:
+        watch.chain[alarm], watch.chain_head[pool] = watch.chain_head[pool], alarm
+    other, watch.chain_head[pool], found = watch.chain_head[pool], -1, 0
+    while other >= 0:  # rebuild the chain from the alarms that are still admitted
+        following = watch.chain[other]
+        if watch.stage[other] == _ADMITTED:
+            watch.chain[other], watch.chain_head[pool] = watch.chain_head[pool], other
+            watch.risks[found] = forecast.risk[other]
             found += 1
-    demand_tail(risks[:found], controller.background, watch.tails[pool])
+        other = following
+    demand_tail(watch.risks[:found], controller.background, watch.tails[pool])
 
 
 @kernel
@@ -219,7 +224,7 @@ def _triage(
     for place in most_urgent(risk, impact, slots):
         alarm = watch.alarms[place]
         pool = forecast.laser[alarm] // pools.size
-        _set_stage(pools, forecast, controller, watch, count, alarm, _DONE)
+        _set_stage(pools, forecast, controller, watch, alarm, _DONE)
         if forecast.laser[alarm] >= first_lit(pools, pool):
             take_out(pools, pool, now_s, truth.repair_s[alarm], repairs, events)
             retired += 1
