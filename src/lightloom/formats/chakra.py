@@ -144,7 +144,7 @@ def _message_types() -> tuple[Any, Any]:
                 field.type, field.type_name = described.TYPE_MESSAGE, f".{kind}"
         return message
 
-    values = {}
+    values: dict[int, str] = {}
     for index, kind in enumerate(_VALUE_TYPES.split()):
         declare(f"ListOf{kind}", {1: f"{kind}[] values"})
         values |= {3 + 2 * index: f"{kind} one_{kind}", 4 + 2 * index: f"ListOf{kind} {kind}s_list"}

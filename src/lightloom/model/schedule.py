@@ -1,9 +1,11 @@
 """A collective as an ordered list of steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
+
+import numpy as np
 
 from lightloom.base.errors import choose
 from lightloom.model.program import Program
@@ -32,6 +34,17 @@ class Schedule:
     make_program: Callable[[], Program] | None = field(default=None, repr=False)
 
     @classmethod
+    def from_steps(cls, algorithm: str, nodes: int, steps: Iterable[Step]) -> Self:
+        """Bare demand. Its size is the most that one node sends in all; empty steps are left out."""
+        kept = tuple(step for step in steps if len(step.src))
+        sent = np.zeros(nodes)
+        for step in kept:
+            sent += np.tile(np.bincount(step.src, step.size_bytes, step.period), nodes // step.period)
+        return cls(
+            collective="custom", algorithm=algorithm, nodes=nodes, size_bytes=float(sent.max()), steps=kept
+        )
+
+    @classmethod
     def from_program(
         cls, collective: str, algorithm: str, nodes: int, size_bytes: float, program: Program
     ) -> Self:
@@ -40,7 +53,7 @@ class Schedule:
         steps = tuple(
             Step.from_transfers(nodes, moves.src, moves.dst, moves.count).scaled(chunk_bytes)
             for moves in program.rounds
-            if not moves.is_local
+            if size_bytes and not moves.is_local
         )
         return cls(
             collective=collective,

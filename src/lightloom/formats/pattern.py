@@ -1,0 +1,86 @@
+"""Steps listed in JSON: Harvest's `collective_pattern/v1`, and the transfers of our own plan files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike, read_json
+from lightloom.base.progress import progress
+from lightloom.base.units import parse_count, parse_size
+from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
+from lightloom.model.schedule import COLLECTIVES, MAX_NODES, Schedule
+from lightloom.model.step import Step
+
+PATTERN_SCHEMA = "collective_pattern/v1"
+LIMIT_BYTES = 512 * 2**20
+_MAX_BYTES = 2.0**62
+
+
+def read_listed_steps(path: PathLike) -> Schedule:
+    document = read_json(path, LIMIT_BYTES)
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if schema == PLAN_SCHEMA:
+        return _from_plan(document, path)
+    if str(schema).strip().lower() == PATTERN_SCHEMA:
+        return _from_pattern(document, path)
+    problem = "names no schema" if schema is None else f"has the schema {str(schema)[:40]!r}"
+    raise InputError(
+        f'{path}: {problem}. Give a file whose "schema" is "{PATTERN_SCHEMA}" or "{PLAN_SCHEMA}".'
+    )
+
+
+def _from_pattern(document: dict[str, Any], path: PathLike) -> Schedule:
+    nodes = parse_count(document.get("n"), f'{path}, "n"', 1, MAX_NODES)
+    steps = _steps(document, "demand", nodes, path)
+    ids = [entry.get("id") for entry in document["steps"]]
+    if all(isinstance(number, int | float) for number in ids):
+        steps = [steps[index] for index in sorted(range(len(ids)), key=ids.__getitem__)]
+    if (unit := parse_size(f"1 {document.get('units') or ''}", f'{path}, "units"')) != 1:
+        steps = [step.scaled(unit) for step in steps]
+    return Schedule.from_steps(str(document.get("collective") or Path(path).stem), nodes, steps)
+
+
+def _from_plan(document: dict[str, Any], path: PathLike) -> Schedule:
+    nodes = parse_count(document.get("nodes"), f'{path}, "nodes"', 1, MAX_NODES)
+    name = str(document.get("algorithm") or Path(path).stem)
+    schedule = Schedule.from_steps(name, nodes, _steps(document, "transfers", nodes, path))
+    if document.get("collective") not in COLLECTIVES:
+        return schedule
+    size_bytes = parse_size(document.get("size_bytes"), f'{path}, "size_bytes"')
+    return replace(schedule, collective=document["collective"], size_bytes=size_bytes)
+
+
+def _steps(document: dict[str, Any], key: str, nodes: int, path: PathLike) -> list[Step]:
+    entries = document.get("steps")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f'{path}: has no list of steps. Write "steps": [{{"{key}": [[src, dst, bytes]]}}].')
+    steps: list[Step] = []
+    for index, entry in enumerate(progress(entries, "Reading the steps")):
+        repeats = index and entry.get(key) == entries[index - 1].get(key)
+        steps.append(steps[-1] if repeats else _step(entry.get(key), nodes, f"{path}, steps[{index}].{key}"))
+    return steps
+
+
+def _step(listed: object, nodes: int, where: str) -> Step:
+    try:
+        if not isinstance(listed, list):
+            raise TypeError
+        rows = np.array(listed, np.float64).reshape(len(listed), 3)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{where}: is not a list of [src, dst, bytes]. Give three numbers a transfer."
+        ) from None
+    ends, sizes = rows[:, :2], rows[:, 2]
+    for good, repair in [
+        (
+            ((ends >= 0) & (ends < nodes) & (ends == np.floor(ends))).all(axis=1),
+            f"nodes from 0 to {nodes - 1}",
+        ),
+        ((sizes >= 0) & (sizes <= _MAX_BYTES), "a size from 0 to 2^62 bytes"),
+    ]:
+        if not good.all():
+            raise InputError(f"{where}: the transfer {listed[good.argmin()]} is out of range. Give {repair}.")
+    return Step.from_transfers(nodes, ends[:, 0], ends[:, 1], sizes)
