@@ -27,3 +27,23 @@ def most_urgent(risk: Floats, impact: Floats, slots: int) -> Ints:
             chosen[place] = part
             count = min(count + 1, len(chosen))
     return chosen[:count]
+
+
+def spend(risk: Floats, impact: Floats, cost: Floats, budget: float) -> Ints:
+    """The parts that remove the most expected loss for at most `budget`."""
+    useful = np.flatnonzero((risk * impact > 0) & (cost <= budget))
+    if cost[useful].sum() <= budget:
+        return useful
+    if np.ptp(cost[useful]) == 0:
+        return useful[most_urgent(risk[useful], impact[useful], int(budget / cost[useful[0]] + 1e-9))]
+    from scipy.optimize import milp
+
+    loss = (risk * impact)[useful]
+    best = milp(
+        -loss / loss.max(),
+        integrality=1,
+        bounds=(0, 1),
+        constraints=(cost[useful], 0, budget),
+        options={"mip_rel_gap": 1e-4, "presolve": False},
+    )
+    return useful[best.x > 0.5]

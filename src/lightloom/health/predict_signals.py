@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.health.laser import REFERENCE_C, LaserModel, acceleration
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.telemetry import DARK_DBM, Telemetry
 
 BER_DECADES = 4.0  # a BER this far under its limit is level 0
+BER_FLOOR = 1e-6  # of the limit; lower rates rest on too few errors to show a trend
 _FITTED_SAMPLES = 500_000  # more would not change the fit
 
 
@@ -49,7 +50,7 @@ def signals(telemetry: Telemetry, model: LaserModel) -> dict[str, Signal]:
     temperature_c, age_s, pace = climate(telemetry)
     found = {}
     for channel, values in telemetry.readings.items():
-        samples = np.flatnonzero(~np.isnan(values))
+        samples = np.flatnonzero(_in_use(telemetry, channel, values))
         if channel == "temperature_c" or not len(samples):
             continue
         starts = np.searchsorted(samples, telemetry.starts)
@@ -67,12 +68,23 @@ def signals(telemetry: Telemetry, model: LaserModel) -> dict[str, Signal]:
     return found
 
 
+def _in_use(telemetry: Telemetry, channel: str, values: Floats) -> Bools:
+    """A lane that has not been lit yet is unused, not failing."""
+    if channel == "bias_ma":
+        return values > 0
+    if not channel.endswith("power_dbm"):
+        return ~np.isnan(values)
+    last_lit = np.maximum.accumulate(np.where(values > DARK_DBM, np.arange(len(values)), -1))
+    return ~np.isnan(values) & (last_lit >= telemetry.starts[telemetry.series])
+
+
 def _level(channel: str, starts: Ints, values: Floats, model: LaserModel) -> tuple[Floats, float, float]:
     """The level, its usual noise, and its usual change for one kelvin."""
     if channel == "ber":
-        decades = np.log10(np.maximum(values / model.ber_limit, 1e-6))
+        decades = np.log10(np.maximum(values / model.ber_limit, BER_FLOOR))
         return 1 + decades / BER_DECADES, 0.1 / BER_DECADES, 0.02 / BER_DECADES
     if channel.endswith("power_dbm"):
+        values = np.maximum(values, DARK_DBM)
         fall_db = _opening(starts, values) - values
         return fall_db / model.power_limit_db, 0.05 / model.power_limit_db, 0.02 / model.power_limit_db
     rise = values if channel == "bias_rise" else values / _opening(starts, values) - 1

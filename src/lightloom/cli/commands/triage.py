@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lightloom.cli.options import Json
+
+
+def command(
+    files: Annotated[list[Path], typer.Argument(help="Telemetry CSVs, with a row for each module and time.")],
+    budget: Annotated[
+        float | None,
+        typer.Option(help="How many modules to act on, or the amount to spend if they have costs."),
+    ] = None,
+    horizon: Annotated[
+        str | None, typer.Option(help="How far ahead to look. Default: twice the history, but 7 to 180 days.")
+    ] = None,
+    first: Annotated[
+        str | None, typer.Option(help="Use only this much of the history, such as 1500h.")
+    ] = None,
+    bias_limit: Annotated[float, typer.Option(help="The rise in bias that is a failure; 0.1 is 10%.")] = 0.1,
+    power_limit_db: Annotated[float, typer.Option(help="The fall in light that is a failure.")] = 3.0,
+    ber_limit: Annotated[float, typer.Option(help="The pre-FEC BER that is a failure.")] = 2.4e-4,
+    fit: Annotated[float, typer.Option(help="A laser's failures in 10^9 hours, at 55 C.")] = 100.0,
+    top: Annotated[int, typer.Option(min=1, help="Modules to show in the table.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Rank optical modules by risk, say why, and spend a budget on them."""
+    from lightloom.control.triage_api import triage
+    from lightloom.report.terminal import print_blocks, print_json
+    from lightloom.report.triage import triage_blocks
+
+    result = triage(
+        files,
+        budget=budget,
+        horizon=horizon,
+        first=first,
+        bias_limit=bias_limit,
+        power_limit_db=power_limit_db,
+        ber_limit=ber_limit,
+        fit=fit,
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_blocks(triage_blocks(result, top))

@@ -1,0 +1,82 @@
+"""Why a module has its risk, in an operator's units."""
+
+import math
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.base.units import format_time
+from lightloom.health.laser import LaserModel
+from lightloom.health.predict_signals import BER_DECADES, BER_FLOOR
+from lightloom.model.risk import Risks
+from lightloom.model.telemetry import Telemetry
+
+_DAY_S = 86400.0
+_HOT_C = 70.0
+
+
+def explain(telemetry: Telemetry, risks: Risks, series: Ints, model: LaserModel) -> list[str]:
+    """One reason for each of `series`."""
+    first, last = telemetry.starts[series], telemetry.starts[series + 1] - 1
+    span_s, silent_s = (
+        telemetry.time_s[last] - telemetry.time_s[first],
+        telemetry.time_s.max() - telemetry.time_s[last],
+    )
+    overdue = (last > first) & (silent_s * (last - first) > 3 * span_s)
+    latest_c = telemetry.readings.get("temperature_c", np.full(len(telemetry.time_s), np.nan))[last]
+    reasons = []
+    for place, i in enumerate(series.tolist()):
+        lane = (
+            f"Lane {telemetry.lanes[i]}: "
+            if telemetry.lanes and telemetry.lanes[i] and risks.cause[i]
+            else ""
+        )
+        reason = lane + _finding(risks, i, model, has_trend=last[place] > first[place])
+        if latest_c[place] >= _HOT_C:
+            reason += f" At {latest_c[place]:.0f} C it ages faster."
+        if overdue[place]:
+            reason += f" No sample for {format_time(silent_s[place])}."
+        reasons.append(reason)
+    return reasons
+
+
+def _finding(risks: Risks, i: int, model: LaserModel, has_trend: bool) -> str:
+    if not risks.cause[i]:
+        return "No reading of bias, light or BER, so its health is unknown."
+    if not has_trend and risks.cause[i] not in ("ber", "bias_rise"):
+        return "One sample shows no trend, so this is the fleet's base risk."
+    state, trend = _wording(
+        risks.cause[i], float(risks.level[i]), float(risks.level_per_s[i]) * _DAY_S, model
+    )
+    if risks.fails_in_s[i] == 0:
+        return f"{state}: past the limit."
+    if not has_trend:
+        return f"{state}, from one sample."
+    rising = risks.level_per_s[i] > 0 and (
+        math.isfinite(risks.latest_s[i]) or risks.fails_in_s[i] < risks.horizon_s
+    )
+    return f"{state}, {trend}." if rising else f"{state}, with no clear drift."
+
+
+def _wording(channel: str, level: float, per_day: float, model: LaserModel) -> tuple[str, str]:
+    if channel == "ber":
+        ber = min(model.ber_limit * 10 ** ((level - 1) * BER_DECADES), 0.5)
+        value = (
+            f"under {2 * BER_FLOOR * model.ber_limit:.0e}"
+            if ber < 2 * BER_FLOOR * model.ber_limit
+            else f"{ber:.1e}"
+        )
+        tenfold_s = _DAY_S / (max(per_day, 1e-12) * BER_DECADES)
+        return (
+            f"BER {value} (limit {model.ber_limit:.1e})",
+            f"growing tenfold in {format_time(float(f'{tenfold_s:.2g}'))}",
+        )
+    if channel.endswith("power_dbm"):
+        limit = model.power_limit_db
+        name = "Transmit power" if channel.startswith("tx") else "Receive power"
+        return (
+            f"{name} {-level * limit:+.1f} dB (limit {-limit:g} dB)",
+            f"falling {per_day * limit:.2g} dB a day",
+        )
+    limit = 100 * model.bias_limit
+    return f"Bias {level * limit:+.1f}% (limit +{limit:g}%)", f"rising {per_day * limit:.2g}% a day"
