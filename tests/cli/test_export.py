@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from lightloom.collectives.library import build
 from lightloom.collectives.replay import replay
 from lightloom.formats.steps import read_schedule
 
@@ -13,14 +15,14 @@ def test_a_named_algorithm_is_written(cli):
     replay(read_schedule("a.xml", size_bytes=600))
 
 
-def test_a_plan_gives_its_algorithm(cli):
-    steps = [
-        {"transfers": [[u, (u + k) % 4, 16.0] for u in range(4) for k in group]} for group in ([2], [1, 3])
-    ]
-    plan = {"schema": "lightloom.plan/1", "collective": "all-to-all", "algorithm": "grouped", "nodes": 4}
-    Path("plan.json").write_text(json.dumps(plan | {"size_bytes": 64.0, "steps": steps}))
-    assert "all-to-all by grouped on 4 GPUs" in cli("export", "plan.json", "--out", "a.xml").out
-    assert [step.dst.tolist() for step in read_schedule("a.xml", size_bytes=64).steps] == [[2], [1, 3]]
+@pytest.mark.parametrize("collective", ["all-reduce", "all-to-all"])
+def test_a_plan_gives_the_algorithm_that_the_planner_chose(cli, collective):
+    schedule = build(collective, "mixed-radix:2x3", 6, 600)
+    steps = [{"transfers": np.transpose(step.transfers()).tolist()} for step in schedule.steps]
+    plan = {"schema": "lightloom.plan/1", "collective": collective, "algorithm": schedule.algorithm}
+    Path("plan.json").write_text(json.dumps(plan | {"nodes": 6, "size_bytes": 600.0, "steps": steps}))
+    assert f"{collective} by mixed-radix:2x3 on 6 GPUs" in cli("export", "plan.json", "--out", "a.xml").out
+    assert [step.dst.tolist() for step in read_schedule("a.xml", size_bytes=64).steps][:2] == [[1], [2, 4]]
 
 
 @pytest.mark.parametrize(

@@ -112,9 +112,8 @@ def test_families_deliver_with_random_parameters(seed):
     replay(families.breadth_first("all-reduce", nodes, SIZE, strides))
     gather = families.breadth_first("all-gather", nodes, SIZE, strides).algorithm
     replay(families.scatter_gather(nodes, SIZE, radices[0], gather))
-    shifts = rng.sample(range(1, nodes), nodes - 1)
-    groups = families.grouped(nodes, SIZE, [shifts[i : i + 3] for i in range(0, nodes - 1, 3)])
-    replay(rebuild(replace(groups, make_program=None)))
+    relayed = families.relayed(nodes, SIZE, [strides[i : i + 2] for i in range(0, len(strides), 2)])
+    replay(rebuild(replace(relayed, make_program=None)))
     replay(families.pipelined("broadcast", "ring", nodes, SIZE, radices[1], lanes=cut + 1))
     replay(families.pipelined("all-reduce", "binary-tree", nodes, SIZE, radices[1], lanes=cut + 1))
 

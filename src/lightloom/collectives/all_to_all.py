@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.collectives import torus
 from lightloom.collectives.gathers import digits
-from lightloom.collectives.recipe import Recipe, sorted_shifts
+from lightloom.collectives.recipe import Recipe, sorted_shifts, straight_steps
 from lightloom.model.program import Round
 from lightloom.model.step import Step
 
@@ -24,14 +24,10 @@ class Journeys:
     hop: Callable[[int], tuple[Ints, Ints]]
 
 
-def grouped(nodes: int, groups: Sequence[Sequence[int]]) -> Journeys:
-    """Each block goes straight to its destination, in the step whose group holds its distance."""
-    steps = tuple(sorted_shifts(nodes, sorted(group), 1) for group in groups)
-    return Journeys(nodes, steps, lambda index: (steps[index].dst, steps[index].dst))
-
-
 def pairwise(nodes: int, width: int = 1) -> Journeys:
-    return grouped(nodes, [range(first, min(first + width, nodes)) for first in range(1, nodes, width)])
+    """Each block goes straight to its destination, `width` distances a step."""
+    steps = straight_steps(nodes, width)
+    return Journeys(nodes, steps, lambda index: (steps[index].dst, steps[index].dst))
 
 
 def bruck(nodes: int, radices: Sequence[int]) -> Journeys:

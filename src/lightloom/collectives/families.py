@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from lightloom.collectives import all_to_all
 from lightloom.collectives.library import build
-from lightloom.collectives.parameters import check_groups, spell
+from lightloom.collectives.parameters import spell
 from lightloom.model.schedule import Schedule
 
 
@@ -25,10 +24,10 @@ def breadth_first(collective: str, nodes: int, size_bytes: float, strides: Seque
     return build(collective, f"breadth-first:{spell(strides, ',')}", nodes, size_bytes)
 
 
-def grouped(nodes: int, size_bytes: float, groups: Sequence[Sequence[int]]) -> Schedule:
-    """The all-to-all with a step for each group of the shifts 1..n-1."""
-    check_groups(nodes, groups)
-    return all_to_all.deliver(all_to_all.grouped(nodes, groups)).schedule("all-to-all", "grouped", size_bytes)
+def relayed(nodes: int, size_bytes: float, stages: Sequence[Sequence[int]]) -> Schedule:
+    """The all-to-all in which each block takes the fewest hops over all strides, a step for each stage."""
+    name = "/".join(spell(strides, ",") for strides in stages)
+    return build("all-to-all", f"relayed:{name}", nodes, size_bytes)
 
 
 def scatter_gather(nodes: int, size_bytes: float, radix: int = 2, gather: str = "ring") -> Schedule:

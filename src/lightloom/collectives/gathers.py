@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Ints
-from lightloom.collectives.recipe import Recipe, lane_stride, sorted_shifts, then
+from lightloom.collectives.recipe import Recipe, lane_stride, straight_steps, then
 from lightloom.model.program import Round
 from lightloom.model.step import Step
 
@@ -54,9 +54,8 @@ def ring(nodes: int, lane: int = 0) -> Recipe:
 
 def pairwise(nodes: int, width: int = 1) -> Recipe:
     """Each node sends its own block to `width` more nodes a step."""
-    groups = [np.arange(first, min(first + width, nodes)) for first in range(1, nodes, width)]
-    steps = tuple(sorted_shifts(nodes, group, 1) for group in groups)
-    return Recipe(nodes, nodes, steps, lambda: [forwarding(nodes, nodes, group, 0) for group in groups])
+    steps = straight_steps(nodes, width)
+    return Recipe(nodes, nodes, steps, lambda: [forwarding(nodes, nodes, step.dst, 0) for step in steps])
 
 
 def digits(radices: Sequence[int], limit: int, stride: int = 1) -> Iterator[tuple[int, int]]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import parse_count
-from lightloom.collectives.parameters import spell
 from lightloom.collectives.recipe import Recipe, rooted
 from lightloom.collectives.registry import MAKERS, make
 from lightloom.model.fabric import MAX_PORTS
@@ -28,7 +27,7 @@ def algorithm_names(collective: str) -> tuple[str, ...]:
 
 def form_names(collective: str) -> tuple[str, ...]:
     """The other names that need no parameters: multi-port and torus forms, and families with defaults."""
-    return tuple(name for name in MAKERS[collective_name(collective)] if name not in (*_PLAIN, "grouped"))
+    return tuple(name for name in MAKERS[collective_name(collective)] if name not in _PLAIN)
 
 
 def build(
@@ -59,15 +58,12 @@ def rebuild(schedule: Schedule) -> Schedule:
     """Bare steps, such as a plan file's, with the chunk program of the built-in algorithm that they name."""
     if schedule.make_program is not None:
         return schedule
-    algorithm = schedule.algorithm
-    if algorithm == "grouped":
-        algorithm += ":" + "/".join(spell(step.dst[step.src == 0], ",") for step in schedule.steps)
     problem = InputError(
         f"algorithm {schedule.algorithm!r}: these steps give bytes, but not which chunks move. "
         "Use a built-in algorithm or an MSCCL file."
     )
     try:
-        built = build(schedule.collective, algorithm, schedule.nodes, schedule.size_bytes)
+        built = build(schedule.collective, schedule.algorithm, schedule.nodes, schedule.size_bytes)
     except InputError:
         raise problem from None
     if len(built.steps) != len(schedule.steps) or not all(map(_same, built.steps, schedule.steps)):

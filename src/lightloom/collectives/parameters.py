@@ -88,33 +88,27 @@ class Parameters:
         return scatter, exchange
 
     def strides(self) -> list[int]:
-        strides = self.numbers("the strides", "1,-1,8,-8") or _spread_strides(self.nodes, self.ports)
-        parse_count(len(strides), f"algorithm {self.family}: number of strides", 1, MAX_PORTS)
+        return self._connecting([self.numbers("the strides", "1,-1,8,-8")], MAX_PORTS)[0]
+
+    def stages(self) -> list[list[int]]:
+        stages = [self.numbers("the strides", "1,5/21,9") for _ in range(len(self.left))]
+        return self._connecting(stages, 2 * self.nodes + MAX_PORTS)
+
+    def _connecting(self, given: list[list[int]], most: int) -> list[list[int]]:
+        stages = list(filter(None, given)) or [_spread_strides(self.nodes, self.ports)]
+        strides = [stride for stage in stages for stride in stage]
+        parse_count(len(strides), f"algorithm {self.family}: number of strides", 1, most)
         if math.gcd(self.nodes, *strides) > 1:
             raise self.refusal(
                 f"the strides {spell(strides, ',')} do not connect {self.nodes} nodes. Add the stride 1."
             )
-        self.spelt.append(spell(strides, ","))
-        return strides
-
-    def groups(self) -> list[list[int]]:
-        groups = [self.numbers("the groups", "1,2/3,4") for _ in range(len(self.left))]
-        self.spelt += [spell(group, ",") for group in groups]
-        check_groups(self.nodes, groups)
-        return groups
+        self.spelt += [spell(stage, ",") for stage in stages]
+        return stages
 
     def rest(self, default: str) -> str:
         """All that is left, as the name of another algorithm."""
         text, self.left = "/".join(self.left), []
         return text or default
-
-
-def check_groups(nodes: int, groups: Sequence[Sequence[int]]) -> None:
-    if not all(map(len, groups)) or sorted(k for group in groups for k in group) != list(range(1, nodes)):
-        raise InputError(
-            f"algorithm grouped: the groups must hold each shift from 1 to {nodes - 1} once. "
-            "Write it like grouped:1,2/3 for 4 nodes."
-        )
 
 
 def _prime_factors(number: int) -> list[int]:

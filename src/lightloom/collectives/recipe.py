@@ -58,6 +58,15 @@ def sorted_shifts(nodes: int, offsets: ArrayLike, chunks: ArrayLike) -> Step:
     return Step(nodes, 1, np.zeros(len(dst), np.int64), dst, np.full(len(dst), chunks, np.float64))
 
 
+@lru_cache(maxsize=64)
+def straight_steps(nodes: int, width: int) -> tuple[Step, ...]:
+    """One chunk to every other node, to `width` of them a step."""
+    offsets = np.arange(1, nodes)
+    return tuple(
+        sorted_shifts(nodes, offsets[first : first + width], 1) for first in range(0, nodes - 1, width)
+    )
+
+
 def then(first: Recipe, *later: Recipe) -> Recipe:
     """Recipes over the same chunks, one after another."""
     recipes = (first, *later)

@@ -9,6 +9,7 @@ from lightloom.collectives.breadth_first import breadth_first
 from lightloom.collectives.gathers import repeated
 from lightloom.collectives.parameters import Parameters
 from lightloom.collectives.recipe import Recipe, side_by_side
+from lightloom.collectives.relay import relayed
 
 Maker = Callable[[Parameters], Recipe]
 Forest = Callable[[Parameters], list[trees.Tree]]
@@ -114,7 +115,7 @@ _ALL_TO_ALLS: dict[str, Maker] = {
     "pairwise-torus": _by_axis(all_to_all.pairwise),
     "direct-torus": _by_axis(lambda side: all_to_all.pairwise(side, side)),
     "mixed-radix": lambda p: all_to_all.deliver(all_to_all.bruck(p.nodes, p.radices()[0])),
-    "grouped": lambda p: all_to_all.deliver(all_to_all.grouped(p.nodes, p.groups())),
+    "relayed": lambda p: all_to_all.deliver(relayed(p.nodes, p.stages())),
 }
 
 _BROADCASTS: dict[str, Maker] = {
