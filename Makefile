@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) '.[dev,verify]'
+	$(INSTALL) '.[dev,train,verify]'
 	touch $@ .venv/.base

@@ -1,1 +1,1 @@
-"""One module a command, each with a function named `command`."""
+"""One module a command, each with a function or a group of subcommands named `command`."""

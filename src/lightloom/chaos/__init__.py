@@ -1,0 +1,1 @@
+"""Fault experiments and their verdicts."""

@@ -1,0 +1,1 @@
+"""The environment and the training of the steering agents."""
