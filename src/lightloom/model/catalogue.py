@@ -8,7 +8,7 @@ _MIXNET = "MixNet (SIGCOMM 2025)"
 _COMMODITY_RELOCK_S = 5.67
 _COMMODITY_RELOCK = f"{_MIXNET}, mean for a commodity transceiver and NIC on one testbed"
 _BURST_MODE = "assumption: burst-mode receivers"
-_TOPOOPT = "TopoOpt (NSDI 2023), component prices"
+_PRICES = f"{_MIXNET}, Table 4"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,7 +75,7 @@ _SWITCHES = (
             "ports": "Mission Apollo (arXiv:2208.10041), second-hand",
             "move_s": "assumption: published only as milliseconds",
             "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _TOPOOPT,
+            "port_price_usd": _PRICES,
         },
     ),
     Switch(
@@ -90,7 +90,7 @@ _SWITCHES = (
             "ports": _MIXNET,
             "move_s": _MIXNET,
             "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _TOPOOPT,
+            "port_price_usd": _PRICES,
         },
     ),
     Switch(
@@ -105,7 +105,7 @@ _SWITCHES = (
             "ports": _MIXNET,
             "move_s": _MIXNET,
             "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _TOPOOPT,
+            "port_price_usd": _PRICES,
         },
     ),
     Switch(
@@ -120,7 +120,7 @@ _SWITCHES = (
             "ports": _MIXNET,
             "move_s": f"assumption: {_MIXNET} says several minutes",
             "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _TOPOOPT,
+            "port_price_usd": _PRICES,
         },
     ),
 )

@@ -64,11 +64,16 @@ class Stage:
     opening: tuple[Op, ...] = ()
     closing: tuple[Op, ...] = ()
 
+    def ops(self, micro_batches: int) -> Iterator[tuple[Op, int]]:
+        """Each op as it is listed, with how often it runs in an iteration."""
+        passes = [(chunk.forward + chunk.backward, micro_batches) for chunk in self.chunks]
+        return ((op, count) for ops, count in [(self.opening, 1), *passes, (self.closing, 1)] for op in ops)
+
     def collectives(self, micro_batches: int) -> Iterator[tuple[Collective, int]]:
-        """Each collective as it is listed, with how often it runs in an iteration."""
-        lists = [(self.opening, 1), (self.closing, 1)]
-        lists += [(chunk.forward + chunk.backward, micro_batches) for chunk in self.chunks]
-        return ((op, count) for ops, count in lists for op in ops if isinstance(op, Collective))
+        return ((op, count) for op, count in self.ops(micro_batches) if isinstance(op, Collective))
+
+    def compute_s(self, micro_batches: int) -> float:
+        return sum(op.seconds * count for op, count in self.ops(micro_batches) if isinstance(op, Compute))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,3 +98,8 @@ class Iteration:
     @property
     def pipeline(self) -> Group:
         return Group("pipeline", len(self.stages), self.ranks // len(self.stages))
+
+    @property
+    def compute_s(self) -> float:
+        """Of the stage that has most."""
+        return max(stage.compute_s(self.micro_batches) for stage in self.stages)

@@ -1,12 +1,15 @@
 """A training job: the model, how it is split over GPUs, and how it is run."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
+from typing import Self
 
 from lightloom.model.iteration import Group
 
 PRECISIONS = ("bf16", "fp16", "fp8", "fp32")
 RECOMPUTE = ("none", "selective", "full")
+MAX_PASSES = 1_000_000  # forward passes in an iteration, over all stages
 OVERLAPS = ("data", "pipeline", "context", "tensor", "expert")
 
 
@@ -18,6 +21,41 @@ class Attention:
     kv_width: int  # numbers that a token contributes to keys and values, compressed where the model does so
     parameters: int
     window: int | None = None  # how far back a token looks
+
+    @classmethod
+    def grouped(cls, hidden: int, *, heads: int, kv_heads: int, head_dim: int) -> Self:
+        """Multi-head attention, with keys and values shared by groups of heads."""
+        return cls(
+            heads=heads,
+            key_dim=head_dim,
+            value_dim=head_dim,
+            kv_width=2 * kv_heads * head_dim,
+            parameters=2 * hidden * head_dim * (heads + kv_heads),
+        )
+
+    @classmethod
+    def latent(
+        cls,
+        hidden: int,
+        *,
+        heads: int,
+        query_rank: int,
+        kv_rank: int,
+        plain_dim: int,
+        rotary_dim: int,
+        value_dim: int,
+    ) -> Self:
+        """Attention through low-rank projections. A `query_rank` of 0 leaves the queries uncompressed."""
+        key_dim = plain_dim + rotary_dim
+        queries = query_rank * (hidden + heads * key_dim) if query_rank else hidden * heads * key_dim
+        keys_and_values = hidden * (kv_rank + rotary_dim) + kv_rank * heads * (plain_dim + value_dim)
+        return cls(
+            heads=heads,
+            key_dim=key_dim,
+            value_dim=value_dim,
+            kv_width=kv_rank + rotary_dim,
+            parameters=queries + keys_and_values + heads * value_dim * hidden,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,15 +148,25 @@ class Job:
     interleave: int
     layers: tuple[int, ...]  # of each chunk, in the order that a micro-batch meets them
     precision: str
-    recompute: str
+    recompute: str  # one of RECOMPUTE, or "auto" for the least that fits in memory
     zero: int
     overlap: frozenset[str]
     efficiency: float  # the share of the GPU's peak that compute reaches
-    compute_s: float | None = None  # measured, for one iteration on the busiest GPU
 
     @property
     def micro_batches(self) -> int:
         return self.batch // (self.parallel.data * self.micro_batch)
+
+    @property
+    def value_bytes(self) -> int:
+        """Of a weight or an activation. Training in fp8 still stores and sends 16 bits."""
+        return 4 if self.precision == "fp32" else 2
+
+    def layers_of(self, stage: int) -> list[range]:
+        """The layers of each of a stage's chunks."""
+        ends = list(accumulate(self.layers, initial=0))
+        chunks = range(stage, len(self.layers), self.parallel.pipeline)
+        return [range(ends[chunk], ends[chunk + 1]) for chunk in chunks]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,68 @@
+"""Everything that a cluster file says, with its defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from lightloom.model.catalogue import Switch
+from lightloom.model.catalogue_parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, Gpu, PartCost
+from lightloom.model.faults import Assumption, Checkpoint, FaultSettings
+from lightloom.model.job import Job, TracedJob
+
+SCHEMA = "lightloom.cluster/1"
+SCALE_UP, SCALE_OUT = "scale-up", "scale-out"
+MAX_GPUS = 2**20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Gpus:
+    count: int
+    kind: Gpu
+    per_server: int
+    spare_servers: int | None  # None is what repair times require
+    power_w: float  # of one GPU with its share of the server
+
+    @property
+    def servers(self) -> int:
+        return -(-self.count // self.per_server)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tier:
+    """Scale-up joins the GPUs of a domain. Scale-out joins a pod's NICs electrically, and pods by uplinks."""
+
+    name: str
+    size: int  # GPUs in a domain or a pod
+    ports: int  # of a GPU, or the uplinks of a pod
+    bytes_per_s: float  # of a port, a NIC or an uplink
+    startup_s: float
+    hop_s: float
+    switch: Switch | None  # None is electrical
+    radix: int  # of the electrical switches
+    oversubscription: float
+    link: str  # one of catalogue_parts.LINKS
+    costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
+
+    def electrical(self) -> "Tier":
+        """The same ports on packet switches, over copper where it reaches."""
+        if self.switch is None:
+            return self
+        link = self.link if self.name == SCALE_OUT else electrical_link(self.size)
+        return replace(self, switch=None, link=link)
+
+
+def electrical_link(domain: int) -> str:
+    return COPPER if domain <= COPPER_REACH_GPUS else PLUGGABLE
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cluster:
+    job: Job | TracedJob
+    compute_s: float | None  # measured, for one iteration on the busiest GPU
+    checkpoint: Checkpoint
+    gpus: Gpus
+    scale_up: Tier
+    scale_out: Tier
+    faults: FaultSettings
+    days: float  # of one simulated campaign
+    runs: int
+    defaults: tuple[Assumption, ...]
