@@ -101,8 +101,8 @@ def _parallel(job: Section, gpus: int) -> Parallel:
         repair = f"Set data to {gpus // others:,}, or" if gpus % others == 0 else "Change them, or set"
         raise InputError(
             f"job.parallel: tensor {parallel.tensor} × context {parallel.context} "
-            f"× pipeline {parallel.pipeline} × data {parallel.data} is {parallel.ranks:,} GPUs, but gpus.count is {gpus:,}. "
-            f"{repair} gpus.count to {parallel.ranks}."
+            f"× pipeline {parallel.pipeline} × data {parallel.data} is {parallel.ranks:,} GPUs, "
+            f"but gpus.count is {gpus:,}. {repair} gpus.count to {parallel.ranks}."
         )
     if parallel.data % parallel.expert:
         raise section.refusal(

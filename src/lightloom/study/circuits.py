@@ -1,0 +1,54 @@
+"""When the circuits of each optical tier should change during an iteration."""
+
+from dataclasses import dataclass
+
+from lightloom.base.progress import progress
+from lightloom.study.lanes import Lane
+from lightloom.study.network import Network, by_shape
+from lightloom.study.static import best_static
+from lightloom.workload.placement import Use
+from lightloom.workload.timing import Priced, Prices
+
+_WORTHWHILE = 1 - 1e-5  # a change of circuits has to gain more than rounding
+
+
+@dataclass(frozen=True)
+class Circuitry:
+    static: Prices  # each optical level on its best single topology
+    planned: Prices  # never slower than that
+    between: dict[str, list[Prices]]  # by level: ways that retune only between collectives
+
+
+def plan_circuits(network: Network) -> Circuitry:
+    static = network.packet_prices()
+    for level in network.optical_levels:
+        static |= best_static(network, network.uses(level), static)
+    planned: Prices = static
+    between = {}
+    for level in network.optical_levels:
+        ports = network.tier(level).ports
+        lanes = [Lane(network, uses, ports) for uses in by_shape(network.uses(level)).values()]
+        fixed = {use: priced for lane in lanes for use, priced in lane.fixed.items()}
+        pairs = [(lane, use) for lane in lanes for use in lane.uses]
+        own = {use: lane.planned(use) for lane, use in progress(pairs, f"Planning the {level}")}
+        between[level] = [fixed, fixed | _static_in_the_loop(network, level, planned)]
+        for way in (*between[level], own):
+            planned = _faster(network, planned, way)
+        for use in fixed:
+            for way in (fixed, own):
+                planned = _faster(network, planned, {use: way[use]})
+    return Circuitry(static, planned, between)
+
+
+def _static_in_the_loop(network: Network, level: str, others: Prices) -> dict[Use, Priced]:
+    """One topology for what every micro-batch sends, which a slow switch leaves only for the gradients."""
+    uses = network.uses(level)
+    repeated = [use for use in uses if use in network.timer.repeated]
+    if len(by_shape(repeated)) < 2:
+        return {}
+    return best_static(network, repeated, {**others, **{use: Priced(0.0) for use in uses}})
+
+
+def _faster(network: Network, prices: Prices, change: Prices) -> Prices:
+    changed = {**prices, **change}
+    return changed if network.time_s(changed) < _WORTHWHILE * network.time_s(prices) else prices

@@ -1,0 +1,89 @@
+"""How much longer an iteration takes with links or switch planes down, from re-routing over what is left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from lightloom.model.plan import NO_RECEIVER, Plan
+from lightloom.routing.pricing import route_step
+from lightloom.study.lanes import NEVER_S
+from lightloom.study.network import Network
+from lightloom.workload.placement import PORTS, Use
+from lightloom.workload.timing import Priced, Prices
+
+LONE_LINK_NODES = 32  # in a larger group, one lost link is priced as that link lost at every node
+
+
+def slowdowns(
+    network: Network, ways: Sequence[Prices], level: str, width: int, *, planes: bool
+) -> tuple[float, ...]:
+    """The extra share of iteration time with 1, 2, ... of a node's `width` links, or of all nodes', down.
+
+    The job runs the first of `ways` when healthy, and the fastest of them under the fault. The result ends
+    where some traffic has no path left.
+    """
+    if width < 2 or not network.uses(level):
+        return (0.0,) * (width - 1)
+    healthy_s = network.time_s(ways[0])
+    counts = sorted({*range(1, min(width, 4)), *(2**i for i in range((width - 1).bit_length())), width - 1})
+    times_s = [
+        min(network.time_s(_degraded(network, prices, level, down, width, planes)) for prices in ways)
+        for down in counts
+    ]
+    usable = sum(time_s < NEVER_S for time_s in times_s)
+    if not usable:
+        return ()
+    extra = np.maximum.accumulate(np.maximum(np.array(times_s[:usable]) / healthy_s - 1, 0))
+    return tuple(np.interp(np.arange(1, counts[usable - 1] + 1), counts[:usable], extra).tolist())
+
+
+def _degraded(network: Network, prices: Prices, level: str, down: int, width: int, planes: bool) -> Prices:
+    def slower(use: Use, priced: Priced) -> Priced:
+        if priced.by_nics:
+            return priced
+        if priced.plan is None:
+            return network.by_packets(use, 1 - down / width)
+        # Lost ports fall on the lanes in proportion, so a lane loses one of the two nearest whole numbers.
+        whole, part = divmod(down * priced.ports / width, 1)
+        seconds = (1 - part) * _with_ports_down_s(network, use, priced, whole, planes)
+        if part:
+            seconds += part * _with_ports_down_s(network, use, priced, whole + 1, planes)
+        return replace(priced, seconds=seconds)
+
+    return {use: slower(use, priced) if use.level == level else priced for use, priced in prices.items()}
+
+
+def _with_ports_down_s(network: Network, use: Use, priced: Priced, down: float, planes: bool) -> float:
+    """Each lost port takes as much of the rate as the first, or in a bundle its share of the bundle's."""
+    assert priced.plan
+    fabric = priced.plan.fabric
+    loss = _rate_lost(priced.plan, planes or fabric.nodes > LONE_LINK_NODES) / (priced.ports // fabric.ports)
+    rate = min(1 - down * loss, 1.0 if down < priced.ports else 0.0)
+    rerouted_s = priced.seconds / rate if rate > 1e-9 else NEVER_S**2
+    return (
+        min(rerouted_s, max(priced.seconds, network.by_nics(use).seconds))
+        if use.level == PORTS
+        else rerouted_s
+    )
+
+
+@lru_cache(256)
+def _rate_lost(plan: Plan, whole_plane: bool) -> float:
+    """The share of a plan's speed that goes with its first link, or with that link's whole plane."""
+    fabric, extra_s = plan.fabric, 0.0
+    lost_port = next(
+        port for phase in plan.all_phases() for port, used in enumerate(phase.ports) if used is not None
+    )
+    for step, phases in zip(plan.schedule.steps, plan.phases, strict=True):
+        for phase in (phase for phase in phases if phase.ports[lost_port] is not None):
+            circuits = np.array(
+                [np.full(fabric.nodes, NO_RECEIVER) if c is None else plan.circuits[c] for c in phase.ports]
+            )
+            circuits[lost_port, : fabric.nodes if whole_plane else 1] = NO_RECEIVER
+            routed = route_step(step, circuits, fabric)
+            after_s = fabric.phase_s(routed.hops, phase.share * routed.busiest_bytes) if routed else math.inf
+            extra_s += max(0.0, after_s - fabric.phase_s(phase.hops, phase.busiest_bytes))
+    return 1 - plan.time_s / (plan.time_s + extra_s)

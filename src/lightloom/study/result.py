@@ -1,0 +1,108 @@
+"""What the main job finds."""
+
+from dataclasses import dataclass
+
+from lightloom.model.cluster import Cluster
+from lightloom.model.faults import Assumption, Inventory
+from lightloom.model.iteration import Iteration
+from lightloom.model.job import Job
+from lightloom.sim.campaign import Campaign, mean_ci95
+from lightloom.study.circuits import Circuitry
+from lightloom.study.network import Network
+from lightloom.study.parts import Line
+from lightloom.workload.layers import model_flops
+from lightloom.workload.memory import Memory
+from lightloom.workload.timing import Prices
+
+DESIGN, BEST_STATIC, FAT_TREE = "design", "best-static", "fat-tree"
+
+
+@dataclass(frozen=True, slots=True)
+class Breakdown:
+    """An iteration as compute, and what each further cause adds to the ones before it."""
+
+    compute_s: float
+    bubble_s: float
+    scale_up_s: float
+    scale_out_s: float
+    retune_s: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FabricResult:
+    name: str
+    network: Network
+    prices: Prices
+    iteration_s: float
+    breakdown: Breakdown
+    parts: tuple[Line, ...]
+    inventory: Inventory
+    campaign: Campaign
+    servers_power_w: float
+
+    @property
+    def cost_usd(self) -> float:
+        """Of the network."""
+        return sum(line.price_usd for line in self.parts)
+
+    @property
+    def network_power_w(self) -> float:
+        return sum(line.power_w for line in self.parts)
+
+    @property
+    def power_w(self) -> float:
+        return self.servers_power_w + self.network_power_w
+
+    @property
+    def fault_free_tokens_per_s(self) -> float | None:
+        tokens = self.network.timer.iteration.tokens
+        return tokens / self.iteration_s if tokens else None
+
+    def iterations_per_s(self, policy: str = "reactive") -> float:
+        """Those that are kept."""
+        return self.campaign.policies[policy].goodput / self.iteration_s
+
+    def lead_ci95(self, other: "FabricResult", policy: str = "reactive") -> tuple[float, float]:
+        """On kept iterations a second over the other fabric's, run by run on the same faults."""
+        ours, theirs = (one.campaign.policies[policy].goodputs / one.iteration_s for one in (self, other))
+        return mean_ci95(ours - theirs)
+
+    def __repr__(self) -> str:
+        goodput = self.campaign.policies["reactive"].goodput
+        return f"FabricResult({self.name!r}, iteration_s={self.iteration_s:.6g}, goodput={goodput:.4f})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Study:
+    cluster: Cluster  # with the recomputation that was chosen
+    iteration: Iteration
+    memory: Memory | None  # None for a trace
+    circuitry: Circuitry
+    fabrics: dict[str, FabricResult]  # the design, and its two baselines if it has an optical tier
+    warnings: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]  # of the model, beside the file's defaults
+    seed: int
+
+    @property
+    def design(self) -> FabricResult:
+        return self.fabrics[DESIGN]
+
+    @property
+    def iteration_s(self) -> float:
+        return self.design.iteration_s
+
+    @property
+    def job(self) -> Job | None:
+        """None for a trace."""
+        return self.cluster.job if isinstance(self.cluster.job, Job) else None
+
+    @property
+    def parameters(self) -> int | None:
+        return self.job.model.parameters() if self.job else None
+
+    @property
+    def flops_per_s_per_gpu(self) -> float | None:
+        return model_flops(self.job) / self.iteration_s / self.iteration.ranks if self.job else None
+
+    def __repr__(self) -> str:
+        return f"Study({', '.join(map(repr, self.fabrics.values()))})"
