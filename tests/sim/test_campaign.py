@@ -78,6 +78,18 @@ def test_a_rerouted_link_slows_the_job_without_interrupting_it():
     assert outcome.lost["slowdown"] == pytest.approx((1 - math.exp(-1)) * 0.2, rel=0.05)
 
 
+def test_servers_are_swapped_when_that_beats_running_slower_and_spares_allow():
+    def reactive(spares, remedy, slowdown=0.1):
+        links = Parts("ports", "link", 8192, domains=2048, slowdown=(slowdown,) * 3)
+        section = {"mtbf": {"link": "50 years", "server": "264 days"}, "remedy": remedy}
+        return simulate(Inventory(256, spares, (links,)), section, runs=20).policies["reactive"]
+
+    assert reactive(None, "cheapest").goodput > reactive(None, "reroute").goodput + 0.05
+    assert reactive(None, "cheapest").lost["slowdown"] == 0
+    assert reactive(15, "cheapest").goodput == reactive(15, "reroute").goodput
+    assert reactive(None, "cheapest", 0.001).goodput == reactive(None, "reroute", 0.001).goodput
+
+
 def test_common_random_numbers_narrow_the_interval_on_a_difference():
     def goodputs(links, seed):
         parts = (Parts("links", "link", links), Parts("up", "link", 512, slowdown=shared_slowdown(0.1, 512)))

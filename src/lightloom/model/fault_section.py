@@ -12,6 +12,7 @@ from lightloom.model.fault_rates import DAY_S, HOUR_S, KINDS
 from lightloom.model.faults import (
     LOSS_MODELS,
     PREDICTORS,
+    REMEDIES,
     Budget,
     FaultSettings,
     LaserSettings,
@@ -31,6 +32,7 @@ def parse_faults(section: object, folder: Path) -> FaultSettings:
         "scale": ("scale", _by_kind(number(0, 1e9))),
         "repair": ("repair_s", _by_kind(time(0.0, _YEAR_S))),
         "trace": ("trace", lambda value, where: _trace(value, where, folder)),
+        "remedy": ("remedy", one_of(REMEDIES)),
         "lasers": ("lasers", _lasers),
         "rings": ("rings", _rings),
         "budget": ("budget", _budget),

@@ -7,6 +7,7 @@ from pathlib import Path
 from lightloom.model.fault_rates import DAY_S, Reliability, Repair, catalogue_reliability
 
 WINDOW, DARK_CHANNELS = LOSS_MODELS = ("window", "dark-channels")
+CHEAPEST, REROUTE = REMEDIES = ("cheapest", "reroute")
 PREDICTORS = ("telemetry", "clairvoyant", "random", "inverted", "frozen", "absent", "nan")
 FROM_FILE = "the cluster file"
 
@@ -109,6 +110,7 @@ class FaultSettings:
     scale: Mapping[str, float] = field(default_factory=dict)
     repair_s: Mapping[str, float] = field(default_factory=dict)
     trace: TraceSource | None = None
+    remedy: str = CHEAPEST  # for a fault that the job could route round
     lasers: LaserSettings = LaserSettings()
     rings: RingSettings | None = None
     budget: Budget = Budget()

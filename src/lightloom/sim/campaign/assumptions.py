@@ -66,6 +66,9 @@ def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Ass
         yield Assumption(f"{name}: time between faults of one", _long_time(found.mtbf_s), found.source)
         value = f"median {format_time(repair.median_s)}, mean {format_time(repair.mean_s)}"
         yield Assumption(f"{name}: repair", value, repair.source)
+        if rated.swapped:
+            reason = "cheaper than running slower; faults.remedy can forbid it"
+            yield Assumption(f"{name}: remedy", "restart on spare servers", reason)
     if sources.lasers:
         yield from _laser_assumptions(sources.lasers.parts, settings.lasers)
         budget = settings.budget

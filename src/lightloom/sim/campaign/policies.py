@@ -8,7 +8,6 @@ from lightloom.health.faults import Faults, Stream
 from lightloom.model.fault_rates import DAY_S, HOUR_S
 from lightloom.sim.campaign.actions import CYCLE_S, Controller
 from lightloom.sim.campaign.domains import new_domains, reactive_events
-from lightloom.sim.campaign.job import best_interval_s
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import SILENT, Predictor
 from lightloom.sim.campaign.trial import Policy, Response, Trial
@@ -61,12 +60,9 @@ def laser_policy(trial: Trial, variant: Variant) -> Policy | None:
 
 
 def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> Controller:
-    budget, checkpoint, parts = trial.settings.budget, trial.checkpoint, predictor.lasers.parts
+    budget, parts = trial.settings.budget, predictor.lasers.parts
     tuning = variant.tuning or _TUNED.get(predictor.name, Tuning())
     spares = int(new_domains(parts, trial.settings.lasers).free.sum()) * variant.reserve
-    interval_s = checkpoint.interval_s or best_interval_s(
-        trial.sources.interruptions_per_s(), checkpoint.write_s, trial.span_s
-    )
     per_s = 1 / predictor.lasers.reliability.mtbf_s
     unannounced_per_s = per_s if predictor.name == SILENT else predictor.model.sudden_per_s
     background = unannounced_per_s * parts.per_domain * tuning.plan_ahead_s
@@ -78,7 +74,7 @@ def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> Control
         min_gain=tuning.min_gain * -math.expm1(-background),
         retire_lead_s=tuning.retire_lead_s,
         caution=tuning.caution,
-        interruption_s=checkpoint.restart_s + interval_s / 2,
+        interruption_s=trial.sources.interruption_s(trial.checkpoint, trial.span_s),
         wear_per_cycle=per_s * CYCLE_S,
         repair_s=predictor.lasers.reliability.repair.mean_s,
     )

@@ -1,13 +1,18 @@
 """The campaign as a whole: from a fabric's inventory to each policy's goodput."""
 
 from lightloom.model.fault_rates import DAY_S
-from lightloom.model.faults import LOSS_MODELS, Checkpoint, FaultSettings, Inventory
+from lightloom.model.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
 from lightloom.sim.campaign.rings import RingDrag, dragged, ring_assumptions, ring_drag
-from lightloom.sim.campaign.sources import default_spares, find_sources, refuse_too_many
+from lightloom.sim.campaign.sources import (
+    default_spares,
+    find_sources,
+    refuse_too_many,
+    with_cheapest_remedies,
+)
 from lightloom.sim.campaign.trial import Trial
 
 _Contenders = dict[str, tuple[Variant, float]]  # by name: what answers laser faults, and the microrings' drag
@@ -59,6 +64,9 @@ def new_trial(
 ) -> Trial:
     span_s, sources = days * DAY_S, find_sources(inventory, faults)
     refuse_too_many(sources, span_s, runs)
+    if faults.remedy == CHEAPEST:
+        interruption_s = sources.interruption_s(checkpoint, span_s)
+        sources = with_cheapest_remedies(sources, interruption_s, inventory.spare_servers)
     return Trial(
         sources=sources,
         settings=faults,

@@ -1,7 +1,7 @@
 """Where a campaign's faults come from, and the rates and spares that follow from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from lightloom.formats.fault_trace import read_fault_trace
 from lightloom.health.faults import Cause, Faults, Stream, draw_faults, laser_causes
 from lightloom.model.fault_rates import Reliability
 from lightloom.model.fault_trace import FaultTrace
-from lightloom.model.faults import FaultSettings, Inventory, Parts
+from lightloom.model.faults import Checkpoint, FaultSettings, Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
+from lightloom.sim.campaign.job import best_interval_s
 
 MAX_FAULTS_PER_RUN = 2_000_000
 MAX_FAULTS = 200_000_000
@@ -27,6 +28,7 @@ class Rated:
     parts: Parts
     reliability: Reliability
     causes: tuple[Cause, ...]
+    swapped: bool = False  # the job could route round a fault, but moves to spare servers
 
     @property
     def failures_per_s(self) -> float:
@@ -58,6 +60,11 @@ class Sources:
             rate += float(np.sum(whole + 1 - (1 - share) ** together)) / self.trace.span_s
         return rate
 
+    def interruption_s(self, checkpoint: Checkpoint, span_s: float) -> float:
+        """About what one more interruption costs the job."""
+        best_s = best_interval_s(self.interruptions_per_s(), checkpoint.write_s, span_s)
+        return checkpoint.restart_s + (checkpoint.interval_s or best_s) / 2
+
 
 def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
     trace = read_fault_trace(settings.trace) if settings.trace else None
@@ -70,6 +77,25 @@ def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
         elif reliability:
             rated.append(Rated(parts, reliability, (Cause(),)))
     return Sources(inventory.servers, tuple(rated), lasers, trace)
+
+
+def with_cheapest_remedies(sources: Sources, interruption_s: float, spare_servers: int | None) -> Sources:
+    """Swap servers out where that costs less than running slower until the repair, and spares allow it."""
+    for index, rated in enumerate(sources.rated):
+        if rated.parts.slowdown and _swapping_pays(rated, sources.servers, interruption_s):
+            swapped = replace(rated, parts=replace(rated.parts, slowdown=()), swapped=True)
+            changed = replace(sources, rated=(*sources.rated[:index], swapped, *sources.rated[index + 1 :]))
+            if spare_servers is None or default_spares(changed) <= spare_servers:
+                sources = changed
+    return sources
+
+
+def _swapping_pays(rated: Rated, servers: int, interruption_s: float) -> bool:
+    """Both costs are shares of the cluster's time. Spare servers are capacity that stands idle."""
+    parts, down = rated.parts, rated.parts.count * rated.reliability.down_share()
+    slower = -math.expm1(-down) * parts.slowdown[0] / (1 + parts.slowdown[0])
+    restarts = 0.0 if parts.interrupts else rated.failures_per_s * interruption_s
+    return restarts + max(down, 1) * parts.servers_lost / servers < slower
 
 
 def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
