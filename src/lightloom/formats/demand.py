@@ -25,26 +25,26 @@ _TRANSFERS = {
 def read_demand(path: PathLike) -> Floats:
     """Bytes `[sender, receiver]`, finite and not negative."""
     if Path(path).suffix.lower() == ".npy":
-        return checked_demand(read_array(path), str(path))
+        return checked_demand(parse_array(read_bytes(path, MAX_TABLE_BYTES), str(path)), str(path))
     text = read_text(path, MAX_TABLE_BYTES)
     table = find_table(text, str(path), _TRANSFERS)
     demand = _from_matrix(parse_matrix(text, str(path)), str(path)) if table is None else _from_list(table)
     return checked_demand(demand, str(path))
 
 
-def read_array(path: PathLike) -> Floats:
+def parse_array(data: bytes, where: str) -> Floats:
     """The numbers of a .npy file. Pickled objects are refused, and so is a shape larger than the file."""
-    stream = io.BytesIO(read_bytes(path, MAX_TABLE_BYTES))
+    stream = io.BytesIO(data)
     try:
         old = np.lib.format.read_magic(stream) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         shape, by_column, kind = read_header(stream)
         if kind.kind not in "biuf":
             raise ValueError
-        flat = np.frombuffer(stream.getbuffer(), kind, math.prod(shape), stream.tell())
+        flat = np.frombuffer(data, kind, math.prod(shape), stream.tell())
         return flat.reshape(shape, order="F" if by_column else "C").astype(np.float64, order="C")
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError):
-        raise InputError(f"{path}: is not a whole .npy file of numbers. Write it with numpy.save.") from None
+        raise InputError(f"{where}: is not a whole .npy file of numbers. Write it with numpy.save.") from None
 
 
 def checked_demand(demand: object, where: str = "demand") -> Floats:

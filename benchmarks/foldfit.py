@@ -1,0 +1,145 @@
+"""FoldFit against its bound and two classic decompositions: python -m benchmarks.foldfit
+
+The baselines get the best of several settings on every case, and FoldFit's own sharing among switches.
+"""
+
+import time
+from itertools import product
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from benchmarks.inputs import DATA
+from lightloom.planning.decompose import Cover
+from lightloom.planning.foldfit_switches import finish_s, schedule_switches, share_out
+
+SWITCHES = (1, 2, 4, 8)
+DELAYS = (0.001, 0.01, 0.04, 0.16)  # of the busiest sender's or receiver's time on one port
+DUST = 1e-9
+
+
+def birkhoff(demand, quantum):
+    """Pad to equal line sums, on existing entries first, and peel the matching whose least entry is largest.
+
+    Rounding entries up to a quantum first trades idle time for fewer matchings.
+    """
+    padded, rows = np.ceil(demand / quantum) * quantum, np.arange(len(demand))
+    row_room, column_room = (
+        max(padded.sum(0).max(), padded.sum(1).max()) - padded.sum(axis) for axis in (1, 0)
+    )
+    for entry in np.argsort(-demand, axis=None):
+        u, v = divmod(entry, len(demand))
+        pad = min(row_room[u], column_room[v])
+        padded[u, v], row_room[u], column_room[v] = (
+            padded[u, v] + pad,
+            row_room[u] - pad,
+            column_room[v] - pad,
+        )
+    left, slots = demand.copy(), []
+    while left.max() > DUST:
+        levels = np.unique(padded)
+        while len(levels) > 1:
+            half = len(levels) // 2
+            perfect = (padded >= levels[half])[linear_sum_assignment(padded < levels[half])].all()
+            levels = levels[half:] if perfect else levels[:half]
+        # Of the widest matchings, the one that serves most. Time that only padding needs is dropped.
+        receivers = linear_sum_assignment(np.where(padded < levels[0], 1e9, -np.minimum(left, levels[0])))[1]
+        weight = min(levels[0], left[rows, receivers].max())
+        padded[rows, receivers] -= levels[0]
+        left[rows, receivers] = np.maximum(left[rows, receivers] - weight, 0)
+        if weight > 0:
+            slots.append((receivers, weight))
+    return _cover(demand, slots)
+
+
+def eclipse(demand, delay):
+    """Take the matching and time that serve most per unit of time, delay included, until all is served."""
+    left, rows, slots = demand.copy(), np.arange(len(demand)), []
+    while left.max() > DUST:
+        levels = np.unique(left[left > DUST])
+        best = (0.0, None, None)
+        for level in levels[np.unique(np.linspace(0, len(levels) - 1, 24).round().astype(int))]:
+            receivers = linear_sum_assignment(np.minimum(left, level), maximize=True)[1]
+            served = left[rows, receivers]
+            rates = np.minimum(served[:, None], served).sum(1) / (served + delay)
+            best = max(best, (rates.max(), receivers, served[rates.argmax()]), key=lambda found: found[0])
+        _, receivers, weight = best
+        left[rows, receivers] = np.maximum(left[rows, receivers] - weight, 0)
+        slots.append((receivers, weight))
+    return _cover(demand, slots)
+
+
+def _cover(demand, slots):
+    """The slots, each shortened as far as the others allow."""
+    rows, spare, kept = np.arange(len(demand)), -demand, []
+    for receivers, weight in slots:
+        spare[rows, receivers] += weight
+    for receivers, weight in sorted(slots, key=lambda slot: slot[1]):
+        cut = np.clip(spare[rows, receivers].min(), 0, weight)
+        spare[rows, receivers] -= cut
+        if weight - cut > DUST:
+            kept.append((receivers, weight - cut))
+    return Cover(*map(np.array, zip(*kept, strict=True)))
+
+
+def synthetic(family, nodes, rng):
+    shape = (nodes, nodes)
+    if family == "few large flows":  # four flows a sender carry 70% and twelve carry 30%, with noise
+        demand = sum(w * np.eye(nodes)[rng.permutation(nodes)] for w in [0.7 / 4] * 4 + [0.3 / 12] * 12)
+        return np.maximum(demand + (demand > 0) * rng.normal(0, 0.003, shape), 0)
+    if family == "sparse":
+        return rng.random(shape) * (rng.random(shape) < 0.25)
+    return rng.random(shape) if family == "dense, uniform" else rng.lognormal(0, 1, shape)
+
+
+def families(rng):
+    for family in ("few large flows", "sparse", "dense, uniform", "dense, log-normal"):
+        yield family, [synthetic(family, nodes, rng) for nodes in (12, 24, 48)]
+    counts = np.load(DATA / "moe-routing" / "microbatch_subset.npz")["counts"]
+    yield (
+        "MoE routing",
+        [counts[rng.integers(101), layer, :, 0].reshape(16, 16, 2).sum(2) for layer in range(3)],
+    )
+    pods = np.loadtxt(sorted((DATA / "pod-traffic").glob("**/test/*.hist"))[0], max_rows=1000)
+    yield "pod traffic", list(pods[rng.integers(len(pods), size=3)].reshape(3, 8, 8))
+
+
+def ratios(demand):
+    """[case, method]: the finish over the lower bound, for FoldFit, Birkhoff-von Neumann and Eclipse."""
+    demand = demand * (1 - np.eye(len(demand)))
+    demand /= max(demand.sum(0).max(), demand.sum(1).max())
+    tunings = [eclipse(demand, delay) for delay in 0.0005 * 4.0 ** np.arange(7)]
+    rivals = [[birkhoff(demand, 2.0**-bits) for bits in range(10)], tunings]
+    for switches, delay in product(SWITCHES, DELAYS):
+        ours = schedule_switches(demand, switches, delay)
+        theirs = [
+            min(finish_s(share_out(cover, np.zeros(switches), delay), delay) for cover in covers)
+            for covers in rivals
+        ]
+        yield np.array([ours.time_s, *theirs]) / ours.lower_bound_s
+
+
+def main():
+    rng, everything = np.random.default_rng(2027), []
+    print(f"{'finish / bound':20}{'FoldFit':>9}{'worst':>9}{'Birkhoff':>9}{'Eclipse':>9}")
+    for family, demands in [*families(rng), ("all", [])]:
+        found = np.array([row for demand in demands for row in ratios(demand)] or everything)
+        everything += list(found) if demands else []
+        mean = found.mean(0)
+        print(f"{family:20}{mean[0]:9.3f}{found[:, 0].max():9.3f}{mean[1]:9.3f}{mean[2]:9.3f}", flush=True)
+    losses = found[:, 0] / found[:, 1:].min(1) - 1
+    print(f"A baseline is shorter in {(losses > 0.001).sum()} of {len(found)}, by at most {losses.max():.1%}")
+    print(
+        "By switches:",
+        dict(zip(SWITCHES, found[:, 0].reshape(-1, 4, 4).mean((0, 2)).round(3).tolist(), strict=True)),
+    )
+    for nodes in (16, 64, 256, 512, 1024):
+        demand = synthetic("dense, uniform", nodes, rng)
+        start = time.process_time()
+        ours = schedule_switches(demand, 4, 0.5)
+        took = time.process_time() - start
+        print(f"{nodes} nodes, dense: {took:.2f} s, {ours.time_s / ours.lower_bound_s:.3f} of the bound")
+
+
+if __name__ == "__main__":
+    main()
