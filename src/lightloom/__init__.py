@@ -7,7 +7,24 @@ from typing import Any
 _HOMES = {
     "CheckError": "lightloom.base.errors",
     "InputError": "lightloom.base.errors",
+    "Program": "lightloom.model.program",
+    "Round": "lightloom.model.program",
+    "Schedule": "lightloom.model.schedule",
+    "Step": "lightloom.model.step",
+    "Guard": "lightloom.control.guard",
+    "build": "lightloom.collectives.library",
+    "calibrate": "lightloom.planning.calibrate",
+    "check": "lightloom.planning.verdict",
+    "pack": "lightloom.planning.packing",
     "plan": "lightloom.planning.api",
+    "plan_demand": "lightloom.planning.foldfit",
+    "plan_moe": "lightloom.planning.online",
+    "replay": "lightloom.collectives.replay",
+    "reserve": "lightloom.control.reserve",
+    "run": "lightloom.study.run",
+    "thermal": "lightloom.control.thermal_api",
+    "triage": "lightloom.control.triage_api",
+    "verify": "lightloom.control.proof",
 }
 __all__ = list(_HOMES)
 

@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 
 import typer
@@ -55,4 +56,5 @@ def _refuse(message: str, status: int) -> int:
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"lightloom: warning: {message}\n"
     sys.exit(run_cli(sys.argv[1:]))

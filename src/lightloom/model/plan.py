@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
+from lightloom.base.errors import InputError
 from lightloom.model.fabric import Fabric
 from lightloom.model.schedule import Schedule
 
 SCHEMA = "lightloom.plan/1"
 NO_RECEIVER = -1
+MAX_FILE_TRANSFERS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +134,12 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan file."""
+        transfers = sum(len(step.src) * step.nodes // step.period for step in self.schedule.steps)
+        if transfers > MAX_FILE_TRANSFERS:
+            raise InputError(
+                f"plan file: it would list {transfers:,} transfers, over the limit of {MAX_FILE_TRANSFERS:,}. "
+                "Choose an algorithm with fewer steps, or use the plan from Python."
+            )
         steps = [
             {
                 "transfers": list(map(list, zip(*(a.tolist() for a in step.transfers()), strict=True))),

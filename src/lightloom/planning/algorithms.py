@@ -13,7 +13,7 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.planning.circulants import searched_circulants
-from lightloom.planning.regroup import regroupings
+from lightloom.planning.regroup import relay_stages
 from lightloom.planning.topologies import base_strides
 from lightloom.routing.topology import Topology
 
@@ -36,12 +36,10 @@ def candidates(collective: str, size_bytes: float, fabric: Fabric) -> Candidates
         families.mixed_radix(collective, nodes, size_bytes, r) for r in _covering_radices(nodes)
     )
     if collective == "all-to-all":
-        shifts = list(range(1, nodes))
-        direct = [shifts[i : i + fabric.ports] for i in range(0, len(shifts), fabric.ports)]
-        found.generated.append(families.grouped(nodes, size_bytes, direct))
-        for grouping in regroupings(size_bytes, fabric):
-            found.generated.append(families.grouped(nodes, size_bytes, grouping.groups))
-            found.hints += grouping.topologies
+        found.generated.append(build(collective, "pairwise-multiport", nodes, size_bytes, ports=fabric.ports))
+        for stages in relay_stages(size_bytes, fabric):
+            found.generated.append(families.relayed(nodes, size_bytes, stages))
+            found.hints += (Topology.circulant(nodes, strides) for strides in stages)
     elif collective == "broadcast":
         found.generated += _broadcasts(size_bytes, fabric)
     else:
@@ -50,7 +48,14 @@ def candidates(collective: str, size_bytes: float, fabric: Fabric) -> Candidates
         )
     if collective == "all-reduce":
         found.generated += _stopped_early(nodes, size_bytes)
+    # Equal steps are raced once, under the plainest name that they have.
+    plainest = {_signature(schedule): schedule for schedule in [*reversed(found.generated), *found.named]}
+    found.generated = list(dict.fromkeys(plainest[_signature(schedule)] for schedule in found.generated))
     return found
+
+
+def _signature(schedule: Schedule) -> tuple[tuple[bytes, float], ...]:
+    return tuple((step.pattern, step.peak_bytes) for step in schedule.steps)
 
 
 def _stopped_early(nodes: int, size_bytes: float) -> Iterator[Schedule]:

@@ -9,7 +9,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.model.fabric import Fabric
 from lightloom.model.step import Step
-from lightloom.routing.topology import UNREACHABLE, Topology, fill_distances
+from lightloom.routing.topology import Topology, fill_distances
 
 _STARTS = 6
 _PASSES = 3
@@ -22,7 +22,7 @@ class Wish(NamedTuple):
     shifts: Ints
     shift_s: Floats  # for each hop of each shift: its bytes, spread over the ports
     step_s: Floats  # for each hop of each step's longest shift
-    elsewhere: Ints  # [shift]: the hops that it takes on some other topology, if that is an option
+    nodes: int
 
 
 def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
@@ -40,7 +40,7 @@ def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
         shifts=np.concatenate(shifts),
         shift_s=np.concatenate(shift_s) / fabric.ports,
         step_s=np.array([fabric.hop_s * len(peaks) for _, peaks in merged.values()]),
-        elsewhere=np.full(fabric.nodes, UNREACHABLE, np.int16),
+        nodes=fabric.nodes,
     )
 
 
@@ -60,8 +60,8 @@ def improve_strides(
     strides: Ints, wish: Wish, effort: float, rng: np.random.Generator
 ) -> tuple[tuple[int, ...], float]:
     """Replace one stride at a time while that helps. Returns the strides and their estimated seconds."""
-    nodes, ports = len(wish.elsewhere), len(strides)
-    affordable = int(effort / (_PASSES * ports * (nodes * ports + len(wish.shifts)))) + 2
+    nodes, ports = wish.nodes, len(strides)
+    affordable = int(effort / (_PASSES * ports * (nodes * min(ports, 8) + len(wish.shifts)))) + 2
     tries = np.arange(1, nodes)
     if affordable < len(tries):
         wanted = rng.choice(wish.shifts, affordable // 2)
@@ -73,9 +73,9 @@ def improve_strides(
 
 @kernel
 def _descend(
-    offset: Ints, tries: Ints, start: Ints, shifts: Ints, shift_s: Floats, step_s: Floats, elsewhere: Ints
+    offset: Ints, tries: Ints, start: Ints, shifts: Ints, shift_s: Floats, step_s: Floats, nodes: int
 ) -> float:
-    distance, queue = np.empty(len(elsewhere), np.int16), np.empty(len(elsewhere), np.int64)
+    distance, queue = np.empty(nodes, np.int16), np.empty(nodes, np.int64)
     best_s, ports, settled = np.inf, offset.shape[1], 0
     for turn in range(_PASSES * ports):
         port = turn % ports
@@ -87,7 +87,7 @@ def _descend(
             for step in range(len(step_s)):
                 longest = 0
                 for i in range(start[step], start[step + 1]):
-                    hops = min(distance[shifts[i]], elsewhere[shifts[i]])
+                    hops = distance[shifts[i]]
                     seconds, longest = seconds + shift_s[i] * hops, max(longest, hops)
                 seconds += step_s[step] * longest
             if seconds < best_s * (1 - 1e-12):

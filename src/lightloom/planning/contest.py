@@ -37,10 +37,10 @@ class Contest:
         if method == "exact":
             return self._of(leader.schedule).exact(self._of(leader.schedule).richer(leader), exact_seconds)
         best = self._of(leader.schedule).overlap(self._of(leader.schedule).richer(leader))
-        for split in self._rivals(leader):
-            methods = self._of(split.schedule)
-            if methods.bound_s < best.time_s and split.time_s < _WORTH_IMPROVING * best.time_s:
-                best = min(best, methods.overlap(methods.richer(split)), key=lambda plan: plan.time_s)
+        for methods in progress([*map(self._of, self._rivals(leader))], "Trying the runners-up"):
+            if methods.bound_s < best.time_s and (split := methods.harvest(_WORTH_IMPROVING * best.time_s)):
+                rival = methods.overlap(methods.richer(split))
+                best = rival if rival.time_s < best.time_s * (1 - 1e-9) else best
         return best
 
     def split(self, method: str) -> Split | None:
@@ -50,7 +50,7 @@ class Contest:
         return self._splits[method]
 
     def _fastest(self, method: str) -> Split | None:
-        known = self._leaders(method)
+        known = [self._of(split.schedule).polished(split) for split in self._leaders(method)]
         if self.candidates.generated and method in ("best-static", "harvest"):
             known += filter(None, [self.split("static" if method == "best-static" else "best-static")])
         best = min(known, key=lambda split: split.time_s, default=None)
@@ -70,17 +70,13 @@ class Contest:
             return self._table.search(base, math.inf, pricing_budget(self.fabric))
         return self._race(self.fabric.reconfig_s if method == "harvest" else math.inf)
 
-    def _rivals(self, leader: Split) -> list[Split]:
-        """Runners-up, and the schedules that would lead if overlap hid most of each retune."""
-        if not self.candidates.generated:
-            return []
-        splits = self._race(self.fabric.reconfig_s)
-        if self.fabric.ports > 1 and self.fabric.reconfig_s < leader.time_s:
-            hopeful = self._race(self.fabric.reconfig_s / self.fabric.ports)
-            splits += filter(
-                None, (self._of(s.schedule).harvest(_WORTH_IMPROVING * leader.time_s) for s in hopeful)
-            )
-        return list({s.schedule: s for s in reversed(splits) if s.schedule is not leader.schedule}.values())
+    def _rivals(self, leader: Split) -> list[Schedule]:
+        """Runners-up, those that would lead if overlap hid most of each retune, and the named."""
+        splits, fabric = self._leaders("harvest"), self.fabric
+        if splits and fabric.ports > 1 and fabric.reconfig_s < leader.time_s:
+            splits += self._race(fabric.reconfig_s / fabric.ports)
+        schedules = dict.fromkeys([*(split.schedule for split in splits), *self.candidates.named])
+        return [schedule for schedule in schedules if schedule is not leader.schedule]
 
     def _race(self, reconfig_s: float) -> list[Split]:
         return self._table.search(self._columns, reconfig_s, pricing_budget(self.fabric), keep=_FINALISTS)

@@ -70,7 +70,7 @@ def _opening_s(steps: Sequence[Step], fabric: Fabric, ports: Ports) -> Floats:
         return np.array([0.0, *[math.inf] * len(steps)])
     held = Topology(tuple(filter(None, ports.held))).graph
     routed = [price(step, held, fabric)[0] for step in steps]
-    ends_s = np.cumsum([0.0, *(fabric.phase_s(r.hops, r.busiest_bytes) if r else math.inf for r in routed)])
+    ends_s = np.cumsum([0.0, *(r.seconds(fabric) if r else math.inf for r in routed)])
     return ends_s + fabric.reconfig_s * (np.arange(len(ends_s)) < len(steps))
 
 

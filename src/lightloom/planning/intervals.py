@@ -147,7 +147,7 @@ class CostTable:
     def _price_path(
         self, rows: Ints, counts: Ints, path: Ints, time_s: float, goal_s: float
     ) -> tuple[float, float]:
-        """Price the path's cells, until it is known to miss the goal. Returns its time and the effort spent."""
+        """Price the path until it is known to miss the goal. Returns its time and the effort spent."""
         spent, before = 0.0, self.cost_s[rows, path]
         cells = zip(rows.tolist(), path.tolist(), counts.tolist(), before.tolist(), strict=True)
         for row, column, count, before_s in (
@@ -157,9 +157,7 @@ class CostTable:
                 graph = self.ports.repaired(self.topologies[column]).graph
                 routed, effort = price(self.steps[row], graph, self.fabric, self.efforts[row])
                 self.routed[row, column], spent = routed, spent + effort
-                self.cost_s[row, column] = (
-                    self.fabric.phase_s(routed.hops, routed.busiest_bytes) if routed else np.inf
-                )
+                self.cost_s[row, column] = routed.seconds(self.fabric) if routed else np.inf
             time_s += count * (self.cost_s[row, column] - before_s)
             if time_s >= goal_s:
                 break

@@ -1,6 +1,7 @@
-"""Local search over all topologies, for steps whose traffic has no shift symmetry."""
+"""Local search over all topologies, with no symmetry imposed."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.model.fabric import Fabric
 from lightloom.model.step import Step
+from lightloom.planning.topologies import digit_shifts
 from lightloom.routing.topology import Topology, fill_distances
 
 _MOST_MOVES = 4000
@@ -18,7 +20,7 @@ def searched_irregular(
 ) -> list[Topology]:
     """Rewire `start`, two links of a plane at a time, towards short paths for the heavy transfers."""
     nodes = fabric.nodes
-    moves = min(_MOST_MOVES, int(effort / (nodes * nodes * fabric.ports)))
+    moves = min(_MOST_MOVES, 16 * nodes * fabric.ports, int(effort / (nodes * nodes * fabric.ports)))
     if moves < nodes:
         return []
     demand = np.zeros((nodes, nodes))
@@ -33,6 +35,14 @@ def searched_irregular(
     offset = np.array([np.resize(circuit.offsets, nodes) for circuit in start.circuits], np.int64).T.copy()
     _rewire(offset, demand, fabric.hop_s * len(steps), pairs, rng.integers(fabric.ports, size=moves))
     return [Topology.from_receivers((offset.T + np.arange(nodes)) % nodes)]
+
+
+@lru_cache(64)
+def close_knit(nodes: int, ports: int) -> list[Topology]:
+    """Kautz's graph, rewired for a lower mean distance between all pairs."""
+    fabric = Fabric(nodes=nodes, ports=ports, bytes_per_s=1, startup_s=0, hop_s=1e-6, reconfig_s=0)
+    everyone = Step.shifts(nodes, np.arange(1, nodes), 1.0)
+    return searched_irregular([everyone], fabric, digit_shifts(nodes, ports)[0], 1e8)
 
 
 @kernel

@@ -16,16 +16,16 @@ from lightloom.planning.bounds import steps_bound_s
 from lightloom.planning.circulants import searched_circulants
 from lightloom.planning.doubling import doubling_schedules
 from lightloom.planning.intervals import CostTable, Split, effort_per_step
-from lightloom.planning.irregular import searched_irregular
+from lightloom.planning.irregular import close_knit, searched_irregular
 from lightloom.planning.overlap import overlapped
 from lightloom.planning.ports import Ports
 from lightloom.planning.timeline import PhaseChoice, assemble
-from lightloom.routing.pricing import price
+from lightloom.routing.pricing import FINAL_GAP, SEARCH_GAP, price
 from lightloom.routing.topology import Topology
 
 METHODS = ("best", "harvest", "exact", "best-static", "static", "every-step")
 BASELINES = ("static", "best-static", "every-step")
-_SEARCH_EFFORT = 3e7
+_SEARCH_EFFORT, _POLISH_EFFORT = 3e7, 1e8
 _MOST_INTERVALS = 24
 
 
@@ -34,18 +34,15 @@ def pricing_budget(fabric: Fabric) -> float:
 
 
 def standard_topologies(table: CostTable) -> list[Topology]:
-    """Harvest's candidates, de Bruijn's graph, and what the ports hold."""
+    """Harvest's candidates, other graphs of low diameter, and what the ports hold."""
     nodes, ports = table.fabric.nodes, table.fabric.ports
     raised = topologies.raised_bases(nodes, ports)
     # Rating a topology looks up every transfer, so very many transfers thin the family out.
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
     own = (topology for step in table.patterns for topology in topologies.direct_links(step, ports))
-    return [
-        *table.ports.completions(raised[0]),
-        *raised[::thinning],
-        *own,
-        *topologies.digit_shifts(nodes, ports),
-    ]
+    wide = ports > 1 and any(len(step.src) > ports * step.period for step in table.patterns)
+    dense = [*topologies.digit_shifts(nodes, ports), *(close_knit(nodes, ports) if wide else [])]
+    return [*table.ports.completions(raised[0]), *raised[::thinning], *own, *dense]
 
 
 class Methods:
@@ -83,7 +80,7 @@ class Methods:
                 return None
             changes = topology != chosen[-1] if chosen else not self.ports.holds(topology)
             time_s += changes * self.fabric.reconfig_s + self.fabric.startup_s
-            time_s += self.fabric.phase_s(routed.hops, routed.busiest_bytes)
+            time_s += routed.seconds(self.fabric)
             if time_s >= below_s:
                 return None
             chosen.append(topology)
@@ -125,6 +122,18 @@ class Methods:
         plan = self.plan(self._improved(known, columns, self.fabric.reconfig_s, math.inf) or known)
         return replace(plan, gap=max(0.0, 1 - bound_s / plan.time_s) if plan.time_s else 0.0)
 
+    def polished(self, split: Split) -> Split:
+        """The split with its flows solved to the end, where the steps are few and small enough."""
+        if not self._polishes:
+            return split
+        fabric, time_s, routes = self.fabric, split.time_s, list(split.routed)
+        effort = _POLISH_EFFORT / len(self._table.patterns)
+        for i, (step, topology) in enumerate(zip(self.steps, split.topologies, strict=True)):
+            finer = price(step, self.ports.repaired(topology).graph, fabric, effort, FINAL_GAP)[0]
+            if finer and (gain_s := routes[i].seconds(fabric) - finer.seconds(fabric)) > 0:
+                time_s, routes[i] = time_s - gain_s, finer
+        return replace(split, time_s=time_s, routed=routes)
+
     def plan(self, split: Split) -> Plan:
         circuits = {t: [c.receivers for c in self.ports.repaired(t).circuits] for t in set(split.topologies)}
         pairs = zip(split.topologies, split.routed, strict=True)
@@ -143,6 +152,10 @@ class Methods:
         return self._table.add(
             [*standard_topologies(self._table), *self._searched(self.steps, _SEARCH_EFFORT)]
         )
+
+    @property
+    def _polishes(self) -> bool:
+        return len(self._table.patterns) <= 16 and self.fabric.nodes <= 128
 
     @property
     def _is_plain_doubling(self) -> bool:
@@ -167,8 +180,11 @@ class Methods:
         return found
 
     def _search(self, columns: Ints, reconfig_s: float, below_s: float) -> Split | None:
-        found = self._table.search(columns, reconfig_s, pricing_budget(self.fabric), below_s=below_s)
-        return found[0] if found else None
+        """The table's best, with its routes polished. The search allows for what polishing may gain."""
+        reach_s = below_s * (1 + 2 * SEARCH_GAP * self._polishes)
+        found = self._table.search(columns, reconfig_s, pricing_budget(self.fabric), below_s=reach_s)
+        split = self.polished(found[0]) if found else None
+        return split if split and split.time_s < below_s * (1 - 1e-9) else None
 
     def _improved(
         self, known: Split | None, columns: Ints, reconfig_s: float, below_s: float

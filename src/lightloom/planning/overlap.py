@@ -130,7 +130,7 @@ class _Search:
         for start_s, before in leads:
             for after in trails:
                 if (share := 1 - sum(phase.share for phase in before + after)) > 0:
-                    main_s = start_s + fabric.phase_s(routed.hops, share * routed.busiest_bytes)
+                    main_s = start_s + routed.seconds(fabric, share)
                     phases = [*before, _Phase(share, use, routed), *after]
                     yield (
                         len(use) - len(phases[-1].use),

@@ -1,84 +1,68 @@
-"""All-to-all as a few steps, each carrying the shifts that are nearest on its own circulant."""
+"""Choose the circulants over which an all-to-all is relayed."""
 
 import math
-from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Ints
+from lightloom.collectives.relay import itineraries
 from lightloom.model.fabric import Fabric
 from lightloom.planning.circulants import Wish, improve_strides
-from lightloom.routing.topology import UNREACHABLE, Topology
 
-_EFFORT = 4e7
-_FINALISTS = 3
-
-
-@dataclass(frozen=True)
-class Grouping:
-    groups: list[list[int]]  # shifts
-    topologies: list[Topology]
-    estimate_s: float
+_EFFORT = 3e7
+_FINALISTS = 4
+Stages = tuple[tuple[int, ...], ...]
 
 
-def regroupings(size_bytes: float, fabric: Fabric) -> list[Grouping]:
-    """Promising groupings: circulants are added one by one, and the best counts are then refined."""
+def relay_stages(size_bytes: float, fabric: Fabric) -> list[Stages]:
+    """The strides of each stage, for the most promising numbers of stages."""
     nodes, ports = fabric.nodes, fabric.ports
-    search = _Search(size_bytes, fabric)
-    chosen: list[Topology] = []
-    grown: list[Grouping] = []
+    hop_s = size_bytes / nodes / fabric.bytes_per_s / ports
+    stage_s = fabric.reconfig_s + fabric.startup_s + fabric.hop_s
     most = math.ceil((nodes - 1) / ports)
-    best_s = math.inf
-    while (
-        len(chosen) < most and len(chosen) * (fabric.reconfig_s + fabric.startup_s) + search.floor_s < best_s
-    ):
-        chosen = [*chosen, search.best_beside(chosen, None, _EFFORT / min(most, 16))]
-        grown.append(search.grouping(chosen))
-        best_s = min(best_s, grown[-1].estimate_s)
-        if grown[-1].estimate_s > 1.1 * best_s:
+    counts = sorted({round(count) for count in np.geomspace(2, most, 24)}) if most > 1 else []
+    hopes_s = {count: count * stage_s + hop_s * _fewest_hops(nodes, count * ports) for count in counts}
+    found: list[tuple[float, Stages]] = []
+    for count in sorted(counts, key=hopes_s.__getitem__):
+        if len(found) >= _FINALISTS and hopes_s[count] >= min(found)[0]:
             break
-    grown.sort(key=lambda grouping: grouping.estimate_s)
-    return [search.refined(grouping) for grouping in grown[:_FINALISTS]]
+        hops, stages = _best_stages(nodes, ports, count)
+        found.append((count * stage_s + hop_s * hops, stages))
+    return [stages for _, stages in sorted(found)[:_FINALISTS]]
 
 
-class _Search:
-    def __init__(self, size_bytes: float, fabric: Fabric) -> None:
-        self.fabric, self.rng = fabric, np.random.default_rng(0)
-        self.shifts = np.arange(1, fabric.nodes)
-        self.shift_s = size_bytes / fabric.nodes / fabric.bytes_per_s / fabric.ports
-        self.floor_s = self.shift_s * len(self.shifts)
-
-    def best_beside(self, others: list[Topology], start: Topology | None, effort: float) -> Topology:
-        """The circulant that most shortens the shifts, given the others."""
-        nodes = self.fabric.nodes
-        elsewhere = _distances(others).min(axis=0) if others else np.full(nodes, UNREACHABLE, np.int16)
-        if start:
-            strides = np.array([circuit.offsets[0] for circuit in start.circuits])
-        else:
-            strides = np.resize(np.argsort(-elsewhere[1:], kind="stable") + 1, self.fabric.ports)
-        weights: Floats = np.full(len(self.shifts), self.shift_s)
-        step_s = np.array([self.fabric.hop_s])
-        wish = Wish(np.array([0, len(self.shifts)]), self.shifts, weights, step_s, elsewhere)
-        return Topology.circulant(nodes, improve_strides(strides, wish, effort, self.rng)[0])
-
-    def refined(self, grouping: Grouping) -> Grouping:
-        chosen = list(grouping.topologies)
-        for i in [*range(len(chosen))] * 2:
-            chosen[i] = self.best_beside(chosen[:i] + chosen[i + 1 :], chosen[i], _EFFORT / len(chosen))
-        return min(grouping, self.grouping(chosen), key=lambda either: either.estimate_s)
-
-    def grouping(self, chosen: list[Topology]) -> Grouping:
-        fabric, distances = self.fabric, _distances(chosen)[:, 1:]
-        owner, hops = distances.argmin(axis=0), distances.min(axis=0)
-        used = np.unique(owner).tolist()
-        longest = np.zeros(len(chosen))
-        np.maximum.at(longest, owner, hops)
-        estimate_s = len(used) * (fabric.startup_s + fabric.reconfig_s) - fabric.reconfig_s
-        estimate_s += fabric.hop_s * longest.sum() + self.shift_s * hops.sum(dtype=float)
-        return Grouping(
-            [self.shifts[owner == i].tolist() for i in used], [chosen[i] for i in used], estimate_s
-        )
+def _fewest_hops(nodes: int, strides: int) -> int:
+    """Summed over all shifts, if every combination of strides led to a new node."""
+    left, total, hops = nodes - 1, 0, 0
+    while left > 0:
+        hops, total = hops + 1, total + left
+        left -= math.comb(strides + hops - 1, hops)
+    return total
 
 
-def _distances(circulants: list[Topology]) -> Ints:
-    return np.concatenate([circulant.graph.distance for circulant in circulants])
+@cache
+def _best_stages(nodes: int, ports: int, count: int) -> tuple[int, Stages]:
+    """The best of several local searches for short shifts, judged with the ports that stand idle."""
+    rng, shifts = np.random.default_rng(0), np.arange(1, nodes)
+    wish = Wish(np.array([0, nodes - 1]), shifts, np.ones(nodes - 1), np.zeros(1), nodes)
+    starts = int(np.clip(_EFFORT / (nodes * count * ports) / (30 * nodes), 2, 24))
+    found = []
+    for _ in range(starts):
+        start = np.resize(np.append(1, rng.permutation(shifts[1:])), count * ports)
+        found.append(_staged(nodes, ports, np.array(improve_strides(start, wish, _EFFORT / starts, rng)[0])))
+        if found[-1][0] < _fewest_hops(nodes, count * ports) + ports:
+            break
+    return min(found)
+
+
+def _staged(nodes: int, ports: int, strides: Ints) -> tuple[int, Stages]:
+    """A stage lasts as long as its busiest stride, so strides of like load go together."""
+    stages = strides[np.argsort(-_loads(nodes, strides, len(strides)), kind="stable")]
+    busiest = _loads(nodes, stages, ports).reshape(-1, ports).max(axis=1)
+    return ports * int(busiest.sum()), tuple(map(tuple, stages.reshape(-1, ports).tolist()))
+
+
+def _loads(nodes: int, strides: Ints, per_stage: int) -> Ints:
+    taken = itineraries(nodes, strides, np.arange(len(strides)) // per_stage)[1]
+    return np.bincount(taken, minlength=len(strides))

@@ -36,13 +36,16 @@ def raised_bases(nodes: int, ports: int) -> tuple[Topology, ...]:
 @lru_cache(8)
 def digit_shifts(nodes: int, ports: int) -> tuple[Topology, Topology]:
     """The generalised Kautz and de Bruijn graphs, whose diameter is within a hop of the least possible."""
-    senders = np.repeat(np.arange(nodes), ports)
     digits = np.arange(nodes * ports)
-    kautz, de_bruijn = (
-        Topology.from_receivers(split_into_matchings(nodes, senders, receivers % nodes, ports))
-        for receivers in (-digits - 1, digits)
-    )
-    return kautz, de_bruijn
+    return _without_loops(ports, (-digits - 1) % nodes), _without_loops(ports, digits % nodes)
+
+
+def _without_loops(ports: int, receivers: Ints) -> Topology:
+    """Links from a node to itself would waste its ports, so those nodes are joined to each other instead."""
+    senders = np.arange(len(receivers)) // ports
+    loops = np.flatnonzero(senders == receivers)
+    receivers[loops] = np.roll(receivers[loops], max(1, len(loops) // 2))
+    return Topology.from_receivers(split_into_matchings(len(receivers) // ports, senders, receivers, ports))
 
 
 def split_into_matchings(nodes: int, src: Ints, dst: Ints, count: int) -> Ints:

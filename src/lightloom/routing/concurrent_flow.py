@@ -181,7 +181,7 @@ def _balance(paths: Paths, capacity: Floats, load: Floats, weight: Floats, stiff
 
 @kernel
 def _press(weight: Floats, load: Floats, stiffness: float, pressure: Floats) -> None:
-    """Set `pressure` to weight + stiffness x (load - level), at the level where its positive part sums to 1."""
+    """Set `pressure` to weight + stiffness x load, lowered until its positive part sums to 1."""
     level, above = -np.inf, -1
     while True:
         total, count = 0.0, 0

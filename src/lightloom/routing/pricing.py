@@ -21,8 +21,8 @@ from lightloom.routing.topology import UNREACHABLE, Graph, Topology, hops_betwee
 
 FULL_EFFORT = 2.0**28  # link visits, about a second
 CALL_EFFORT = 20_000  # what Python adds to each solve, in the same unit
-_TINY_LINKS = 32
-_TINY_GAP, _GAP = 1e-9, 3e-3
+SEARCH_GAP, FINAL_GAP = 3e-3, 1e-9
+_TINY_LINKS = 32  # up to here, the final gap costs no more than the other
 _MEMORY_BYTES = 400e6
 
 
@@ -31,6 +31,9 @@ class Routed:
     routes: Routes
     hops: int
     busiest_bytes: float
+
+    def seconds(self, fabric: Fabric, share: float = 1.0) -> float:
+        return fabric.phase_s(self.hops, share * self.busiest_bytes)
 
 
 class _Point(NamedTuple):
@@ -49,12 +52,12 @@ def route_step(step: Step, circuits: ArrayLike, fabric: Fabric) -> Routed | None
 
 
 def price(
-    step: Step, graph: Graph, fabric: Fabric, effort: float = FULL_EFFORT
+    step: Step, graph: Graph, fabric: Fabric, effort: float = FULL_EFFORT, gap: float = SEARCH_GAP
 ) -> tuple[Routed | None, float]:
     """The best routes found within `effort`, and the effort that they take when nothing is remembered."""
     if not len(step.src):
         return Routed(Routes(1, np.zeros(1, np.int32), np.zeros(0, np.int16), np.zeros(0)), 0, 0.0), 0
-    frontier = _memory.frontier(step, graph, effort)
+    frontier = _memory.frontier(step, graph, effort, gap)
     if frontier.least_hops == UNREACHABLE:
         return None, CALL_EFFORT
     point, spent = frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)
@@ -69,10 +72,11 @@ def forget() -> None:
 class _Frontier:
     """Load against hop limit for one pattern on one graph, solved only at the limits that are asked for."""
 
-    def __init__(self, step: Step, graph: Graph, effort: float) -> None:
-        self.step, self.graph, self.effort = step, graph, effort
+    def __init__(self, step: Step, graph: Graph, effort: float, gap: float) -> None:
+        self.step, self.graph = step, graph
         self.period = math.lcm(step.period, len(graph.offset))
         self.tiny = self.period * graph.offset.shape[1] <= _TINY_LINKS
+        self.gap, self.effort = (FINAL_GAP, min(effort, 2e7)) if self.tiny else (gap, effort)
         self.points: dict[int, _Point] = {}
         self.least_hops, volume = reach(graph.distance, step.period, step.src, step.dst, step.size_bytes)
         self.floor = max(volume / step.peak_bytes, step.port_load) / max(graph.most_ports, 1)
@@ -80,7 +84,6 @@ class _Frontier:
     def best(self, hop_s: float, load_s: float) -> tuple[_Point, float]:
         """Branch and bound over hop limits. The probes never depend on what is already remembered."""
         least, most = self.least_hops, self.step.nodes - 1
-        tolerance = 1.5 * (_TINY_GAP if self.tiny else _GAP)
         best = point = self._solve(least)
         floor, spent, best_s = (
             max(self.floor, point.floor),
@@ -92,7 +95,7 @@ class _Frontier:
         while spent < self.effort:
             hopes = [(hop_s * s[0] + load_s * max(s[2], floor), s) for s in spans if s[0] <= s[1]]
             hope_s, (low, high, span_floor) = min(hopes, default=(math.inf, spans[0]))
-            if hope_s >= best_s * (1 - tolerance):
+            if hope_s >= best_s * (1 - 1.5 * self.gap):
                 break
             limit = (
                 (low + high) // 2 if high < most else most if self.tiny else min(most, 2 * low - least - 1)
@@ -120,8 +123,7 @@ class _Frontier:
                 dst,
                 size_bytes / self.step.peak_bytes,
             )
-            gap, effort = (_TINY_GAP, min(self.effort, 2e7)) if self.tiny else (_GAP, self.effort)
-            start, path, split, hops, load, floor, spent = _route(problem, limit, gap, effort / 2)
+            start, path, split, hops, load, floor, spent = _route(problem, limit, self.gap, self.effort / 2)
             routes = Routes(self.period, start, path, split)
             self.points[limit] = _Point(routes, hops, load, floor, spent + CALL_EFFORT)
             _memory.held_bytes += 1000 + start.nbytes + path.nbytes + split.nbytes
@@ -133,16 +135,16 @@ class _Memory:
         self.clear()
 
     def clear(self) -> None:
-        self.frontiers: dict[tuple[bytes, bytes, float], _Frontier] = {}
+        self.frontiers: dict[tuple[bytes, bytes, float, float], _Frontier] = {}
         self.graphs: set[Graph] = set()
         self.held_bytes = 0
 
-    def frontier(self, step: Step, graph: Graph, effort: float) -> _Frontier:
+    def frontier(self, step: Step, graph: Graph, effort: float, gap: float) -> _Frontier:
         if self.held_bytes > _MEMORY_BYTES:
             self.clear()
-        key = (step.pattern, graph.key, effort)
+        key = (step.pattern, graph.key, effort, gap)
         if (found := self.frontiers.get(key)) is None:
-            found = self.frontiers[key] = _Frontier(step, graph, effort)
+            found = self.frontiers[key] = _Frontier(step, graph, effort, gap)
             self.held_bytes += 1000 + (0 if graph in self.graphs else graph.distance.nbytes)
             self.graphs.add(graph)
         return found

@@ -117,7 +117,7 @@ def fill_distances(offset: Ints, source: int, distance: Ints, queue: Ints) -> No
         distance[node] = UNREACHABLE
     distance[source], queue[0] = 0, source
     head, tail = 0, 1
-    while head < tail:
+    while head < tail < nodes:
         node = queue[head]
         head += 1
         row = 0 if period == 1 else node if period == nodes else node % period

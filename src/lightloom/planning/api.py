@@ -1,0 +1,164 @@
+"""`lightloom.plan`."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightloom.base.errors import InputError, choose
+from lightloom.base.files import PathLike
+from lightloom.base.units import parse_count
+from lightloom.collectives.library import build
+from lightloom.collectives.replay import replay
+from lightloom.model.fabric import MAX_PORTS, Fabric
+from lightloom.model.plan import Plan
+from lightloom.model.schedule import MAX_NODES, Schedule, collective_name
+from lightloom.planning import request
+from lightloom.planning.failures import FailedPort
+from lightloom.planning.methods import METHODS
+from lightloom.planning.planner import plan_collective, plan_schedule
+from lightloom.planning.store import remembered
+
+_TYPICAL = Fabric(nodes=1, ports=2, bytes_per_s=1e11, startup_s=500e-9, hop_s=500e-9, reconfig_s=10e-6)
+
+
+def plan(
+    collective: str | Schedule | None = None,
+    *,
+    size: str | float | None = None,
+    nodes: int | None = None,
+    ports: int | None = None,
+    bandwidth: str | None = None,
+    startup: str | None = None,
+    hop: str | None = None,
+    reconfig: str | None = None,
+    algorithm: str = "auto",
+    method: str = "best",
+    steps: PathLike | None = None,
+    switch: str | None = None,
+    calibration: PathLike | None = None,
+    holding: request.Holding | None = None,
+    failed_nodes: Iterable[int] = (),
+    failed_ports: Iterable[FailedPort] = (),
+    time_limit: str = "60 s",
+    cache: bool = True,
+) -> Plan:
+    """Choose when and how a fabric's circuits change during one collective.
+
+    Give a collective's name with `size` and `nodes`, a `Schedule`, or a file as `steps`. The fabric has
+    2 ports of 800 Gb/s, 500 ns of startup and of hop, and 10 us to reconfigure, unless the arguments,
+    a `switch` from the catalogue or a `calibration` file say otherwise. docs/plan.md has the rest.
+    """
+    if (collective is None) == (steps is None):
+        raise InputError("plan: give either a collective, such as all-reduce, or a file of steps.")
+    if switch and reconfig:
+        raise InputError("reconfig: the switch already sets it. Give one of the two.")
+    method, algorithm = choose("method", method, METHODS), str(algorithm).strip().lower()
+    size_bytes = None if size is None else request.collective_size(size)
+    name = collective_name(collective) if isinstance(collective, str) else None
+    fabric = _fabric(_calibrated(calibration, name, size_bytes), ports, bandwidth, startup, hop, reconfig)
+
+    def sized(count: object) -> Fabric:
+        checked = parse_count(count, "nodes", 1, MAX_NODES)
+        return replace(
+            fabric,
+            nodes=checked,
+            reconfig_s=request.switch_delay(switch, checked) if switch else fabric.reconfig_s,
+        )
+
+    def expand(named: str, count: int, named_bytes: float) -> Schedule:
+        expanded.append(named)
+        if algorithm != "auto":
+            return build(named, algorithm, count, named_bytes, ports=fabric.ports)
+        return plan_collective(named, named_bytes, sized(count), baselines=False).schedule
+
+    expanded: list[str] = []
+    if name and (size_bytes is None or nodes is None):
+        raise InputError(f"{name}: needs a size and a node count, such as --size 64MiB --nodes 64.")
+    schedule = _read_steps(steps, size_bytes, nodes, expand) if steps else None if name else collective
+    if not name:
+        _check_given(schedule, nodes, None if steps else size, "auto" if expanded else algorithm)
+    whole = sized(schedule.nodes if isinstance(schedule, Schedule) else nodes)
+    options: dict[str, Any] = {
+        "method": method,
+        "holding": None if holding is None else request.held_circuits(holding, whole),
+        "failed_nodes": _listed(failed_nodes, "failed_nodes"),
+        "failed_ports": _listed(failed_ports, "failed_ports"),
+        "exact_seconds": request.delay(time_limit, "time_limit"),
+    }
+    if isinstance(schedule, Schedule):
+        is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
+        solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
+        job = partial(solver, schedule, whole, **options)
+    else:
+        job = partial(plan_collective, name, size_bytes, whole, algorithm=algorithm, **options)
+    return remembered(job) if cache else job()
+
+
+def _fabric(
+    base: Fabric, ports: object, bandwidth: object, startup: object, hop: object, reconfig: object
+) -> Fabric:
+    return replace(
+        base,
+        ports=base.ports if ports is None else parse_count(ports, "ports", 1, MAX_PORTS),
+        bytes_per_s=base.bytes_per_s if bandwidth is None else request.port_rate(bandwidth),
+        startup_s=base.startup_s if startup is None else request.delay(startup, "startup"),
+        hop_s=base.hop_s if hop is None else request.delay(hop, "hop"),
+        reconfig_s=base.reconfig_s if reconfig is None else request.delay(reconfig, "reconfig"),
+    )
+
+
+def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:
+    if path is None:
+        return _TYPICAL
+    from lightloom.planning.calibrate_file import read_calibration
+
+    fit = read_calibration(path, collective)
+    if size_bytes and (warning := fit.warning(size_bytes)):
+        warnings.warn(warning, stacklevel=3)
+    return replace(
+        _TYPICAL, ports=fit.ports, bytes_per_s=fit.bytes_per_s, startup_s=fit.startup_s, hop_s=fit.hop_s
+    )
+
+
+def _read_steps(path: PathLike, size_bytes: float | None, nodes: int | None, expand: Any) -> Schedule:
+    from lightloom.formats.steps import read_schedule
+
+    schedule = read_schedule(path, size_bytes=size_bytes, nodes=nodes, expand=expand)
+    if Path(path).suffix.lower() == ".xml":
+        replay(schedule)
+    return schedule
+
+
+def _check_given(schedule: object, nodes: int | None, size: object, algorithm: str) -> None:
+    if not isinstance(schedule, Schedule):
+        raise InputError(f"collective: {schedule!r} is neither a name, such as 'all-reduce', nor a Schedule.")
+    if nodes not in (None, schedule.nodes) or size is not None:
+        raise InputError("plan: a Schedule has its own nodes and size. Leave those out.")
+    if algorithm != "auto":
+        raise InputError("algorithm: the steps are given already. Leave it out.")
+
+
+def _listed(values: Any, where: str) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        raise InputError(f"{where}: {values!r} is not a list. Write it like [3, 5].")
+    return list(values)
+
+
+def _plan_matrix(schedule: Schedule, fabric: Fabric, **options: Any) -> Plan:
+    """A demand matrix has no order, so FoldFit may cut it into steps."""
+    from lightloom.planning.foldfit import plan_demand
+
+    whole = plan_schedule(schedule, fabric, **options)
+    if options["method"] != "best" or whole.failed_nodes or whole.failed_ports:
+        return whole
+    src, dst, size_bytes = schedule.steps[0].transfers()
+    demand = np.zeros((fabric.nodes, fabric.nodes))
+    demand[src, dst] = size_bytes
+    cut = plan_demand(demand, fabric, holding=options["holding"])
+    best = min(whole, cut, key=lambda either: either.time_s)
+    return replace(best, method="best", baselines=whole.baselines, lower_bound_s=cut.lower_bound_s)

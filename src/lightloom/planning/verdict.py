@@ -1,0 +1,44 @@
+"""`lightloom.check`: whether a plan runs as it claims, and whether its steps deliver the collective."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lightloom.base.errors import CheckError, InputError
+from lightloom.base.files import PathLike, read_json
+from lightloom.collectives.library import build, rebuild
+from lightloom.collectives.replay import replay
+from lightloom.formats.pattern import LIMIT_BYTES, schedule_of_plan
+from lightloom.model.fabric import Fabric
+from lightloom.model.plan import Plan
+from lightloom.planning.checker import check_plan
+from lightloom.planning.failures import Survivors
+
+
+@dataclass(frozen=True)
+class Verdict:
+    time_s: float  # as recomputed
+    chunks_replayed: bool  # False where the steps are not a built-in algorithm's, and so give only bytes
+
+
+def check(plan: Plan | dict[str, Any] | PathLike) -> Verdict:
+    """Check a plan, its dictionary or its file. Raises CheckError, naming the first fault."""
+    if isinstance(plan, Plan | dict):
+        document, where = plan.to_dict() if isinstance(plan, Plan) else plan, "plan"
+    else:
+        document, where = read_json(plan, LIMIT_BYTES), str(plan)
+    time_s = check_plan(document, where)
+    schedule = schedule_of_plan(document, where)
+    live = schedule.nodes - len(document["failed_nodes"])
+    try:
+        build(schedule.collective, schedule.algorithm, live, schedule.size_bytes)
+    except InputError:
+        return Verdict(time_s, False)
+    fabric = Fabric(nodes=schedule.nodes, ports=1, bytes_per_s=1, startup_s=0, hop_s=0, reconfig_s=0)
+    try:
+        built = rebuild(Survivors.of(fabric, document["failed_nodes"], ()).ranked(schedule))
+    except InputError:
+        raise CheckError(
+            f"{where}: the transfers are not those of {schedule.algorithm} {schedule.collective}."
+        ) from None
+    replay(built)
+    return Verdict(time_s, True)
