@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -151,7 +152,7 @@ def _rank(
 ) -> list[ModuleRisk]:
     """A module fails when any of its lanes does, and its worst lane gives its reason and forecast."""
     lanes = predict(seen, model, horizon_s)
-    is_first = np.array([True, *(a != b for a, b in zip(seen.ids, seen.ids[1:], strict=False))])
+    is_first = np.array([True, *(a != b for a, b in pairwise(seen.ids))])
     firsts, module = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     in_use = np.array(lanes.cause) != ""
     urgency = np.lexsort((-lanes.level, lanes.fails_in_s, -lanes.risk, ~in_use))

@@ -78,5 +78,8 @@ def _wording(channel: str, level: float, per_day: float, model: LaserModel) -> t
             f"{name} {-level * limit:+.1f} dB (limit {-limit:g} dB)",
             f"falling {per_day * limit:.2g} dB a day",
         )
-    limit = 100 * model.bias_limit
-    return f"Bias {level * limit:+.1f}% (limit +{limit:g}%)", f"rising {per_day * limit:.2g}% a day"
+    rise, rise_per_day = level * model.bias_limit, per_day * model.bias_limit
+    if channel == "bias_ma":  # its level is logarithmic
+        rise = (1 + model.bias_limit) ** level - 1
+        rise_per_day = per_day * math.log1p(model.bias_limit) * (1 + rise)
+    return f"Bias {rise:+.1%} (limit +{100 * model.bias_limit:g}%)", f"rising {100 * rise_per_day:.2g}% a day"

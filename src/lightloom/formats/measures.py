@@ -16,9 +16,9 @@ _BARE_TIME_UNITS = ["seconds", "minutes", "hours", "hour", "days", "day", "ms"]
 _CELL_UNIT = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?:[\d.,]+(?:[eE][-+]?\d+)?|inf)\s*([^\W\d][^\d]*?|%|°\w)\s*")
 
 
-def with_units(names: Iterable[str], units: Iterable[str]) -> list[str]:
+def with_units(names: Collection[str], units: Iterable[str]) -> list[str]:
     """Every heading made of one of the names and, or not, one of the units."""
-    return [f"{name} {unit}".strip() for name in names for unit in ["", *units]]
+    return [f"{name} {unit}".strip() for unit in ["", *units] for name in names]
 
 
 TIME_HEADINGS = [
@@ -31,7 +31,9 @@ DURATION_HEADINGS = with_units(["duration", "length"], _SHORT_TIME_UNITS)
 def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, str]:
     """A column's numbers, and which of `units` (in lower case) they are in, or "" if nothing says."""
     suffix = _cell_unit(table, name)
-    stated = (suffix or table.unit(name)).lower().replace("µ", "u").replace("μ", "u").lstrip("°")
+    stated = (
+        (suffix or table.unit(name)).lower().replace("µ", "u").replace("μ", "u").strip("° ").replace(" ", "")
+    )
     if stated and stated not in units:
         raise InputError(
             f"{table.where}: column {table.heading(name)!r} is in {stated!r}. Give it in: {', '.join(units)}."
@@ -42,7 +44,7 @@ def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, st
 
 def seconds(table: Table, name: str) -> tuple[Floats, bool]:
     """A column of times in seconds, and whether they are dates, which count from 1970."""
-    if table.holds_numbers(name) or _cell_unit(table, name):
+    if name == "duration" or table.holds_numbers(name) or _cell_unit(table, name):
         values, dated = _numbered_times(table, name)
     else:
         values, dated = table.times(name), True

@@ -87,14 +87,18 @@ def _read_rows(path: PathLike) -> _Rows:
 
 
 def _modules(table: Table) -> list[str]:
-    names = table.text("module")
+    names = _names(table, "module")
     if "" in names:
         raise table.refusal(names.index(""), "module", "is empty. Name the module in every row.")
-    if all(re.fullmatch(r"\d+[.,]0", name) for name in set(names)):  # whole numbers, saved as floats
-        names = [name[:-2] for name in names]
     if "host" not in table:
         return names
     return [f"{host}:{name}" if host else name for host, name in zip(table.text("host"), names, strict=True)]
+
+
+def _names(table: Table, column: str) -> list[str]:
+    """Whole numbers that were saved as floats lose their `.0`."""
+    names = table.text(column)
+    return [name[:-2] for name in names] if all(re.fullmatch(r"\d+[.,]0", n) for n in set(names)) else names
 
 
 def _channel(table: Table, channel: str) -> Floats:
@@ -120,7 +124,7 @@ def _light_dbm(table: Table, channel: str) -> Floats:
     if not unit and (values >= 0).any() and not (values < 0).any():
         heading = table.heading(channel)
         raise InputError(
-            f"{table.where}: column {heading!r} may be dBm or mW. Name it '{heading} (dBm)' or '{heading} (mW)'."
+            f"{table.where}: column {heading!r} may be dBm or mW. Name it like '{heading} (dBm)'."
         )
     if unit in ("mw", "uw"):
         _within(table, channel, values, 0, np.inf, "Give a power, 0 or more.")
@@ -146,7 +150,7 @@ def _last_given(files: Sequence[_Rows], name: str) -> dict[str, float]:
 
 def _merge(files: Sequence[_Rows]) -> Telemetry:
     modules, module = _numbered([name for file in files for name in file.modules])
-    lanes, lane = _numbered([name for file in files for name in file.table.text("lane")])
+    lanes, lane = _numbered([name for file in files for name in _names(file.table, "lane")])
     series = module * len(lanes) + lane
     time_s = np.concatenate([file.time_s for file in files])
     order = np.lexsort((time_s, series))

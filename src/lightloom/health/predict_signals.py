@@ -1,5 +1,6 @@
 """Each channel of telemetry as a signal that reaches 1 at its limit, and the fleet's habits on it."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -87,8 +88,10 @@ def _level(channel: str, starts: Ints, values: Floats, model: LaserModel) -> tup
         values = np.maximum(values, DARK_DBM)
         fall_db = _opening(starts, values) - values
         return fall_db / model.power_limit_db, 0.05 / model.power_limit_db, 0.02 / model.power_limit_db
-    rise = values if channel == "bias_rise" else values / _opening(starts, values) - 1
-    return rise / model.bias_limit, 0.003 / model.bias_limit, 0.005 / model.bias_limit
+    if channel == "bias_rise":
+        return values / model.bias_limit, 0.003 / model.bias_limit, 0.005 / model.bias_limit
+    limit = math.log1p(model.bias_limit)  # bias is exponential in temperature, so its logarithm is linear
+    return np.log(values / _opening(starts, values)) / limit, 0.003 / limit, 0.005 / limit
 
 
 def fit_habits(signal: Signal) -> Habits:
@@ -102,34 +105,40 @@ def fit_habits(signal: Signal) -> Habits:
     if not len(first):
         return usual
 
-    level_per_k, own_per_k = _fit_level_per_k(level, warmer_k, series, usual)
+    steps = float(np.median(last - first))
+    level_per_k, own_per_k = _fit_level_per_k(level, warmer_k, series, steps, usual)
     level = level - own_per_k * warmer_k
     span_s = age_s[last] - age_s[first]
     drifts = np.zeros(len(counts))
     drifts[counts > 2] = (level[last] - level[first]) / span_s
     long = counts[series] > 2
-    noise_var, wander = _fit_noise(
-        (level - drifts[series] * age_s)[long], series[long], float(np.median(last - first))
-    )
+    noise_var, wander = _fit_noise((level - drifts[series] * age_s)[long], series[long], steps)
     noise_var = max(noise_var, usual.noise_var / 25)
     wander /= float(np.median(span_s / (last - first)))
 
     drifts = drifts[counts > 2]
-    drift = _trimmed_mean(drifts, np.median(drifts))
+    distance = np.abs(drifts - np.median(drifts))
+    drifts = drifts[distance <= 7 * np.median(distance)]
     blur = float(np.median(wander / span_s + 2 * noise_var / span_s**2))
-    spread = max(_trimmed_square(drifts - drift) - blur, 0) + (blur + drift**2) / len(drifts)
-    return Habits(noise_var, wander, drift, spread, level_per_k, usual.level_per_k_var)
+    drift_var = max(drifts.var() - blur, 0) + (blur + drifts.mean() ** 2) / len(drifts)
+    per_k_var = max(usual.level_per_k_var, (0.3 * level_per_k) ** 2)
+    return Habits(noise_var, wander, float(drifts.mean()), float(drift_var), level_per_k, per_k_var)
 
 
-def _fit_level_per_k(level: Floats, warmer_k: Floats, series: Ints, usual: Habits) -> tuple[float, Floats]:
+def _fit_level_per_k(
+    level: Floats, warmer_k: Floats, series: Ints, steps: float, usual: Habits
+) -> tuple[float, Floats]:
     """The fleet's response to temperature, and for each sample its own laser's.
 
     Both are least squares, and fall back on the wider value where the temperature hardly moves.
     """
-    warming_k = np.diff(warmer_k)
-    warming_k *= (series[1:] == series[:-1]) & (np.abs(warming_k) >= 1)  # less is mostly the sensor's noise
-    cross, square = (np.bincount(series[1:], warming_k * change) for change in (np.diff(level), warming_k))
-    weight = 2 * usual.noise_var / usual.level_per_k_var
+    cross, square = np.zeros((2, series[-1] + 1))
+    for lag in (1, int(steps // 8) + 1):
+        warming_k = warmer_k[lag:] - warmer_k[:-lag]
+        warming_k *= (series[lag:] == series[:-lag]) & (np.abs(warming_k) >= 1)  # less is mostly noise
+        cross += np.bincount(series[lag:], warming_k * (level[lag:] - level[:-lag]))
+        square += np.bincount(series[lag:], warming_k**2)
+    weight = 4 * usual.noise_var / usual.level_per_k_var
     fleet = float((cross.sum() + weight * usual.level_per_k) / (square.sum() + weight))
     return fleet, ((cross + weight * fleet) / (square + weight))[series]
 
@@ -146,11 +155,6 @@ def _fit_noise(residual: Floats, series: Ints, steps: float) -> tuple[float, flo
     wander_weight = lags * (1 - lags / steps)
     wander = float(np.clip(np.diff(seen)[0] / np.diff(wander_weight)[0], 0, seen[0] / wander_weight[0]))
     return float(seen[0] - wander * wander_weight[0]) / 2, wander
-
-
-def _trimmed_mean(values: Floats, centre: float) -> float:
-    distance = np.abs(values - centre)
-    return float(values[distance <= 4 * np.quantile(distance, 0.75)].mean())
 
 
 def _trimmed_square(values: Floats) -> float:

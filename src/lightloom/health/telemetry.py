@@ -18,7 +18,7 @@ def observe(model: LaserModel, histories: Histories, rng: np.random.Generator) -
         return rng.normal(0, spread, len(histories.wear))
 
     warmer_k = histories.temperature_c - REFERENCE_C
-    bias_ma = each_laser(50, 4) * (1 + model.bias_limit * histories.wear)
+    bias_ma = each_laser(50, 4) * (1 + model.bias_limit) ** histories.wear
     bias_ma *= np.exp(each_laser(0.005, 0.001) * warmer_k + noise(0.003))
     faded = np.maximum(histories.wear, 0) ** 4
     power_dbm = each_laser(2, 0.5) - model.power_limit_db * faded - 0.01 * warmer_k + noise(0.05)

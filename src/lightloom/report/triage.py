@@ -68,4 +68,5 @@ def _forecast(module: ModuleRisk, result: Triage) -> str:
         return "already"
     if module.fails_at_s - module.seen_at_s > 4 * result.horizon_s:
         return "not in sight"
-    return f"{'in' if result.dated else 'at'} {when(module.fails_at_s)} ({when(module.earliest_s)} to {when(module.latest_s)})"
+    word = "in" if result.dated else "at"
+    return f"{word} {when(module.fails_at_s)} ({when(module.earliest_s)} to {when(module.latest_s)})"

@@ -1,0 +1,48 @@
+"""Forecasts on real laser ageing data, and the speed of ranking a simulated fleet."""
+
+import time
+
+import numpy as np
+
+from benchmarks.inputs import DATA
+from lightloom.control.triage_api import triage
+from lightloom.formats.telemetry import read_fleet
+from lightloom.health.laser import LaserModel, steady_histories
+from lightloom.health.telemetry import observe
+from lightloom.model.telemetry import Fleet
+
+
+def crossings_h(telemetry):
+    """When each laser's readings pass a 10% rise, between the two samples on either side."""
+    found = {}
+    for name, first, end in zip(telemetry.ids, telemetry.starts, telemetry.starts[1:], strict=False):
+        rise = telemetry.readings["bias_rise"][first:end]
+        if rise[-1] >= 0.1:
+            found[name] = np.interp(0.1, rise, telemetry.time_s[first:end] / 3600)
+    return found
+
+
+def main():
+    fleet = read_fleet([DATA / "laser-ageing" / "gaaslaser.csv"])
+    truth_h = crossings_h(fleet.telemetry)
+    for hours in (500, 1000, 1500, 2000, 3000):
+        for rank, module in enumerate(triage(fleet, first=f"{hours} h").modules, 1):
+            if module.id in truth_h:
+                at_h, true_h = module.fails_at_s / 3600, truth_h[module.id]
+                print(
+                    f"first {hours} h: {module.id} ranks {rank}; forecast {at_h:.0f} h "
+                    f"({module.earliest_s / 3600:.0f} to {module.latest_s / 3600:.0f}), "
+                    f"true {true_h:.0f}, error {at_h - true_h:+.0f} ({at_h / true_h - 1:+.1%})"
+                )
+    for modules in (1000, 10_000):
+        rng = np.random.default_rng(0)
+        telemetry = observe(LaserModel(), steady_histories(LaserModel(), modules, 168, rng), rng)
+        began = time.process_time()
+        triage(Fleet(telemetry=telemetry, dated=False, impact={}, cost={}))
+        print(
+            f"{modules:,} modules, a week of hourly samples on three channels: {time.process_time() - began:.2f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()
