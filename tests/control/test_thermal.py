@@ -21,7 +21,7 @@ def run(ring, tuning, power_w, expected_w):
 
 
 def test_the_plant_matches_linear_filters():
-    """With its tracker off, the lead's loop is linear: power and heaters each pass through first-order lags."""
+    """With its tracker off, the lead's loop is linear: power and heat each pass through lags."""
     ring = Ring(count=3, crosstalk=0.2, heater_tau_s=1e-3)
     power_w = np.random.default_rng(1).uniform(100, 600, 400).repeat(10)
     plant, result = run(ring, [0.0, 0.0], power_w, np.roll(power_w, 7))
@@ -74,7 +74,7 @@ def test_a_missing_or_wrong_prediction_leaves_feedback_alone(wrong_w):
 
 
 def test_a_fast_trace_is_enough_to_lead_by():
-    trace = PowerTrace(time_s=np.arange(30_000) * 1e-3, power_w=np.tile(np.repeat([650.0, 150.0], 100), 150))
+    trace = PowerTrace(time_s=np.arange(60_000) * 1e-3, power_w=np.tile(np.repeat([650.0, 150.0], 100), 300))
     result = compare_on_traces([trace])
     assert result.thermalead.unlocked_share < result.feedback.unlocked_share / 2
 
@@ -116,6 +116,7 @@ def test_a_trace_is_split_by_its_gpu_column(tmp_path):
         ("duration,power\n5,700\n", "no unit"),
         ("duration_s,power\n5,-3\n", "line 2"),
         ("duration_s,power\n0,3\n", "lasts 0 s"),
+        ("phase,duration_s,power\na,1,3\nTotal,1,3\n", "would count as a phase"),
         ("time_s,power\n0,3\n", "two readings"),
         ("time_s,power\n0,3\n1,4\n2,4\n3,4\n3,5\n", "comes twice"),
         ("time_s,power\n0,3\n9e9,4\n", "at most 2 days"),
@@ -130,3 +131,12 @@ def test_bad_power_files_are_refused(cli, tmp_path, text, cause):
 def test_the_example_runs_and_bad_rings_are_refused(cli):
     assert "Tuned feedback" in cli("thermal", "--jitter", "1ms", "--die-tau", "30ms").out
     assert "crosstalk: 3.0 is out of range" in cli("thermal", "--crosstalk", 3).refusal
+
+
+def test_a_job_gives_its_own_schedule(cli, tmp_path):
+    (tmp_path / "job.yaml").write_text(
+        "job: {model: llama-3.1-70b, parallel: {tensor: 8, pipeline: 8, data: 1}}\n"
+        "gpus: {count: 64}\nscale_up: {size: 8, ports: 1, bandwidth: 400 Gb/s, switch: electrical}\n"
+    )
+    (case,) = cli("thermal", "--job", "job.yaml", "--jitter", "0ms", "--json").json["cases"]
+    assert case["thermalead"]["unlocked_share"] < case["feedback"]["unlocked_share"] / 2

@@ -28,10 +28,11 @@ from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
 TUNINGS = np.array(list(product([0.003, 0.03, 0.2, 0.5, 0.9], [0.0, 0.5, 0.85])))  # gain, momentum
 LONGEST_ITERATION_S = 600.0
 LONGEST_TRACES_S = 48 * 3600.0
-_SETTLE_S, _MEASURE_S = 30.0, 60.0
-_SCORED_S, _LONGEST_SCORED_S = 0.5, 3.0
+_SETTLE_S, _MEASURE_S = 40.0, 60.0
+_SCORED_S, _LONGEST_SCORED_S = 2.0, 4.0  # over shorter spells, luck opens the guard
 _TUNE_STEPS = 20_000
 _PIECE_STEPS = 1_200_000  # a long trace is simulated in pieces, to bound memory
+_MOST_PHASES = 10_000_000
 _JITTER_MEMORY_S = 0.05
 
 
@@ -58,7 +59,7 @@ def compare_on_schedule(
 ) -> LockComparison:
     """Repeat an iteration, whose phases truly begin `jitter_s` (one sigma) from their times.
 
-    The first half minute, in which the guard gains its record, is left out: a job runs for days.
+    The first 40 s, in which the guard gains its record, are left out: a job runs for days.
     """
     ring, rng = ring or Ring(), np.random.default_rng(seed)
     iteration_s = float(schedule.durations_s.sum())
@@ -68,6 +69,10 @@ def compare_on_schedule(
             f"of {format_time(STEP_S)} to {format_time(LONGEST_ITERATION_S)}."
         )
     settling, measured = (math.ceil(span_s / iteration_s) for span_s in (_SETTLE_S, _MEASURE_S))
+    if len(schedule.power_w) * (settling + measured) > _MOST_PHASES:
+        raise InputError(
+            f"schedule: has phases far shorter than a step of {format_time(STEP_S)}. Merge them."
+        )
     edges_s = np.concatenate([[0], np.cumsum(np.tile(schedule.durations_s, settling + measured))])
     power_w = np.tile(schedule.power_w, settling + measured)
     expected_w = _each_step(edges_s, power_w)

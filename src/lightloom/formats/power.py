@@ -35,6 +35,9 @@ def read_power(path: PathLike) -> PowerSchedule | list[PowerTrace]:
         durations_s, _ = seconds(table, "duration")
         table.require("duration", durations_s >= 0, "A duration cannot be negative.")
         table.require("power", usable, repair)
+        label = table.text(table.header[0])[-1]
+        if label.lower().startswith(("total", "sum")):
+            raise table.refusal(len(table) - 1, table.header[0], "would count as a phase. Remove the row.")
         return PowerSchedule(durations_s=durations_s, power_w=power_w)
     if "time" not in table:
         raise InputError(f"{path}: has no column 'time' (a trace) or 'duration' (a schedule). Add one.")

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lightloom.base.arrays import Floats
+from lightloom.base.errors import InputError
+
+WAITING_POWER_SHARE = 0.3  # of a GPU's full power, while it waits for the network: an assumption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,11 @@ class PowerSchedule:
     durations_s: Floats
     power_w: Floats
 
+    def __post_init__(self) -> None:
+        _store_columns(self, "durations_s")
+        if (self.durations_s < 0).any():
+            raise InputError("durations_s: holds a negative time. Give each phase's length.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PowerTrace:
@@ -39,3 +49,16 @@ class PowerTrace:
 
     time_s: Floats
     power_w: Floats
+
+    def __post_init__(self) -> None:
+        _store_columns(self, "time_s")
+        if len(self.time_s) < 2 or (np.diff(self.time_s) <= 0).any():
+            raise InputError("time_s: must rise. Give two or more samples, in order of time.")
+
+
+def _store_columns(record: PowerSchedule | PowerTrace, times: str) -> None:
+    first, power_w = (np.asarray(getattr(record, name), dtype=float) for name in (times, "power_w"))
+    if first.ndim != 1 or first.shape != power_w.shape or not np.isfinite([first, power_w]).all():
+        raise InputError(f"{times} and power_w: must be finite, and as long as each other. Give two lists.")
+    object.__setattr__(record, times, first)
+    object.__setattr__(record, "power_w", power_w)

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from lightloom.base.errors import InputError
 from lightloom.cli.options import Json, Seed
 
 
@@ -12,6 +14,9 @@ def command(
         typer.Argument(
             help="A CSV of duration and power (a schedule) or time and power. Default: an example."
         ),
+    ] = None,
+    job: Annotated[
+        Path | None, typer.Option(help="Take the schedule from a cluster file, or an example, of `run`.")
     ] = None,
     jitter: Annotated[
         list[str] | None,
@@ -61,7 +66,15 @@ def command(
         **{f"{name}_s": parse_time(text, name) for name, text in times.items() if text is not None},
     }
     ring = Ring(**{name: value for name, value in settings.items() if value is not None})
-    study = thermal(power, jitter=jitter or None, ring=ring, seed=seed)
+    if job is None:
+        study = thermal(power, jitter=jitter or None, ring=ring, seed=seed)
+    elif power is None:
+        from lightloom.study.power import power_schedule
+
+        study = thermal(power_schedule(job), jitter=jitter or None, ring=ring, seed=seed)
+        study = replace(study, source=f"the job of {job}")
+    else:
+        raise InputError(f"--job: {power} gives the power already. Leave out one of them.")
     if as_json:
         print_json(study.to_dict())
     else:
