@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def deal(p: float, parts: Sequence[tuple[Domain, int]], hands: int) -> list[tupl
         dealt = [len(range(hand, end, hands)) for end in [0, *ends]]
         return domain_of(p, ((part, dealt[i + 1] - dealt[i]) for i, (part, _) in enumerate(parts)))
 
-    return [(held_by(first), end - first) for first, end in zip(cuts, cuts[1:], strict=False)]
+    return [(held_by(first), end - first) for first, end in pairwise(cuts)]
 
 
 def chance_of_more_dark(pool: Domain, than: int) -> float:

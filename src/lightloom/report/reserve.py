@@ -43,7 +43,7 @@ def _placement(pool: Pool) -> list[str]:
 
 def _ceiling(limit: float) -> str:
     if limit == 0:
-        return "No ceiling: enclosures fail independently. Shared cooling or power sets one (--p-cooling, --p-power)."
+        return "Independent failures set no ceiling. Shared ones do: see --p-cooling and --p-power."
     if limit == 1:
         return "At this ratio a large pool has more lasers dark on average than it has spares."
     return "Shared cooling and power set this ceiling. A higher ratio, or more paths and feeds, lifts it."
