@@ -7,6 +7,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.fault_rates import DAY_S, catalogue_reliability
@@ -14,7 +16,7 @@ from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint, Inventory
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
-from lightloom.sim.campaign import simulate_campaign
+from lightloom.sim.campaign import mean_ci95, simulate_campaign
 from lightloom.study.run import study_cluster
 
 MTBF_S, SPAN_S = 264 * DAY_S, 30 * DAY_S
@@ -83,15 +85,15 @@ def speed():
 
 
 def simpy_goodput(servers, spares, checkpoint, rng):
-    """One run as processes. Repairs start 200 days early, to come near their steady state."""
+    """One run as processes. The repairs under way at first are those left from 10,000 days of faults."""
     import simpy
 
-    env, repair = simpy.Environment(-200 * DAY_S), catalogue_reliability("server").repair
-    state = {"down": 0, "kept": 0.0, "repaired": env.event(), "job": None}
+    env, repair = simpy.Environment(), catalogue_reliability("server").repair
+    state = {"down": 0, "kept": 0.0, "repaired": env.event()}
 
-    def outage():
+    def outage(length_s):
         state["down"] += 1
-        yield env.timeout(rng.lognormvariate(math.log(repair.median_s), repair.sigma))
+        yield env.timeout(length_s)
         state["down"] -= 1
         state["repaired"].succeed()
         state["repaired"] = env.event()
@@ -99,9 +101,8 @@ def simpy_goodput(servers, spares, checkpoint, rng):
     def faults():
         while True:
             yield env.timeout(rng.expovariate(servers / MTBF_S))
-            env.process(outage())
-            if state["job"]:
-                state["job"].interrupt()
+            env.process(outage(rng.lognormvariate(math.log(repair.median_s), repair.sigma)))
+            job.interrupt()
 
     def train():
         while True:
@@ -115,14 +116,23 @@ def simpy_goodput(servers, spares, checkpoint, rng):
             except simpy.Interrupt:
                 pass
 
+    past, past_s = np.random.default_rng(rng.getrandbits(32)), 10_000 * DAY_S
+    ages_s = past.uniform(0, past_s, past.poisson(past_s * servers / MTBF_S))
+    left_s = repair.median_s * past.lognormal(0, repair.sigma, len(ages_s)) - ages_s
+    start = time.process_time()
+    for length_s in left_s[left_s > 0].tolist():
+        env.process(outage(length_s))
     env.process(faults())
-    env.run(until=0)
-    state["job"], start = env.process(train()), time.process_time()
+    job = env.process(train())
     env.run(until=SPAN_S)
     return state["kept"] / SPAN_S, time.process_time() - start
 
 
-def against_simpy(servers=12_500, spares=275, runs=300):
+def shown(goodputs):
+    return "{:.1%} ({:.1%} to {:.1%})".format(goodputs.mean(), *mean_ci95(goodputs))
+
+
+def against_simpy(servers=12_500, spares=275, runs=1000):
     if find_spec("simpy") is None:
         return ["Install simpy to compare with it."]
     checkpoint, rng = Checkpoint(30, 300, 900), random.Random(0)
@@ -132,8 +142,8 @@ def against_simpy(servers=12_500, spares=275, runs=300):
     )
     ours = campaign.policies["reactive"]
     rows = [
-        ["Lightloom", "{:.1%} ({:.1%} to {:.1%})".format(ours.goodput, *ours.goodput_ci95), f"{seconds:.2f}"],
-        ["SimPy, warm-up not timed", f"{sum(goodputs) / runs:.1%}", f"{sum(times):.2f}"],
+        ["Lightloom", shown(ours.goodputs), f"{seconds:.2f}"],
+        ["SimPy, warm-up not timed", shown(np.array(goodputs)), f"{sum(times):.2f}"],
     ]
     return [
         Heading(f"{runs} runs, {servers:,} servers, {spares} spares"),

@@ -1,6 +1,6 @@
 """Predictive control on the bundled stress example. Name sections to run only those; `tune` is extra.
 
-Tuning uses seed 1000. Every other section uses seed 1.
+Tuning uses seed 1000. The other sections use seeds from 1.
 """
 
 import sys
@@ -51,7 +51,7 @@ def play(faults, variants, runs=STRESS.runs, seed=SEED):
 
 def gain(outcome, reactive):
     low, high = outcome.gain_ci95(reactive)
-    return f"{100 * (outcome.goodput - reactive.goodput):+.2f} ({100 * low:.2f} to {100 * high:.2f})"
+    return f"{100 * (outcome.goodput - reactive.goodput):+z.2f} ({100 * low:z.2f} to {100 * high:z.2f})"
 
 
 def sweep(label, settings):
@@ -95,6 +95,15 @@ def budgets():
     )
 
 
+def seeds():
+    """The spread of the headline over further seeds."""
+    rows = []
+    for seed in range(2, 7):
+        outcomes = play(FAULTS, [Variant(WINDOW, one) for one in CONTENDERS.values()], seed=seed)
+        rows.append([str(seed), *(f"{one.goodput:.2%}" for one in outcomes)])
+    return Table(["Seed", *CONTENDERS], rows)
+
+
 def remedies():
     """If servers are never swapped for a slow link or switch, fewer laser faults bring reactive to 65%."""
     return sweep("Remedy", {"reroute, 2,350x": replace(FAULTS, remedy=REROUTE, scale={"laser": 2350})})
@@ -113,8 +122,8 @@ def broken():
 
 def rings():
     rows = []
-    for tracker in (20, 62.5, 200, 500):
-        faults = replace(FAULTS, rings=RingSettings(tracker_k_per_s=tracker))
+    for tracker, jitter_s in [(62.5, 0.0), (62.5, 1e-4), (62.5, 1e-3), (200, 1e-3)]:
+        faults = replace(FAULTS, rings=RingSettings(tracker_k_per_s=tracker, jitter_s=jitter_s))
         campaign = simulate_campaign(
             inventory(), STRESS.checkpoint, faults, days=STRESS.days, runs=STRESS.runs, seed=SEED, ablate=True
         )
@@ -123,8 +132,14 @@ def rings():
             campaign.mechanisms["thermalead"],
             campaign.policies["predictive"],
         )
-        rows.append([f"{tracker:g} K/s", *(f"{outcome.goodput:.2%}" for outcome in outcomes)])
-    return Table(["Tracker", "Reactive", "ThermaLead alone", "Predictive"], rows)
+        rows.append(
+            [
+                f"{tracker:g} K/s",
+                f"{1e3 * jitter_s:g} ms",
+                *(f"{outcome.goodput:.2%}" for outcome in outcomes),
+            ]
+        )
+    return Table(["Tracker", "Jitter", "Reactive", "ThermaLead alone", "Predictive"], rows)
 
 
 def tune():
@@ -143,6 +158,8 @@ def tune():
 
 
 if __name__ == "__main__":
-    sections = {one.__name__: one for one in (losses, rates, warnings, budgets, remedies, broken, rings, tune)}
+    sections = {
+        one.__name__: one for one in (losses, seeds, rates, warnings, budgets, remedies, broken, rings, tune)
+    }
     for chosen in sys.argv[1:] or [*sections][:-1]:
         print_blocks([Heading(chosen), sections[chosen]()])

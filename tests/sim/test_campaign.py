@@ -131,3 +131,10 @@ def test_the_report_states_the_outcome(runs):
     assert any("Raise gpus.spare_servers" in str(block) for block in goodput_summary(campaign, 1e6, 4e6))
     (chart,) = (block for block in goodput_blocks(campaign, 1e6, 4e6) if isinstance(block, Chart))
     assert sum(trace["x"][0] for trace in chart.traces) == pytest.approx(1 - reactive["goodput"])
+
+
+def test_a_job_with_no_token_count_still_has_a_report():
+    campaign = simulate(Inventory(256), SERVERS_ONLY, runs=2)
+    assert campaign_json(campaign, None, 4e6)["policies"]["predictive"]["tokens_per_s_per_mw"] is None
+    assert goodput_summary(campaign, None, 4e6)[1].rows[0][-1] == "-"
+    assert goodput_blocks(campaign, None, 4e6)[2].rows[0][-1] == "-"

@@ -1,13 +1,23 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lightloom.control.guard import GuardLimits
+from lightloom.formats.cluster_file import read_cluster
 from lightloom.health.faults import Faults, Stream
 from lightloom.model.fault_rates import DAY_S, HOUR_S
 from lightloom.model.fault_section import parse_faults
-from lightloom.model.faults import Bursts, Checkpoint, Inventory, LaserSettings, Parts, shared_slowdown
+from lightloom.model.faults import (
+    Bursts,
+    Checkpoint,
+    FaultSettings,
+    Inventory,
+    LaserSettings,
+    Parts,
+    shared_slowdown,
+)
 from lightloom.report.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
 from lightloom.sim.campaign.actions import Controller
@@ -16,6 +26,8 @@ from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
 from lightloom.sim.campaign.simulate import new_trial
+from lightloom.study.bundled import cluster_path
+from lightloom.study.run import study_cluster
 
 LASERS = Parts("lasers", "laser", 32_768, domains=256, slowdown=shared_slowdown(0.1, 128), servers_lost=4)
 FLEET = Inventory(1024, parts=(LASERS,), bursts=Bursts(0.02, 0.002, 700))
@@ -181,3 +193,16 @@ def test_the_report_gives_capacity_saved_under_both_loss_models(stressed):
     for blocks in (goodput_summary(stressed, 1e6, 2e6), goodput_blocks(stressed, 1e6, 2e6)):
         assert "only the dark channels" in str(blocks)
         assert "Clairvoyant" in str(blocks)
+
+
+def test_the_stress_example_meets_its_targets():
+    stress = read_cluster(cluster_path("stress"))
+    assert stress.faults == FaultSettings(scale=stress.faults.scale)
+    assert list(stress.faults.scale) == ["laser"]
+    campaign = study_cluster(
+        replace(stress, runs=10), seed=11, mechanisms=True, baselines=False
+    ).design.campaign
+    reactive, predictive = (outcome.goodput for outcome in campaign.policies.values())
+    assert reactive == pytest.approx(0.65, abs=0.025)
+    assert predictive > 0.765
+    assert predictive - reactive > 0.7 * (campaign.mechanisms["clairvoyant"].goodput - reactive)

@@ -1,4 +1,4 @@
-"""A campaign as JSON and as blocks. `tokens_per_s` is the job's fault-free speed throughout."""
+"""A campaign as JSON and as blocks. `tokens_per_s` is the job's fault-free speed, or None if unknown."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -38,7 +38,7 @@ _ACTIONS = {
 _NOTABLE_WAIT = 0.005
 
 
-def campaign_json(campaign: Campaign, tokens_per_s: float, power_w: float) -> dict[str, Any]:
+def campaign_json(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> dict[str, Any]:
     def outcomes(named: Mapping[str, Outcome], reactive: Outcome) -> dict[str, Any]:
         return {name: _outcome_json(one, reactive, tokens_per_s, power_w) for name, one in named.items()}
 
@@ -57,12 +57,14 @@ def campaign_json(campaign: Campaign, tokens_per_s: float, power_w: float) -> di
     return result
 
 
-def _outcome_json(outcome: Outcome, reactive: Outcome, tokens_per_s: float, power_w: float) -> dict[str, Any]:
+def _outcome_json(
+    outcome: Outcome, reactive: Outcome, tokens_per_s: float | None, power_w: float
+) -> dict[str, Any]:
     result = {
         "goodput": outcome.goodput,
         "goodput_ci95": list(outcome.goodput_ci95),
         "interruptions": outcome.interruptions,
-        "tokens_per_s": outcome.goodput * tokens_per_s,
+        "tokens_per_s": None if tokens_per_s is None else outcome.goodput * tokens_per_s,
         "tokens_per_s_per_mw": _per_mw(outcome, tokens_per_s, power_w),
         "checkpoint_interval_s": outcome.interval_s,
         "lost": dict(outcome.lost),
@@ -77,8 +79,12 @@ def _outcome_json(outcome: Outcome, reactive: Outcome, tokens_per_s: float, powe
     }
 
 
-def _per_mw(outcome: Outcome, tokens_per_s: float, power_w: float) -> float:
-    return outcome.goodput * tokens_per_s / (power_w / 1e6)
+def _per_mw(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> float | None:
+    return None if tokens_per_s is None else outcome.goodput * tokens_per_s / (power_w / 1e6)
+
+
+def _per_mw_text(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> str:
+    return "-" if tokens_per_s is None else f"{_per_mw(outcome, tokens_per_s, power_w):,.0f}"
 
 
 def _capacity_saved(outcome: Outcome, reactive: Outcome) -> float:
@@ -86,7 +92,7 @@ def _capacity_saved(outcome: Outcome, reactive: Outcome) -> float:
     return 1 - reactive.goodput / outcome.goodput if outcome.goodput else 0.0
 
 
-def goodput_summary(campaign: Campaign, tokens_per_s: float, power_w: float) -> list[Block]:
+def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> list[Block]:
     reactive = campaign.policies["reactive"]
     lines: list[Block] = [
         f"Goodput, simulated over {_runs(campaign)}. {campaign.scope}".strip(),
@@ -102,7 +108,7 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float, power_w: float) -> 
     return [*filter(None, lines), *_mechanism_blocks(campaign)]
 
 
-def goodput_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> list[Block]:
+def goodput_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> list[Block]:
     policies = campaign.policies
     causes = [cause for cause in _CAUSES if any(one.lost[cause] > 1e-9 for one in policies.values())]
     causes = list(dict.fromkeys([*causes, "no_spare_server"]))
@@ -125,14 +131,14 @@ def _runs(campaign: Campaign) -> str:
     return f"{campaign.runs:,} run{'s' * (campaign.runs > 1)} of {format_time(campaign.span_s)}"
 
 
-def _policy_table(policies: Mapping[str, Outcome], tokens_per_s: float, power_w: float) -> Table:
+def _policy_table(policies: Mapping[str, Outcome], tokens_per_s: float | None, power_w: float) -> Table:
     rows = [
         [
             name,
             f"{one.goodput:.1%}",
             "{:.1%} to {:.1%}".format(*one.goodput_ci95),
             f"{one.interruptions:,.1f}",
-            f"{_per_mw(one, tokens_per_s, power_w):,.0f}",
+            _per_mw_text(one, tokens_per_s, power_w),
         ]
         for name, one in policies.items()
     ]
@@ -152,7 +158,7 @@ def _worth_of_prediction(campaign: Campaign) -> str:
         return "Predictive control changes goodput by less than 0.05 points here."
     return "\n".join(
         f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
-        f"{ours.goodput:.1%} predictive, {_capacity_saved(ours, theirs):.1%} of capacity saved."
+        f"{ours.goodput:.1%} predictive, {_capacity_saved(ours, theirs):z.1%} of capacity saved."
         for model, (ours, theirs) in pairs.items()
     )
 
@@ -179,7 +185,7 @@ def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
     return Chart(traces, layout)
 
 
-def _loss_model_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) -> Iterator[Block]:
+def _loss_model_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> Iterator[Block]:
     rows = []
     for model, policies in campaign.by_loss_model.items():
         reactive, predictive = policies["reactive"], policies["predictive"]
@@ -189,8 +195,8 @@ def _loss_model_blocks(campaign: Campaign, tokens_per_s: float, power_w: float) 
                 f"{reactive.goodput:.2%}",
                 f"{predictive.goodput:.2%}",
                 _gain(predictive, reactive),
-                f"{_per_mw(predictive, tokens_per_s, power_w):,.0f}",
-                f"{_capacity_saved(predictive, reactive):.2%}",
+                _per_mw_text(predictive, tokens_per_s, power_w),
+                f"{_capacity_saved(predictive, reactive):z.2%}",
             ]
         )
     yield Heading("What prediction is worth")
@@ -221,4 +227,4 @@ def _mechanism_blocks(campaign: Campaign) -> Iterator[Block]:
 
 def _gain(outcome: Outcome, reactive: Outcome) -> str:
     low, high = outcome.gain_ci95(reactive)
-    return f"{100 * (outcome.goodput - reactive.goodput):+.2f} ({100 * low:.2f} to {100 * high:.2f})"
+    return f"{100 * (outcome.goodput - reactive.goodput):+z.2f} ({100 * low:z.2f} to {100 * high:z.2f})"

@@ -5,6 +5,7 @@ job:
   parallel: {tensor: 8, pipeline: 16, data: 128}
   sequence: 8192
   batch: 2048
+  interleave: 8
   checkpoint: {write: 30 s, restart: 5 min}
 gpus: {count: 16384, kind: h100, per_server: 8}
 scale_up: {size: 32, ports: 4, bandwidth: 800 Gb/s, switch: silicon-photonic}
