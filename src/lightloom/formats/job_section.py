@@ -33,7 +33,7 @@ JOB_KEYS = ("model", "trace", "parallel", "sequence", "batch", *_MODEL_KEYS, "co
 _DEGREES = ("tensor", "pipeline", "data", "context", "expert")
 _USUAL_OVERLAP = frozenset(("data", "pipeline", "context"))
 _SEQUENCE, _BATCH = count(1, 2**24), count(1, 2**24)
-EFFICIENCY = 0.5
+EFFICIENCY = 0.52
 _EFFICIENCY_SOURCE = "fitted to the first row of the Llama 3 paper's Table 4"
 
 

@@ -10,7 +10,7 @@ from lightloom.model.job import TracedJob
 from lightloom.report.document import Block, Heading, Table
 from lightloom.report.goodput import goodput_blocks, goodput_summary
 from lightloom.report.run_charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
-from lightloom.study.result import BEST_STATIC, FAT_TREE, FabricResult, Study
+from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
 from lightloom.workload.placement import LEVELS, Use
 
 _FABRICS = {"design": "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
@@ -61,30 +61,27 @@ def report_blocks(study: Study) -> list[Block]:
 
 
 def _verdict(study: Study) -> Iterator[Block]:
-    design = study.design
+    design, job = study.design, study.job
     shares = zip(CAUSES, (seconds / design.iteration_s for seconds in astuple(design.breakdown)), strict=True)
     causes = ", ".join(f"{share:.1%} {cause}" for cause, share in shares if share >= 0.0005)
-    yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
-    if study.job and study.memory and study.flops_per_s_per_gpu:
-        recompute = "" if study.job.recompute == "none" else f" with {study.job.recompute} recomputation"
+    if job and study.memory and study.flops_per_s_per_gpu:
+        recompute = "" if job.recompute == "none" else f", with {job.recompute} recomputation"
         yield (
-            f"{study.job.model.parameters() / 1e9:,.1f} B parameters, {study.flops_per_s_per_gpu / 1e12:,.0f} TFLOP/s "
-            f"and {format_size(study.memory.total_bytes)} of memory a GPU{recompute}."
+            f"{job.model.parameters() / 1e9:,.1f} B parameters. A GPU does "
+            f"{study.flops_per_s_per_gpu / 1e12:,.0f} TFLOP/s and holds "
+            f"{format_size(study.memory.total_bytes)}{recompute}."
         )
+    yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
     yield _fabrics_table(study)
     if FAT_TREE in study.fabrics:
         yield _worth_of_retuning(study)
-        yield _against_fat_tree(design, study.fabrics[FAT_TREE])
+        yield _against_fat_tree(study)
+    elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
+        yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
 
 
 def _fabrics_table(study: Study) -> Table:
-    tokens = study.iteration.tokens
-    scale, unit = (tokens, "Tokens/s") if tokens else (3600, "Iterations/h")
-
-    def lead(fabric: FabricResult) -> str:
-        low, high = (scale * end for end in study.design.lead_ci95(fabric))
-        return "" if fabric is study.design else f"{low:+,.0f} to {high:+,.0f}" if low or high else "none"
-
+    scale, unit = _throughput_unit(study)
     rows = [
         [
             _FABRICS[name],
@@ -93,13 +90,28 @@ def _fabrics_table(study: Study) -> Table:
             f"{scale * fabric.iterations_per_s():,.0f}",
             _watts(fabric.network_power_w),
             _dollars(fabric.cost_usd),
-            lead(fabric),
         ]
         for name, fabric in study.fabrics.items()
     ]
-    header = ["Fabric", "Iteration", "Goodput", unit, "Network", "Cost", "Your lead (95%)"]
-    columns = len(header) - (len(rows) == 1)
-    return Table(header[:columns], [row[:columns] for row in rows], range(1, columns))
+    return Table(
+        ["Fabric", "Iteration", "Goodput", unit.capitalize(), "Net power", "Net cost"], rows, range(1, 6)
+    )
+
+
+def _throughput_unit(study: Study) -> tuple[int, str]:
+    """What iterations a second are multiplied by, and the unit that gives."""
+    return (study.iteration.tokens, "tokens/s") if study.iteration.tokens else (86_400, "iterations/day")
+
+
+def _lead(study: Study, baseline: str) -> str:
+    design, other, (scale, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
+    low, high = (scale * end for end in design.lead_ci95(other))
+    change = _change(design.iterations_per_s(), other.iterations_per_s())
+    return f"{change} {unit} (95% interval {low:+,.0f} to {high:+,.0f})"
+
+
+def _change(ours: float, theirs: float) -> str:
+    return f"{ours / theirs - 1:+.1%}" if theirs else "more" if ours else "no"
 
 
 def _worth_of_retuning(study: Study) -> str:
@@ -111,22 +123,17 @@ def _worth_of_retuning(study: Study) -> str:
     ]
     if not changing:
         return "Reconfiguring gains nothing here: set the circuits once, and leave them."
-    fixed = [f"; the {level} stay fixed" for level in network.optical_levels if level not in changing]
-    saved = 1 - design.iteration_s / static.iteration_s
-    return f"Reconfiguring the {' and '.join(changing)} shortens an iteration by {saved:.2%}{''.join(fixed)}."
+    fixed = "".join(f" Leave the {level} fixed." for level in network.optical_levels if level not in changing)
+    return f"Reconfiguring the {' and '.join(changing)}: {_lead(study, BEST_STATIC)}.{fixed}"
 
 
-def _against_fat_tree(design: FabricResult, tree: FabricResult) -> str:
-    def change(ours: float, theirs: float, more: str = "more", less: str = "less") -> str:
-        if ours == theirs or not theirs:
-            return "as much" if ours == theirs else more
-        return f"{abs(ours / theirs - 1):.1%} {more if ours > theirs else less}"
-
-    return (
-        f"Against the fat tree: {change(design.iterations_per_s(), tree.iterations_per_s())} training, "
-        f"{change(design.network_power_w, tree.network_power_w)} network power, "
-        f"{change(design.cost_usd, tree.cost_usd)} network cost."
+def _against_fat_tree(study: Study) -> str:
+    design, tree = study.design, study.fabrics[FAT_TREE]
+    power, cost = (
+        _change(design.network_power_w, tree.network_power_w),
+        _change(design.cost_usd, tree.cost_usd),
     )
+    return f"Against the fat tree: {_lead(study, FAT_TREE)}, {power} network power, {cost} network cost.\n"
 
 
 def _warnings(study: Study) -> list[Block]:
@@ -156,8 +163,8 @@ def _collectives_table(study: Study) -> Table:
         priced = design.prices[use]
         if priced.plan is None:
             return "round by the NICs" if priced.by_nics else "packet switches"
-        if use.routed and priced.seconds != study.circuitry.static[use].seconds:
-            return f"skewed traffic on {priced.ports} ports"
+        if use.routed:
+            return f"{'the online planner' if priced.online else 'fixed circuits'} on {priced.ports} ports"
         changes = priced.plan.reconfigurations
         return f"{priced.plan.algorithm:.40} on {priced.ports} ports" + f", retuned {changes} times" * bool(
             changes

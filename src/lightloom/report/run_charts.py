@@ -13,7 +13,7 @@ from lightloom.study.delay_map import (
     ITERATION_DELAYS_S,
     SIZES_BYTES,
     DelayMap,
-    delay_map,
+    delay_maps,
     iteration_by_delay,
 )
 from lightloom.study.result import Breakdown, FabricResult, Study
@@ -59,8 +59,8 @@ def timeline_charts(fabric: FabricResult) -> Iterator[Block]:
         RETUNE: _RED,
     }
     yield (
-        "One GPU of the first stage, with the micro-batches between the first forward pass and the last backward "
-        "pass left out. A red mark is a change of circuits. Drag to zoom."
+        "One GPU of the first stage, from its first forward pass straight to its last backward pass. "
+        "A red mark is a change of circuits. Drag to zoom."
     ) + (
         f" Only the first {_MOST_SPANS:,} of {len(spans):,} events are drawn."
         if len(shown) < len(spans)
@@ -101,41 +101,53 @@ def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> 
 
 def delay_blocks(study: Study) -> Iterator[Block]:
     network = study.design.network
-    found = delay_map(network)
-    if found is None:
+    if not network.optical_levels:
         return
+    level, maps = network.optical_levels[0], delay_maps(network)
     yield Heading("When reconfiguring pays")
     yield (
-        f"Within one {found.use.kind} among {found.fabric.nodes} nodes on the {found.use.level}: the best static "
-        f"topology's time over the plan's. This job's is {format_size(found.use.size_bytes)}, and its switch "
-        f"takes {format_time(found.fabric.reconfig_s)}."
+        f"Within one collective on the {level}: how many times faster the plan is than the best static "
+        f"topology. A blank cell gains nothing. Your switch takes {format_time(maps[0].fabric.reconfig_s)}."
     )
-    yield _map_chart(found)
-    yield "Between collectives: the whole iteration, as one tier's switch gets slower. A diamond marks your design."
+    yield _maps_chart(maps)
+    yield "Between collectives: the iteration as one tier's switch gets slower. A diamond marks your design."
     yield _delay_chart(study)
 
 
-def _map_chart(found: DelayMap) -> Chart:
-    heatmap = {
+def _maps_chart(maps: Sequence[DelayMap]) -> Chart:
+    layout: dict[str, Any] = {
+        "grid": {"rows": 1, "columns": len(maps), "xgap": 0.06},
+        "yaxis": {"title": {"text": "Size"}, "type": "category", "showgrid": False},
+        "coloraxis": {
+            "cmin": 1,
+            "cmax": max(1.5, *(found.gains.max() for found in maps)),
+            "colorscale": [[0, "#f1f3f8"], [0.05, "#cfe0fa"], [1, _COLOURS[0]]],
+            "showscale": False,
+        },
+        "height": 340,
+    }
+    traces = []
+    for number, found in enumerate(maps, start=1):
+        axis = str(number) if number > 1 else ""
+        title = {"text": f"Delay: {found.kind}, {found.fabric.nodes} nodes", "font": {"size": 13}}
+        layout[f"xaxis{axis}"] = {"title": title, "type": "category", "showgrid": False}
+        traces.append(_heatmap(found) | {"xaxis": f"x{axis}"})
+    return Chart(traces, layout)
+
+
+def _heatmap(found: DelayMap) -> dict[str, Any]:
+    return {
         "type": "heatmap",
         "x": list(map(format_time, DELAYS_S)),
         "y": list(map(format_size, SIZES_BYTES)),
         "z": found.gains,
-        "text": [[f"{gain:.2f}×" if gain >= 1.005 else "static" for gain in row] for row in found.gains],
+        "text": [[f"{gain:.2f}" if gain >= 1.005 else "" for gain in row] for row in found.gains],
         "texttemplate": "%{text}",
-        "hoverinfo": "x+y+text",
-        "zmin": 1,
-        "zmax": max(1.5, found.gains.max()),
-        "colorscale": [[0, "#f1f3f8"], [0.05, "#cfe0fa"], [1, _COLOURS[0]]],
-        "showscale": False,
+        "hovertemplate": "%{y}, %{x}: %{z:.3f}×<extra></extra>",
+        "coloraxis": "coloraxis",
         "xgap": 2,
         "ygap": 2,
     }
-    axes = {"xaxis": "Reconfiguration delay", "yaxis": "Size"}
-    layout = {
-        axis: {"title": {"text": text}, "type": "category", "showgrid": False} for axis, text in axes.items()
-    }
-    return Chart([heatmap], layout | {"margin": {"t": 10}, "height": 320})
 
 
 def _delay_chart(study: Study) -> Chart:
@@ -164,7 +176,6 @@ def _delay_chart(study: Study) -> Chart:
     layout = {
         "xaxis": xaxis | {"title": {"text": "Reconfiguration delay"}},
         "yaxis": {"title": {"text": "Iteration, seconds"}},
-        "margin": {"t": 10},
-        "height": 320,
+        "height": 340,
     }
     return Chart(traces, layout)

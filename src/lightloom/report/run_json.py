@@ -83,5 +83,6 @@ def _use_json(use: Use, fabric: FabricResult) -> dict[str, Any]:
         "algorithm": priced.plan.algorithm if priced.plan else None,
         "ports": priced.ports if priced.plan else None,
         "reconfigurations": priced.plan.reconfigurations if priced.plan else 0,
+        "online": priced.online,
         "by_nics": priced.by_nics,
     }

@@ -8,6 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from lightloom.model.plan import NO_RECEIVER, Plan
+from lightloom.model.schedule import COLLECTIVES
+from lightloom.planning.planner import plan_collective
 from lightloom.routing.pricing import route_step
 from lightloom.study.lanes import NEVER_S
 from lightloom.study.network import Network
@@ -73,6 +75,20 @@ def _with_ports_down_s(network: Network, use: Use, priced: Priced, down: float, 
 @lru_cache(256)
 def _rate_lost(plan: Plan, whole_plane: bool) -> float:
     """The share of a plan's speed that goes with its first link, or with that link's whole plane."""
+    return 1 - plan.time_s / max(plan.time_s, min(_rerouted_s(plan, whole_plane), _replanned_s(plan)))
+
+
+def _replanned_s(plan: Plan) -> float:
+    """A repair takes days, so the job may as well plan afresh for the planes that are whole."""
+    schedule, fabric = plan.schedule, replace(plan.fabric, ports=plan.fabric.ports - 1)
+    if not fabric.ports or schedule.collective not in COLLECTIVES:
+        return math.inf
+    return plan_collective(
+        schedule.collective, schedule.size_bytes, fabric, method="best-static", baselines=False
+    ).time_s
+
+
+def _rerouted_s(plan: Plan, whole_plane: bool) -> float:
     fabric, extra_s = plan.fabric, 0.0
     lost_port = next(
         port for phase in plan.all_phases() for port, used in enumerate(phase.ports) if used is not None
@@ -86,4 +102,4 @@ def _rate_lost(plan: Plan, whole_plane: bool) -> float:
             routed = route_step(step, circuits, fabric)
             after_s = fabric.phase_s(routed.hops, phase.share * routed.busiest_bytes) if routed else math.inf
             extra_s += max(0.0, after_s - fabric.phase_s(phase.hops, phase.busiest_bytes))
-    return 1 - plan.time_s / (plan.time_s + extra_s)
+    return plan.time_s + extra_s

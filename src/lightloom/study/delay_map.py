@@ -11,31 +11,35 @@ from lightloom.planning.planner import plan_collective
 from lightloom.study.circuits import Circuitry
 from lightloom.study.lanes import bundled
 from lightloom.study.network import Network
-from lightloom.workload.placement import HANDOFF, Use
+from lightloom.workload.placement import HANDOFF, PORTS
 
 SIZES_BYTES = tuple(2.0**power for power in range(12, 33, 4))
-DELAYS_S = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2)
-ITERATION_DELAYS_S = tuple(10.0 ** (power / 2) for power in range(-14, 5))
+DELAYS_S = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+ITERATION_DELAYS_S = tuple(10.0 ** (power / 2) for power in range(-14, 3))
 _MOST_NODES = 32
 
 
 @dataclass(frozen=True, eq=False)
 class DelayMap:
-    use: Use
+    kind: str
     fabric: Fabric
     gains: Floats  # [size, delay]: the best static topology's time over the plan's
 
 
-def delay_map(network: Network) -> DelayMap | None:
-    """For the collective with most bytes on the innermost optical tier, among groups larger than a pair if any."""
-    uses = [use for level in network.optical_levels for use in network.uses(level) if use.kind != HANDOFF]
-    if not uses:
-        return None
-    use = min(uses, key=lambda use: use.shape.size == 2)
-    tier = network.tier(use.level)
-    fabric = bundled(tier, min(use.shape.size, _MOST_NODES), tier.ports)
-    gains = [_gains(use.kind, size_bytes, fabric) for size_bytes in progress(SIZES_BYTES, "Mapping delays")]
-    return DelayMap(use, fabric, np.array(gains))
+def delay_maps(network: Network) -> list[DelayMap]:
+    """On the innermost optical tier: the job's heaviest collective, and two among all the tier's nodes."""
+    level = network.optical_levels[0]
+    tier, placement = network.tier(level), network.placement
+    everyone = placement.domain if level == PORTS else placement.pods
+    own = [(use.kind, use.shape.size) for use in network.uses(level) if use.kind != HANDOFF]
+    cases = [*own[:1], ("all-reduce", everyone), ("all-to-all", everyone)]
+    maps = []
+    for kind, nodes in progress(
+        dict.fromkeys((kind, min(nodes, _MOST_NODES)) for kind, nodes in cases), "Mapping"
+    ):
+        fabric = bundled(tier, nodes, tier.ports)
+        maps.append(DelayMap(kind, fabric, np.array([_gains(kind, size, fabric) for size in SIZES_BYTES])))
+    return maps
 
 
 def iteration_by_delay(network: Network, circuitry: Circuitry) -> dict[str, list[float]]:

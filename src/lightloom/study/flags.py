@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a study: designs that cannot be built, and what the model assumes."""
+"""What a reader of a study must know: designs that cannot be built, and what the model assumes."""
 
 from collections.abc import Iterator
 
@@ -22,8 +22,8 @@ def warnings_about(cluster: Cluster, network: Network, memory: Memory | None) ->
             "Raise job.zero" if states > capacity / 2 else "Lower job.micro_batch, set job.recompute to full"
         )
         yield (
-            f"The job exceeds GPU memory: it needs {format_size(memory.total_bytes)} of {format_size(capacity)}. "
-            f"{repair}, or split the model over more GPUs."
+            f"The job exceeds GPU memory: it needs {format_size(memory.total_bytes)} "
+            f"of {format_size(capacity)}. {repair}, or split the model over more GPUs."
         )
     yield from _short_of_ports(
         cluster.scale_up, cluster.scale_up.size, "GPUs of a domain", "Lower scale_up.size"
@@ -34,7 +34,7 @@ def warnings_about(cluster: Cluster, network: Network, memory: Memory | None) ->
         ("scale_out.pod", cluster.scale_out.size, placement.pod, placement.pods),
     ):
         if used < given and blocks > 1:
-            yield f"Whole groups of ranks fill only {used:,} of the {given:,} places of {key}; the rest stay empty."
+            yield f"Whole groups of ranks fill only {used:,} of the {given:,} places in {key}."
 
 
 def _short_of_ports(tier: Tier, needed: int, what: str, repair: str) -> Iterator[str]:
@@ -54,7 +54,7 @@ def model_assumptions(network: Network) -> Iterator[Assumption]:
         "packet switches": "ideal spraying, with no congestion beyond the links' rates",
         "fat tree": "the design's ports and uplinks on packet switches, over copper within a rack",
         "core switches": f"a pod's uplinks are spread over at least {LEAST_CORE_SWITCHES}",
-        "power": f"servers, network, and spare servers idling at {IDLE_POWER_SHARE:.0%}; no cooling or storage",
+        "power": f"servers, network, and spares idling at {IDLE_POWER_SHARE:.0%}; no cooling or storage",
     }
     if any(use.routed for use in network.timer.counts):
         stated["expert routing"] = SKEW_NOTE

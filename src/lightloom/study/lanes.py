@@ -50,32 +50,39 @@ class Lane:
 
     def planned(self, use: Use) -> Priced:
         """With circuits that may change during the collective."""
-        if self.fabric.reconfig_s >= self.fixed[use].seconds and not use.routed:
-            plan = _plan(use.kind, use.size_bytes, self.fabric, "best-static")
-        else:
-            plan = _plan(use.kind, use.size_bytes, self.fabric, "best")
+        if use.routed:
+            return self._online(use)
+        hopeless = self.fabric.reconfig_s >= self.fixed[use].seconds
+        plan = _plan(use.kind, use.size_bytes, self.fabric, "best-static" if hopeless else "best")
         first, last = (
             circuit_keys(use.shape, ends) for ends in (plan.first_circuits(), plan.last_circuits())
         )
-        if use.routed:
-            online = frozenset([(use.shape, "as the online planner left them")])
-            return Priced(moe_all_to_all_s(self.fabric, use.size_bytes), online, online, plan, self.ports)
         return Priced(plan.time_s, first, last, plan, self.ports)
+
+    def _online(self, use: Use) -> Priced:
+        """The online planner's time, where it owes it to retuning and not to a lucky fixed topology."""
+        seconds = moe_all_to_all_s(self.fabric, use.size_bytes)
+        if seconds >= moe_all_to_all_s(self._frozen, use.size_bytes):
+            return self.fixed[use]
+        circuits = frozenset([(use.shape, "the online planner's")])
+        return replace(self.fixed[use], seconds=seconds, first=circuits, last=circuits, online=True)
+
+    @property
+    def _frozen(self) -> Fabric:
+        return replace(self.fabric, reconfig_s=NEVER_S)
 
     def _held_on(self, topology: tuple[bytes, ...]) -> dict[Use, Priced]:
         circuits = [np.frombuffer(row, np.int64) for row in topology]
         keys, prices = circuit_keys(self.uses[0].shape, circuits), {}
         for use in self.uses:
-            plan = _plan(
-                use.kind, use.size_bytes, replace(self.fabric, reconfig_s=NEVER_S), "best-static", topology
-            )
+            plan = _plan(use.kind, use.size_bytes, self._frozen, "best-static", topology)
             seconds = skewed_s(use, np.array(circuits), self.fabric) if use.routed else plan.time_s
             prices[use] = Priced(seconds, keys, keys, plan, self.ports)
         return prices
 
 
 def bundled(tier: Tier, nodes: int, ports: int, peers: int = 0) -> Fabric:
-    """Many ports, planned as a few planes of parallel links. An all-to-all gets a plane for each of its `peers`."""
+    """Many ports as a few planes of parallel links. An all-to-all wants a plane for each of its `peers`."""
     assert tier.switch
     most = min(ports, max(_PLANES, min(peers, _ALL_TO_ALL_PLANES)))
 

@@ -80,7 +80,7 @@ def _bursts(network: Network, gpus: Gpus, prices: Prices) -> Bursts | None:
 
 
 def _inside_servers(tier: Tier, gpus: Gpus) -> bool:
-    """Such a tier is bought, powered and repaired as part of the server."""
+    """Such a tier's faults are among the server's own."""
     return tier.size == 1 or (tier.link == COPPER and tier.size <= gpus.per_server)
 
 

@@ -45,11 +45,15 @@ class _Links:
 
     reconfig_s: float
     free_s: float = 0.0
-    holding: Circuits | None = None  # None before the first use, whose circuits are free
+    holding: Circuits = frozenset()  # nothing before the first use, whose circuits are free
+    released_s: float = 0.0  # when the circuits last carried something
     waiting: deque[_Waiting] = field(default_factory=deque)
 
-    def retune_s(self, holding: Circuits | None, needed: Circuits) -> float:
-        return 0.0 if holding is None or needed <= holding else self.reconfig_s
+    def retune_s(self, holding: Circuits, needed: Circuits) -> float:
+        return 0.0 if not holding or needed <= holding else self.reconfig_s
+
+    def ready_s(self, transfer: Transfer) -> float:
+        return max(self.free_s, self.released_s + self.retune_s(self.holding, transfer.first))
 
 
 class Streams:
@@ -84,12 +88,8 @@ class Streams:
         links = self._tiers[transfer.tier]
         while links.waiting:
             waiting = links.waiting[0]
-            ready_s = links.free_s + links.retune_s(links.holding, waiting.transfer.first)
-            gap_s = (
-                self.now_s
-                - links.retune_s(waiting.transfer.last, transfer.first)
-                - max(ready_s, waiting.issued_s)
-            )
+            latest_s = self.now_s - links.retune_s(waiting.transfer.last, transfer.first)
+            gap_s = latest_s - max(links.ready_s(waiting.transfer), waiting.issued_s)
             if gap_s <= 0:
                 break
             self._serve(waiting.transfer, waiting.issued_s, min(gap_s, waiting.left_s))
@@ -101,13 +101,12 @@ class Streams:
 
     def _serve(self, transfer: Transfer, earliest_s: float, seconds: float) -> float:
         links = self._tiers[transfer.tier]
-        retune_s = links.retune_s(links.holding, transfer.first)
-        start_s = max(earliest_s, links.free_s + retune_s)
-        self._note(transfer.tier, RETUNE, links.free_s, retune_s)
+        start_s = max(earliest_s, links.ready_s(transfer))
+        self._note(transfer.tier, RETUNE, links.released_s, links.retune_s(links.holding, transfer.first))
         self._note(transfer.tier, transfer.label, start_s, seconds)
         links.free_s = start_s + seconds
         if transfer.last:
-            links.holding = transfer.last
+            links.holding, links.released_s = transfer.last, links.free_s
         return links.free_s
 
     def _note(self, row: str, label: str, start_s: float, seconds: float) -> None:

@@ -26,6 +26,7 @@ class Priced:
     plan: Plan | None = None
     ports: int = 0  # of the tier's, those that the plan runs on
     by_nics: bool = False  # scale-up traffic that has no circuits, and goes round by the NICs
+    online: bool = False  # timed by the online planner; `plan` is then for even traffic
 
 
 Prices = Mapping[Use, Priced]
