@@ -34,9 +34,7 @@ def main():
             excesses += list(shares[:, 1] - shares[:, 0])
             cells.append(" / ".join(f"{share:.1f}" for share in shares.mean(axis=0)))
         print(f"| {name} |", " | ".join(cells), "|")
-    print(
-        f"Worse than feedback in {np.sum(np.array(excesses) > 0)} of {len(excesses)} runs; most {max(excesses):.3f}"
-    )
+    print(f"Worse than feedback in {np.sum(np.array(excesses) > 0)} of {len(excesses)} runs")
 
     for k_per_s in (62.5, 200, 500):
         run = compare_on_schedule(example_schedule(), Ring(tracker_k_per_s=k_per_s), jitter_s=1e-3, seed=1000)
@@ -47,9 +45,7 @@ def main():
         began = time.process_time()
         run = compare_on_traces(traces, Ring(tracker_k_per_s=k_per_s), seed=1000)
         shares = " / ".join(f"{x.unlocked_share:.3%}" for x in (run.feedback, run.thermalead, run.unguarded))
-        print(
-            f"Real trace, {k_per_s} K/s: {shares} over {run.measured_s:.0f} s, in {time.process_time() - began:.1f} s"
-        )
+        print(f"Real trace, {k_per_s} K/s: {shares}, in {time.process_time() - began:.1f} s")
 
 
 if __name__ == "__main__":

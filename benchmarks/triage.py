@@ -39,9 +39,7 @@ def main():
         telemetry = observe(LaserModel(), steady_histories(LaserModel(), modules, 168, rng), rng)
         began = time.process_time()
         triage(Fleet(telemetry=telemetry, dated=False, impact={}, cost={}))
-        print(
-            f"{modules:,} modules, a week of hourly samples on three channels: {time.process_time() - began:.2f} s"
-        )
+        print(f"{modules:,} modules, 168 samples on three channels: {time.process_time() - began:.2f} s")
 
 
 if __name__ == "__main__":

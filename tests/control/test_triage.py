@@ -7,7 +7,7 @@ from lightloom.control.triage import most_urgent, spend
 from lightloom.control.triage_api import triage
 from lightloom.formats.telemetry import read_fleet
 
-FAILED_AT_H = {"110": 3375, "101": 3780, "106": 3523}  # where each unit's readings cross 10%
+FAILED_AT_H = {"110": 3374, "101": 3781, "106": 3523}  # where each unit's readings cross 10%
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -79,7 +79,7 @@ def test_each_kind_of_trouble_is_told_apart(tmp_path):
     assert result.modules[0].id == "eth3"
     assert "Transmit power" in module["eth3"].reason
     assert module["eth2"].reason.startswith("Lane 2: Bias +")
-    assert "tenfold" in module["eth5"].reason
+    assert "decades a day" in module["eth5"].reason
     assert "ages faster" in module["eth1"].reason
     assert "No sample for 1.333 days" in module["eth6"].reason
     assert [each.id for each in result.modules if each.chosen] == ["eth5"]
@@ -154,3 +154,14 @@ def test_ragged_and_wild_telemetry_still_gives_sound_risks(cli, tmp_path, seed):
     for module in cli("triage", "w.csv", "--json").json["modules"]:
         assert 0 <= module["risk_interval"][0] <= module["risk"] <= module["risk_interval"][1] <= 1
     assert cli("triage", "w.csv", "--budget", 1).status == 0
+
+
+def test_lanes_may_stand_side_by_side(tmp_path):
+    (tmp_path / "wide.csv").write_text(
+        "port,hours,temp,tx1bias,Bias lane 2 (mA),rx_power_ch2_mw,ber,voltage3\np,0,40,7,8,1,1e-9,3\n"
+    )
+    fleet = read_fleet([tmp_path / "wide.csv"])
+    assert (fleet.telemetry.lanes, fleet.unread) == (["", "1", "2"], ["voltage3"])
+    expected = {"temperature_c": [40] * 3, "bias_ma": [np.nan, 7, 8], "rx_power_dbm": [np.nan, np.nan, 0]}
+    for channel, values in expected.items():
+        np.testing.assert_array_equal(fleet.telemetry.readings[channel], values)

@@ -90,6 +90,8 @@ def _checked(ring: Ring) -> Ring:
     parse_count(ring.count, "rings", 1, 128)
     for name, (least, most) in _RANGES.items():
         value = getattr(ring, name)
-        if (name, value) != ("rated_w", None) and not (isinstance(value, Real) and least <= value <= most):
+        if (name, value) != ("rated_w", None) and not (
+            isinstance(value, Real) and least <= float(value) <= most
+        ):
             raise InputError(f"{name}: {value!r} is out of range. Give a number from {least:g} to {most:g}.")
     return ring

@@ -53,7 +53,7 @@ def build_plant(ring: Ring, peak_w: float, scored_s: float, rng: np.random.Gener
         believed_pace=-np.expm1(-STEP_S / tau_s),
         bias_k=rated_w * true_k_per_w.sum(axis=0) + _MARGIN_K,
         believed_bias_k=rated_w * k_per_w.sum() + _MARGIN_K,
-        lead_share=np.linalg.solve(coupling, np.ones(ring.count)),
+        lead_share=np.linalg.solve(coupling, np.ones(ring.count)).astype(float),
         heater_pace=-math.expm1(-STEP_S / ring.heater_tau_s),
         heater_max_k=ring.heater_max_w * ring.heater_k_per_w,
         crosstalk=float(ring.crosstalk),

@@ -165,7 +165,8 @@ def _rank(
 
     risk, low, high = any_lane(lanes.risk), any_lane(lanes.low), any_lane(lanes.high)
     impact, cost = (
-        np.array([given.get(seen.ids[i], 1.0) for i in firsts]) for given in (fleet.impact, fleet.cost)
+        np.array([given.get(seen.ids[i], 1.0) for i in firsts.tolist()])
+        for given in (fleet.impact, fleet.cost)
     )
     order = np.lexsort((-lanes.level[worst], lanes.fails_in_s[worst], -risk))
     chosen = np.zeros(len(firsts), dtype=bool)
@@ -176,7 +177,7 @@ def _rank(
     seen_at_s = seen.time_s[seen.starts[1:] - 1][worst]
     return [
         ModuleRisk(
-            id=seen.ids[firsts[i]],
+            id=seen.ids[worst[i]],
             risk=float(risk[i]),
             low=float(low[i]),
             high=float(high[i]),

@@ -53,7 +53,7 @@ def _finding(risks: Risks, i: int, model: LaserModel, has_trend: bool) -> str:
     if not has_trend:
         return f"{state}, from one sample."
     rising = risks.level_per_s[i] > 0 and (
-        math.isfinite(risks.latest_s[i]) or risks.fails_in_s[i] < risks.horizon_s
+        math.isfinite(risks.latest_s[i]) or risks.fails_in_s[i] < 4 * risks.horizon_s
     )
     return f"{state}, {trend}." if rising else f"{state}, with no clear drift."
 
@@ -66,10 +66,9 @@ def _wording(channel: str, level: float, per_day: float, model: LaserModel) -> t
             if ber < 2 * BER_FLOOR * model.ber_limit
             else f"{ber:.1e}"
         )
-        tenfold_s = _DAY_S / (max(per_day, 1e-12) * BER_DECADES)
         return (
             f"BER {value} (limit {model.ber_limit:.1e})",
-            f"growing tenfold in {format_time(float(f'{tenfold_s:.2g}'))}",
+            f"rising {per_day * BER_DECADES:.2g} decades a day",
         )
     if channel.endswith("power_dbm"):
         limit = model.power_limit_db

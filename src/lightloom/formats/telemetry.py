@@ -44,24 +44,33 @@ _OPTIONAL = {
 }
 
 
+_CHANNEL_OF = {
+    re.sub("[^a-z]", "", name): channel for channel, names in _CHANNELS.items() for name in [channel, *names]
+}
+_LANE = re.compile(r"(?:lane|channel|ch)?[\W_]*(\d+)")
+
+
 @dataclass(frozen=True)
 class _Rows:
+    """A file's rows. Where lanes stand side by side, each lane's columns make one of these."""
+
     table: Table
     modules: list[str]
+    lanes: list[str]
     time_s: Floats
     dated: bool
-    readings: dict[str, Floats]
+    headings: dict[str, str]  # by channel
 
 
 def read_fleet(paths: Sequence[PathLike]) -> Fleet:
     """Files may cover other modules, other times or other channels, and may overlap where they agree."""
-    files = [_read_rows(path) for path in progress(paths, "Reading telemetry")]
+    files = [rows for path in progress(paths, "Reading telemetry") for rows in _read_rows(path)]
+    known = set()
     for file in files:
         if file.dated != files[0].dated:
             raise InputError(f"{file.table.where}: only one of it and {paths[0]} has dates. Use one clock.")
-    known = {
-        file.table.heading(name) for file in files for name in [*_MODULE, *_OPTIONAL] if name in file.table
-    }
+        known |= {file.table.heading(name) for name in [*_MODULE, *_OPTIONAL] if name in file.table}
+        known |= set(file.headings.values())
     headings = dict.fromkeys(heading for file in files for heading in file.table.header)
     return Fleet(
         telemetry=_merge(files),
@@ -72,18 +81,39 @@ def read_fleet(paths: Sequence[PathLike]) -> Fleet:
     )
 
 
-def _read_rows(path: PathLike) -> _Rows:
+def _read_rows(path: PathLike) -> list[_Rows]:
     table = read_table(path, _MODULE, _OPTIONAL)
     if not len(table):
         raise InputError(f"{path}: has no rows under its header. Add some.")
-    if not any(channel in table for channel in _CHANNELS if channel != "temperature_c"):
+    by_lane = {
+        lane: headings
+        for lane, headings in _headings_by_lane(table).items()
+        if set(headings) - {"temperature_c"}
+    }
+    if not by_lane:
         raise InputError(
             f"{path}: has no column that shows wear. Add bias_ma, increase (in %), tx_power_dbm, "
             "rx_power_dbm or ber."
         )
-    time_s, dated = seconds(table, "time") if "time" in table else (np.zeros(len(table)), False)
-    readings = {channel: _channel(table, channel) for channel in _CHANNELS if channel in table}
-    return _Rows(table, _modules(table), time_s, dated, readings)
+    clock = seconds(table, "time") if "time" in table else (np.zeros(len(table)), False)
+    modules, lanes = _modules(table), _names(table, "lane")
+    return [
+        _Rows(table, modules, [lane] * len(table) if lane else lanes, *clock, headings)
+        for lane, headings in by_lane.items()
+    ]
+
+
+def _headings_by_lane(table: Table) -> dict[str, dict[str, str]]:
+    """Columns such as `tx1bias` or `Bias lane 2 (mA)` belong to a lane, which shares the temperature."""
+    whole = {channel: table.heading(channel) for channel in _CHANNELS if channel in table}
+    shared = {channel: heading for channel, heading in whole.items() if channel == "temperature_c"}
+    by_lane = {"": whole}
+    for heading in table.header:
+        lane = _LANE.search(heading.lower())
+        name = re.sub(r"[(\[].*|[^a-z]", "", _LANE.sub("", heading.lower()))
+        if lane and (channel := _CHANNEL_OF.get(name)):
+            by_lane.setdefault(lane[1], dict(shared))[channel] = heading
+    return by_lane
 
 
 def _modules(table: Table) -> list[str]:
@@ -101,36 +131,35 @@ def _names(table: Table, column: str) -> list[str]:
     return [name[:-2] for name in names] if all(re.fullmatch(r"\d+[.,]0", n) for n in set(names)) else names
 
 
-def _channel(table: Table, channel: str) -> Floats:
+def _channel(table: Table, channel: str, heading: str) -> Floats:
     if channel.endswith("power_dbm"):
-        return _light_dbm(table, channel)
+        return _light_dbm(table, heading)
     if channel == "temperature_c":
-        values, unit = measure(table, channel, _DEGREES)
+        values, unit = measure(table, heading, _DEGREES)
         values = (values - 32) / 1.8 if unit == "f" else values - 273.15 if unit == "k" else values
         return _within(
-            table, channel, values, -60, 200, "Give -60 to 200 C, or name the unit, as in 'temp (K)'."
+            table, heading, values, -60, 200, "Give -60 to 200 C, or name the unit, as in 'temp (K)'."
         )
     if channel == "bias_ma":
-        values, unit = measure(table, channel, _MILLIAMPS)
-        return _within(table, channel, values * _MILLIAMPS.get(unit, 1), 0, 1e6, "Give a current, 0 or more.")
+        values, unit = measure(table, heading, _MILLIAMPS)
+        return _within(table, heading, values * _MILLIAMPS.get(unit, 1), 0, 1e6, "Give a current, 0 or more.")
     if channel == "bias_rise":
-        values, _ = measure(table, channel, _PERCENT)
-        return _within(table, channel, values / 100, -1, 1e3, "Give the rise since new, in percent.")
-    return _within(table, channel, table.numbers(channel), 0, 1, "Give an error rate from 0 to 1, like 2e-8.")
+        values, _ = measure(table, heading, _PERCENT)
+        return _within(table, heading, values / 100, -1, 1e3, "Give the rise since new, in percent.")
+    return _within(table, heading, table.numbers(heading), 0, 1, "Give an error rate from 0 to 1, like 2e-8.")
 
 
-def _light_dbm(table: Table, channel: str) -> Floats:
-    values, unit = measure(table, channel, _LIGHT)
+def _light_dbm(table: Table, heading: str) -> Floats:
+    values, unit = measure(table, heading, _LIGHT)
     if not unit and (values >= 0).any() and not (values < 0).any():
-        heading = table.heading(channel)
         raise InputError(
             f"{table.where}: column {heading!r} may be dBm or mW. Name it like '{heading} (dBm)'."
         )
     if unit in ("mw", "uw"):
-        _within(table, channel, values, 0, np.inf, "Give a power, 0 or more.")
+        _within(table, heading, values, 0, np.inf, "Give a power, 0 or more.")
         with np.errstate(divide="ignore"):
             values = 10 * np.log10(values) - (30 if unit == "uw" else 0)
-    return _within(table, channel, values, -np.inf, 40, "Give an optical power of at most 40 dBm.")
+    return _within(table, heading, values, -np.inf, 40, "Give an optical power of at most 40 dBm.")
 
 
 def _within(table: Table, name: str, values: Floats, least: float, most: float, repair: str) -> Floats:
@@ -150,7 +179,7 @@ def _last_given(files: Sequence[_Rows], name: str) -> dict[str, float]:
 
 def _merge(files: Sequence[_Rows]) -> Telemetry:
     modules, module = _numbered([name for file in files for name in file.modules])
-    lanes, lane = _numbered([name for file in files for name in _names(file.table, "lane")])
+    lanes, lane = _numbered([name for file in files for name in file.lanes])
     series = module * len(lanes) + lane
     time_s = np.concatenate([file.time_s for file in files])
     order = np.lexsort((time_s, series))
@@ -159,8 +188,13 @@ def _merge(files: Sequence[_Rows]) -> Telemetry:
     sample = np.cumsum(is_new) - 1
 
     readings = {}
-    for channel in dict.fromkeys(channel for file in files for channel in file.readings):
-        parts = [file.readings.get(channel, np.full(len(file.table), np.nan)) for file in files]
+    for channel in dict.fromkeys(channel for file in files for channel in file.headings):
+        parts = [
+            _channel(file.table, channel, file.headings[channel])
+            if channel in file.headings
+            else np.full(len(file.table), np.nan)
+            for file in files
+        ]
         values = np.concatenate(parts)[order]
         given = np.flatnonzero(~np.isnan(values))
         readings[channel] = merged = np.full(sample[-1] + 1, np.nan)
@@ -192,5 +226,7 @@ def _clash(files: Sequence[_Rows], row: int, channel: str) -> InputError:
     missing = " or ".join(repr(name) for name in ("time", "lane", "host") if name not in file.table)
     repair = f"Add a {missing} column, or remove one row." if missing else "Remove one row."
     return file.table.refusal(
-        row, channel, f"differs from another reading of {file.modules[row]} at that time. {repair}"
+        row,
+        file.headings[channel],
+        f"differs from another reading of {file.modules[row]} at that time. {repair}",
     )
