@@ -71,6 +71,12 @@ def test_a_wrong_algorithm_loads_but_fails_the_replay(read):
         replay(read(PAIR.replace('"rrcs"', '"rcs"', 1)))
 
 
+def test_a_race_is_found_even_where_the_replayed_order_would_be_right(data, read):
+    text = (data / "msccl/rccl_allreduce-allpairs-8n-ll-32tb.xml").read_text()
+    with pytest.raises(CheckError, match=r"gpu 0, tb 0, step \d+: races with gpu 0, tb 8, step 1"):
+        read(text.replace('depid="8" deps="1"', 'depid="-1" deps="-1"', 1))
+
+
 def test_an_unknown_collective_keeps_its_steps(read):
     schedule = read(PAIR.replace("allreduce", "custom"))
     assert (schedule.collective, len(schedule.steps), schedule.make_program) == ("custom", 2, None)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from lightloom.base.errors import InputError
+from lightloom.base.errors import CheckError, InputError
 from lightloom.collectives.library import algorithm_names, build, form_names
 from lightloom.collectives.replay import replay
 from lightloom.formats.msccl_write import to_msccl
@@ -140,7 +140,7 @@ def test_every_algorithm_runs_and_survives_a_round_trip(collective, algorithm, n
     assert runs_right(text, collective, root, seed=algorithm)
     back = read_back(text, tmp_path)
     replay(back)
-    assert (back.collective, back.algorithm) == (collective, schedule.algorithm)
+    assert (back.collective, back.algorithm) == (collective, f"msccl:{schedule.algorithm}")
     assert listed(back) == listed(schedule)
 
 
@@ -154,9 +154,12 @@ def test_the_dependencies_alone_keep_the_steps_apart(collective, algorithm, tmp_
     assert listed(read_back(text, tmp_path)) == listed(schedule)
 
 
-def test_without_its_dependencies_an_algorithm_gives_wrong_sums():
+def test_without_its_dependencies_an_algorithm_gives_wrong_sums_and_is_not_read(tmp_path):
     text = to_xml(to_msccl(build("all-reduce", "swing", 8, SIZE)))
-    assert not runs_right(re.sub(r'depid="\d+" deps="\d+"', 'depid="-1" deps="-1"', text), "all-reduce")
+    loose = re.sub(r'depid="\d+" deps="\d+"', 'depid="-1" deps="-1"', text)
+    assert not runs_right(loose, "all-reduce")
+    with pytest.raises(CheckError, match="races with"):
+        read_back(loose, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from lightloom.model.fabric import MAX_PORTS
 from lightloom.model.schedule import MAX_NODES
 
 MAX_PIECES = 4096
+_MAX_TRANSFERS = 2**24  # of a pipeline, whose steps have no symmetry to shrink them
 
 
 def spell(numbers: Iterable[int], separator: str = "x") -> str:
@@ -53,8 +54,9 @@ class Parameters:
     def radix(self) -> int:
         return self._count("radix", 2, 2, MAX_NODES, implied=True)
 
-    def pieces(self) -> int:
-        return self._count("number of pieces", 1, 1, MAX_PIECES, implied=True)
+    def pieces(self, trees: int) -> int:
+        most = min(MAX_PIECES, _MAX_TRANSFERS // (self.nodes * trees))
+        return self._count("number of pieces", 1, 1, most, implied=True)
 
     def lanes(self) -> int:
         return self._count("number of ports", self.ports, 1, MAX_PORTS, implied=False)

@@ -13,6 +13,7 @@ from lightloom.collectives.relay import relayed
 
 Maker = Callable[[Parameters], Recipe]
 Forest = Callable[[Parameters], list[trees.Tree]]
+Run = Callable[[list[trees.Tree], int], Recipe]
 
 
 def make(collective: str, algorithm: str, nodes: int, ports: int) -> tuple[str, Recipe]:
@@ -69,14 +70,22 @@ def _lanes(tree: Callable[[int], trees.Tree]) -> Forest:
     return lambda p: [trees.on_lane(tree(p.nodes), lane) for lane in range(p.lanes())]
 
 
-def _tree_makers(run: Callable[[list[trees.Tree], int], Recipe]) -> dict[str, Maker]:
+def _pipelined(run: Run, forest: Forest) -> Maker:
+    def maker(p: Parameters) -> Recipe:
+        lanes = forest(p)
+        return run(lanes, p.pieces(len(lanes)))
+
+    return maker
+
+
+def _tree_makers(run: Run) -> dict[str, Maker]:
     return {
         "binomial": lambda p: run([_binomial(p.nodes, p.radix())], 1),
-        "binary-tree": lambda p: run([trees.binary(p.nodes)], p.pieces()),
+        "binary-tree": _pipelined(run, lambda p: [trees.binary(p.nodes)]),
         "binomial-multiport": lambda p: run([_binomial(p.nodes, p.lanes() + 1)], 1),
-        "binary-tree-multiport": lambda p: run(_lanes(trees.binary)(p), p.pieces()),
+        "binary-tree-multiport": _pipelined(run, _lanes(trees.binary)),
         "binomial-torus": lambda p: run(trees.on_torus(p.shape(), _binomial), 1),
-        "binary-tree-torus": lambda p: run(trees.on_torus(p.shape(), trees.binary), p.pieces()),
+        "binary-tree-torus": _pipelined(run, lambda p: trees.on_torus(p.shape(), trees.binary)),
     }
 
 
@@ -119,11 +128,11 @@ _ALL_TO_ALLS: dict[str, Maker] = {
 }
 
 _BROADCASTS: dict[str, Maker] = {
-    "ring": lambda p: trees.broadcast([trees.chain(p.nodes)], p.pieces()),
+    "ring": _pipelined(trees.broadcast, lambda p: [trees.chain(p.nodes)]),
     "direct": lambda p: trees.broadcast([trees.nomial(p.nodes, [p.nodes])]),
     **_tree_makers(trees.broadcast),
-    "ring-multiport": lambda p: trees.broadcast(_lanes(trees.chain)(p), p.pieces()),
-    "ring-torus": lambda p: trees.broadcast(trees.on_torus(p.shape(), trees.chain), p.pieces()),
+    "ring-multiport": _pipelined(trees.broadcast, _lanes(trees.chain)),
+    "ring-torus": _pipelined(trees.broadcast, lambda p: trees.on_torus(p.shape(), trees.chain)),
     "mixed-radix": lambda p: trees.broadcast([trees.nomial(p.nodes, p.radices()[0])]),
     "scatter-gather": _scatter_gather,
 }

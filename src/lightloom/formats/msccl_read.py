@@ -1,20 +1,22 @@
 """An MSCCL algorithm as a schedule: its dependencies give the steps, and its instructions the program."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.errors import InputError
+from lightloom.base.errors import CheckError, InputError
 from lightloom.base.files import PathLike
+from lightloom.formats.msccl_races import Races
 from lightloom.formats.msccl_xml import EFFECTS, NOBODY, Algorithm, Instruction, Place, read_xml
 from lightloom.formats.ordering import in_steps
 from lightloom.model.program import Program, Round
 from lightloom.model.schedule import Schedule
 
-_MAX_SLOTS = 2**30
+MAX_MOVED_CHUNKS = 2**24
 _ON_THE_WIRE = 2**62  # later than every local move of the same step
 
 
@@ -37,17 +39,25 @@ def read_msccl(path: PathLike, size_bytes: float) -> Schedule:
         for number, block in enumerate(blocks)
         for place, do in enumerate(block.instructions)
     ]
+    if sum(op.do.count for op in operations) > MAX_MOVED_CHUNKS:
+        raise InputError(f"{path}: moves over {MAX_MOVED_CHUNKS:,} chunks. Use fewer, larger chunks.")
     waits, sender = _waits(operations, path), _senders(algorithm, operations, path)
     planned = {index: op.do.plan_step - 1 for index, op in enumerate(operations) if op.do.plan_step}
     steps_over = in_steps(waits, sender, lambda index: f"{path}, {operations[index]}", planned)
     builder = _ProgramBuilder(algorithm, path)
+    races = Races([op[:2] for op in operations], waits, sender)
     depth: dict[int, int] = {}
     for index, step in steps_over.items():
         start = max((depth[other] for other in waits[index] if steps_over[other] == step), default=0)
         if index in sender:
             builder.deliver(sender[index], index, operations, steps_over[sender[index]])
         depth[index] = builder.run(index, operations[index], step, start)
-    name = algorithm.name or Path(path).stem
+        if (rival := races.rival(index, *builder.cells(operations[index]))) is not None:
+            raise CheckError(
+                f"{path}, {operations[index]}: races with {operations[rival]} for a chunk. "
+                "Make one wait for the other with depid and deps."
+            )
+    name = f"msccl:{algorithm.name or Path(path).stem}"  # never mistaken for a built-in algorithm
     schedule = Schedule.from_program(
         algorithm.collective, name, len(algorithm.gpus), size_bytes, builder.program()
     )
@@ -110,8 +120,10 @@ class _ProgramBuilder:
 
     def __init__(self, algorithm: Algorithm, path: PathLike) -> None:
         self.algorithm, self.path = algorithm, path
+        # How the buffers of an unknown collective overlap is unknown too, so they are kept apart.
+        in_place = algorithm.in_place and algorithm.collective != "custom"
         self.layout = Program(
-            chunks=algorithm.chunks, rounds=(), in_place=algorithm.in_place, scratch=algorithm.scratch
+            chunks=algorithm.chunks, rounds=(), in_place=in_place, scratch=algorithm.scratch
         )
         self.free = [self.layout.slots] * len(algorithm.gpus)
         self.message: dict[int, int] = {}  # operation -> the first slot of what it received or sends
@@ -140,6 +152,13 @@ class _ProgramBuilder:
             depth += 1
         return depth
 
+    def cells(self, op: _Operation) -> Iterator[range]:
+        """What the instruction reads, then what it writes, numbered across all ranks."""
+        for effect, place in (("i", op.do.source), ("o", op.do.target)):
+            count = op.do.count if effect in EFFECTS[op.do.kind] else 0
+            first = op.rank * self.layout.slots + self._slot(op, place) if count else 0
+            yield range(first, first + count)
+
     def program(self) -> Program:
         rounds = tuple(Round.of(*np.array(self.moves[time]).T) for time in sorted(self.moves))
         first_sender = next((int(moves.src[0]) for moves in rounds if not moves.is_local), 0)
@@ -151,10 +170,6 @@ class _ProgramBuilder:
     def _message_slot(self, index: int, op: _Operation) -> int:
         self.message[index] = self.free[op.rank]
         self.free[op.rank] += op.do.count
-        if self.free[op.rank] > _MAX_SLOTS:
-            raise InputError(
-                f"{self.path}, {op}: moves over {_MAX_SLOTS:,} chunks. Use fewer, larger chunks."
-            )
         return self.message[index]
 
     def _slot(self, op: _Operation, place: Place) -> int:

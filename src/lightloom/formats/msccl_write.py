@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
 from lightloom.formats import msccl_prepare as prepare
@@ -26,6 +27,8 @@ MAX_COUNT = 71  # chunks in an instruction
 MAX_ELEMENTS = 4095  # that the parser keeps: every <gpu>, and all within one of them
 MAX_OFFSET = 2**15 - 1
 
+_ELEMENTS = f"{MAX_ELEMENTS:,} XML elements for a GPU"
+_OFFSETS = f"{MAX_OFFSET:,} chunks in a buffer"
 _NOWHERE = Place("i", NOBODY)
 _LOCAL = (NOBODY, NOBODY)
 _MOST_WAITS = 8  # before one instruction; more are gathered in stages
@@ -54,7 +57,7 @@ def to_msccl(schedule: Schedule, *, out_of_place: bool = False) -> Algorithm:
 
 def _prepared(schedule: Schedule, program: Program, out_of_place: bool) -> Program:
     if program.chunks > MAX_OFFSET:
-        raise _OverLimitError(f"{MAX_OFFSET:,} chunks in a buffer")
+        raise _OverLimitError(_OFFSETS)
     program = replace(program, rounds=tuple(map(prepare.single_chunks, program.rounds)))
     if schedule.collective in ("all-reduce", "broadcast"):
         program = prepare.gathered_chunks(program)
@@ -64,7 +67,7 @@ def _prepared(schedule: Schedule, program: Program, out_of_place: bool) -> Progr
     used = max((int(moves.dst_slot.max(initial=0)) + 1 for moves in rounds), default=0)
     program = replace(program, rounds=rounds, scratch=max(0, used - program.scratch_slot))
     if program.scratch > MAX_OFFSET:
-        raise _OverLimitError(f"{MAX_OFFSET:,} chunks in a buffer")
+        raise _OverLimitError(_OFFSETS)
     return program
 
 
@@ -80,12 +83,10 @@ def _compile(schedule: Schedule, program: Program) -> Algorithm:
         gpus=[gpu.blocks for gpu in gpus],
     )
     places = _places(algorithm, program)
-    borders = [program.output_slot, program.scratch_slot]
     plan_steps = np.cumsum([not moves.is_local for moves in program.rounds]).tolist()
-    for moves, plan_step in zip(progress(program.rounds, "Writing the algorithm"), plan_steps, strict=True):
-        for src, src_slot, dst, dst_slot, count, adds in prepare.messages(
-            moves, nodes, borders, MAX_COUNT
-        ).tolist():
+    rounds = progress(_messages(program, nodes), "Writing the algorithm")
+    for rows, plan_step in zip(rounds, plan_steps, strict=True):
+        for src, src_slot, dst, dst_slot, count, adds in rows.tolist():
             source, target, written = places[src_slot], places[dst_slot], range(dst_slot, dst_slot + count)
             if src == dst:
                 # Runtimes fuse a chain of sums whatever their counts, unless each of them signals.
@@ -98,6 +99,19 @@ def _compile(schedule: Schedule, program: Program) -> Algorithm:
         for gpu in gpus:
             gpu.end_round()
     return algorithm
+
+
+def _messages(program: Program, nodes: int) -> list[Ints]:
+    """The messages of every round. Counting them here refuses a hopeless algorithm before the slow part."""
+    borders, rounds = [program.output_slot, program.scratch_slot], []
+    elements = np.full(nodes, nodes)
+    for moves in program.rounds:
+        rounds.append(prepare.messages(moves, nodes, borders, MAX_COUNT))
+        src, dst = rounds[-1][:, 0], rounds[-1][:, 2]
+        elements += np.bincount(np.append(src[src != dst], dst), minlength=nodes)
+        if elements.max() > MAX_ELEMENTS:
+            raise _OverLimitError(_ELEMENTS)
+    return rounds
 
 
 def _places(algorithm: Algorithm, program: Program) -> list[Place]:
@@ -188,7 +202,7 @@ class _Gpu:
         instructions += [*(Instruction("nop", _NOWHERE, _NOWHERE, 0, wait) for wait in others), do]
         self.elements_left -= len(others) + 1
         if self.elements_left < 0:
-            raise _OverLimitError(f"{MAX_ELEMENTS:,} XML elements for a GPU")
+            raise _OverLimitError(_ELEMENTS)
         return block, len(instructions) - 1
 
 

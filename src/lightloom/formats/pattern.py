@@ -23,7 +23,7 @@ def read_listed_steps(path: PathLike) -> Schedule:
     document = read_json(path, LIMIT_BYTES)
     schema = document.get("schema") if isinstance(document, dict) else None
     if schema == PLAN_SCHEMA:
-        return _from_plan(document, path)
+        return schedule_of_plan(document, path)
     if str(schema).strip().lower() == PATTERN_SCHEMA:
         return _from_pattern(document, path)
     problem = "names no schema" if schema is None else f"has the schema {str(schema)[:40]!r}"
@@ -43,7 +43,7 @@ def _from_pattern(document: dict[str, Any], path: PathLike) -> Schedule:
     return Schedule.from_steps(str(document.get("collective") or Path(path).stem), nodes, steps)
 
 
-def _from_plan(document: dict[str, Any], path: PathLike) -> Schedule:
+def schedule_of_plan(document: dict[str, Any], path: PathLike) -> Schedule:
     nodes = parse_count(document.get("nodes"), f'{path}, "nodes"', 1, MAX_NODES)
     name = str(document.get("algorithm") or Path(path).stem)
     schedule = Schedule.from_steps(name, nodes, _steps(document, "transfers", nodes, path))

@@ -20,6 +20,6 @@ def export_blocks(export: Export) -> list[Block]:
     ]
     return [
         f"Wrote {export.path}: {export.collective} by {export.algorithm} on {export.nodes} GPUs.",
-        Table(("The runtime needs", ""), rows, numeric=[1]),
+        Table(("Algorithm", export.algorithm[:40]), rows, numeric=[1]),
         *([_CAUTIONS[export.collective]] if export.collective in _CAUTIONS else []),
     ]
