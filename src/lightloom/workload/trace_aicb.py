@@ -1,0 +1,106 @@
+"""AICB's rows as an iteration. They describe one rank, with every micro-batch written out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike
+from lightloom.formats.aicb import Layer, Work, read_aicb
+from lightloom.model.iteration import Chunk, Collective, Compute, Iteration, Op, Stage
+from lightloom.model.job import Parallel
+
+_MOST_SINGLE_ROWS = 64  # outside the micro-batches, such as the optimiser's
+
+
+def aicb_iteration(path: PathLike, parallel: Parallel) -> Iteration:
+    workload = read_aicb(path)
+    header, layers = workload.header, workload.layers
+    _check_agreement(path, header, parallel)
+    if "ranks" not in header:
+        layers = [_with_parameter_gathers(layer, parallel) for layer in layers]
+    micro_batches = header.get("micro_batches", 1) if parallel.pipeline > 1 else 1
+    before, block, after = _repeated_block(path, layers, micro_batches)
+    interleaved = parallel.pipeline > 1 and micro_batches % parallel.pipeline == 0
+    count = min(header.get("interleave", 1), len(block)) if interleaved else 1
+    runs = [block[a:b] for a, b in pairwise(len(block) * chunk // count for chunk in range(count + 1))]
+    stage = Stage(
+        chunks=tuple(Chunk(_forward(run, parallel), _backward(run, parallel, True)) for run in runs),
+        opening=_forward(before, parallel),
+        closing=_forward(after, parallel) + _backward(before + after, parallel, False),
+    )
+    return Iteration(
+        ranks=parallel.ranks,
+        stages=(stage,) * parallel.pipeline,
+        micro_batches=micro_batches,
+        handoff_bytes=float(header.get("handoff_bytes", 0)),
+    )
+
+
+def _check_agreement(path: PathLike, header: Mapping[str, int], parallel: Parallel) -> None:
+    """A header with no pipeline describes the whole model."""
+    stated = {key: header[key] for key in ("tensor", "pipeline", "expert") if key in header}
+    meant = replace(parallel, **{"pipeline": 1, "context": 1} | stated)
+    ranks = header.get("ranks", parallel.ranks)
+    meant = replace(meant, data=max(1, ranks // (meant.tensor * meant.pipeline)))
+    if meant != parallel or meant.ranks != ranks:
+        counts = {key: getattr(meant, key) for key in ("tensor", "pipeline", "data", "expert")}
+        written = ", ".join(f"{key}: {count}" for key, count in counts.items() if count > 1 or key == "data")
+        raise InputError(
+            f"{path}: its header describes another split of the GPUs than the job's. "
+            f"Write job.parallel: {{{written}}} and gpus.count: {meant.ranks}."
+        )
+
+
+def _with_parameter_gathers(layer: Layer, parallel: Parallel) -> Layer:
+    """The older dialect puts the gathering of sharded parameters in the tensor group's columns."""
+    if parallel.tensor > 1 and not layer.weight_gradient.kind:
+        return layer
+    forward, backward = (
+        work._replace(scope=work.scope or "data") if work.kind == "all-gather" else work
+        for work in (layer.forward, layer.input_gradient)
+    )
+    return layer._replace(forward=forward, input_gradient=backward)
+
+
+def _repeated_block(path: PathLike, layers: list[Layer], repeats: int) -> tuple[list[Layer], ...]:
+    """The rows before the micro-batches, one micro-batch with mean compute times, and the rows after."""
+    numbers: dict[object, int] = {}
+    shapes = np.array(
+        [numbers.setdefault((row.name, *(w[1:] for w in row[1:])), len(numbers)) for row in layers]
+    )
+    for length in range(len(layers) // repeats, max(0, (len(layers) - _MOST_SINGLE_ROWS) // repeats - 1), -1):
+        for start in range(len(layers) - length * repeats + 1)[:_MOST_SINGLE_ROWS]:
+            end = start + length * repeats
+            if np.array_equal(shapes[start + length : end], shapes[start : end - length]):
+                block = [_mean(layers[start + row : end : length]) for row in range(length)]
+                return layers[:start], block, layers[end:]
+    raise InputError(f"{path}: its rows do not repeat for 'ga: {repeats}' micro-batches. Correct the header.")
+
+
+def _mean(copies: Sequence[Layer]) -> Layer:
+    columns = zip(*(layer[1:] for layer in copies), strict=True)
+    means = (works[0]._replace(compute_s=sum(w.compute_s for w in works) / len(works)) for works in columns)
+    return Layer(copies[0].name, *means)
+
+
+def _forward(layers: Sequence[Layer], parallel: Parallel) -> tuple[Op, ...]:
+    return tuple(op for layer in layers for op in _ops(layer.name, layer.forward, parallel, "tensor", False))
+
+
+def _backward(layers: Sequence[Layer], parallel: Parallel, overlapped: bool) -> tuple[Op, ...]:
+    ops: list[Op] = []
+    for layer in reversed(layers):
+        ops += _ops(layer.name, layer.input_gradient, parallel, "tensor", False)
+        ops += _ops(layer.name, layer.weight_gradient, parallel, "data", overlapped)
+    return tuple(ops)
+
+
+def _ops(name: str, work: Work, parallel: Parallel, usual_group: str, background: bool) -> Iterator[Op]:
+    if work.compute_s:
+        yield Compute(name, work.compute_s)
+    group = parallel.group(work.scope or usual_group)
+    if work.kind and work.size_bytes and group.size > 1:
+        yield Collective(name, work.kind, work.size_bytes, group, background)
