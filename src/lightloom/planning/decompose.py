@@ -53,7 +53,7 @@ def decompose(demand_s: Floats, delay_s: float, effort: float = FULL_EFFORT) -> 
     if not len(src):
         return Cover(np.empty((0, nodes), np.int64), np.empty(0))
     scale = float(demand_s.max())
-    entries = _Entries.of(nodes, src, dst, demand_s[src, dst] / scale)
+    entries = _Entries.of(nodes, src, dst, np.maximum(demand_s[src, dst] / scale, 1e4 * NEGLIGIBLE))
     # With no delay at all, ever thinner slices would each look worth while.
     delay = min(max(delay_s / scale, 1e-4), 1e6)
     loads = entries.size + delay
@@ -86,14 +86,14 @@ def _peel(
     turns = itertools.cycle(cuts)
     for row in progress(turns, "Decomposing") if shown else turns:
         slot = np.empty(len(entries.first) - 1, np.int64)
-        weight, work = peel_slot(*entries, left, delay, focus, row, slot)
+        weight, work = peel_slot(entries.first, entries.dst, left, delay, focus, row, slot)
         if weight == 0:
             break
         edges.append(slot)
         weights.append(weight)
         spent += work
     slots = _Slots(np.array(edges), np.array(weights))
-    return _trimmed(slots, _spare(slots, entries.size), entries.size), spent
+    return _trimmed(slots, _spare(slots, entries.size)), spent
 
 
 def _spare(slots: _Slots, size: Floats) -> Floats:
@@ -102,8 +102,8 @@ def _spare(slots: _Slots, size: Floats) -> Floats:
     return spare
 
 
-def _trimmed(slots: _Slots, spare: Floats, size: Floats) -> _Slots:
-    trim(*slots, spare, size)
+def _trimmed(slots: _Slots, spare: Floats) -> _Slots:
+    trim(*slots, spare)
     return slots if slots.weights.all() else slots.take(np.flatnonzero(slots.weights))
 
 
@@ -125,7 +125,7 @@ def _improved(
         old = slots.take(order[:count])
         add_cover(*old, -1.0, spare)
         part = np.unique(old.edges[old.edges >= 0])
-        part = part[-spare[part] > NEGLIGIBLE * size[part]]
+        part = part[-spare[part] > NEGLIGIBLE]
         jitter = np.exp(rng.standard_normal(2))
         new, work = _peel(
             _Entries.of(nodes, src[part], entries.dst[part], -spare[part]),
@@ -142,6 +142,6 @@ def _improved(
             slots.take(order[count:]),
         )
         add_cover(*new, 1.0, spare)
-        slots = _trimmed(_Slots(*map(np.concatenate, zip(new, kept, strict=True))), spare, size)
+        slots = _trimmed(_Slots(*map(np.concatenate, zip(new, kept, strict=True))), spare)
         effort -= 4 * slots.edges.size
     return slots

@@ -10,13 +10,13 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.planning.matching import heaviest_matching
 
-NEGLIGIBLE = 1e-11  # of an entry: what rounding leaves of it
+NEGLIGIBLE = 1e-12  # of the largest entry: what rounding leaves
 _SLACK = 1e-8  # for each edge, as larger graphs gain more from a rough matching
 
 
 @kernel
 def peel_slot(
-    first: Ints, dst: Ints, size: Floats, left: Floats, delay: float, focus: float, cuts: Floats, slot: Ints
+    first: Ints, dst: Ints, left: Floats, delay: float, focus: float, cuts: Floats, slot: Ints
 ) -> tuple[float, int]:
     """Take from `left` the matching and time that relieve the busiest senders and receivers fastest.
 
@@ -51,7 +51,7 @@ def peel_slot(
         time = _largest_below(left, longest * (1 - cut))
     for e in slot:
         if e >= 0 and weight > 0:
-            left[e] = left[e] - weight if left[e] - weight > NEGLIGIBLE * size[e] else 0.0
+            left[e] = left[e] - weight if left[e] - weight > NEGLIGIBLE else 0.0
     return weight, work
 
 
@@ -88,13 +88,13 @@ def add_cover(edges: Ints, weights: Floats, sign: float, spare: Floats) -> None:
 
 
 @kernel
-def trim(edges: Ints, weights: Floats, spare: Floats, size: Floats) -> None:
+def trim(edges: Ints, weights: Floats, spare: Floats) -> None:
     """Drop the edges that a slot need not serve, and shorten it as far as the others allow."""
     for slot in range(len(weights)):
         cut = weights[slot]
         for u in range(edges.shape[1]):
             e = edges[slot, u]
-            if e >= 0 and spare[e] >= weights[slot] - NEGLIGIBLE * size[e]:
+            if e >= 0 and spare[e] >= weights[slot] - NEGLIGIBLE:
                 edges[slot, u], spare[e] = -1, spare[e] - weights[slot]
             elif e >= 0:
                 cut = min(cut, max(spare[e], 0.0))

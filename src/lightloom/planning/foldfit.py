@@ -98,7 +98,7 @@ def direct_steps(
     sizes: Floats, receivers: Ints, slices: Sequence[Slice], fabric: Fabric
 ) -> Iterator[tuple[Step, list[PhaseChoice]]]:
     """Fill each slice with the traffic still waiting for its circuits."""
-    nodes, left = fabric.nodes, sizes.ravel().copy()
+    nodes, left, rounding_bytes = fabric.nodes, sizes.ravel().copy(), 1e-9 * sizes.max()
     for matchings, time_s in slices:
         ports = np.flatnonzero(matchings >= 0)
         row, src = np.nonzero(receivers[matchings[ports]] != NO_RECEIVER)
@@ -108,7 +108,7 @@ def direct_steps(
         if not len(pairs):
             continue
         room = links * time_s * fabric.bytes_per_s
-        sent = np.where(left[pairs] - room <= 1e-9 * sizes.ravel()[pairs], left[pairs], room)
+        sent = np.where(left[pairs] - room <= rounding_bytes, left[pairs], room)
         left[pairs] -= sent
         used = set(ports[row[waiting]].tolist())
         circuits = [receivers[matchings[port]] if port in used else None for port in range(fabric.ports)]

@@ -1,6 +1,5 @@
 """Recorded routing, replayed under the online planner and under its rivals."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -36,7 +35,6 @@ class Replay:
     times_s: dict[str, float]  # by policy
     reconfigurations: dict[str, int]
     actions: dict[str, int]  # of the online planner
-    decision_s: float  # its median CPU time to decide
 
     @property
     def time_s(self) -> float:
@@ -56,7 +54,6 @@ class Replay:
             "lower_bound_s": self.lower_bound_s,
             "policies": policies,
             "actions": self.actions,
-            "decision_s": self.decision_s,
         }
 
 
@@ -97,7 +94,6 @@ def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0) -> Replay:
         times_s=times_s,
         reconfigurations=changes,
         actions={action: online.actions[action] for action in ACTIONS},
-        decision_s=float(np.median(online.decisions_s)),
     )
 
 
@@ -105,14 +101,11 @@ class _Online:
     def __init__(self, planner: OnlinePlanner, foresight: bool = False) -> None:
         self.planner, self.foresight = planner, foresight
         self.actions: Counter[str] = Counter()
-        self.decisions_s: list[float] = []
 
     def __call__(self, event: AllToAll) -> Plan:
         if self.foresight:
             self.planner.expect(*event)
-        start_s = time.process_time()
         decision = self.planner.decide(event.layer, event.combine)
-        self.decisions_s.append(time.process_time() - start_s)
         self.actions[decision.action] += 1
         return self.planner.run(decision, event.sizes)
 
