@@ -1,0 +1,91 @@
+"""What nccl-tests measured, and the cost model's values that follow from it."""
+
+from dataclasses import asdict, dataclass
+from statistics import median
+from typing import Any
+
+from lightloom.base.units import format_size
+
+SCHEMA = "lightloom.calibration/1"
+TIERS = ("scale-up", "scale-out")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Calibration:
+    """With these values, `algorithm` on `nodes` and `ports` takes the time that was measured."""
+
+    collective: str
+    algorithm: str
+    tier: str
+    nodes: int
+    ports: int
+    bytes_per_s: float  # of one port
+    startup_s: float  # of one step
+    hop_s: float
+    least_bytes: float  # the range of sizes measured
+    most_bytes: float
+
+    def warning(self, size_bytes: float) -> str | None:
+        if 0.999 * self.least_bytes <= size_bytes <= 1.001 * self.most_bytes:  # the tests round sizes down
+            return None
+        return (
+            f"{format_size(size_bytes)} is outside the {format_size(self.least_bytes)} to "
+            f"{format_size(self.most_bytes)} that the calibration measured, so the time is extrapolated."
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fit:
+    """One test as time = latency_s + size / algbw_bytes_per_s, for the whole collective."""
+
+    where: str
+    collective: str
+    ranks: int
+    servers: int | None
+    latency_s: float
+    algbw_bytes_per_s: float
+    busbw_bytes_per_s: float
+    sizes_bytes: tuple[float, ...]
+    times_s: tuple[float, ...]
+    problem: str | None = None  # why the line must not be used
+    calibration: Calibration | None = None
+
+    def time_s(self, size_bytes: float) -> float:
+        return self.latency_s + size_bytes / self.algbw_bytes_per_s
+
+    @property
+    def errors(self) -> list[float]:
+        return [
+            self.time_s(size) / time - 1 for size, time in zip(self.sizes_bytes, self.times_s, strict=True)
+        ]
+
+    @property
+    def median_error(self) -> float:
+        return median(map(abs, self.errors))
+
+    @property
+    def worst_error(self) -> float:
+        return max(map(abs, self.errors))
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    where: str
+    collective: str | None
+    ranks: int | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Calibrations:
+    fits: tuple[Fit, ...]
+    failures: tuple[Failure, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The calibration file."""
+        fits = [
+            asdict(fit)
+            | {"fits": not fit.problem, "median_error": fit.median_error, "worst_error": fit.worst_error}
+            for fit in self.fits
+        ]
+        return {"schema": SCHEMA, "fits": fits, "failures": list(map(asdict, self.failures))}

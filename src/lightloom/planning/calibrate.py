@@ -1,0 +1,186 @@
+"""Startup and bandwidth from nccl-tests logs, converted to values for one step and one port."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.base.errors import InputError, choose
+from lightloom.base.files import PathLike
+from lightloom.base.units import format_size, parse_count, parse_time
+from lightloom.collectives.library import algorithm_names, build, form_names
+from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possible_collectives, read_tests
+from lightloom.model.calibration import TIERS, Calibration, Calibrations, Failure, Fit
+from lightloom.model.fabric import MAX_PORTS
+from lightloom.model.schedule import MAX_NODES
+
+# The steps that are nearest to what NCCL runs on large messages.
+USUAL_ALGORITHMS = {
+    "all-reduce": "ring",
+    "all-gather": "ring",
+    "reduce-scatter": "ring",
+    "all-to-all": "pairwise",
+    "broadcast": "ring",
+    "send-receive": "direct",
+}
+_MOST_MEDIAN_ERROR = 0.10
+_MOST_TAIL_ERROR = 0.20  # on the sizes within a factor of 8 of the largest, which set the bandwidth
+_MOST_ANCHORS = 64
+
+
+@dataclass(frozen=True)
+class _Stated:
+    collective: str | None
+    ranks: int | None
+    algorithm: str | None
+    tier: str | None
+    ports: int
+    hop_s: float
+
+
+def calibrate(
+    logs: PathLike | Iterable[PathLike],
+    *,
+    algorithm: str | None = None,
+    tier: str | None = None,
+    ports: int = 1,
+    hop: str = "500 ns",
+    collective: str | None = None,
+    ranks: int | None = None,
+) -> Calibrations:
+    """Fit time = latency + size / bandwidth to each test in the logs.
+
+    `algorithm` is the one that ran, and `ports` how many a GPU has on the `tier`. `collective` and `ranks`
+    are for logs that do not say.
+    """
+    stated = _Stated(
+        collective=collective
+        and choose("collective", PROGRAMS.get(collective, collective), PROGRAMS.values()),
+        ranks=None if ranks is None else parse_count(ranks, "ranks", 2, 10**6),
+        algorithm=algorithm and "-".join(re.split(r"[-_\s]+", algorithm.strip().lower())),
+        tier=tier and choose("tier", tier, TIERS),
+        ports=parse_count(ports, "ports", 1, MAX_PORTS),
+        hop_s=parse_time(hop, "hop"),
+    )
+    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
+    results = [_result(test, path, stated) for path in paths for test in read_tests(path)]
+    fits = tuple(result for result in results if isinstance(result, Fit))
+    known = sorted({name for fit in fits if fit.calibration for name in _algorithms(fit.collective)})
+    if stated.algorithm and known:
+        choose("algorithm", stated.algorithm.partition(":")[0], known)
+    return Calibrations(fits, tuple(result for result in results if isinstance(result, Failure)))
+
+
+def fit_line(sizes_bytes: Floats, times_s: Floats) -> tuple[float, float]:
+    """The latency and seconds a byte, neither negative, with the least sum of relative errors.
+
+    Such a line passes through two points, or one and the origin. Unlike least squares, it is not dragged by
+    the few sizes at which NCCL changes protocol.
+    """
+    anchors = np.unique(np.linspace(0, len(sizes_bytes) - 1, _MOST_ANCHORS).astype(int))
+    size, time = np.append(0.0, sizes_bytes[anchors]), np.append(0.0, times_s[anchors])
+    low, high = np.triu_indices(len(size), 1)
+    slopes = (time[high] - time[low]) / (size[high] - size[low])
+    latencies = time[low] - slopes * size[low]
+    lines = [(a, b) for a, b in zip(latencies.tolist(), slopes.tolist(), strict=True) if a >= 0 and b > 0]
+    return min(lines, key=lambda line: np.abs((line[0] + line[1] * sizes_bytes) / times_s - 1).sum())
+
+
+def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | Failure:
+    ranks = len(test.hosts) or stated.ranks
+    sizes_bytes, times_s = _measured(test)
+    if test.failure or len(sizes_bytes) < 2 or ranks == 1:
+        reason = test.failure and f"the run failed: {test.failure}"
+        lack = "one rank sends nothing" if ranks == 1 else "it has under two sizes; run with -b 8 -e 8G -f 2"
+        return Failure(test.where, test.collective or None, ranks, reason or lack)
+    if ranks is None:
+        raise InputError(f"{test.where}: lists no ranks. Give the whole log, or their number with --ranks.")
+    collective = test.collective or stated.collective or _inferred(test, ranks, path)
+    latency_s, s_per_byte = fit_line(sizes_bytes, times_s)
+    fit = Fit(
+        where=test.where,
+        collective=collective,
+        ranks=ranks,
+        servers=len(set(test.hosts.values())) or None,
+        latency_s=latency_s,
+        algbw_bytes_per_s=1 / s_per_byte,
+        busbw_bytes_per_s=bus_factor(collective, ranks) / s_per_byte,
+        sizes_bytes=tuple(sizes_bytes.tolist()),
+        times_s=tuple(times_s.tolist()),
+    )
+    if problem := _problem(fit):
+        return replace(fit, problem=problem)
+    return replace(fit, calibration=_converted(fit, stated))
+
+
+def _measured(test: NcclTest) -> tuple[Floats, Floats]:
+    """Each size once, with its median time. A size of 0 sends nothing, and is left out."""
+    by_size: dict[float, list[float]] = {}
+    for row in test.rows:
+        if 0 < row.size_bytes < np.inf and 0 < row.time_s < np.inf:
+            by_size.setdefault(row.size_bytes, []).append(row.time_s)
+    sizes = sorted(by_size)
+    return np.array(sizes), np.array([median(by_size[size]) for size in sizes])
+
+
+def _inferred(test: NcclTest, ranks: int, path: PathLike) -> str:
+    names = possible_collectives(test, ranks, path)
+    if len(names) > 1:
+        raise InputError(f"{test.where}: may be {' or '.join(names)}. Say which with --collective.")
+    return names[0]
+
+
+def _problem(fit: Fit) -> str | None:
+    sizes, errors = np.array(fit.sizes_bytes), np.abs(fit.errors)
+    worst = int(np.where(sizes >= sizes[-1] / 8.1, errors, 0).argmax())
+    if fit.median_error > _MOST_MEDIAN_ERROR or errors[worst] > _MOST_TAIL_ERROR:
+        miss = f"{errors[worst]:.0%} off at {format_size(sizes[worst])}"
+        return f"the log does not fit a straight line; the best is {miss}"
+    if sizes[-1] / fit.algbw_bytes_per_s < 2 * fit.latency_s:
+        return "its sizes are too small to show a bandwidth; run with -e 8G"
+    return None
+
+
+def _converted(fit: Fit, stated: _Stated) -> Calibration | None:
+    """Spread the latency over the algorithm's steps, and the bandwidth over the ports that carry them."""
+    tier = stated.tier or {None: None, 1: "scale-up"}.get(fit.servers, "scale-out")
+    if tier is None or fit.collective not in USUAL_ALGORITHMS:
+        return None
+    nodes, ports = _tier_shape(fit, tier, stated.ports)
+    if nodes > MAX_NODES or ports > MAX_PORTS:
+        return None
+    applies = (stated.algorithm or "").partition(":")[0] in _algorithms(fit.collective)
+    named = stated.algorithm if applies else None
+    schedule = build(fit.collective, named or USUAL_ALGORITHMS[fit.collective], nodes, 1.0, ports=ports)
+    sent = sum(step.port_load * step.peak_bytes for step in schedule.steps)
+    step_s = fit.latency_s / len(schedule.steps)
+    hop_s = min(stated.hop_s, step_s)
+    return Calibration(
+        collective=fit.collective,
+        algorithm=schedule.algorithm,
+        tier=tier,
+        nodes=nodes,
+        ports=ports,
+        bytes_per_s=fit.algbw_bytes_per_s * sent / ports,
+        startup_s=step_s - hop_s,
+        hop_s=hop_s,
+        least_bytes=fit.sizes_bytes[0],
+        most_bytes=fit.sizes_bytes[-1],
+    )
+
+
+def _tier_shape(fit: Fit, tier: str, ports: int) -> tuple[int, int]:
+    """The nodes and ports of the one-tier fabric that has the log's bottleneck."""
+    if tier == "scale-up" or not fit.servers or fit.servers == 1 or fit.collective == "send-receive":
+        return fit.ranks, ports
+    if fit.collective == "all-to-all":  # only what leaves a server counts, and each GPU sends its own
+        return fit.servers, ports
+    return fit.ranks, ports * (fit.ranks // fit.servers)  # a server's GPUs each lend their ports to a ring
+
+
+def _algorithms(collective: str) -> tuple[str, ...]:
+    return algorithm_names(collective) + form_names(collective)

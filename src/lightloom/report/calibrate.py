@@ -1,0 +1,83 @@
+"""Fits of nccl-tests logs, as tables and charts."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from lightloom.base.units import format_rate, format_size, format_time
+from lightloom.model.calibration import Calibrations, Fit
+from lightloom.report.document import Block, Chart, Heading, Table
+
+
+def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Block]:
+    for log, group in groupby(found.fits, key=lambda fit: fit.where.rsplit(", line ", 1)[0]):
+        fits = list(group)
+        yield Heading(log)
+        yield "Measured, for the whole collective. Error is the median over the sizes."
+        yield _measured(fits)
+        if any(fit.calibration for fit in fits):
+            yield "Converted for `plan`, for one step and one port."
+            yield _converted(fits)
+        yield from (f"{fit.collective} is not converted: {_why(fit)}." for fit in fits if not fit.calibration)
+        if charts:
+            yield _chart(fits)
+    for failure in found.failures:
+        yield f"{failure.where} ({failure.collective or 'unnamed'}): {failure.reason}"
+
+
+def _why(fit: Fit) -> str:
+    unknown = "the log names no servers; give --tier"
+    return fit.problem or (unknown if fit.servers is None else "`plan` has no such collective at this scale")
+
+
+def _measured(fits: Sequence[Fit]) -> Table:
+    rows = [
+        [
+            fit.collective,
+            str(fit.ranks),
+            f"{format_size(fit.sizes_bytes[0])} to {format_size(fit.sizes_bytes[-1])}",
+            format_time(fit.latency_s),
+            f"{fit.busbw_bytes_per_s / 1e9:.1f}",
+            "no fit" if fit.problem else f"{fit.median_error:.1%}",
+            f"{fit.worst_error:.0%}",
+        ]
+        for fit in fits
+    ]
+    header = ["Collective", "Ranks", "Sizes", "Latency", "Bus GB/s", "Error", "Worst"]
+    return Table(header, rows, numeric=(1, 3, 4, 5, 6))
+
+
+def _converted(fits: Sequence[Fit]) -> Table:
+    rows = [
+        [
+            f"{c.collective} {c.algorithm}",
+            c.tier,
+            f"{c.nodes} × {c.ports}",
+            format_rate(c.bytes_per_s),
+            format_time(c.startup_s),
+            format_time(c.hop_s),
+        ]
+        for fit in fits
+        if (c := fit.calibration)
+    ]
+    return Table(
+        ["Algorithm", "Tier", "Nodes × ports", "Bandwidth", "Startup", "Hop"], rows, numeric=(2, 3, 4, 5)
+    )
+
+
+def _chart(fits: Sequence[Fit]) -> Chart:
+    colours = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
+    traces = []
+    for index, fit in enumerate(fits):
+        sizes, colour = fit.sizes_bytes, {"color": colours[index % len(colours)]}
+        bus_gigabytes = [size * fit.busbw_bytes_per_s / fit.algbw_bytes_per_s / 1e9 for size in sizes]
+        series = {"x": [size / 2**20 for size in sizes], "legendgroup": str(index), "name": fit.collective}
+        measured = [moved / time_s for moved, time_s in zip(bus_gigabytes, fit.times_s, strict=True)]
+        fitted = [moved / fit.time_s(size) for moved, size in zip(bus_gigabytes, sizes, strict=True)]
+        traces.append(series | {"y": measured, "mode": "markers", "marker": colour})
+        traces.append(series | {"y": fitted, "mode": "lines", "line": colour, "showlegend": False})
+    layout = {
+        "title": {"text": "Measured (dots) and fitted (lines)"},
+        "xaxis": {"title": {"text": "Size (MiB)"}, "type": "log", "dtick": 1},
+        "yaxis": {"title": {"text": "Bus bandwidth (GB/s)"}, "rangemode": "tozero"},
+    }
+    return Chart(traces, layout)

@@ -1,0 +1,141 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import lightloom
+from lightloom.base.errors import InputError
+from lightloom.planning.calibrate import calibrate, fit_line
+from lightloom.planning.calibrate_file import read_calibration
+
+SIZES = [2**power for power in range(20, 33, 2)]
+HEADER = "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong"
+
+
+def seconds(size):
+    return 140e-6 + size / 100e9
+
+
+def log(
+    columns="sum -1", factor=1.75, name="", header=HEADER, servers=1, unit=1e-6, checks=("0", "0"), tail=""
+):
+    lines = [f"# Collective test starting: {name}_perf"] * bool(name) + ["# nThread 1 nGpus 1 minBytes 8"]
+    lines += [
+        f"#  Rank {rank} Group 0 Pid 7 on n{rank * servers // 8} device 0 [0x07] H100" for rank in range(8)
+    ]
+    lines.append(header)
+    for size in SIZES:
+        rate = size / seconds(size) / 1e9
+        halves = [
+            f"{seconds(size) / unit:.4f} {rate:.2f} {rate * factor:.2f} {wrong} {tail}" for wrong in checks
+        ]
+        lines.append(f"  {size} {size // 4} float {columns} {' '.join(halves)}")
+    return "\n".join(lines) + "\n"
+
+
+def written(tmp_path, text):
+    (tmp_path / "run.log").write_bytes(text.encode())
+    return tmp_path / "run.log"
+
+
+@pytest.mark.parametrize(
+    ("text", "collective"),
+    [
+        (log(name="all_reduce"), "all-reduce"),
+        (log("sum", header="# bytes N type op time algbw busbw res", unit=1e-3), "all-reduce"),
+        (log("sum", 0.875, checks=("2e-07", "2e-07")), "reduce-scatter"),
+        (log("", 0.875), "all-gather"),
+        (log("none -1", 0.875, checks=("0", "N/A")), "all-to-all"),
+        (log("0", 1, checks=("0",)), "broadcast"),
+        (log("sum -1", 1, checks=("0", "N/A")), "send-receive"),
+        (log(tail="1.0 2.0 2.0 0.5"), "all-reduce"),
+        ("\ufeffMy run\r\n" + log().replace("\n", " 2027-01-02 10:00:00\r\n[1,0]<stdout>:"), "all-reduce"),
+        (log().replace("-1", "-1n0:12:12 [0] NCCL INFO Launch 8 8 mode\n"), "all-reduce"),
+        ("$ ./build/alltoall_perf -c 0\n" + log("none -1", 0.875, checks=("N/A", "N/A")), "all-to-all"),
+    ],
+)
+def test_every_format_gives_the_same_line(tmp_path, text, collective):
+    (fit,) = calibrate(written(tmp_path, text)).fits
+    assert (fit.collective, fit.ranks, fit.problem) == (collective, 8, None)
+    assert (fit.latency_s, fit.algbw_bytes_per_s) == pytest.approx((140e-6, 100e9), rel=1e-3)
+
+
+def test_json_output_of_the_tests(tmp_path):
+    results = [
+        {"size": s, "redop": "sum", "root": "-1", "out_of_place": {"time": seconds(s) * 1e6}} for s in SIZES
+    ]
+    devices = [{"rank": rank, "group": 0, "hostname": "a"} for rank in range(8)]
+    run = {"args": ["build/all_reduce_perf"], "config": {"devices": devices}, "results": results}
+    (fit,) = calibrate(written(tmp_path, json.dumps(run))).fits
+    assert fit.busbw_bytes_per_s == pytest.approx(175e9)
+
+
+def test_an_unnamed_test_is_not_guessed(tmp_path, cli):
+    path = written(tmp_path, log("none -1", 0.875, checks=("N/A", "N/A")))
+    assert "all-gather or all-to-all" in cli("calibrate", path).refusal
+    assert cli("calibrate", path, "--collective", "AllGather", "--json").json["fits"][0]["ranks"] == 8
+    assert "no nccl-tests run" in cli("calibrate", written(tmp_path, "a,b\n1,2\n")).refusal
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (log(), {"ports": 2}, ("scale-up", 8, 2, 87.5e9, 10e-6)),
+        (log(), {"algorithm": "Recursive Doubling"}, ("scale-up", 8, 1, 175e9, 140e-6 / 6)),
+        (log(servers=2), {}, ("scale-out", 8, 4, 175e9 / 4, 10e-6)),
+        (log(servers=2), {"tier": "scale-up"}, ("scale-up", 8, 1, 175e9, 10e-6)),
+        (log(name="alltoall", servers=2), {}, ("scale-out", 2, 1, 50e9, 140e-6)),
+    ],
+)
+def test_conversion_by_hand(tmp_path, text, options, expected):
+    found = calibrate(written(tmp_path, text), **options).fits[0].calibration
+    assert (found.tier, found.nodes, found.ports) == expected[:3]
+    assert (found.bytes_per_s, found.startup_s + found.hop_s) == pytest.approx(expected[3:], rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_line_is_the_linear_programme_s(seed):
+    sizes = 2.0 ** np.arange(10)
+    times = (3 + sizes) * np.random.default_rng(seed).lognormal(0, 0.3, 10)
+    terms = np.column_stack([1 / times, sizes / times, np.eye(10), -np.eye(10)])
+    best = linprog([0, 0] + [1] * 20, A_eq=terms, b_eq=np.ones(10)).fun
+    latency, slope = fit_line(sizes, times)
+    assert np.abs((latency + slope * sizes) / times - 1).sum() == pytest.approx(best)
+
+
+def test_plan_reads_the_file_and_warns_outside_its_sizes(tmp_path, cli):
+    assert cli("calibrate", written(tmp_path, log()), "--out", "fit.json", "--report", "fit.html").status == 0
+    options = {"nodes": 8, "algorithm": "ring", "calibration": "fit.json", "cache": False}
+    assert lightloom.plan("all-reduce", size=2**29, **options).time_s == pytest.approx(
+        seconds(2**29), rel=1e-4
+    )
+    assert "outside the 1 MiB to 4 GiB" in read_calibration("fit.json").warning(1024)
+    assert read_calibration("run.log").warning(2**20) is None
+    with pytest.raises(InputError, match="no usable scale-out"):
+        read_calibration("fit.json", tier="scale-out")
+
+
+def test_real_logs(data, cli):
+    logs = data / "nccl-tests"
+    result = cli("calibrate", *sorted(logs.glob("*.log")), "--json").json
+    assert [fit["collective"] for fit in result["fits"][:2]] == ["all-reduce", "all-to-all"]
+    assert [(fit["collective"], fit["ranks"]) for fit in result["fits"] if not fit["fits"]] == [
+        ("all-to-all", 16)
+    ]
+    assert len(result["fits"]) == 19
+    assert ["network error" in failure["reason"] for failure in result["failures"]] == [True, True]
+    assert cli("calibrate", next(logs.glob("*network-error*"))).status == 1
+    with pytest.raises(InputError, match="does not fit"):
+        read_calibration(next(logs.glob("h100_2node_8gpu*")), "all-to-all")
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_half_the_sizes_predict_the_others(data, half):
+    fits = [fit for fit in calibrate((data / "nccl-tests").glob("h100*.log")).fits if not fit.problem]
+    assert len(fits) == 16
+    for fit in fits:
+        sizes, times = np.array(fit.sizes_bytes), np.array(fit.times_s)
+        latency, slope = fit_line(sizes[half::2], times[half::2])
+        errors = np.abs((latency + slope * sizes) / times - 1)[1 - half :: 2]
+        assert np.median(errors[sizes[1 - half :: 2] > 1.3e8]) < 0.1, fit.where
