@@ -1,0 +1,75 @@
+"""What an experiment can measure, and the limit that each measure has unless the file gives one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lightloom.base.units import format_time
+from lightloom.chaos import experiment as kinds
+from lightloom.model.section import Parser, number, time
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    name: str  # in JSON
+    parse: Parser[float]
+    show: Callable[[float], str]
+
+
+SECONDS = Unit("s", time(0, 1e6), lambda s: "-" * (s < 0) + format_time(abs(s)))
+COUNT = Unit("count", number(0, 1e12), "{:,.0f}".format)
+SHARE = Unit("share", number(0, 1), "{:.1%}".format)
+ITERATIONS = Unit("iterations", number(0, 1e6, "iterations"), "{:.2f} iterations".format)
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    meaning: str
+    unit: Unit
+    limit: float
+    at_least: bool = False  # or else the limit is a maximum
+
+    def holds(self, measured: float, limit: float) -> bool:
+        return measured >= limit if self.at_least else measured <= limit
+
+    def show(self, measured: float | None) -> str:
+        return "-" if measured is None else "never" if math.isinf(measured) else self.unit.show(measured)
+
+
+PROBES = {
+    "steady_before": Probe("iteration time before the faults", SECONDS, math.inf),
+    "job_failures": Probe("fatal errors of the job", COUNT, 0),
+    "stall": Probe("longest stop of the all-reduce", SECONDS, 5.0),
+    "throughput": Probe("work done during the faults, against a healthy job's", SHARE, 0.8, at_least=True),
+    "recovery": Probe("from the first fault to steady iterations", ITERATIONS, 2),
+    "reroute": Probe("longest time that a route led nowhere", SECONDS, 0.05),
+    "route_changes": Probe("times that routes were recomputed", COUNT, 6),
+    "suppressed_after": Probe("changes of a link's state before damping held it", COUNT, 3),
+    "tcp_drops": Probe("TCP control sessions lost", COUNT, 0),
+    "drain": Probe("from a queue's sticking to its draining", SECONDS, 0.1),
+    "drain_promised": Probe("the same, against detection plus one poll", SECONDS, math.inf),
+    "queueing": Probe("longest wait of a priority-3 packet in a switch", SECONDS, 1e-6),
+    "roce_drops": Probe("RoCE packets dropped for lack of buffer", COUNT, 0),
+    "alert_lead": Probe("from the alert to the first lost codeword", SECONDS, 0.0, at_least=True),
+    "isolation": Probe("from a link's first loss to its isolation", SECONDS, 5.0),
+    "io_errors": Probe("storage streams that got an I/O error", COUNT, 0),
+    "io_stall": Probe("longest stop of storage I/O", SECONDS, 30.0),
+    "steady_after": Probe("iteration time after rollback", SECONDS, math.inf),
+}
+# These take their limits from the steady state or from the fabric's settings.
+DERIVED = ("steady_before", "steady_after", "drain_promised")
+
+# For a file that lists no probes.
+USUAL_PROBES = {
+    kinds.LINK_FLAP: ("throughput",),
+    kinds.BIT_ERRORS: ("throughput",),
+    kinds.POWER_CYCLE: ("stall", "tcp_drops"),
+    kinds.PAUSE_STORM: ("stall",),
+    kinds.BUFFER_EXHAUSTION: ("queueing", "roce_drops"),
+    kinds.DEADLOCK: ("stall",),
+    kinds.ATTENUATION: ("alert_lead", "isolation"),
+    kinds.SILENT_DROP: ("throughput",),
+    kinds.CORRUPTION: ("throughput",),
+    kinds.PULLED_PORT: ("recovery",),
+    kinds.STORAGE_PATH: ("io_errors", "io_stall"),
+}

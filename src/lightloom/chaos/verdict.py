@@ -1,0 +1,131 @@
+"""What a target observed, and the verdict on it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightloom.chaos.experiment import Experiment
+from lightloom.chaos.probes import PROBES
+
+SCHEMA = "lightloom.verdict/1"
+PASSED, FAILED, ASSUMED, NOT_RUN = "passed", "failed", "assumed", "not run"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Event:
+    at_s: float
+    lane: str  # of the timeline: "fault", "network", "monitor", "job" or "storage"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    value: float  # infinite if what is waited for never happens
+    at_s: float | None = None
+    why: str = ""  # the cause of this value, shown if it breaks its limit
+    limit: float | None = None  # for the probes whose limit is derived
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Observed:
+    readings: Mapping[str, Reading]  # by probe; one that is left out was not run
+    events: Sequence[Event] = ()
+    iterations: Sequence[tuple[float, float]] = ()  # the start and the end of each
+    notes: Sequence[str] = ()  # such as why a probe was not run
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    name: str
+    probe: str
+    status: str
+    measured: float | None
+    limit: float
+    at_s: float | None = None
+    why: str = ""
+    assumed: tuple[str, ...] = ()  # settings that it rests on, and that nobody stated
+
+    def to_dict(self) -> dict[str, Any]:
+        probe = PROBES[self.probe]
+        return {
+            "name": self.name,
+            "passed": {PASSED: True, FAILED: False}.get(self.status),
+            "status": self.status,
+            "measured": _finite(self.measured),
+            "limit": _finite(self.limit),
+            "limit_is": "minimum" if probe.at_least else "maximum",
+            "unit": probe.unit.name,
+            "at_s": self.at_s,
+            "why": self.why,
+            "assumed": list(self.assumed),
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    name: str
+    target: str
+    checks: tuple[Check, ...]
+    observed: Observed
+    fix: Mapping[str, object] = field(default_factory=dict)  # settings with which a second run passed
+
+    @property
+    def failed(self) -> bool:
+        return any(check.status == FAILED for check in self.checks)
+
+    @property
+    def status(self) -> str:
+        return worst_status(self.checks)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "name": self.name,
+            "target": self.target,
+            "status": self.status,
+            "checks": [check.to_dict() for check in self.checks],
+            "fix": dict(self.fix) or None,
+            "events": [{"at_s": e.at_s, "lane": e.lane, "text": e.text} for e in self.observed.events],
+            "notes": list(self.observed.notes),
+        }
+
+
+def worst_status(checks: Sequence[Check]) -> str:
+    return min((check.status for check in checks), key=(FAILED, NOT_RUN, ASSUMED, PASSED).index)
+
+
+def judge(
+    experiment: Experiment,
+    observed: Observed,
+    target: str,
+    assumed: Mapping[str, Sequence[str]] | None = None,
+) -> Verdict:
+    """Hold each reading to its limit. `assumed` lists, by probe, the unstated settings that it rests on."""
+    checks = (
+        _check(name, experiment.limits[name], observed.readings.get(name), (assumed or {}).get(name, ()))
+        for name in PROBES
+        if name in experiment.limits
+    )
+    return Verdict(name=experiment.name, target=target, checks=tuple(checks), observed=observed)
+
+
+def _check(name: str, limit: float, reading: Reading | None, assumed: Sequence[str]) -> Check:
+    if reading is None:
+        return Check(name=name, probe=name, status=NOT_RUN, measured=None, limit=limit)
+    limit = limit if reading.limit is None else reading.limit
+    holds = PROBES[name].holds(reading.value, limit) and not math.isinf(reading.value)
+    return Check(
+        name=name,
+        probe=name,
+        status=FAILED if not holds else ASSUMED if assumed else PASSED,
+        measured=reading.value,
+        limit=limit,
+        at_s=reading.at_s,
+        why="" if holds else reading.why,
+        assumed=tuple(assumed),
+    )
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
