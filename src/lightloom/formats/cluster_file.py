@@ -37,16 +37,16 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     top.optional("schema", one_of([SCHEMA]))
     job = top.section("job", JOB_KEYS)
     gpus = _gpus(top.section("gpus", _GPU_KEYS))
-    scale_up = parse_scale_up(top.section("scale_up", SCALE_UP_KEYS), gpus)
+    scale_up = parse_scale_up(top.section("scale_up", SCALE_UP_KEYS), gpus, folder)
     return Cluster(
         job=parse_job(job, gpus.count, folder),
         compute_s=job.optional("compute", time(1e-6, DAY_S)),
         checkpoint=_checkpoint(job.section("checkpoint", ("write", "restart", "interval"))),
         gpus=gpus,
         scale_up=scale_up,
-        scale_out=parse_scale_out(top.section("scale_out", SCALE_OUT_KEYS), gpus, scale_up.size),
+        scale_out=parse_scale_out(top.section("scale_out", SCALE_OUT_KEYS), gpus, scale_up.size, folder),
         faults=parse_faults(top.raw("faults"), folder),
-        days=top.get("days", number(0.01, 3650, "days"), 30),
+        days=top.get("days", number(0.01, 3650, "days"), 30.0, show="{:g}".format),
         runs=top.get("runs", count(2, 100_000), 100),
         defaults=tuple(sorted(top.defaults, key=lambda default: _KEYS.index(default.name.split(".")[0]))),
     )

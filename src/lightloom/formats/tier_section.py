@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lightloom.base.units import format_rate, format_time, parse_rate
@@ -16,11 +17,11 @@ from lightloom.model.catalogue_parts import (
     part_cost,
 )
 from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
-from lightloom.model.section import Section, count, number, one_of, time, within
+from lightloom.model.section import Section, count, number, one_of, path_from, time, within
 
 _SHARED_KEYS = (
     *("bandwidth", "switch", "radix", "electrical_radix", "oversubscription", "move", "relock"),
-    *("startup", "hop", "link", "prices", "power"),
+    *("startup", "hop", "link", "prices", "power", "calibration"),
 )
 SCALE_UP_KEYS = ("size", "ports", *_SHARED_KEYS)
 SCALE_OUT_KEYS = ("pod", "uplinks", *_SHARED_KEYS)
@@ -31,7 +32,7 @@ _RADIX = count(4, 2**16)
 _OVERSUBSCRIPTION = number(1, 1024)
 
 
-def parse_scale_up(section: Section, gpus: Gpus) -> Tier:
+def parse_scale_up(section: Section, gpus: Gpus, folder: Path) -> Tier:
     switch = _switch(section, "electrical")
     size = section.get("size", count(1, MAX_DOMAIN), gpus.per_server, "one server")
     ports = section.get("ports", count(1, 64), 4)
@@ -43,6 +44,7 @@ def parse_scale_up(section: Section, gpus: Gpus) -> Tier:
     link = section.get("link", one_of(LINKS), CO_PACKAGED if switch else electrical_link(size))
     return Tier(
         name=SCALE_UP,
+        calibration_path=section.optional("calibration", path_from(folder)),
         size=size,
         ports=ports,
         oversubscription=section.get("oversubscription", _ratio, 1.0, show="{:g}".format),
@@ -50,7 +52,7 @@ def parse_scale_up(section: Section, gpus: Gpus) -> Tier:
     )
 
 
-def parse_scale_out(section: Section, gpus: Gpus, domain: int) -> Tier:
+def parse_scale_out(section: Section, gpus: Gpus, domain: int, folder: Path) -> Tier:
     switch = _switch(section, "mems")
     usual = domain * -(-256 // domain)
     while switch and gpus.count > usual * switch.ports:
@@ -63,6 +65,7 @@ def parse_scale_out(section: Section, gpus: Gpus, domain: int) -> Tier:
     link = section.get("link", one_of(LINKS), PLUGGABLE)
     return Tier(
         name=SCALE_OUT,
+        calibration_path=section.optional("calibration", path_from(folder)),
         size=pod,
         ports=uplinks,
         oversubscription=pod / uplinks,

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from lightloom.model.calibration import Calibration
 from lightloom.model.catalogue import Switch
 from lightloom.model.catalogue_parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, Gpu, PartCost
 from lightloom.model.faults import Assumption, Checkpoint, FaultSettings
@@ -41,6 +43,13 @@ class Tier:
     oversubscription: float
     link: str  # one of catalogue_parts.LINKS
     costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
+    calibration_path: Path | None = None
+    calibration: Calibration | None = None  # once that file has been read
+
+    @property
+    def key(self) -> str:
+        """In the cluster file."""
+        return self.name.replace("-", "_")
 
     def electrical(self) -> "Tier":
         """The same ports on packet switches, over copper where it reaches."""

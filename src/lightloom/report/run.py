@@ -107,11 +107,14 @@ def _lead(study: Study, baseline: str) -> str:
     design, other, (scale, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
     low, high = (scale * end for end in design.lead_ci95(other))
     change = _change(design.iterations_per_s(), other.iterations_per_s())
-    return f"{change} {unit} (95% interval {low:+,.0f} to {high:+,.0f})"
+    return f"{change} {unit} (95% interval {low:+z,.0f} to {high:+z,.0f})"
 
 
 def _change(ours: float, theirs: float) -> str:
-    return f"{ours / theirs - 1:+.1%}" if theirs else "more" if ours else "no"
+    if not theirs:
+        return "more" if ours else "no"
+    change = ours / theirs - 1
+    return f"{change:+z.1%}" if abs(change) >= 0.01 else f"{change:+z.2%}"
 
 
 def _worth_of_retuning(study: Study) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
 from lightloom.study.lanes import Lane
 from lightloom.study.network import Network, by_shape
@@ -9,6 +10,7 @@ from lightloom.study.static import best_static
 from lightloom.workload.placement import Use
 from lightloom.workload.timing import Priced, Prices
 
+MAX_PLANNED_NODES = 1024
 _WORTHWHILE = 1 - 1e-5  # a change of circuits has to gain more than rounding
 
 
@@ -22,9 +24,10 @@ class Circuitry:
 def plan_circuits(network: Network) -> Circuitry:
     static = network.packet_prices()
     for level in network.optical_levels:
+        _refuse_too_wide(network, level)
         static |= best_static(network, network.uses(level), static)
     planned: Prices = static
-    between = {}
+    between: dict[str, list[Prices]] = {}
     for level in network.optical_levels:
         ports = network.tier(level).ports
         lanes = [Lane(network, uses, ports) for uses in by_shape(network.uses(level)).values()]
@@ -38,6 +41,16 @@ def plan_circuits(network: Network) -> Circuitry:
             for way in (fixed, own):
                 planned = _faster(network, planned, {use: way[use]})
     return Circuitry(static, planned, between)
+
+
+def _refuse_too_wide(network: Network, level: str) -> None:
+    """Only pods can be too many, as a domain's size is limited when it is read."""
+    widest = max(use.shape.size for use in network.uses(level))
+    if widest > MAX_PLANNED_NODES:
+        raise InputError(
+            f"scale_out.pod: one collective joins {widest:,} pods, and circuits are planned for up to "
+            f"{MAX_PLANNED_NODES:,}. Give larger pods."
+        )
 
 
 def _static_in_the_loop(network: Network, level: str, others: Prices) -> dict[Use, Priced]:

@@ -16,7 +16,7 @@ from lightloom.workload.placement import HANDOFF, PORTS
 SIZES_BYTES = tuple(2.0**power for power in range(12, 33, 4))
 DELAYS_S = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
 ITERATION_DELAYS_S = tuple(10.0 ** (power / 2) for power in range(-14, 3))
-_MOST_NODES = 32
+_MOST_NODES = 16
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from lightloom.planning.online_estimate import SKEW_NOTE
 from lightloom.study.network import Network
 from lightloom.study.parts import LEAST_CORE_SWITCHES
 from lightloom.workload.memory import Memory
+from lightloom.workload.placement import NICS, PORTS
 
 IDLE_POWER_SHARE = 0.25
 
@@ -35,6 +36,14 @@ def warnings_about(cluster: Cluster, network: Network, memory: Memory | None) ->
     ):
         if used < given and blocks > 1:
             yield f"Whole groups of ranks fill only {used:,} of the {given:,} places in {key}."
+    for level in (PORTS, NICS):
+        tier = network.tier(level)
+        if (
+            tier.calibration
+            and (uses := network.uses(level))
+            and (outside := tier.calibration.warning(uses[0].size_bytes))
+        ):
+            yield f"{tier.key}.calibration: {outside}"
 
 
 def _short_of_ports(tier: Tier, needed: int, what: str, repair: str) -> Iterator[str]:

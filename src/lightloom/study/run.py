@@ -16,6 +16,7 @@ from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, warnings_
 from lightloom.study.network import Network
 from lightloom.study.parts import bill_of_materials, inventory
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
+from lightloom.workload.calibrated import with_calibrations
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.memory import peak_memory, with_recompute_settled
 from lightloom.workload.placement import PORTS
@@ -36,6 +37,7 @@ def run(
 def study_cluster(
     cluster: Cluster, *, seed: int = 0, mechanisms: bool = False, baselines: bool = True
 ) -> Study:
+    cluster = with_calibrations(cluster)
     if isinstance(cluster.job, Job):
         cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
     iteration = iteration_of(cluster)
