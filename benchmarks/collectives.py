@@ -69,7 +69,6 @@ def family_time():
 
 
 def main():
-    replay(build("all-reduce", "ring", 2, SIZE))
     algorithms = [algorithm_row(*case) for case in CASES]
     with tempfile.TemporaryDirectory() as folder:
         files = [msccl_row(*case, nodes, folder) for case in CASES[:2] for nodes in (8, 64, 256)]

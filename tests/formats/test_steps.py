@@ -36,6 +36,11 @@ def test_a_pattern_runs_in_the_order_of_its_ids(saved):
     assert (schedule.collective, schedule.size_bytes, schedule.steps[0].period) == ("custom", 18, 1)
 
 
+@pytest.mark.parametrize("nodes", [3.0, "3"])
+def test_the_node_count_may_be_written_as_other_tools_write_it(saved, nodes):
+    assert read_schedule(saved(PATTERN | {"n": nodes})).nodes == 3
+
+
 def test_a_pattern_may_name_its_unit(saved):
     assert read_schedule(saved(PATTERN | {"units": "KiB"})).size_bytes == 18 * 1024
 

@@ -9,7 +9,6 @@ from lightloom.collectives.breadth_first import breadth_first
 from lightloom.collectives.gathers import repeated
 from lightloom.collectives.parameters import Parameters
 from lightloom.collectives.recipe import Recipe, side_by_side
-from lightloom.collectives.relay import relayed
 
 Maker = Callable[[Parameters], Recipe]
 Forest = Callable[[Parameters], list[trees.Tree]]
@@ -107,6 +106,12 @@ def _bruck(nodes: int, radix: int = 2) -> all_to_all.Journeys:
     return all_to_all.bruck(nodes, repeated(radix, nodes))
 
 
+def _relayed(p: Parameters) -> Recipe:
+    from lightloom.collectives.relay import relayed  # the only algorithm that loads Numba
+
+    return all_to_all.deliver(relayed(p.nodes, p.stages()))
+
+
 def _by_axis(line: Callable[[int], all_to_all.Journeys]) -> Maker:
     return lambda p: all_to_all.deliver(*map(line, p.shape()))
 
@@ -124,7 +129,7 @@ _ALL_TO_ALLS: dict[str, Maker] = {
     "pairwise-torus": _by_axis(all_to_all.pairwise),
     "direct-torus": _by_axis(lambda side: all_to_all.pairwise(side, side)),
     "mixed-radix": lambda p: all_to_all.deliver(all_to_all.bruck(p.nodes, p.radices()[0])),
-    "relayed": lambda p: all_to_all.deliver(relayed(p.nodes, p.stages())),
+    "relayed": _relayed,
 }
 
 _BROADCASTS: dict[str, Maker] = {

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from lightloom.base.arrays import Bools, Ints
 from lightloom.base.errors import CheckError, InputError
-from lightloom.base.kernel import kernel
 from lightloom.base.progress import progress
 from lightloom.model.program import Program, Round
 from lightloom.model.schedule import COLLECTIVES, Schedule
@@ -75,23 +74,18 @@ def _follow(schedule: Schedule, program: Program, first_word: int, words: int) -
     """Run the whole program, keeping the bits of the ranks in `words` 64-bit words."""
     nodes, output = schedule.nodes, slice(program.output_slot, program.scratch_slot)
     given, owed = _labels(schedule, program)
-    label = np.full((nodes, program.slots), _EMPTY, np.int32)
-    label[:, : program.chunks] = given
-    terms = np.ones_like(label)
-    bits = np.zeros((nodes, program.slots, words), np.uint64)
+    memory = _Memory(nodes, program, words)
+    label, terms = memory.label.reshape(nodes, -1), memory.terms.reshape(nodes, -1)
+    bits = memory.bits.reshape(nodes, program.slots, words)
+    label[:, : program.chunks], terms[:, : program.chunks] = given, 1
     ranks = np.arange(64 * first_word, min(nodes, 64 * (first_word + words)))
     bits[ranks, : program.chunks, ranks // 64 - first_word] = _bit(ranks)[:, None]
     every_rank = np.bitwise_or.reduce(bits[:, 0], axis=0)
-    written = np.zeros_like(label)
     for number, moves in enumerate(program.rounds, 1):
-        columns = (moves.src, moves.src_slot, moves.dst, moves.dst_slot, moves.count, moves.adds)
-        if len({len(column) for column in columns}) > 1:
-            raise CheckError(f"{schedule.algorithm}: round {number} has columns of different lengths.")
-        move, offset, fault = _apply(*columns, number, label, terms, bits, written)
-        if fault:
-            raise CheckError(
-                f"{schedule.algorithm}: in round {number}, {_fault(program, moves, move, offset, fault)}."
-            )
+        try:
+            memory.run(moves)
+        except CheckError as fault:
+            raise CheckError(f"{schedule.algorithm}: in round {number}, {fault}.") from None
     due = nodes if words else 1
     wrong = (
         (label[:, output] != owed) | (terms[:, output] != due) | (bits[:, output] != every_rank).any(axis=2)
@@ -129,84 +123,71 @@ def _shortfall(schedule: Schedule, program: Program, label: int, owed: int, term
     return "has a contribution more than once"
 
 
-_OUTSIDE, _READS_NOTHING, _ADDS_TO_NOTHING, _WRITTEN_TWICE = range(1, 5)
+class _Memory:
+    """The slots of all ranks, in one row of cells."""
 
+    def __init__(self, nodes: int, program: Program, words: int) -> None:
+        self.nodes, self.program = nodes, program
+        cells = nodes * program.slots
+        self.label = np.full(cells, _EMPTY, np.int32)
+        self.terms = np.zeros(cells, np.int64)
+        self.bits = np.zeros((cells, words), np.uint64)
+        self._claim = np.zeros(cells, np.int32)
 
-def _fault(program: Program, moves: Round, move: int, offset: int, fault: int) -> str:
-    def place(slot: int) -> str:
+    def run(self, moves: Round) -> None:
+        source, target, adds = self._cells(moves)
+        label, terms, bits = self.label[source], self.terms[source], self.bits.take(source, axis=0)
+        self._refuse(source[label == _EMPTY], "rank {} reads {}, which it does not hold yet")
+        if not adds.all():
+            copies = ~adds if adds.any() else slice(None)
+            cells = target[copies]
+            self._refuse(self._repeated(cells), "rank {} receives two copies into {} at once")
+            self.label[cells], self.terms[cells], self.bits[cells] = (
+                label[copies],
+                terms[copies],
+                bits[copies],
+            )
+            target, label, terms, bits = target[adds], label[adds], terms[adds], bits[adds]
+        held = self.label[target]
+        self._refuse(target[held == _EMPTY], "rank {} adds to {}, which it does not hold yet")
+        self.label[target[held != label]] = _MIXED
+        np.add.at(self.terms, target, terms)
+        self.terms[target] = np.minimum(self.terms[target], self.nodes + 1)
+        if len(self._repeated(target)):
+            np.bitwise_or.at(self.bits, target, bits)
+        else:
+            self.bits[target] = self.bits.take(target, axis=0) | bits
+
+    def _cells(self, moves: Round) -> tuple[Ints, Ints, Bools]:
+        """The source and the target of each single chunk, and whether it is added."""
+        slots, count = self.program.slots, moves.count
+        ranks = np.array([moves.src, moves.dst], np.int64)
+        firsts = np.array([moves.src_slot, moves.dst_slot], np.int64)
+        outside = ((ranks < 0) | (ranks >= self.nodes) | (firsts < 0) | (firsts + count > slots)).any(axis=0)
+        for move in np.flatnonzero(outside | (count < 1)):
+            src, dst = (f"rank {ranks[end, move]}, slot {firsts[end, move]}" for end in (0, 1))
+            raise CheckError(
+                f"a move of {count[move]} chunks from {src} to {dst} "
+                f"lies outside the ranks or their {slots} slots"
+            )
+        starts = ranks * slots + firsts - (np.cumsum(count) - count)
+        source, target = np.repeat(starts, count, axis=1) + np.arange(count.sum())
+        return source, target, np.repeat(moves.adds, count)
+
+    def _repeated(self, cells: Ints) -> Ints:
+        order = np.arange(len(cells), dtype=np.int32)
+        self._claim[cells] = order
+        return cells[self._claim[cells] != order]
+
+    def _refuse(self, cells: Ints, problem: str) -> None:
+        if not len(cells):
+            return
+        program = self.program
+        rank, slot = divmod(int(cells[0]), program.slots)
         if slot >= program.scratch_slot:
-            return f"scratch chunk {slot - program.scratch_slot}"
+            raise CheckError(problem.format(rank, f"scratch chunk {slot - program.scratch_slot}"))
         buffer = "" if program.in_place else "output " if slot >= program.chunks else "input "
-        return f"{buffer}chunk {slot % program.chunks}"
-
-    src, dst = moves.src[move], moves.dst[move]
-    source, target = place(moves.src_slot[move] + offset), place(moves.dst_slot[move] + offset)
-    return {
-        _OUTSIDE: f"a move of {moves.count[move]} chunks from rank {src}, slot {moves.src_slot[move]} to "
-        f"rank {dst}, slot {moves.dst_slot[move]} lies outside the ranks or their {program.slots} slots",
-        _READS_NOTHING: f"rank {src} reads {source}, which it does not hold yet",
-        _ADDS_TO_NOTHING: f"rank {dst} adds to {target}, which it does not hold yet",
-        _WRITTEN_TWICE: f"rank {dst} receives two copies into {target} at once",
-    }[fault]
-
-
-@kernel
-def _apply(
-    src: Ints,
-    src_slot: Ints,
-    dst: Ints,
-    dst_slot: Ints,
-    count: Ints,
-    adds: Bools,
-    number: int,
-    label: Ints,
-    terms: Ints,
-    bits: NDArray[np.uint64],
-    written: Ints,
-) -> tuple[int, int, int]:
-    """Run one round. Gives (move, offset within it, fault), with fault 0 if all went well."""
-    nodes, slots, words = bits.shape
-    total = 0
-    for i in range(len(src)):
-        if min(src[i], dst[i], src_slot[i], dst_slot[i], count[i] - 1) < 0 or max(src[i], dst[i]) >= nodes:
-            return i, 0, _OUTSIDE
-        if max(src_slot[i], dst_slot[i]) + count[i] > slots:
-            return i, 0, _OUTSIDE
-        total += count[i]
-    sent = np.empty((total, 2), np.int32)
-    sent_bits = np.empty((total, words), np.uint64)
-    at = 0
-    for i in range(len(src)):
-        for k in range(count[i]):
-            rank, slot = src[i], src_slot[i] + k
-            if label[rank, slot] == _EMPTY:
-                return i, k, _READS_NOTHING
-            sent[at, 0], sent[at, 1] = label[rank, slot], terms[rank, slot]
-            for word in range(words):
-                sent_bits[at, word] = bits[rank, slot, word]
-            at += 1
-    for adding in (False, True):
-        at = 0
-        for i in range(len(src)):
-            for k in range(count[i] if adds[i] == adding else 0):
-                rank, slot = dst[i], dst_slot[i] + k
-                if adding:
-                    if label[rank, slot] == _EMPTY:
-                        return i, k, _ADDS_TO_NOTHING
-                    if label[rank, slot] != sent[at + k, 0]:
-                        label[rank, slot] = _MIXED
-                    terms[rank, slot] = min(terms[rank, slot] + sent[at + k, 1], nodes + 1)
-                    for word in range(words):
-                        bits[rank, slot, word] |= sent_bits[at + k, word]
-                else:
-                    if written[rank, slot] == number:
-                        return i, k, _WRITTEN_TWICE
-                    written[rank, slot] = number
-                    label[rank, slot], terms[rank, slot] = sent[at + k, 0], sent[at + k, 1]
-                    for word in range(words):
-                        bits[rank, slot, word] = sent_bits[at + k, word]
-            at += count[i]
-    return 0, 0, 0
+        raise CheckError(problem.format(rank, f"{buffer}chunk {slot % program.chunks}"))
 
 
 def _check_bytes(schedule: Schedule, program: Program) -> None:

@@ -1,5 +1,6 @@
 """Steps listed in JSON: Harvest's `collective_pattern/v1`, and the transfers of our own plan files."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def read_listed_steps(path: PathLike) -> Schedule:
 
 
 def _from_pattern(document: dict[str, Any], path: PathLike) -> Schedule:
-    nodes = parse_count(document.get("n"), f'{path}, "n"', 1, MAX_NODES)
+    nodes = _node_count(document, "n", path)
     steps = _steps(document, "demand", nodes, path)
     ids = [entry.get("id") for entry in document["steps"]]
     if all(isinstance(number, int | float) for number in ids):
@@ -44,13 +45,19 @@ def _from_pattern(document: dict[str, Any], path: PathLike) -> Schedule:
 
 
 def schedule_of_plan(document: dict[str, Any], path: PathLike) -> Schedule:
-    nodes = parse_count(document.get("nodes"), f'{path}, "nodes"', 1, MAX_NODES)
+    nodes = _node_count(document, "nodes", path)
     name = str(document.get("algorithm") or Path(path).stem)
     schedule = Schedule.from_steps(name, nodes, _steps(document, "transfers", nodes, path))
     if document.get("collective") not in COLLECTIVES:
         return schedule
     size_bytes = parse_size(document.get("size_bytes"), f'{path}, "size_bytes"')
     return replace(schedule, collective=document["collective"], size_bytes=size_bytes)
+
+
+def _node_count(document: dict[str, Any], key: str, path: PathLike) -> int:
+    value = document.get(key)
+    whole = re.fullmatch(r"\s*([0-9]{1,9})(\.0*)?\s*", str(value))
+    return parse_count(int(whole[1]) if whole else value, f'{path}, "{key}"', 1, MAX_NODES)
 
 
 def _steps(document: dict[str, Any], key: str, nodes: int, path: PathLike) -> list[Step]:
