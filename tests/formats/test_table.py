@@ -87,6 +87,7 @@ def test_doubtful_dates_are_refused(cell, message):
         ("id,power\na,1", "no column 'bias' or 'tx bias'"),
         ("", "no column 'id'"),
         ("id,bias\na,1,5", "line 2: has 3 cells"),
+        ('id,bias\na,1\nb,"2\nc,3\n', "quote after line 2"),
         ("id,bias,Bias\na,1,5", "two columns"),
     ],
 )

@@ -91,7 +91,7 @@ def _number(cell: str, mark: str) -> float:
         return float(plain)
     if is_number(cell):
         raise CellError(cell, f"does not use the decimal mark '{mark}' of other values. Use one mark.")
-    raise CellError(cell, "is not a number. Repair it, or leave the cell empty.")
+    raise CellError(cell, "is not a number. Write one there.")
 
 
 def _day_first(cells: Iterable[str]) -> bool | None:

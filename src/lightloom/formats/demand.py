@@ -20,6 +20,7 @@ _TRANSFERS = {
     "dst": ["destination", "dest", "to", "receiver", "target", "dst rank"],
     "bytes": ["size", "size bytes", "demand", "traffic", "volume", "value", "weight"],
 }
+_TOTALS = ("total", "totals", "sum", "grand total", "all")
 
 
 def read_demand(path: PathLike) -> Floats:
@@ -66,6 +67,12 @@ def checked_demand(demand: object, where: str = "demand") -> Floats:
 
 def _from_matrix(matrix: Matrix, where: str) -> Floats:
     values, sides, tops, lines = matrix.values, matrix.row_labels, matrix.column_labels, matrix.lines
+    if sides and sides[-1].lower() in _TOTALS:
+        values, sides = values[:-1], sides[:-1]
+    if tops and tops[-1].lower() in _TOTALS:
+        values, tops = values[:, :-1], tops[:-1]
+    if not values.size:
+        return values
     if tops is None and _counts_up(values[0, 1:]) and _numbered_top(values):
         values, lines = values[1:], lines[1:]
     if sides is None and values.shape[1] == len(values) + 1 and _counts_up(values[:, 0]):
@@ -76,7 +83,7 @@ def _from_matrix(matrix: Matrix, where: str) -> Floats:
         np.fill_diagonal(values, np.nan_to_num(values.diagonal()))
     empty = np.argwhere(np.isnan(values))
     if len(empty):
-        raise InputError(f"{where}, line {lines[empty[0, 0]]}: a cell is empty. Write 0 for no traffic.")
+        raise InputError(f"{where}, line {lines[empty[0, 0]]}: a value is missing. Write 0 for no traffic.")
     return values
 
 

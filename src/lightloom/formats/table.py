@@ -15,6 +15,7 @@ from lightloom.formats.cells import CellError, is_missing, is_number, parse_numb
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = "\t;,|"
+_COMMENTS = ("#", "```")
 _SAMPLE_ROWS = 100  # a header must be among these
 _SAMPLE_CELLS = 20_000
 _UNIT = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$")
@@ -70,7 +71,8 @@ class Table:
     def refusal(self, row: int, name: str, problem: str) -> InputError:
         cell = self._column(name)[row].strip()[:60]
         heading = self.heading(name) if name in self else name
-        return InputError(f"{self.where}, line {self.lines[row]}, column {heading!r}: {cell!r} {problem}")
+        shown = repr(cell) if cell else "an empty cell"
+        return InputError(f"{self.where}, line {self.lines[row]}, column {heading!r}: {shown} {problem}")
 
     def _column(self, name: str) -> list[str]:
         return self.cells[self.places[name] :: len(self.header)] if name in self else [""] * len(self)
@@ -105,7 +107,7 @@ def parse_table(text: str, where: str, required: Columns, optional: Columns | No
         heads = (row for mark in _SEPARATORS for _, row in islice(_rows(text, where, mark), _SAMPLE_ROWS))
         found = max((_places(row, required) for row in heads), key=len, default={})
         absent = next(name for name in required if name not in found)
-        names = " or ".join(repr(name) for name in dict.fromkeys([absent, *required[absent]]))
+        names = " or ".join(repr(name) for name in dict.fromkeys([absent, *required[absent][:2]]))
         raise InputError(f"{where}: has no column {names}. Give it a header with: {', '.join(required)}.")
     return table
 
@@ -116,12 +118,27 @@ def find_table(text: str, where: str, required: Columns, optional: Columns | Non
         rows = _rows(text, where, separator)
         for _, row in islice(rows, _SAMPLE_ROWS):
             if len(_places(row, required)) == len(required):
-                header = tuple(cell.strip() for cell in row)
-                named = _places(header, {**required, **(optional or {})})
-                _refuse_twins(where, header, named)
-                places = {heading: place for place, heading in enumerate(header)} | named
-                return Table(where, separator, header, places, *_body(rows, where, row))
+                cells, lines = _body(rows, where, row)
+                if any("\n" in cell for cell in cells[-len(row) :]) and text.count('"') % 2:
+                    raise InputError(f"{where}: a quote after line {[0, *lines][-2]} has no end. Close it.")
+                return _table(where, separator, row, {**required, **(optional or {})}, cells, lines)
     return None
+
+
+def _table(
+    where: str, separator: str, heads: list[str], columns: Columns, cells: list[str], lines: list[int]
+) -> Table:
+    width, header = len(heads), tuple(cell.strip() for cell in heads)
+    named = _places(header, columns)
+    _refuse_twins(where, header, named)
+    if _is_units(cells[:width], cells[width : 2 * width]):
+        units = (unit.strip("[]() ") for unit in cells[:width])
+        header = tuple(
+            h if is_missing(unit) else f"{h} [{unit}]" for h, unit in zip(header, units, strict=True)
+        )
+        del cells[:width], lines[0]
+    places = {heading: place for place, heading in enumerate(header)} | named
+    return Table(where, separator, header, places, cells, lines)
 
 
 def parse_matrix(text: str, where: str) -> Matrix:
@@ -180,7 +197,7 @@ def _body(
     width = len(header)
     for line, row in rows:
         if len(row) != width:
-            if row[0].startswith("#"):
+            if row[0].startswith(_COMMENTS):
                 continue
             if _filled(row) > width or (len(row) < width and not pad):
                 raise InputError(
@@ -228,13 +245,25 @@ def _usual_mark(separator: str, doubtful: str) -> str | None:
 def _grid_separator(text: str, where: str) -> str:
     for separator in _SEPARATORS:
         sample = [row for _, row in islice(_rows(text, where, separator), 20)]
-        if any(len(row) > 1 and is_number(row[1]) and is_number(row[_filled(row) - 1]) for row in sample):
+        if 2 * sum(any(map(is_number, row[1:3])) for row in sample[-4:]) >= min(len(sample), 4):
             return separator
     return " "
 
 
 def _is_labels(cells: Sequence[str]) -> bool:
     return any(cell.strip() for cell in cells) and not any(map(is_number, cells))
+
+
+def _is_units(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a first row has no digit, and words only where the next has numbers or dates."""
+    words = [under for cell, under in zip(row, below, strict=False) if not is_missing(cell)]
+    has_digit = re.compile("[0-9]").search
+    return (
+        bool(below)
+        and not has_digit("".join(row))
+        and all(map(has_digit, words))
+        and any(map(is_number, words or below))
+    )
 
 
 def _is_header(row: Sequence[str], below: Sequence[str]) -> bool:
@@ -244,4 +273,4 @@ def _is_header(row: Sequence[str], below: Sequence[str]) -> bool:
 
 def _is_title(row: Sequence[str], width: int) -> bool:
     short = _filled(row) < max(width - 1, 2)
-    return row[0].startswith("#") or (short and not is_number(row[0]))
+    return row[0].startswith(_COMMENTS) or (short and not is_number(row[0]))
