@@ -97,6 +97,7 @@ def test_the_ends_of_a_pipeline_take_the_shortfall_of_layers():
         ({"job__trace": "x.txt"}, "job.model: has no effect"),
         ({"scale_out": {"uplinks": 16, "oversubscription": 2}}, "Give only one"),
         ({"scale_out": {"pod": 4}}, "do not hold a scale-up domain"),
+        ({"gpus": yaml.safe_load("{count: 16,384}")}, "a comma ends a value"),
         ({"runs": 1}, "from 2 to"),
         ({"gpus": 64}, "gpus: needs keys and values"),
     ],

@@ -9,6 +9,11 @@ from lightloom.base.files import PathLike, read_text
 
 LIMIT_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with every alias expanded
+_USUAL_CAUSES = (
+    ("\n\t", "Indent with spaces, not tabs."),
+    ("\xa0", "Replace the file's non-breaking spaces with plain ones."),
+    ("```", "Remove the ``` lines."),
+)
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -34,7 +39,7 @@ def read_yaml(path: PathLike) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        repair = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Repair it there."
+        repair = next((advice for cause, advice in _USUAL_CAUSES if cause in text), "Repair it there.")
         raise InputError(f"{path}: line {line} is not valid YAML ({error.problem}). {repair}") from None
     except InputError:
         raise

@@ -9,6 +9,7 @@ _COMMODITY_RELOCK_S = 5.67
 _COMMODITY_RELOCK = f"{_MIXNET}, mean for a commodity transceiver and NIC on one testbed"
 _BURST_MODE = "assumption: burst-mode receivers"
 _PRICES = f"{_MIXNET}, Table 4"
+_COMMERCIAL = {"ports": _MIXNET, "move_s": _MIXNET, "relock_s": _COMMODITY_RELOCK, "port_price_usd": _PRICES}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,12 +87,7 @@ _SWITCHES = (
         relock_s=_COMMODITY_RELOCK_S,
         port_price_usd=520,
         port_power_w=0.15,
-        sources={
-            "ports": _MIXNET,
-            "move_s": _MIXNET,
-            "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _PRICES,
-        },
+        sources=_COMMERCIAL,
     ),
     Switch(
         name="piezo",
@@ -101,12 +97,7 @@ _SWITCHES = (
         relock_s=_COMMODITY_RELOCK_S,
         port_price_usd=520,
         port_power_w=0.3,
-        sources={
-            "ports": _MIXNET,
-            "move_s": _MIXNET,
-            "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _PRICES,
-        },
+        sources=_COMMERCIAL,
     ),
     Switch(
         name="robotic",
@@ -116,12 +107,7 @@ _SWITCHES = (
         relock_s=_COMMODITY_RELOCK_S,
         port_price_usd=100,
         port_power_w=0.05,
-        sources={
-            "ports": _MIXNET,
-            "move_s": f"assumption: {_MIXNET} says several minutes",
-            "relock_s": _COMMODITY_RELOCK,
-            "port_price_usd": _PRICES,
-        },
+        sources=_COMMERCIAL | {"move_s": f"assumption: {_MIXNET} says several minutes"},
     ),
 )
 SWITCHES: Mapping[str, Switch] = {switch.name: switch for switch in _SWITCHES}

@@ -25,6 +25,8 @@ class Section:
             raise InputError(f"{where or 'the file'}: needs keys and values, like {{{known[0]}: ...}}.")
         self.where, self.defaults = where, defaults
         given = content or {}
+        if any(isinstance(key, int) and value is None for key, value in given.items()):
+            raise InputError(f"{where}: a comma ends a value inside braces. Write numbers like 2048 or 0.5.")
         self._values = {choose(where or "top level", key, known): value for key, value in given.items()}
         if len(self._values) < len(given):
             raise InputError(f"{where or 'top level'}: one key is given in two spellings. Keep one.")
