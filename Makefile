@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) '.[dev,train,verify]'
+	$(INSTALL) '.[dev,devices,train,verify]'
 	touch $@ .venv/.base

@@ -137,7 +137,7 @@ class Plan:
         transfers = sum(len(step.src) * step.nodes // step.period for step in self.schedule.steps)
         if transfers > MAX_FILE_TRANSFERS:
             raise InputError(
-                f"plan file: it would list {transfers:,} transfers, over the limit of {MAX_FILE_TRANSFERS:,}. "
+                f"plan file: {transfers:,} transfers are over the limit of {MAX_FILE_TRANSFERS:,}. "
                 "Choose an algorithm with fewer steps, or use the plan from Python."
             )
         steps = [

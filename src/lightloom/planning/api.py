@@ -129,7 +129,7 @@ def _read_steps(path: PathLike, size_bytes: float | None, nodes: int | None, exp
     from lightloom.formats.steps import read_schedule
 
     schedule = read_schedule(path, size_bytes=size_bytes, nodes=nodes, expand=expand)
-    if Path(path).suffix.lower() == ".xml":
+    if Path(path).suffix.lower() == ".xml" and schedule.make_program:
         replay(schedule)
     return schedule
 

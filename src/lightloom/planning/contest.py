@@ -50,7 +50,7 @@ class Contest:
         return self._splits[method]
 
     def _fastest(self, method: str) -> Split | None:
-        known = [self._of(split.schedule).polished(split) for split in self._leaders(method)]
+        known = self._leaders(method)
         if self.candidates.generated and method in ("best-static", "harvest"):
             known += filter(None, [self.split("static" if method == "best-static" else "best-static")])
         best = min(known, key=lambda split: split.time_s, default=None)

@@ -6,6 +6,7 @@ are priced, until that path is all priced, so most flow problems are never solve
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -19,8 +20,8 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.planning.ports import Ports
-from lightloom.routing.pricing import FULL_EFFORT, Routed, price, reach
-from lightloom.routing.topology import UNREACHABLE, Topology
+from lightloom.routing.pricing import FULL_EFFORT, Routed, price, reach, screen
+from lightloom.routing.topology import UNREACHABLE, Graph, Topology
 
 _TIE = 1 - 1e-9
 
@@ -38,7 +39,7 @@ class Split:
 def effort_per_step(schedule: Schedule) -> float:
     """An even share of the effort, rounded so that similar schedules share their prices."""
     patterns = len({step.pattern for step in schedule.steps})
-    return FULL_EFFORT / 4 ** math.ceil(math.log(max(patterns, 4), 4))
+    return FULL_EFFORT * max(1, schedule.nodes / 256) / 2 ** (2 + (patterns - 1).bit_length())
 
 
 class CostTable:
@@ -53,7 +54,9 @@ class CostTable:
         self.patterns = list({step.pattern: step for step in self.steps}.values())
         self.topologies: list[Topology] = []
         self._columns: dict[Topology, int] = {}
-        self.cost_s = np.empty((len(self.steps), 0))
+        self.cost_s = np.empty((len(self.steps), 0))  # optimistic until priced
+        self.priced_s = self.cost_s.copy()  # infinite until priced
+        self._screened: set[tuple[int, int]] = set()
         self.routed: dict[tuple[int, int], Routed | None] = {}
 
     def add(self, topologies: Iterable[Topology | None]) -> Ints:
@@ -63,6 +66,7 @@ class CostTable:
             self._columns |= {topology: len(self.topologies) + i for i, topology in enumerate(fresh)}
             self.topologies += fresh
             self.cost_s = np.hstack((self.cost_s, self._optimistic_s(fresh)))
+            self.priced_s = np.pad(self.priced_s, ((0, 0), (0, len(fresh))), constant_values=math.inf)
         return np.array([self._columns[topology] for topology in wanted], np.int64)
 
     def search(
@@ -73,45 +77,29 @@ class CostTable:
         Once `budget` effort is spent, the search settles for the best that it has priced.
         """
         first_s = np.array(
-            [0.0 if self.ports.holds(self.topologies[c]) else self.fabric.reconfig_s for c in columns]
+            [self.fabric.reconfig_s * (not self.ports.holds(self.topologies[c])) for c in columns], float
         )
-        found: dict[int, Split] = {}
+
+        def cheapest(cost_s: Floats, index: int) -> tuple[Ints, float]:
+            time_s, path = cheapest_path(cost_s, *self.runs[index], columns, first_s, reconfig_s)
+            return path, time_s + self.fabric.startup_s * len(self.schedules[index].steps)
+
+        found: dict[int, tuple[Ints, float]] = {}
         queue, spent, goal_s = [(0.0, index) for index in range(len(self.schedules))], 0.0, below_s
-        while queue and (spent < budget or (not found and goal_s == math.inf)):
-            hope_s, index = heapq.heappop(queue)
-            if hope_s >= goal_s * _TIE:
-                break
-            rows, counts = self.runs[index]
-            path, time_s = self._cheapest(self.cost_s, index, columns, first_s, reconfig_s)
-            spent += len(rows) * len(columns)
-            if time_s >= goal_s * _TIE:
-                continue
-            if not queue or time_s <= queue[0][0]:
-                priced_s, effort = self._price_path(rows, counts, path, time_s, goal_s)
-                spent += effort
-                if priced_s < min(goal_s, found[index].time_s if index in found else math.inf):
-                    found[index] = self._split(index, path, priced_s)
+        while queue and queue[0][0] < goal_s * _TIE and (spent < budget or not (found or goal_s < math.inf)):
+            index = heapq.heappop(queue)[1]
+            path, time_s = cheapest(self.cost_s, index)
+            spent += len(path) * len(columns)
+            if time_s < goal_s * _TIE and (not queue or time_s <= queue[0][0]):
+                spent += self._refine(index, path, float(goal_s - time_s))
+                if (priced := cheapest(self.priced_s, index))[1] < goal_s * _TIE:
+                    found[index] = priced
                     if len(found) >= keep:
-                        goal_s = sorted(split.time_s for split in found.values())[keep - 1]
-                if index in found and found[index].time_s * _TIE <= time_s:
+                        goal_s = sorted(known_s for _, known_s in found.values())[keep - 1]
+                if priced[1] * _TIE <= time_s:
                     continue
             heapq.heappush(queue, (time_s, index))
-        if spent >= budget and found:
-            known_s = np.full(self.cost_s.shape, np.inf)
-            cells = tuple(np.array(list(self.routed)).T)
-            known_s[cells] = self.cost_s[cells]
-            for index in found:
-                found[index] = self._split(
-                    index, *self._cheapest(known_s, index, columns, first_s, reconfig_s)
-                )
-        return sorted(found.values(), key=lambda split: split.time_s)[:keep]
-
-    def _cheapest(
-        self, cost_s: Floats, index: int, columns: Ints, first_s: Floats, reconfig_s: float
-    ) -> tuple[Ints, float]:
-        rows, counts = self.runs[index]
-        time_s, path = cheapest_path(cost_s, rows, counts, columns, first_s, reconfig_s)
-        return path, time_s + self.fabric.startup_s * len(self.schedules[index].steps)
+        return [self._split(i, *found[i]) for i in sorted(found, key=lambda i: found[i][1])[:keep]]
 
     def _runs_of(self, schedule: Schedule) -> tuple[Ints, Ints]:
         """Rows, and how often each repeats. Changing topology between equal steps never pays."""
@@ -144,24 +132,36 @@ class CostTable:
         hops_s = np.where(hops < UNREACHABLE, hops * self.fabric.hop_s, np.inf)
         return (hops_s[:, of_row] + load[:, of_row] * peak_s).T
 
-    def _price_path(
-        self, rows: Ints, counts: Ints, path: Ints, time_s: float, goal_s: float
-    ) -> tuple[float, float]:
-        """Price the path until it is known to miss the goal. Returns its time and the effort spent."""
-        spent, before = 0.0, self.cost_s[rows, path]
-        cells = zip(rows.tolist(), path.tolist(), counts.tolist(), before.tolist(), strict=True)
-        for row, column, count, before_s in (
-            progress(cells, "Routing steps", len(rows)) if len(rows) > 99 else cells
-        ):
-            if (row, column) not in self.routed:
-                graph = self.ports.repaired(self.topologies[column]).graph
-                routed, effort = price(self.steps[row], graph, self.fabric, self.efforts[row])
-                self.routed[row, column], spent = routed, spent + effort
-                self.cost_s[row, column] = routed.seconds(self.fabric) if routed else np.inf
-            time_s += count * (self.cost_s[row, column] - before_s)
-            if time_s >= goal_s:
+    def _refine(self, index: int, path: Ints, slack_s: float) -> float:
+        """Screen the path's cells, then price them, until they prove dearer by `slack_s`. Returns the effort."""
+        rows, counts = self.runs[index]
+        repeats: Counter[tuple[int, int]] = Counter()
+        for row, column, count in zip(rows.tolist(), path.tolist(), counts.tolist(), strict=True):
+            repeats[row, column] += count
+        spent, cells = 0.0, [cell for cell in repeats if cell not in self.routed]
+        screening = [
+            (self._screen, cell) for cell in cells if slack_s < math.inf and cell not in self._screened
+        ]
+        work = [*screening, *((self._price, cell) for cell in cells)]
+        for refine, cell in progress(work, "Routing steps") if len(work) > 99 else work:
+            before_s, graph = self.cost_s[cell], self.ports.repaired(self.topologies[cell[1]]).graph
+            spent += refine(cell, graph)
+            slack_s -= repeats[cell] * float(self.cost_s[cell] - before_s)
+            if not slack_s > 0:
                 break
-        return time_s, spent
+        return spent
+
+    def _screen(self, cell: tuple[int, int], graph: Graph) -> float:
+        bound_s, spent = screen(self.steps[cell[0]], graph, self.fabric, self.efforts[cell[0]])
+        self.cost_s[cell] = max(self.cost_s[cell], bound_s)
+        self._screened.add(cell)
+        return spent
+
+    def _price(self, cell: tuple[int, int], graph: Graph) -> float:
+        routed, spent = price(self.steps[cell[0]], graph, self.fabric, self.efforts[cell[0]])
+        self.routed[cell] = routed
+        self.cost_s[cell] = self.priced_s[cell] = routed.seconds(self.fabric) if routed else math.inf
+        return spent
 
     def _split(self, index: int, path: Ints, time_s: float) -> Split:
         rows, counts = self.runs[index]

@@ -20,17 +20,17 @@ from lightloom.planning.irregular import close_knit, searched_irregular
 from lightloom.planning.overlap import overlapped
 from lightloom.planning.ports import Ports
 from lightloom.planning.timeline import PhaseChoice, assemble
-from lightloom.routing.pricing import FINAL_GAP, SEARCH_GAP, price
+from lightloom.routing.pricing import price
 from lightloom.routing.topology import Topology
 
 METHODS = ("best", "harvest", "exact", "best-static", "static", "every-step")
 BASELINES = ("static", "best-static", "every-step")
-_SEARCH_EFFORT, _POLISH_EFFORT = 3e7, 1e8
+_SEARCH_EFFORT = 3e7
 _MOST_INTERVALS = 24
 
 
 def pricing_budget(fabric: Fabric) -> float:
-    return 2.5e8 * max(1, fabric.nodes / 400)
+    return 6e7 * max(1, fabric.nodes / 256)
 
 
 def standard_topologies(table: CostTable) -> list[Topology]:
@@ -39,10 +39,13 @@ def standard_topologies(table: CostTable) -> list[Topology]:
     raised = topologies.raised_bases(nodes, ports)
     # Rating a topology looks up every transfer, so very many transfers thin the family out.
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
-    own = (topology for step in table.patterns for topology in topologies.direct_links(step, ports))
     wide = ports > 1 and any(len(step.src) > ports * step.period for step in table.patterns)
     dense = [*topologies.digit_shifts(nodes, ports), *(close_knit(nodes, ports) if wide else [])]
-    return [*table.ports.completions(raised[0]), *raised[::thinning], *own, *dense]
+    return [*table.ports.completions(raised[0]), *raised[::thinning], *_own_links(table), *dense]
+
+
+def _own_links(table: CostTable) -> list[Topology]:
+    return [own for step in table.patterns for own in topologies.direct_links(step, table.fabric.ports)]
 
 
 class Methods:
@@ -92,6 +95,8 @@ class Methods:
             strides = doubling_schedules(self.fabric, self.schedule.size_bytes, self.fabric.reconfig_s)[1][0]
             columns = self._table.add(Topology.circulant(self.fabric.nodes, [stride]) for stride in strides)
             return self._search(columns, self.fabric.reconfig_s, below_s)
+        # Steps on their own links price at once, and give the search something to build on.
+        self._search(self._table.add(_own_links(self._table)), 0.0, math.inf)
         known = _fastest(self.best_static(below_s), self.every_step(below_s))
         return self._improved(known, self._columns, self.fabric.reconfig_s, below_s)
 
@@ -122,18 +127,6 @@ class Methods:
         plan = self.plan(self._improved(known, columns, self.fabric.reconfig_s, math.inf) or known)
         return replace(plan, gap=max(0.0, 1 - bound_s / plan.time_s) if plan.time_s else 0.0)
 
-    def polished(self, split: Split) -> Split:
-        """The split with its flows solved to the end, where the steps are few and small enough."""
-        if not self._polishes:
-            return split
-        fabric, time_s, routes = self.fabric, split.time_s, list(split.routed)
-        effort = _POLISH_EFFORT / len(self._table.patterns)
-        for i, (step, topology) in enumerate(zip(self.steps, split.topologies, strict=True)):
-            finer = price(step, self.ports.repaired(topology).graph, fabric, effort, FINAL_GAP)[0]
-            if finer and (gain_s := routes[i].seconds(fabric) - finer.seconds(fabric)) > 0:
-                time_s, routes[i] = time_s - gain_s, finer
-        return replace(split, time_s=time_s, routed=routes)
-
     def plan(self, split: Split) -> Plan:
         circuits = {t: [c.receivers for c in self.ports.repaired(t).circuits] for t in set(split.topologies)}
         pairs = zip(split.topologies, split.routed, strict=True)
@@ -152,10 +145,6 @@ class Methods:
         return self._table.add(
             [*standard_topologies(self._table), *self._searched(self.steps, _SEARCH_EFFORT)]
         )
-
-    @property
-    def _polishes(self) -> bool:
-        return len(self._table.patterns) <= 16 and self.fabric.nodes <= 128
 
     @property
     def _is_plain_doubling(self) -> bool:
@@ -180,11 +169,8 @@ class Methods:
         return found
 
     def _search(self, columns: Ints, reconfig_s: float, below_s: float) -> Split | None:
-        """The table's best, with its routes polished. The search allows for what polishing may gain."""
-        reach_s = below_s * (1 + 2 * SEARCH_GAP * self._polishes)
-        found = self._table.search(columns, reconfig_s, pricing_budget(self.fabric), below_s=reach_s)
-        split = self.polished(found[0]) if found else None
-        return split if split and split.time_s < below_s * (1 - 1e-9) else None
+        found = self._table.search(columns, reconfig_s, pricing_budget(self.fabric), below_s=below_s)
+        return found[0] if found else None
 
     def _improved(
         self, known: Split | None, columns: Ints, reconfig_s: float, below_s: float

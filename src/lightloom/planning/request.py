@@ -48,7 +48,7 @@ def switch_delay(switch: str, nodes: int) -> float:
     chosen = SWITCHES[choose("switch", switch, SWITCHES)]
     if nodes > chosen.ports:
         raise InputError(
-            f"switch: {chosen.name} has {chosen.ports} ports, too few for {nodes} nodes. Choose a larger one, "
+            f"switch: {chosen.name} has {chosen.ports} ports, too few for {nodes} nodes. Choose another, "
             f"or give its delay as reconfig ({chosen.reconfig_s:.4g} s) to plan as if it were large enough."
         )
     return chosen.reconfig_s
@@ -87,6 +87,6 @@ def _matching(circuit: Any, port: int, nodes: int) -> Ints:
     linked = [v for v in receivers if isinstance(v, Integral) and 0 <= int(v) < nodes]
     if len(receivers) != nodes or len(set(linked)) + receivers.count(NO_RECEIVER) != nodes:
         raise InputError(
-            f"holding, port {port}: is not a matching of {nodes} nodes. List each node's receiver once, or None."
+            f"holding, port {port}: is not a matching of {nodes} nodes. Give each a distinct receiver."
         )
     return np.array(receivers, np.int64)

@@ -1,4 +1,4 @@
-"""Slow plans, kept on disk as plain arrays. An entry belongs to one request and one version of the planner."""
+"""Slow plans, kept on disk as plain arrays. An entry serves one request and one planner version."""
 
 import hashlib
 import io
@@ -27,7 +27,7 @@ _STEP_ARRAYS, _ROUTE_ARRAYS = ("src", "dst", "size_bytes"), ("start", "path", "s
 
 
 def remembered(job: "partial[Plan]") -> Plan:
-    """The job's plan, from the cache if it is there. A cache that cannot be read or written is passed over."""
+    """The job's plan, from the cache if it is there. An unusable cache is passed over."""
     request = json.dumps([_planner_version(), job.func.__name__, job.args, job.keywords], default=_identity)
     path = cache_folder() / "plans" / f"{hashlib.sha256(request.encode()).hexdigest()}.npz"
     with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile):

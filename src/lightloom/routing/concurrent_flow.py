@@ -21,10 +21,12 @@ _SWEEPS = 12
 
 
 @kernel
-def least_congestion(problem: Problem, limit: int, gap: float, effort: float) -> tuple[Paths, float, int]:
+def least_congestion(
+    problem: Problem, limit: int, gap: float, effort: float
+) -> tuple[Paths, float, float, int]:
     """Route until the load is within `gap` of its bound, or `effort` link visits are spent.
 
-    Returns the paths, a bound on the load that holds without the hop limit, and the visits spent.
+    Returns the paths, bounds on the load within the hop limit and without it, and the visits spent.
     """
     offset, capacity, distance, src, _, _ = problem
     link_count, nodes = len(capacity), distance.shape[1]
@@ -33,7 +35,7 @@ def least_congestion(problem: Problem, limit: int, gap: float, effort: float) ->
     paths, _, spent = _extend((none, none, none, np.zeros(0)), problem, limit, price, load)
     best_paths, best_load, bound, total = paths, _largest(load), 0.0, 1.0
     if limit == 1 or offset.shape[1] == 1:
-        return paths, best_load if offset.shape[1] == 1 else 0.0, spent
+        return paths, best_load, best_load if offset.shape[1] == 1 else 0.0, spent
     while spent < effort and best_load > bound * (1 + gap):
         spent += _balance(paths, capacity, load, weight, _stiffness(weight, best_load))
         if _largest(load) < best_load * (1 - 1e-12):
@@ -49,9 +51,9 @@ def least_congestion(problem: Problem, limit: int, gap: float, effort: float) ->
         paths, cheapest, visits = _extend(paths, problem, limit, price, load)
         bound, spent = max(bound, cheapest / total), spent + visits
     if spent + 3 * nodes * link_count > effort:
-        return best_paths, 0.0, spent
+        return best_paths, bound, 0.0, spent
     _, cheapest, visits = _extend(paths, problem, nodes - 1, price, load)
-    return best_paths, cheapest / total, spent + visits
+    return best_paths, bound, cheapest / total, spent + visits
 
 
 @kernel

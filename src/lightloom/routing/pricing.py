@@ -21,8 +21,8 @@ from lightloom.routing.topology import UNREACHABLE, Graph, Topology, hops_betwee
 
 FULL_EFFORT = 2.0**28  # link visits, about a second
 CALL_EFFORT = 20_000  # what Python adds to each solve, in the same unit
-SEARCH_GAP, FINAL_GAP = 3e-3, 1e-9
-_TINY_LINKS = 32  # up to here, the final gap costs no more than the other
+_TINY_LINKS = 32  # problems with no more classes of link are solved to the end
+_TINY_GAP, _GAP, _ROUGH_GAP = 1e-9, 3e-3, 0.05
 _MEMORY_BYTES = 400e6
 
 
@@ -37,11 +37,12 @@ class Routed:
 
 
 class _Point(NamedTuple):
-    """The least load within a hop limit. Loads are in units of the step's largest transfer."""
+    """The least load found within a hop limit. Loads are in units of the step's largest transfer."""
 
     routes: Routes
     hops: int
     load: float
+    bound: float  # on the load within the limit
     floor: float  # on the load at any limit
     spent: int
 
@@ -52,16 +53,30 @@ def route_step(step: Step, circuits: ArrayLike, fabric: Fabric) -> Routed | None
 
 
 def price(
-    step: Step, graph: Graph, fabric: Fabric, effort: float = FULL_EFFORT, gap: float = SEARCH_GAP
+    step: Step, graph: Graph, fabric: Fabric, effort: float = FULL_EFFORT
 ) -> tuple[Routed | None, float]:
     """The best routes found within `effort`, and the effort that they take when nothing is remembered."""
     if not len(step.src):
         return Routed(Routes(1, np.zeros(1, np.int32), np.zeros(0, np.int16), np.zeros(0)), 0, 0.0), 0
-    frontier = _memory.frontier(step, graph, effort, gap)
+    frontier = _memory.frontier(step, graph, effort, _GAP)
     if frontier.least_hops == UNREACHABLE:
         return None, CALL_EFFORT
-    point, spent = frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)
+    point, _, spent = frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)
     return Routed(point.routes, point.hops, point.load * step.peak_bytes), spent
+
+
+def screen(step: Step, graph: Graph, fabric: Fabric, effort: float) -> tuple[float, float]:
+    """A lower bound on the price in seconds, from a rough solve; and the effort that it takes."""
+    if not len(step.src) or _is_tiny(step, graph):
+        return 0.0, 0
+    frontier = _memory.frontier(step, graph, effort / 4, _ROUGH_GAP)
+    if frontier.least_hops == UNREACHABLE:
+        return math.inf, CALL_EFFORT
+    return frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)[1:]
+
+
+def _is_tiny(step: Step, graph: Graph) -> bool:
+    return math.lcm(step.period, len(graph.offset)) * graph.offset.shape[1] <= _TINY_LINKS
 
 
 def forget() -> None:
@@ -73,59 +88,59 @@ class _Frontier:
     """Load against hop limit for one pattern on one graph, solved only at the limits that are asked for."""
 
     def __init__(self, step: Step, graph: Graph, effort: float, gap: float) -> None:
-        self.step, self.graph = step, graph
-        self.period = math.lcm(step.period, len(graph.offset))
-        self.tiny = self.period * graph.offset.shape[1] <= _TINY_LINKS
-        self.gap, self.effort = (FINAL_GAP, min(effort, 2e7)) if self.tiny else (gap, effort)
+        self.step, self.graph, self.tiny = step, graph, _is_tiny(step, graph)
+        self.gap, self.effort = (_TINY_GAP, min(effort, 2e7)) if self.tiny else (gap, effort)
         self.points: dict[int, _Point] = {}
         self.least_hops, volume = reach(graph.distance, step.period, step.src, step.dst, step.size_bytes)
         self.floor = max(volume / step.peak_bytes, step.port_load) / max(graph.most_ports, 1)
 
-    def best(self, hop_s: float, load_s: float) -> tuple[_Point, float]:
-        """Branch and bound over hop limits. The probes never depend on what is already remembered."""
+    def best(self, hop_s: float, load_s: float) -> tuple[_Point, float, float]:
+        """Branch and bound over hop limits: the best point, a bound on its seconds, and the effort.
+
+        The probes never depend on what is already remembered.
+        """
         least, most = self.least_hops, self.step.nodes - 1
-        best = point = self._solve(least)
-        floor, spent, best_s = (
-            max(self.floor, point.floor),
-            point.spent,
-            hop_s * point.hops + load_s * point.load,
-        )
-        # Each span of limits not yet tried is (lowest, highest, a floor on the load there).
-        spans = [(least + 1, most, 0.0)]
-        while spent < self.effort:
-            hopes = [(hop_s * s[0] + load_s * max(s[2], floor), s) for s in spans if s[0] <= s[1]]
-            hope_s, (low, high, span_floor) = min(hopes, default=(math.inf, spans[0]))
-            if hope_s >= best_s * (1 - 1.5 * self.gap):
-                break
-            limit = (
-                (low + high) // 2 if high < most else most if self.tiny else min(most, 2 * low - least - 1)
+        floor, spent, best_s, bound_s = self.floor, 0, math.inf, math.inf
+        spans = [(least, most, 0.0)]  # limits not yet tried: lowest, highest, and a floor on the load there
+        while spans:
+            hope_s, (low, high, span_floor) = min(
+                (hop_s * s[0] + load_s * max(s[2], floor), s) for s in spans
             )
-            point = self._solve(limit)
+            if hope_s >= best_s * (1 - 1.5 * self.gap) or spent >= self.effort:
+                bound_s = min(bound_s, hope_s)
+                break
+            point = self._solve(limit := self._probe(low, high))
             floor, spent = max(floor, point.floor), spent + point.spent
+            bound_s = min(bound_s, hop_s * max(low, point.hops) + load_s * max(floor, point.bound))
             if (point_s := hop_s * point.hops + load_s * point.load) < best_s:
                 best, best_s = point, point_s
             spans.remove((low, high, span_floor))
-            spans += [(low, point.hops - 1, point.load), (limit + 1, high, span_floor)]
-        return best, spent
+            spans += [
+                s for s in ((low, point.hops - 1, point.bound), (limit + 1, high, span_floor)) if s[0] <= s[1]
+            ]
+        return best, bound_s, spent
+
+    def _probe(self, low: int, high: int) -> int:
+        """Halve a closed span. Long limits are dear on a large problem, so there they are approached."""
+        if low == self.least_hops:
+            return low
+        if high < self.step.nodes - 1:
+            return (low + high) // 2
+        return high if self.tiny else min(high, 2 * low - self.least_hops - 1)
 
     def _solve(self, limit: int) -> _Point:
         if limit not in self.points:
-            src, dst, size_bytes = self.step.transfers(self.period)
-            copies = self.period // len(self.graph.offset)
             offset, capacity = self.graph.offset, self.graph.capacity
-            if copies > 1:
+            period = math.lcm(self.step.period, len(offset))
+            if (copies := period // len(offset)) > 1:
                 offset, capacity = np.tile(offset, (copies, 1)), np.tile(capacity, (copies, 1))
-            problem = (
-                offset,
-                capacity.ravel(),
-                self.graph.distance,
-                src,
-                dst,
-                size_bytes / self.step.peak_bytes,
-            )
-            start, path, split, hops, load, floor, spent = _route(problem, limit, self.gap, self.effort / 2)
-            routes = Routes(self.period, start, path, split)
-            self.points[limit] = _Point(routes, hops, load, floor, spent + CALL_EFFORT)
+            src, dst, size_bytes = self.step.transfers(period)
+            demand = size_bytes / self.step.peak_bytes
+            problem = (offset, capacity.ravel(), self.graph.distance, src, dst, demand)
+            paths, bound, floor, spent = least_congestion(problem, limit, self.gap, self.effort / 2)
+            start, path, split, hops, load = _as_routes(problem, paths)
+            routes = Routes(period, start, path, split)
+            self.points[limit] = _Point(routes, hops, load, bound, floor, spent + CALL_EFFORT)
             _memory.held_bytes += 1000 + start.nbytes + path.nbytes + split.nbytes
         return self.points[limit]
 
@@ -166,15 +181,6 @@ def reach(distance: Ints, period: int, src: Ints, dst: Ints, size: Floats) -> tu
             hops = hops_between(distance, src[t] + shift, target - nodes if target >= nodes else target)
             most, volume = max(most, hops), volume + size[t] * hops
     return most, volume / senders
-
-
-@kernel
-def _route(
-    problem: Problem, limit: int, gap: float, effort: float
-) -> tuple[Ints, Ints, Floats, int, float, float, int]:
-    paths, floor, spent = least_congestion(problem, limit, gap, effort)
-    start, path, split, hops, load = _as_routes(problem, paths)
-    return start, path, split, hops, load, floor, spent
 
 
 @kernel

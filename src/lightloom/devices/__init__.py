@@ -1,0 +1,1 @@
+"""Real things: the namespace lab, switches and Prometheus."""
