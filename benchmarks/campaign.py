@@ -68,7 +68,8 @@ def speed():
             "parallel": {"tensor": 8, "pipeline": 16, "data": data},
             "batch": 16 * data,
         }
-        cluster = read_cluster({"job": job, "gpus": {"count": 128 * data}})
+        optical = {"size": 32, "ports": 4, "bandwidth": "800 Gb/s", "switch": "silicon-photonic"}
+        cluster = read_cluster({"job": job, "gpus": {"count": 128 * data}, "scale_up": optical})
         inventory = study_cluster(replace(cluster, runs=2), baselines=False).design.inventory
         for name, faults in {"rates": cluster.faults, "trace": trace}.items():
             if faults.trace is None or faults.trace.path.exists():

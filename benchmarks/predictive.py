@@ -106,7 +106,7 @@ def seeds():
 
 def remedies():
     """If servers are never swapped for a slow link or switch, fewer laser faults bring reactive to 65%."""
-    return sweep("Remedy", {"reroute, 2,350x": replace(FAULTS, remedy=REROUTE, scale={"laser": 2350})})
+    return sweep("Remedy", {"reroute, 2,600x": replace(FAULTS, remedy=REROUTE, scale={"laser": 2600})})
 
 
 def broken():

@@ -51,7 +51,7 @@ RELIABILITY: dict[str, dict[str, Reliability]] = {
     "server": {
         "": Reliability(
             mtbf_s=288 * DAY_S,
-            source="Llama 3 paper: 384 interruptions outside the network on 2,048 servers in 54 days",
+            source="Llama 3, second-hand: 384 faults outside the network on 2,048 servers in 54 days",
             repair=_SERVER_REPAIR,
         )
     },
@@ -79,7 +79,7 @@ RELIABILITY: dict[str, dict[str, Reliability]] = {
     },
     "switch": {
         "electrical": Reliability(
-            mtbf_s=_from_fit(700), source="Alibaba HPN paper: 0.051% a month", repair=_BORROWED_REPAIR
+            mtbf_s=_from_fit(700), source="Alibaba HPN: 0.051% a month, second-hand", repair=_BORROWED_REPAIR
         ),
         "optical": Reliability(
             mtbf_s=DAY_S / 0.0004, source="Google TPUv4: 0.04% a day, second-hand", repair=_BORROWED_REPAIR

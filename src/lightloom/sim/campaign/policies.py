@@ -17,13 +17,16 @@ from lightloom.sim.campaign.trial import Policy, Response, Trial
 class Tuning:
     """`python -m benchmarks.predictive tune` searches these for each predictor."""
 
-    plan_ahead_s: float = 12 * HOUR_S  # for how long a pool's spares should cover unannounced failures
+    plan_ahead_s: float = 6 * HOUR_S  # for how long a pool's spares should cover unannounced failures
     min_gain: float = 0.1  # of a move, as a share of the gain from giving an empty pool a spare
     retire_lead_s: float = 8 * HOUR_S
-    caution: float = 0.03
+    caution: float = 0.1
 
 
-_CLAIRVOYANT_TUNING = Tuning(min_gain=0.25, retire_lead_s=CYCLE_S, caution=0.0)
+_TUNED = {
+    "clairvoyant": Tuning(plan_ahead_s=12 * HOUR_S, min_gain=0.25, retire_lead_s=CYCLE_S, caution=0.0),
+    SILENT: Tuning(plan_ahead_s=12 * HOUR_S, min_gain=0.03),
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def laser_policy(trial: Trial, variant: Variant) -> Policy | None:
 
 def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> Controller:
     budget, parts = trial.settings.budget, predictor.lasers.parts
-    tuning = variant.tuning or (_CLAIRVOYANT_TUNING if predictor.name == "clairvoyant" else Tuning())
+    tuning = variant.tuning or _TUNED.get(predictor.name, Tuning())
     spares = int(new_domains(parts, trial.settings.lasers).free.sum()) * variant.reserve
     per_s = 1 / predictor.lasers.reliability.mtbf_s
     unannounced_per_s = per_s if predictor.name == SILENT else predictor.model.sudden_per_s
