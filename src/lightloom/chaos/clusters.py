@@ -1,5 +1,7 @@
 """The part of a cluster that experiments run on."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from lightloom.base.files import PathLike
@@ -9,7 +11,7 @@ from lightloom.model.cabling import LeafSpine
 from lightloom.model.cluster import Cluster
 from lightloom.model.roce import Roce
 
-MAX_HOSTS = 4096
+MAX_HOSTS = 1024
 _LEAST_LEAVES = 4  # the fewest on which a cycle of buffers forms
 _GRADIENT_GROUPS = ("data", "expert-data")
 
@@ -20,16 +22,20 @@ class Bench(NamedTuple):
     workload: Workload
 
 
-def cluster_bench(path: PathLike, hosts: int = 64) -> Bench:
+def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64) -> Bench:
     """One NIC of each of `hosts` servers, with the scale-out tier's rate and oversubscription."""
-    cluster = read_cluster(path)
+    cluster = read_cluster(source)
     tier = cluster.scale_out
-    leaves = min(hosts, max(_LEAST_LEAVES, round(hosts**0.5), -(-hosts // (tier.radix // 2))))
-    spines = max(2, round(hosts / leaves / tier.oversubscription))
-    fabric = LeafSpine(
-        hosts=hosts, leaves=leaves, spines=spines, bytes_per_s=tier.bytes_per_s, hop_s=tier.hop_s
+    fabric = replace(
+        leaf_spine(hosts, tier.oversubscription), bytes_per_s=tier.bytes_per_s, hop_s=max(tier.hop_s, 1e-9)
     )
     return Bench(fabric, cluster.faults.roce, _workload(cluster))
+
+
+def leaf_spine(hosts: int, oversubscription: float = 1.0) -> LeafSpine:
+    """About as many leaves as hosts on each, and at least two spines."""
+    leaves = min(hosts, max(_LEAST_LEAVES, round(hosts**0.5)))
+    return LeafSpine(hosts=hosts, leaves=leaves, spines=max(2, round(hosts / leaves / oversubscription)))
 
 
 def _workload(cluster: Cluster) -> Workload:

@@ -1,16 +1,15 @@
 """Experiment files, and the bundled ones."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from lightloom.base.errors import InputError, suggestion
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_rate, parse_rate
-from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench
+from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench, leaf_spine
 from lightloom.chaos.experiment import SCHEMA, Experiment, Fault, Workload
 from lightloom.chaos.fault_entries import LONGEST_S, parse_faults
-from lightloom.chaos.probes import DERIVED, PROBES, USUAL_PROBES
+from lightloom.chaos.probes import DERIVED, PROBES, USUAL_PROBES, usual_limits
 from lightloom.formats.roce_keys import size
 from lightloom.formats.roce_section import parse_roce
 from lightloom.formats.yaml_file import read_yaml
@@ -69,10 +68,6 @@ def parse_limits(content: object, where: str) -> dict[str, float]:
     return limits
 
 
-def usual_limits(names: Iterable[str]) -> dict[str, float]:
-    return {name: PROBES[name].limit for name in names}
-
-
 def _path_of(source: PathLike) -> Path:
     path = Path(source)
     if path.suffix or len(path.parts) > 1 or path.is_file():
@@ -115,11 +110,11 @@ def _limits(top: Section, faults: tuple[Fault, ...]) -> dict[str, float]:
 def _fabric(top: Section, usual: LeafSpine) -> LeafSpine:
     section = top.section("fabric", ("hosts", "leaves", "spines", "lag", "bandwidth", "hop"))
     hosts = section.get("hosts", count(2, MAX_HOSTS), usual.hosts)
-    fabric = replace(
-        usual,
+    shape = usual if hosts == usual.hosts else leaf_spine(hosts)
+    fabric = LeafSpine(
         hosts=hosts,
-        leaves=section.get("leaves", count(2, hosts), min(usual.leaves, hosts)),
-        spines=section.get("spines", count(1, 128), usual.spines),
+        leaves=section.get("leaves", count(2, hosts), shape.leaves),
+        spines=section.get("spines", count(1, 128), shape.spines),
         lag=section.get("lag", count(1, 16), usual.lag),
         bytes_per_s=section.get("bandwidth", within(parse_rate, 1e6, 1e12, format_rate), usual.bytes_per_s),
         hop_s=section.get("hop", time(1e-9, 1e-3), usual.hop_s),

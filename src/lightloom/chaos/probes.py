@@ -1,7 +1,7 @@
 """What an experiment can measure, and the limit that each measure has unless the file gives one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lightloom.base.units import format_time
@@ -30,10 +30,13 @@ class Probe:
     at_least: bool = False  # or else the limit is a maximum
 
     def holds(self, measured: float, limit: float) -> bool:
-        return measured >= limit if self.at_least else measured <= limit
+        return (measured >= limit if self.at_least else measured <= limit) or math.isclose(measured, limit)
 
     def show(self, measured: float | None) -> str:
         return "-" if measured is None else "never" if math.isinf(measured) else self.unit.show(measured)
+
+    def show_limit(self, limit: float) -> str:
+        return "-" if math.isinf(limit) else f"{'>=' if self.at_least else '<='} {self.unit.show(limit)}"
 
 
 PROBES = {
@@ -42,7 +45,7 @@ PROBES = {
     "stall": Probe("longest stop of the all-reduce", SECONDS, 5.0),
     "throughput": Probe("work done during the faults, against a healthy job's", SHARE, 0.8, at_least=True),
     "recovery": Probe("from the first fault to steady iterations", ITERATIONS, 2),
-    "reroute": Probe("longest time that a route led nowhere", SECONDS, 0.05),
+    "reroute": Probe("time that routes led nowhere before they changed", SECONDS, 0.05),
     "route_changes": Probe("times that routes were recomputed", COUNT, 6),
     "suppressed_after": Probe("changes of a link's state before damping held it", COUNT, 3),
     "tcp_drops": Probe("TCP control sessions lost", COUNT, 0),
@@ -73,3 +76,7 @@ USUAL_PROBES = {
     kinds.PULLED_PORT: ("recovery",),
     kinds.STORAGE_PATH: ("io_errors", "io_stall"),
 }
+
+
+def usual_limits(names: Iterable[str]) -> dict[str, float]:
+    return {name: PROBES[name].limit for name in names}

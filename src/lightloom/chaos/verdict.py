@@ -37,7 +37,6 @@ class Observed:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
-    name: str
     probe: str
     status: str
     measured: float | None
@@ -49,7 +48,7 @@ class Check:
     def to_dict(self) -> dict[str, Any]:
         probe = PROBES[self.probe]
         return {
-            "name": self.name,
+            "name": self.probe,
             "passed": {PASSED: True, FAILED: False}.get(self.status),
             "status": self.status,
             "measured": _finite(self.measured),
@@ -112,11 +111,10 @@ def judge(
 
 def _check(name: str, limit: float, reading: Reading | None, assumed: Sequence[str]) -> Check:
     if reading is None:
-        return Check(name=name, probe=name, status=NOT_RUN, measured=None, limit=limit)
+        return Check(probe=name, status=NOT_RUN, measured=None, limit=limit)
     limit = limit if reading.limit is None else reading.limit
     holds = PROBES[name].holds(reading.value, limit) and not math.isinf(reading.value)
     return Check(
-        name=name,
         probe=name,
         status=FAILED if not holds else ASSUMED if assumed else PASSED,
         measured=reading.value,

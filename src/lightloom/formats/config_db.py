@@ -18,6 +18,10 @@ _DAMPING = {
     "decay_half_life": ("damping.half_life", " ms"),
     "max_suppress_time": ("damping.max_suppress", " ms"),
 }
+_TABLES = (
+    *("PORT", "PFC_WD", "DEVICE_METADATA", "PORT_QOS_MAP"),
+    *("QUEUE", "SCHEDULER", "WRED_PROFILE", "BGP_NEIGHBOR"),
+)
 _ACTIONS = ("drop", "forward", "alert")  # from the strongest
 _Found = Iterator[tuple[str, object]]
 
@@ -58,7 +62,7 @@ def _tables(content: object, where: str) -> _Tables:
     ]
     given = {str(k).upper(): v for k, v in content.items()} if isinstance(content, Mapping) else {}
     tables: _Tables = {}
-    for name in names:
+    for name in _TABLES:
         table = given.get(name, {})
         if not isinstance(table, Mapping) or not all(isinstance(row, Mapping) for row in table.values()):
             raise InputError(f"{where}: {name} is not a table of entries. Save it with `config save`.")

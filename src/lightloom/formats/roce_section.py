@@ -10,7 +10,7 @@ from lightloom.formats.roce_keys import KEYS, Settings, profile, with_settings
 from lightloom.model.roce import Roce
 from lightloom.model.section import Section, path_from
 
-NCCL_VARIABLES = {"NCCL_IB_TIMEOUT": "nccl.timeout", "NCCL_IB_RETRY_CNT": "nccl.retries"}
+_VARIABLES = {"NCCL_IB_TIMEOUT": "nccl.timeout", "NCCL_IB_RETRY_CNT": "nccl.retries"}
 _GROUPS = list(dict.fromkeys(key.split(".")[0] for key in KEYS))
 _TIMEOUT_SINCE = (((2, 23), 20), ((2, 14), 18), ((0, 0), 14))
 
@@ -25,7 +25,7 @@ def parse_roce(content: object, folder: Path, base: Roce | None = None) -> Roce:
     for group in _GROUPS:
         keys = {key.split(".")[1]: key for key in KEYS if key.startswith(f"{group}.")}
         if group == "nccl":
-            keys |= NCCL_VARIABLES
+            keys |= _VARIABLES
         inner = section.section(group, (*keys, "version") if group == "nccl" else keys)
         settings |= inner.optional("version", nccl_defaults) or {}
         settings |= {key: inner.raw(name) for name, key in keys.items() if name in inner}
@@ -41,6 +41,11 @@ def nccl_defaults(version: object, where: str) -> Settings:
         raise InputError(f"{where}: YAML reads {version} and {version}0 alike. Put the version in quotes.")
     release = int(match[1]), int(match[2])
     return {"nccl.timeout": next(t for since, t in _TIMEOUT_SINCE if release >= since), "nccl.retries": 7}
+
+
+def nccl_variables(environment: Mapping[str, str]) -> Settings:
+    given = {name: key for name, key in _VARIABLES.items() if environment.get(name)}
+    return {key: KEYS[key][1](environment[name], name) for name, key in given.items()}
 
 
 def _nested(content: object) -> object:

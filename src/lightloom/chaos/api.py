@@ -1,0 +1,89 @@
+"""Experiments and the checklist, from Python."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lightloom.base.files import PathLike
+from lightloom.base.units import parse_count
+from lightloom.chaos.checklist import Checklist, run_items
+from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench, leaf_spine
+from lightloom.chaos.experiment import Experiment, Workload
+from lightloom.chaos.experiment_file import parse_limits, read_experiment
+from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.verdict import Verdict
+from lightloom.formats import roce_keys
+from lightloom.formats.config_db import read_config_db
+from lightloom.formats.roce_keys import PROFILES, Settings, with_settings
+from lightloom.model.roce import Roce
+
+Source = PathLike | Mapping[str, object]
+
+
+def run_experiment(
+    source: Source, *, profile: str | None = None, settings: Settings | None = None, seed: int = 0
+) -> Verdict:
+    """Run an experiment on the twin. `profile` replaces the file's settings, and `settings` change some."""
+    return run_on_twin(load_experiment(source, profile, settings), seed)
+
+
+def checklist(
+    cluster: Source | None = None,
+    *,
+    hosts: int = 64,
+    profile: str | None = None,
+    config_db: PathLike | None = None,
+    settings: Settings | None = None,
+    limits: Mapping[str, object] | None = None,
+    matrix: bool = False,
+    seed: int = 0,
+) -> Checklist:
+    """Run the checklist on `hosts` servers of a cluster. `matrix` also runs it under each bundled profile."""
+    bench, own = (
+        load_bench(cluster, hosts, profile, config_db, settings),
+        parse_limits(limits or {}, "--limit"),
+    )
+    others = {name: bench._replace(roce=roce_keys.profile(name)) for name in PROFILES if matrix}
+    return Checklist(
+        bench,
+        _origin(cluster, profile, config_db, settings),
+        run_items(bench, own, seed, fix=True),
+        {name: run_items(other, own, seed, fix=False) for name, other in others.items()},
+    )
+
+
+def load_experiment(source: Source, profile: str | None, settings: Settings | None) -> Experiment:
+    experiment = read_experiment(source)
+    return replace(experiment, roce=_overridden(experiment.roce, profile, None, settings))
+
+
+def load_bench(
+    cluster: Source | None,
+    hosts: int,
+    profile: str | None,
+    config_db: PathLike | None,
+    settings: Settings | None,
+) -> Bench:
+    """With no cluster and nothing about its settings, the tuned profile is the example."""
+    hosts = parse_count(hosts, "--hosts", 4, MAX_HOSTS)
+    if cluster is not None:
+        bench = cluster_bench(cluster, hosts)
+    else:
+        bench = Bench(leaf_spine(hosts), Roce() if config_db else roce_keys.profile("tuned"), Workload())
+    return bench._replace(roce=_overridden(bench.roce, profile, config_db, settings))
+
+
+def _origin(
+    cluster: Source | None, profile: str | None, config_db: PathLike | None, settings: Settings | None
+) -> str:
+    example = None if config_db else "the bundled tuned profile, as an example"
+    first = f"the {profile} profile" if profile else example if cluster is None else "the cluster file"
+    return "; then ".join(filter(None, [first, str(config_db or ""), ", ".join(settings or ())]))
+
+
+def _overridden(
+    roce: Roce, profile: str | None, config_db: PathLike | None, settings: Settings | None
+) -> Roce:
+    roce = roce_keys.profile(profile, "--profile") if profile else roce
+    if config_db:
+        roce = with_settings(roce, read_config_db(config_db), str(config_db))
+    return with_settings(roce, settings or {}, "--set")

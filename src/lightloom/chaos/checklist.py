@@ -1,0 +1,82 @@
+"""Four methods and five checks to pass before a long training run."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lightloom.base.progress import progress
+from lightloom.chaos.clusters import Bench
+from lightloom.chaos.experiment import Experiment, Workload
+from lightloom.chaos.fault_entries import parse_faults
+from lightloom.chaos.probes import usual_limits
+from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.verdict import Verdict, worst_status
+
+SCHEMA = "lightloom.checklist/1"
+BENCHMARK = Workload(compute_s=0.0)  # all-reduces back to back, so that no fault falls between two
+_DIRT_PAST_SENSITIVITY_DB = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Checklist:
+    bench: Bench
+    settings_from: str
+    verdicts: tuple[Verdict, ...]
+    matrix: Mapping[str, tuple[Verdict, ...]] = field(default_factory=dict)  # the same items, by profile
+
+    @property
+    def failed(self) -> bool:
+        return any(verdict.failed for verdict in self.verdicts)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "hosts": self.bench.fabric.hosts,
+            "settings_from": self.settings_from,
+            "status": worst_status([check for verdict in self.verdicts for check in verdict.checks]),
+            "checks": _check_dicts(self.verdicts),
+            "matrix": {name: _check_dicts(verdicts) for name, verdicts in self.matrix.items()},
+        }
+
+
+def run_items(bench: Bench, limits: Mapping[str, float], seed: int, *, fix: bool) -> tuple[Verdict, ...]:
+    """`limits` replace the usual ones wherever their probes appear."""
+    experiments = list(_experiments(bench, limits))
+    return tuple(run_on_twin(experiment, seed, fix=fix) for experiment in progress(experiments, "Checklist"))
+
+
+def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experiment]:
+    def item(name: str, probes: str, kind: str, seconds: float, **options: object) -> Experiment:
+        faults = parse_faults({"kind": kind, "for": f"{seconds} s", **options}, name)
+        own = {probe: limits.get(probe, limit) for probe, limit in usual_limits(probes.split()).items()}
+        return Experiment(
+            name=name, fabric=bench.fabric, roce=bench.roce, workload=BENCHMARK, faults=faults, limits=own
+        )
+
+    pulled_s = max(60.0, min(5 * bench.workload.compute_s, 3600.0))
+    for name, role in (("host port pulled", "host-port"), ("uplink pulled", "uplink")):
+        yield replace(item(name, "recovery", "pulled-port", pulled_s, select=role), workload=bench.workload)
+    yield item("watchdog", "drain drain_promised", "pause-storm", 30)
+    yield item("damping", "suppressed_after", "link-flap", 60, every="9.9 s", down="1 s")
+    yield item("storage failover", "io_errors io_stall", "storage-path", 900)
+    dirt = {"by": max(bench.roce.margin_db + _DIRT_PAST_SENSITIVITY_DB, 0), "ramp": "5 min"}
+    yield item("optics alert", "alert_lead", "attenuation", 360, **dirt)
+
+    for name, every, seconds in (
+        ("1 a minute", "1 min", 180),
+        ("1 a second", "1 s", 60),
+        ("10 a second", "100 ms", 60),
+    ):
+        yield item(f"flaps, {name}", "job_failures reroute", "link-flap", seconds, every=every)
+    yield item("spine power-cycle", "job_failures reroute tcp_drops", "spine-power-cycle", 180)
+    yield item("pause storm", "job_failures", "pause-storm", 60)
+    yield item("buffer exhaustion", "queueing roce_drops", "buffer-exhaustion", 10)
+    yield item("attenuation", "job_failures isolation", "attenuation", 360, **dirt)
+
+
+def _check_dicts(verdicts: tuple[Verdict, ...]) -> list[dict[str, Any]]:
+    return [
+        check.to_dict() | {"name": f"{verdict.name}: {check.probe}", "fix": dict(verdict.fix) or None}
+        for verdict in verdicts
+        for check in verdict.checks
+    ]

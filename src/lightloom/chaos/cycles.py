@@ -1,0 +1,107 @@
+"""Cyclic buffer dependencies: links that can wait for one another under PFC, found from the routes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, shortest_path
+
+from lightloom.base.arrays import Bools, Ints
+from lightloom.base.errors import InputError
+from lightloom.base.progress import progress
+from lightloom.model.network import Network
+
+MAX_WORK = 2e10  # cases times turns times destinations
+
+
+@dataclass(frozen=True, slots=True)
+class Hazard:
+    failed: tuple[str, ...]  # cables; none if the healthy fabric has the cycle
+    cycle: tuple[str, ...]  # links, each waiting for the next
+
+
+@dataclass(frozen=True, slots=True)
+class Hazards:
+    cases: int
+    found: tuple[Hazard, ...]  # none of them includes the failures of another
+
+
+def find_cycle(waiting: Ints, awaited: Ints, links: int) -> list[int]:
+    """A shortest cycle through some link of the graph with these edges, or nothing."""
+    graph = csr_array((np.ones(len(waiting), bool), (waiting, awaited)), shape=(links, links))
+    _, component = connected_components(graph, connection="strong")
+    inside = np.flatnonzero(component[waiting] == component[awaited])
+    if not len(inside):
+        return []
+    first, cycle = int(awaited[inside[0]]), [int(waiting[inside[0]])]
+    _, before = shortest_path(graph, unweighted=True, indices=first, return_predecessors=True)
+    while cycle[-1] != first:
+        cycle.append(int(before[cycle[-1]]))
+    return cycle[::-1]
+
+
+def find_hazards(network: Network, failures: int) -> Hazards:
+    """Try every set of up to `failures` failed cables, none included, under shortest-path routing."""
+    routing = _Routing(network)
+    cases = sum(comb(len(routing.cables), size) for size in range(failures + 1))
+    if cases * len(routing.before) * len(routing.edges) > MAX_WORK:
+        raise InputError(
+            f"--failures: {failures} gives {cases:,} cases, too many for this fabric. Give fewer."
+        )
+    found: dict[tuple[int, ...], Hazard] = {}
+    for failed in progress(_sets(len(routing.cables), failures), "Looking for cycles", cases):
+        known = any(part in found for size in range(len(failed)) for part in combinations(failed, size))
+        if not known and (cycle := routing.cycle(failed)):
+            names = (network.link_name(routing.links[routing.cables[c]]).replace(">", "-") for c in failed)
+            found[failed] = Hazard(tuple(names), tuple(map(network.link_name, routing.links[cycle])))
+    return Hazards(cases, tuple(found.values()))
+
+
+def _sets(cables: int, most: int) -> Iterator[tuple[int, ...]]:
+    return (chosen for size in range(most + 1) for chosen in combinations(range(cables), size))
+
+
+class _Routing:
+    """Only the links between nodes that forward can be in a cycle. Traffic enters and leaves at `edges`."""
+
+    def __init__(self, network: Network) -> None:
+        forwards = network.ranks_forward | (np.arange(len(network.names)) >= network.ranks)
+        number = np.cumsum(forwards) - 1
+        self.nodes, self.links = (
+            int(forwards.sum()),
+            np.flatnonzero(forwards[network.src] & forwards[network.dst]),
+        )
+        self.src, self.dst = number[network.src[self.links]], number[network.dst[self.links]]
+        entry = (
+            np.arange(network.ranks) if network.ranks_forward else network.dst[network.src < network.ranks]
+        )
+        self.edges = np.unique(number[entry[forwards[entry]]])
+        ends = np.sort([self.src, self.dst], axis=0)
+        _, self.cables, self.cable_of = np.unique(
+            np.vstack([ends, network.port[self.links]]), axis=1, return_index=True, return_inverse=True
+        )
+        enters, leaves = (
+            csr_array((np.ones(len(end)), (np.arange(len(end)), end)), shape=(len(end), self.nodes))
+            for end in (self.dst, self.src)
+        )
+        self.before, self.after = (enters @ leaves.T).nonzero()
+
+    def cycle(self, failed: tuple[int, ...]) -> list[int]:
+        used = self._used(~np.isin(self.cable_of, failed))
+        turns = (used[self.before] & used[self.after]).any(axis=1)
+        return find_cycle(self.before[turns], self.after[turns], len(self.src))
+
+    def _used(self, up: Bools) -> Ints:
+        """[link, bits]: the destinations whose traffic may take each link."""
+        towards = csr_array((np.ones(up.sum()), (self.dst[up], self.src[up])), shape=(self.nodes, self.nodes))
+        hops = shortest_path(towards, method="D", unweighted=True, indices=self.edges).T
+        nearer = up[:, None] & np.isfinite(hops[self.src]) & (hops[self.dst] + 1 == hops[self.src])
+        reached = np.zeros(hops.shape, bool)
+        reached[self.edges] = True
+        for distance in range(int(np.max(hops, where=np.isfinite(hops), initial=0)), 0, -1):
+            link, target = np.nonzero(nearer & reached[self.src] & (hops[self.src] == distance))
+            reached[self.dst[link], target] = True
+        return np.packbits(nearer & reached[self.src], axis=1)

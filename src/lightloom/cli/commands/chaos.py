@@ -1,0 +1,166 @@
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lightloom.base.errors import InputError
+from lightloom.cli.options import Json, Report, Seed
+
+if TYPE_CHECKING:
+    from lightloom.chaos.verdict import Verdict
+    from lightloom.report.document import Block
+
+command = typer.Typer(
+    help="Inject faults into a RoCE fabric, and see whether training survives them.", rich_markup_mode=None
+)
+
+Cluster = Annotated[Path | None, typer.Argument(help="A cluster file. With none, an example of 400 Gb/s.")]
+Hosts = Annotated[int, typer.Option(help="How many of the cluster's servers take part.")]
+Profile = Annotated[str | None, typer.Option(help="Replace all settings: commodity, cloud or tuned.")]
+ConfigDb = Annotated[
+    Path | None, typer.Option(help="Take the switches' settings from a SONiC config_db.json.")
+]
+NcclVersion = Annotated[str | None, typer.Option(help="Take NCCL's time-out from its release, like 2.23.4.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, like watchdog.detect=200ms."),
+]
+Junit = Annotated[Path | None, typer.Option(help="Write the checks as JUnit XML.")]
+
+
+@command.command()
+def run(
+    experiment: Annotated[str, typer.Argument(help="An experiment file, or a fault's name, like link-flap.")],
+    profile: Profile = None,
+    settings: Set = None,
+    junit: Junit = None,
+    report: Report = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Run one experiment. Exit status 1 if a check fails.
+
+    Bundled, each on a fabric that fails it: attenuation, bit-errors, buffer-exhaustion, link-flap,
+    pause-storm, pfc-deadlock, pulled-port, silent-corruption, silent-drop, spine-power-cycle, storage-path.
+    """
+    from lightloom.chaos.api import run_experiment
+    from lightloom.report.html import write_html
+    from lightloom.report.verdict import verdict_page, verdict_summary
+
+    verdict = run_experiment(experiment, profile=profile, settings=_pairs(settings, "--set"), seed=seed)
+    _show(json, verdict.to_dict, lambda: verdict_summary(verdict))
+    if report:
+        write_html(report, f"Chaos experiment: {verdict.name}", verdict_page(verdict))
+    _conclude([verdict], junit)
+
+
+@command.command()
+def checklist(
+    cluster: Cluster = None,
+    hosts: Hosts = 64,
+    profile: Profile = None,
+    config_db: ConfigDb = None,
+    nccl_version: NcclVersion = None,
+    settings: Set = None,
+    limit: Annotated[
+        list[str] | None, typer.Option(metavar="PROBE=VALUE", help="Change a limit, like drain=400ms.")
+    ] = None,
+    matrix: Annotated[bool, typer.Option("--matrix", help="Also compare the three profiles.")] = False,
+    junit: Junit = None,
+    report: Report = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Run the tests to pass before a long training run. Exit status 1 if one fails.
+
+    NCCL_IB_TIMEOUT and NCCL_IB_RETRY_CNT count if they are set in the environment.
+    """
+    from lightloom.chaos import api
+    from lightloom.report.html import write_html
+    from lightloom.report.verdict import checklist_page, checklist_summary
+
+    result = api.checklist(
+        cluster,
+        hosts=hosts,
+        profile=profile,
+        config_db=config_db,
+        settings=_settings(nccl_version, settings),
+        limits=_pairs(limit, "--limit"),
+        matrix=matrix,
+        seed=seed,
+    )
+    _show(json, result.to_dict, lambda: checklist_summary(result))
+    if report:
+        write_html(report, "Chaos checklist", checklist_page(result))
+    _conclude(result.verdicts, junit)
+
+
+@command.command()
+def search(
+    cluster: Cluster = None,
+    select: Annotated[str, typer.Option(help="The cable: uplink, host-port, or a device.")] = "uplink",
+    throughput: Annotated[
+        float, typer.Option(min=0, max=1, help="The least share of its speed that the job must keep.")
+    ] = 0.8,
+    hosts: Hosts = 64,
+    profile: Profile = None,
+    config_db: ConfigDb = None,
+    nccl_version: NcclVersion = None,
+    settings: Set = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Find the attenuation, bit error ratio and flap rate at which the job breaks."""
+    from lightloom.chaos.api import load_bench
+    from lightloom.chaos.search import search
+    from lightloom.report.diagnosis import thresholds_blocks, thresholds_json
+
+    bench = load_bench(cluster, hosts, profile, config_db, _settings(nccl_version, settings))
+    found = list(search(bench, select, throughput, seed))
+    _show(json, lambda: thresholds_json(found), lambda: thresholds_blocks(found, select, throughput))
+
+
+@command.command()
+def locate(
+    flows: Annotated[Path, typer.Argument(help="A table of flows, with columns path and lost.")],
+    json: Json = False,
+) -> None:
+    """Rank the links that may be dropping packets in silence."""
+    from lightloom.chaos.locate import locate
+    from lightloom.report.diagnosis import suspects_blocks, suspects_json
+
+    names, found = locate(flows)
+    _show(json, lambda: suspects_json(names, found), lambda: suspects_blocks(names, found))
+
+
+def _pairs(options: list[str] | None, where: str) -> dict[str, object]:
+    for option in options or ():
+        if "=" not in option:
+            raise InputError(f"{where}: {option!r} has no value. Write it like NAME=VALUE.")
+    return {name: value for name, _, value in (option.partition("=") for option in options or ())}
+
+
+def _settings(nccl_version: str | None, options: list[str] | None) -> dict[str, object]:
+    """As in NCCL itself, its variables override its release's defaults."""
+    from lightloom.formats.roce_section import nccl_defaults, nccl_variables
+
+    release = nccl_defaults(nccl_version, "--nccl-version") if nccl_version else {}
+    return {**release, **nccl_variables(os.environ), **_pairs(options, "--set")}
+
+
+def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Sequence[Block]"]) -> None:
+    from lightloom.report.terminal import print_blocks, print_json
+
+    print_json(as_json()) if json else print_blocks(as_blocks())
+
+
+def _conclude(verdicts: "Sequence[Verdict]", junit_path: Path | None) -> None:
+    from lightloom.base.files import write_atomic
+    from lightloom.report.verdict import junit
+
+    if junit_path:
+        write_atomic(junit_path, junit(verdicts))
+    if any(verdict.failed for verdict in verdicts):
+        raise typer.Exit(1)
