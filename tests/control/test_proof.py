@@ -85,7 +85,7 @@ def test_a_failed_proof_exits_with_1_and_exports_nothing(cli, tmp_path, monkeypa
 
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
-    monkeypatch.setattr(proof, "find_spec", lambda name: None)
+    monkeypatch.setattr("lightloom.base.extras.find_spec", lambda name: None)
     assert 'pip install ".[verify]"' in cli("verify").refusal
 
 
