@@ -48,7 +48,10 @@ def test_steady_ageing_matches_conditioning_a_gaussian():
     assert risks.risk[0] == pytest.approx(
         norm.sf(1, mean, np.sqrt(cover[12, 12] - gain @ cover[:12, 12])), 0.02
     )
-    assert risks.low[0] < risks.risk[0] < risks.high[0]
+    luck = 1e-9 * 3e6 + 1e-3  # what knowing the level and drift would still leave open
+    doubt = cover[12, 12] - gain @ cover[:12, 12] - luck
+    interval = norm.sf(1, norm.ppf([0.05, 0.95], mean, np.sqrt(doubt)), np.sqrt(luck))
+    assert [risks.low[0], risks.high[0]] == pytest.approx(interval, 0.02)
 
 
 def test_heat_is_not_mistaken_for_wear():
