@@ -168,7 +168,7 @@ def _within(table: Table, name: str, values: Floats, least: float, most: float, 
 
 
 def _last_given(files: Sequence[_Rows], name: str) -> dict[str, float]:
-    given = {}
+    given: dict[str, float] = {}
     for file in files:
         if name in file.table:
             values = _within(file.table, name, file.table.numbers(name), 0, 1e15, "Give a number, 0 or more.")
