@@ -1,0 +1,62 @@
+"""Work for a simulator: stages of flows, and what each waits for."""
+
+from dataclasses import dataclass
+
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.errors import InputError
+from lightloom.model.network import Paths
+
+MAX_FLOWS = 20_000_000  # in all patterns together; a pattern that is run again counts once
+MAX_STAGES = 2_000_000
+MAX_TASKS = 100_000_000  # stages times lanes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pattern:
+    """Flows between nodes. Each starts when both of its lanes have reached the stage."""
+
+    src: Ints
+    dst: Ints
+    size_bytes: Floats
+    src_lane: Ints
+    dst_lane: Ints
+    connection: Ints | int = 0  # ECMP hashes the connections of one pair separately
+    over: Ints | None = None  # the links that they may use; None is all
+    pinned: Paths | None = None  # taken for as long as their links are up
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Stage:
+    """Each lane waits for its own part of the stages in `after`, then `delay_s`, then for its flows."""
+
+    label: str
+    track: str  # the row of the timeline
+    kind: str  # what the delay is: "startup", "retune" or "compute"
+    after: tuple[int, ...]  # earlier stages
+    delay_s: float
+    pattern: Pattern | None = None
+    scale: float = 1.0  # of the pattern's sizes
+    joint: bool = False  # waits for every lane
+    repeats: int = 1  # stands for this many runs in a row: bytes, latency and delay all count so often
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """A lane is one rank's thread of control. Stages that share a pattern use it one after another."""
+
+    description: str
+    lanes: int
+    stages: tuple[Stage, ...]
+
+
+def check_flows(flows: float) -> None:
+    if flows > MAX_FLOWS:
+        raise InputError(
+            f"the steps have {flows:,.0f} distinct flows, over the limit of {MAX_FLOWS:,}. "
+            "Use fewer ranks or connections, or an algorithm with fewer pairs."
+        )
+
+
+def check_stages(stages: int) -> None:
+    if stages > MAX_STAGES:
+        raise InputError(f"the work has over {MAX_STAGES:,} stages, the limit. Use fewer micro-batches.")

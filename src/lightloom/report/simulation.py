@@ -1,0 +1,110 @@
+"""A simulation, for people."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lightloom.base.units import format_rate, format_size, format_time
+from lightloom.report.document import Block, Heading, Table
+from lightloom.sim.flow.result import Simulation
+
+_TERMINAL_ROWS = 5
+_ROUTINGS = {"ecmp": "ECMP", "spray": "spraying", "destination": "routes by destination"}
+
+
+def simulation_blocks(found: Simulation) -> Iterator[Block]:
+    yield from summary_blocks(found, _TERMINAL_ROWS)
+    if found.time_s:
+        yield critical_table(found, _TERMINAL_ROWS + 1)
+    if found.links.carried_bytes.any():
+        yield link_table(found, _TERMINAL_ROWS)
+
+
+def summary_blocks(found: Simulation, rows: int) -> Iterator[Block]:
+    settings, time = found.settings, format_time(found.time_s)
+    yield Heading(
+        f"Simulated time: {time}" if found.completed else f"Timed out after {time} of simulated time"
+    )
+    yield f"Work: {found.traffic.description}, on {found.network.description}."
+    routed = any(stage.pattern and not stage.pattern.pinned for stage in found.traffic.stages)
+    routes = _ROUTINGS[settings.routing] if routed else "planned routes"
+    yield (
+        f"{found.flows:,} flows delivered, with {routes}, "
+        f"{'step barriers' if settings.barriers else 'per-rank dependencies'} and "
+        f"{'sharing by bytes' if settings.by_bytes else 'max-min fair sharing'}."
+    )
+    if found.planned_s:
+        change = round(found.time_s / found.planned_s - 1, 4) + 0.0
+        healthy, off = " with no event" * bool(found.events), f"; this run is {change:+.2%}" * found.completed
+        yield f"The cost model gives {format_time(found.planned_s)}{healthy}{off}."
+    yield from _events(found, rows)
+    if not found.completed:
+        yield _stuck_table(found, rows)
+
+
+def timeout_message(found: Simulation) -> str:
+    stuck, names = found.stuck, found.network.names
+    others = f", and {len(stuck) - 1:,} more had none at the end" if len(stuck) > 1 else ""
+    return (
+        f"timed out: the flow from {names[stuck.src[0]]} to {names[stuck.dst[0]]} had no path for "
+        f"{format_time(found.settings.timeout_s)}{others}."
+    )
+
+
+def critical_table(found: Simulation, rows: int) -> Table:
+    """By kind of time; where stages have names of their own, as in an iteration, transfers by name."""
+    totals: dict[str, float] = defaultdict(float)
+    for segment in found.critical_path:
+        label = found.traffic.stages[segment.stage].label
+        named = segment.kind == "transfer" and not label.startswith("step ")
+        totals[f"transfer: {label}" if named else segment.kind] += segment.end_s - segment.start_s
+    ranked = sorted(totals.items(), key=lambda item: -item[1])
+    if len(ranked) > rows:
+        ranked[rows - 1 :] = [("the rest", sum(seconds for _, seconds in ranked[rows - 1 :]))]
+    cells = [[name, format_time(seconds), f"{seconds / found.time_s:.1%}"] for name, seconds in ranked]
+    return Table(["Critical path", "Time", "Share"], cells, (1, 2))
+
+
+def link_table(found: Simulation, rows: int) -> Table:
+    links, critical_s = found.links, found.critical_link_s()
+    cells = [
+        [
+            found.network.link_name(link),
+            format_rate(found.network.bytes_per_s[link]),
+            format_size(links.carried_bytes[link]),
+            f"{found.utilisation[link]:.1%}",
+            format_time(links.full_s[link]),
+            f"{links.peak_flows[link]:,}",
+            format_time(critical_s[link]),
+        ]
+        for link in found.notable_links(rows)
+    ]
+    header = ["Busiest links", "Rate", "Carried", "Load", "Full for", "Most flows", "On critical path"]
+    return Table(header, cells, range(1, len(header)))
+
+
+def _events(found: Simulation, rows: int) -> Iterator[str]:
+    for event in found.events[:rows]:
+        yield f"At {format_time(event.time_s)}: {event.label}."
+    if len(found.events) > rows:
+        yield f"Later events, listed by --json: {len(found.events) - rows:,}."
+    if found.late_events:
+        yield f"Events that were due after the end, and did nothing: {found.late_events:,}."
+    if found.stalled_s and found.completed:
+        yield (
+            f"Some flows had no path for {format_time(found.stalled_s)} in all. "
+            f"Routing learns of a change after {format_time(found.settings.reroute_s)} (--reroute)."
+        )
+
+
+def _stuck_table(found: Simulation, rows: int) -> Table:
+    stuck, names = found.stuck, found.network.names
+    cells = [
+        [
+            f"{names[stuck.src[row]]} to {names[stuck.dst[row]]}",
+            found.traffic.stages[stuck.stage[row]].label,
+            format_time(stuck.since_s[row]),
+            format_size(stuck.left_bytes[row]),
+        ]
+        for row in range(min(rows, len(stuck)))
+    ]
+    return Table([f"Flows with no path ({len(stuck):,})", "In", "Since", "Unsent"], cells, (2, 3))

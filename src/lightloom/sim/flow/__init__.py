@@ -1,0 +1,1 @@
+"""An event-driven simulator of flows that share links max-min fairly."""

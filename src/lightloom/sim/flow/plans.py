@@ -1,0 +1,142 @@
+"""A plan as links and traffic. Its circuits, routes and shares are used, and none of its times."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.model.fabric import Fabric
+from lightloom.model.network import Network, Paths
+from lightloom.model.plan import NO_RECEIVER, Phase, Plan
+from lightloom.model.step import Step
+from lightloom.model.traffic import Pattern, Traffic, check_flows
+from lightloom.routing.ecmp import check_hops
+from lightloom.routing.network_shapes import Wiring
+from lightloom.sim.flow.schedules import describe, distinct_shapes, growth
+from lightloom.sim.flow.script import After, Cue, Script
+
+
+def plan_traffic(plan: Plan) -> tuple[Network, Traffic]:
+    nodes, ports = plan.fabric.nodes, plan.fabric.ports
+    wiring, script = Wiring.of_ranks(nodes), Script()
+    PlannedSteps(plan, np.arange(nodes)[None], nodes, CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
+    network = wiring.network(f"its planned circuits ({ports} port{'s' * (ports > 1)})", ranks_forward=True)
+    return network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
+
+
+class CircuitLinks:
+    """One link for each pair that a port ever joins. Only a phase that holds its circuit may use it."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._known: dict[Hashable, dict[int, int]] = defaultdict(dict)
+
+    def of(self, circuit: Ints, port: int, members: Ints, fabric: Fabric) -> Ints:
+        """[set, member] -> the link that leaves it, or -1."""
+        lit = np.flatnonzero(circuit != NO_RECEIVER)
+        src, dst = members[:, lit].ravel(), members[:, circuit[lit]].ravel()
+        known, pairs = self._known[port, fabric.bytes_per_s], (src.astype(np.int64) << 32 | dst).tolist()
+        new = [place for place, pair in enumerate(pairs) if pair not in known]
+        added = self._wiring.link(src[new], dst[new], fabric.bytes_per_s, fabric.hop_s, port=port)
+        known.update(zip(map(pairs.__getitem__, new), added.tolist(), strict=True))
+        links = np.full(members.shape, -1, np.int32)
+        links[:, lit] = np.reshape([known[pair] for pair in pairs], (len(members), len(lit)))
+        return links
+
+
+class _Phase(NamedTuple):
+    label: str
+    ports: tuple[int | None, ...]
+    startup_s: float
+    pattern: Pattern
+    scale: float
+
+
+class PlannedSteps:
+    """A plan, run by every row of `members` at once. A node's lane is its number modulo `lanes`."""
+
+    def __init__(self, plan: Plan, members: Ints, lanes: int, links: CircuitLinks) -> None:
+        self._plan, self._members, self._lanes = plan, members.astype(np.int32), lanes
+        shapes = distinct_shapes(plan.schedule.steps)
+        listed = [
+            (number, order, step, phase, (shapes[step], phase.routes, phase.ports))
+            for number, (step, phases) in enumerate(zip(plan.schedule.steps, plan.phases, strict=True))
+            for order, phase in enumerate(phases)
+        ]
+        distinct = {key: phase for *_, phase, key in listed}
+        routes = [phase.routes for phase in distinct.values()]
+        check_flows(members.size * sum(len(each.split) / each.period for each in routes))
+        check_hops(
+            int(members.size * sum((len(each.path) - len(each.split)) / each.period for each in routes))
+        )
+        held = dict.fromkeys(use for phase in distinct.values() for use in _uses(phase.ports))
+        self._links = {(port, c): links.of(plan.circuits[c], port, members, plan.fabric) for port, c in held}
+        patterns = {key: self._pattern(key[0], phase) for key, phase in distinct.items()}
+        self._phases = [
+            _Phase(
+                f"step {number}" + (f", phase {order}" if len(plan.phases[number]) > 1 else ""),
+                phase.ports,
+                0.0 if order else plan.fabric.startup_s,
+                patterns[key],
+                phase.share * growth(step, key[0]),
+            )
+            for number, order, step, phase, key in listed
+        ]
+
+    def play(self, script: Script, cue: Cue, after: After, scale: float = 1.0) -> After:
+        """A port retunes once the last phase on its old circuit has ended. Its next phase waits for it."""
+        held = list(self._plan.holding)
+        freed = [after] * len(held)
+        for phase in self._phases:
+            label, moving = cue.label or phase.label, defaultdict(list)
+            for port, circuit in _uses(phase.ports):
+                if held[port] not in (None, circuit):
+                    moving[freed[port]].append(port)
+            for since, ports in moving.items():
+                track = cue.track if cue.label else f"port {', '.join(map(str, ports))}"
+                retune = Cue(f"retune for {label}", track, cue.repeats)
+                after += script.add(retune, since, "retune", self._plan.fabric.reconfig_s)
+            named = cue._replace(label=label)
+            after = script.add(named, after, "startup", phase.startup_s, phase.pattern, phase.scale * scale)
+            for port, circuit in _uses(phase.ports):
+                held[port], freed[port] = circuit, after
+        return after
+
+    def _pattern(self, step: Step, phase: Phase) -> Pattern:
+        """A flow for each route. Ports that join the same two nodes share a hop equally."""
+        plan, members, sets = self._plan, self._members, len(self._members)
+        routes, uses = phase.routes.expanded(step.nodes), _uses(phase.ports)
+        first, last, hops = routes.start[:-1], routes.start[1:] - 1, np.diff(routes.start) - 1
+        sender, receiver = np.delete(routes.path, last), np.delete(routes.path, first)
+        hop, use = np.nonzero(plan.circuits[[circuit for _, circuit in uses]].T[sender] == receiver[:, None])
+        parallel = np.bincount(hop, minlength=len(sender))
+        links = np.array([self._links[each] for each in uses], np.int32).reshape(len(uses), *members.shape)
+        edges = (
+            np.append(0, parallel.cumsum())[np.append(0, hops.cumsum())] + len(hop) * np.arange(sets)[:, None]
+        )
+        pinned = Paths(
+            first=edges[:, :-1].ravel(),
+            end=edges[:, 1:].ravel(),
+            link=links[use, :, sender[hop]].T.ravel(),
+            share=np.tile(1 / parallel[hop], sets),
+            latency_s=np.tile(hops * plan.fabric.hop_s, sets),
+        )
+        senders, receivers, size_bytes = step.transfers()
+        pairs = routes.path[first].astype(np.int64) * step.nodes + routes.path[last]
+        sizes = size_bytes[np.searchsorted(senders * step.nodes + receivers, pairs)] * routes.split
+        src, dst = (members[:, routes.path[end]].ravel() for end in (first, last))
+        return Pattern(
+            src=src,
+            dst=dst,
+            size_bytes=np.tile(sizes, sets),
+            src_lane=src % self._lanes,
+            dst_lane=dst % self._lanes,
+            over=links[links >= 0],
+            pinned=pinned,
+        )
+
+
+def _uses(ports: tuple[int | None, ...]) -> list[tuple[int, int]]:
+    return [(port, circuit) for port, circuit in enumerate(ports) if circuit is not None]

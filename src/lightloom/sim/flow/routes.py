@@ -1,0 +1,59 @@
+"""A path for every flow, given which links routing believes to be up."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.model.network import Paths
+from lightloom.model.traffic import Pattern
+from lightloom.routing.ecmp import Router, check_hops
+from lightloom.sim.flow.layout import Flows, column
+
+
+def route_all(router: Router, flows: Flows, bytes_per_s: Floats, steady: Bools) -> tuple[Paths, Ints]:
+    """The paths, and the link that stands for each link. Only `steady` links may be merged."""
+    stand_in, parts = np.arange(len(bytes_per_s)), []
+    groups: dict[int, list[tuple[Pattern, Ints]]] = defaultdict(list)  # by the links that they may use
+    healthy, mergeable = bytes_per_s.all(), steady.copy()
+    for pattern, start, end in zip(flows.patterns, flows.start, flows.start[1:], strict=False):
+        numbers = np.arange(start, end)
+        if pattern.pinned:
+            parts.append((numbers, pattern.pinned))
+            mergeable[pattern.pinned.link] = False
+            numbers = numbers[:0] if healthy else numbers[pattern.pinned.crosses(bytes_per_s == 0)]
+        if len(numbers):
+            groups[id(pattern.over)].append((pattern, numbers))
+    allowed = [_allowed(members[0][0].over, len(bytes_per_s)) for members in groups.values()]
+    mergeable &= sum(allowed) == 1
+    connection = column(flows.patterns, "connection")
+    for members, usable in zip(groups.values(), allowed, strict=True):
+        numbers = np.concatenate([numbers for _, numbers in members])
+        paths, merged = router.paths(
+            flows.src[numbers], flows.dst[numbers], connection[numbers], bytes_per_s * usable, mergeable
+        )
+        stand_in = merged[stand_in]
+        parts.append((numbers, paths))
+    return _joined(parts, len(flows.src)), stand_in
+
+
+def _allowed(over: Ints | None, links: int) -> Bools:
+    usable = np.zeros(links, bool)
+    usable[slice(None) if over is None else over] = True
+    return usable
+
+
+def _joined(parts: list[tuple[Ints, Paths]], flows: int) -> Paths:
+    """Later parts replace the paths of earlier ones."""
+    if len(parts) == 1:
+        return parts[0][1]
+    first, end, latency_s, hops = np.zeros(flows, np.int32), np.zeros(flows, np.int32), np.zeros(flows), 0
+    for numbers, paths in parts:
+        first[numbers], end[numbers], latency_s[numbers] = (
+            paths.first + hops,
+            paths.end + hops,
+            paths.latency_s,
+        )
+        hops = check_hops(hops + len(paths.link))
+    link = np.concatenate([np.zeros(0, np.int32), *(paths.link for _, paths in parts)])
+    return Paths(first, end, link, np.concatenate([[], *(paths.share for _, paths in parts)]), latency_s)

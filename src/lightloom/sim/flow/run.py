@@ -1,0 +1,173 @@
+"""One run: the event loop, stopped wherever a link changes or routing learns of it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.base.progress import progress
+from lightloom.model.network import LinkEvent, Network
+from lightloom.model.traffic import Traffic
+from lightloom.routing.ecmp import Router
+from lightloom.sim.flow.critical import critical_path
+from lightloom.sim.flow.engine import DONE, advance
+from lightloom.sim.flow.layout import Flows, lay_out
+from lightloom.sim.flow.result import LinkLoads, Simulation, Stuck
+from lightloom.sim.flow.routes import route_all
+from lightloom.sim.flow.settings import Settings
+from lightloom.sim.flow.sharing import FULL, IDLE, STALLED, empty_links
+
+_SAMPLES = 128  # when there are so many, every other one goes
+_FIRST_SAMPLE_S = 1e-7
+
+
+def run_traffic(
+    network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent] = ()
+) -> Simulation:
+    run = _Run(network, traffic, settings, events)
+    for _ in progress(run.percents(), "Simulating", 100):
+        pass
+    return run.result()
+
+
+class _Run:
+    def __init__(self, network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent]):
+        self.network, self.traffic, self.settings = network, traffic, settings
+        self.events = tuple(sorted(events, key=lambda event: event.time_s))
+        self.flows = Flows.of(traffic)
+        self.work, self.records = lay_out(
+            traffic,
+            self.flows,
+            barriers=settings.barriers,
+            by_bytes=settings.by_bytes,
+            fence=settings.barriers and settings.fence,
+        )
+        self.clock = self.work.clock[0]
+        self.actual, self.believed = network.bytes_per_s.copy(), network.bytes_per_s.copy()
+        links = len(self.actual)
+        self.steady = np.ones(links, bool)
+        for event in events:
+            self.steady[event.links] = False
+        self.carried_bytes, self.full_s, self.peak_flows = (
+            np.zeros(links),
+            np.zeros(links),
+            np.zeros(links, int),
+        )
+        self.routed_for = np.zeros(0)
+        self.stalled_s = 0.0
+        self.samples: list[Floats] = [np.zeros(links)]
+        self.sample_s = _FIRST_SAMPLE_S if settings.sampled else np.inf
+
+    def percents(self) -> Iterator[None]:
+        """Play to the end, yielding once for each hundredth of the flows."""
+        total = max(1, np.append(np.diff(self.flows.start), 0)[self.work.stages["pattern"]].sum())
+        shown = 0
+        for until_s in self._epochs():
+            began_s = self.clock["now_s"]
+            self._begin_epoch()
+            while not self._advance(until_s):
+                done = 100 * self.clock["flows_done"] // total
+                yield from [None] * (done - shown)
+                shown = done
+            self._end_epoch(began_s)
+            if self._over():
+                return
+
+    def _epochs(self) -> Iterator[float]:
+        """Yield the time of each change, then make it."""
+        known = {
+            e: e.time_s + (0 if e.planned or not e.time_s else self.settings.reroute_s) for e in self.events
+        }
+        changes = [(e.time_s, e, self.actual) for e in known] + [(known[e], e, self.believed) for e in known]
+        newest = np.zeros(len(self.actual))
+        for time_s, together in groupby(sorted(changes, key=lambda change: change[0]), lambda c: c[0]):
+            if time_s:
+                yield time_s
+            for _, event, speeds in together:
+                links = event.links
+                if speeds is self.believed:  # late news of a fault must not undo a later retune
+                    links = links[newest[links] <= event.time_s]
+                    newest[links] = event.time_s
+                speeds[links] = event.speed * self.network.bytes_per_s[links]
+        yield np.inf
+
+    def _begin_epoch(self) -> None:
+        """Route every flow again if need be, and let those under way ask for a rate."""
+        if not np.array_equal(self.routed_for, self.believed):
+            router = Router(self.network, self.settings.routing, self.settings.seed)
+            self.paths, self.stand_in = route_all(router, self.flows, self.believed, self.steady)
+            self.routed_for = self.believed.copy()
+        self.net = empty_links(
+            self.records, self.paths, self.actual, self.settings.tolerance, self.clock["now_s"]
+        )
+        if not self.actual.all():
+            self.records["latency_s"][self.paths.crosses(self.actual == 0)] = np.inf
+        waiting = np.flatnonzero(self.records["owner"] != IDLE)
+        self.work.fresh[: len(waiting)] = waiting
+        self.clock["fresh"], self.clock["stalled_s"] = len(waiting), np.inf
+
+    def _advance(self, until_s: float) -> bool:
+        sample_s = len(self.samples) * self.sample_s
+        if not advance(self.work, self.net, min(until_s, sample_s), self.settings.timeout_s):
+            return False
+        if self.clock["now_s"] >= sample_s:
+            self.samples.append(self._carried_bytes())
+            if len(self.samples) > _SAMPLES:
+                self.samples, self.sample_s = self.samples[::2], 2 * self.sample_s
+        return self.clock["now_s"] >= until_s or self._over()
+
+    def _end_epoch(self, began_s: float) -> None:
+        now_s, links, flows = self.clock["now_s"], self.net.links[self.stand_in], self.records
+        self.carried_bytes = self._carried_bytes()
+        self.full_s += links["full_s"] + (now_s - links["since_s"]) * (
+            links["load"] > FULL * links["capacity"]
+        )
+        self.peak_flows = np.maximum(self.peak_flows, links["peak_flows"])
+        self.stalled_s += max(0.0, now_s - max(began_s, self.clock["stalled_s"]))
+        running = np.flatnonzero(flows["owner"] >= 0)
+        moving = flows[running]
+        flows["left_bytes"][running] -= moving["level"] * moving["weight"] * (now_s - moving["since_s"])
+        flows["level"][running], flows["since_s"][running] = 0.0, now_s
+
+    def _carried_bytes(self) -> Floats:
+        links = self.net.links
+        so_far = links["carried_bytes"] + links["load"] * (self.clock["now_s"] - links["since_s"])
+        return self.carried_bytes + so_far[self.stand_in]
+
+    def _over(self) -> bool:
+        timed_out = self.clock["now_s"] >= self.clock["stalled_s"] + self.settings.timeout_s
+        return bool(timed_out or self.clock["tasks_done"] == len(self.work.tasks))
+
+    def result(self) -> Simulation:
+        tasks, stuck = self.work.tasks, np.flatnonzero(self.records["owner"] == STALLED)
+        stuck = stuck[np.argsort(self.records["since_s"][stuck], kind="stable")]
+        time_s = float(self.clock["now_s"] if len(stuck) else tasks["end_s"].max(initial=0.0))
+        if len(stuck):
+            tasks["end_s"][tasks["count"] != DONE] = time_s
+            tasks["open_s"][(tasks["count"] != DONE) & (tasks["count"] <= 0)] = np.nan
+        first = int(stuck[0]) if len(stuck) else None
+        return Simulation(
+            network=self.network,
+            traffic=self.traffic,
+            settings=self.settings,
+            events=tuple(e for e in self.events if e.label and e.time_s <= time_s),
+            late_events=sum(event.time_s > time_s for event in self.events),
+            time_s=time_s,
+            flows=int(self.clock["flows_done"]),
+            stalled_s=float(self.stalled_s),
+            stuck=Stuck(
+                self.flows.src[stuck], self.flows.dst[stuck], *(self.records[n][stuck] for n in Stuck.FIELDS)
+            ),
+            links=LinkLoads(self.carried_bytes, self.full_s, self.peak_flows, *self._series(time_s)),
+            critical_path=critical_path(self.traffic, self.flows, self.work, self.records, first),
+            open_s=tasks["open_s"].reshape(-1, self.work.lanes),
+            end_s=tasks["end_s"].reshape(-1, self.work.lanes),
+            arrival_s=np.where(self.records["owner"] == IDLE, self.records["since_s"], np.inf)
+            + self.records["latency_s"],
+        )
+
+    def _series(self, time_s: float) -> tuple[Floats, Floats]:
+        times_s = np.append(0.0, np.arange(1, len(self.samples)) * self.sample_s)
+        kept = np.searchsorted(times_s, time_s * (1 - 1e-9))
+        return np.append(times_s[:kept], time_s), np.array([*self.samples[:kept], self.carried_bytes])

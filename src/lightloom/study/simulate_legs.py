@@ -1,0 +1,131 @@
+"""Each leg of a collective as flows among the ranks of one pipeline stage."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.collectives.library import build
+from lightloom.model.iteration import Collective
+from lightloom.model.plan import Plan
+from lightloom.model.schedule import Schedule
+from lightloom.planning.online_estimate import skew_factor
+from lightloom.planning.planner import plan_collective
+from lightloom.routing.network_shapes import occurrence
+from lightloom.sim.flow.plans import CircuitLinks, PlannedSteps
+from lightloom.sim.flow.schedules import RoutedSteps
+from lightloom.study.network import Network
+from lightloom.study.simulate_cluster import WiredCluster
+from lightloom.workload.placement import PORTS, Leg, Use
+from lightloom.workload.timing import Priced, Prices
+
+
+class Crossing(NamedTuple):
+    """A leg, ready to be played. Its parts run side by side."""
+
+    parts: list[RoutedSteps | PlannedSteps]
+    scale: float
+    tier: str
+    circuits: Priced | None  # where it runs on optical scale-up
+
+
+class Legs:
+    def __init__(self, network: Network, prices: Prices, cluster: WiredCluster) -> None:
+        self._network, self._prices, self._cluster = network, prices, cluster
+        self._links = CircuitLinks(cluster.wiring)
+        self._lanes = network.timer.iteration.pipeline.stride
+
+    def of(self, op: Collective, stage: int) -> list[Crossing]:
+        ranks = stage * self._lanes + np.arange(self._lanes)
+        group = np.empty(self._lanes, np.int64)
+        group[op.group.members(self._lanes)] = np.arange(self._lanes // op.group.size)[:, None]
+        inside, across = _split(group, self._cluster.domain[ranks])
+        return [
+            self._scale_up(leg[0], ranks, inside)
+            if leg[0].level == PORTS
+            else self._scale_out(leg, ranks, across)
+            for leg in self._network.placement.legs(op)
+        ]
+
+    def _scale_up(self, use: Use, ranks: Ints, sets: Ints) -> Crossing:
+        priced, tier = self._prices[use], self._network.scale_up
+        if priced.plan is None:
+            tier = self._network.scale_out if priced.by_nics else tier
+            over = self._cluster.scale_out if priced.by_nics else self._cluster.scale_up
+            parts = [*self._routed(use.kind, use.size_bytes, ranks, sets, tier.startup_s, over)]
+            return Crossing(parts, _skew(use), tier.name, None)
+        planned = self._planned(use, priced.plan, ranks, sets)
+        return Crossing(
+            [PlannedSteps(p, m, self._lanes, self._links) for p, m in planned], _skew(use), tier.name, priced
+        )
+
+    def _planned(self, use: Use, plan: Plan, ranks: Ints, sets: Ints) -> Iterator[tuple[Plan, Ints]]:
+        """The study's plan for each full set. A set that its domain cuts short gets one of its own."""
+        nodes = plan.fabric.nodes
+        side_by_side = nodes != use.shape.size
+        if side_by_side and not (np.bincount(self._cluster.domain[ranks]) % nodes).any():
+            yield plan, ranks.reshape(-1, nodes)
+            return
+        for members in _members(ranks, sets):
+            if members.shape[1] == nodes and not side_by_side:
+                yield plan, members
+            else:
+                fabric = replace(plan.fabric, nodes=members.shape[1])
+                yield (
+                    plan_collective(use.kind, use.size_bytes, fabric, method="best-static", baselines=False),
+                    members,
+                )
+
+    def _scale_out(self, leg: Leg, ranks: Ints, sets: Ints) -> Crossing:
+        """Between pods, each member works with its like, on what is left after the part inside its pod."""
+        use, tier, over = leg[0], self._network.scale_out, self._cluster.scale_out
+        if len(leg) == 1 or use.kind in ("all-to-all", "send-receive"):
+            parts = [*self._routed(use.kind, use.size_bytes, ranks, sets, tier.startup_s, over)]
+            return Crossing(parts, _skew(use), tier.name, None)
+        inside, across = _split(sets, self._cluster.pod[ranks])
+        share_bytes, plan = use.size_bytes / np.bincount(inside).max(), self._prices[leg[1]].plan
+        parts = [*self._routed(use.kind, use.size_bytes, ranks, inside, tier.startup_s, over)]
+        parts += self._routed(
+            use.kind, share_bytes, ranks, across, tier.startup_s, over, plan.schedule if plan else None
+        )
+        return Crossing(parts, 1.0, tier.name, None)
+
+    def _routed(
+        self,
+        kind: str,
+        size_bytes: float,
+        ranks: Ints,
+        sets: Ints,
+        startup_s: float,
+        over: Ints,
+        planned: Schedule | None = None,
+    ) -> Iterator[RoutedSteps | PlannedSteps]:
+        for members in _members(ranks, sets):
+            if planned and planned.nodes == members.shape[1]:
+                sized = {step: step.scaled(size_bytes / planned.size_bytes) for step in set(planned.steps)}
+                schedule = replace(planned, steps=tuple(map(sized.__getitem__, planned.steps)))
+            else:
+                schedule = build(
+                    kind, "scatter-gather" if kind == "broadcast" else "direct", members.shape[1], size_bytes
+                )
+            yield RoutedSteps(schedule, members, self._lanes, startup_s, over=over)
+
+
+def _skew(use: Use) -> float:
+    """Every expert is given the load of the busiest."""
+    return skew_factor(use.shape.size) if use.routed else 1.0
+
+
+def _split(sets: Ints, block: Ints) -> tuple[Ints, Ints]:
+    """Number each set's parts that lie in one block, and the members with the same place in each part."""
+    inside = np.unique(sets * (block.max() + 1) + block, return_inverse=True)[1]
+    return inside, np.unique(sets * len(sets) + occurrence(inside), return_inverse=True)[1]
+
+
+def _members(ranks: Ints, sets: Ints) -> Iterator[Ints]:
+    """[set, member] -> rank, for the sets of each size above one."""
+    order, sizes = np.argsort(sets, kind="stable"), np.bincount(sets)
+    for size in np.unique(sizes[sizes > 1]):
+        yield ranks[order[sizes[sets[order]] == size]].reshape(-1, size)
