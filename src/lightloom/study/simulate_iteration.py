@@ -132,7 +132,7 @@ class _StagePlayer:
                 self._begin(op, 1)
 
     def _begin(self, op: Op, repeats: int) -> list[tuple[Cue, After, list[Crossing]]]:
-        """Run an op. One in the background is returned, with the legs that must wait for the optical ports."""
+        """Run an op. One in the background is returned, with the legs that wait for the optical ports."""
         if isinstance(op, Compute):
             self.now = self._script.add(
                 self._cue(op.name, "compute", repeats), self.now, "compute", op.seconds

@@ -64,7 +64,7 @@ def advance(work: Work, net: Shared, until_s: float, timeout_s: float) -> bool:
     clock, effort = work.clock[0], 0
     while effort < _SLICE:
         effort += 20 * clock["fresh"] + 20
-        _admit(work, net)
+        admit(work, net)
         effort += settle(net, clock["now_s"])
         next_s = min(least(work.timers), least(net.drains))
         stop_s = min(until_s, clock["stalled_s"] + timeout_s)
@@ -82,7 +82,7 @@ def advance(work: Work, net: Shared, until_s: float, timeout_s: float) -> bool:
 
 
 @inner_kernel
-def _admit(work: Work, net: Shared) -> None:
+def admit(work: Work, net: Shared) -> None:
     clock = work.clock[0]
     for position in range(clock["fresh"]):
         flow = net.flows[work.fresh[position]]

@@ -25,13 +25,13 @@ _FIRST_SAMPLE_S = 1e-7
 def run_traffic(
     network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent] = ()
 ) -> Simulation:
-    run = _Run(network, traffic, settings, events)
+    run = Run(network, traffic, settings, events)
     for _ in progress(run.percents(), "Simulating", 100):
         pass
     return run.result()
 
 
-class _Run:
+class Run:
     def __init__(self, network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent]):
         self.network, self.traffic, self.settings = network, traffic, settings
         self.events = tuple(sorted(events, key=lambda event: event.time_s))
