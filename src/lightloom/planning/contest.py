@@ -15,9 +15,10 @@ from lightloom.planning.methods import Methods, pricing_budget, standard_topolog
 from lightloom.planning.ports import Ports
 from lightloom.planning.topologies import raised_bases
 
+_NO_SLOWER_THAN = {"best-static": ["static"], "harvest": ["best-static", "every-step"]}
 _FINALISTS = 2
 _SEARCH_EFFORT = 6e7
-_WORTH_IMPROVING = 2.0  # how far behind the leader a schedule may be, and still get the slower searches
+_WORTH_IMPROVING = 1.15  # how far behind a schedule may be, retunes aside, and still get the slower searches
 
 
 class Contest:
@@ -26,6 +27,7 @@ class Contest:
     def __init__(self, candidates: Candidates, fabric: Fabric, ports: Ports) -> None:
         self.candidates, self.fabric, self.ports = candidates, fabric, ports
         self._methods: dict[Schedule, Methods] = {}
+        self._races: dict[float, list[Split]] = {}
         self._splits: dict[str, Split | None] = {}
 
     def plan(self, method: str, exact_seconds: float) -> Plan | None:
@@ -37,8 +39,11 @@ class Contest:
         if method == "exact":
             return self._of(leader.schedule).exact(self._of(leader.schedule).richer(leader), exact_seconds)
         best = self._of(leader.schedule).overlap(self._of(leader.schedule).richer(leader))
+        overlaps = self.fabric.ports > 1 and self.fabric.reconfig_s < best.time_s / 4
         for methods in progress([*map(self._of, self._rivals(leader))], "Trying the runners-up"):
-            if methods.bound_s < best.time_s and (split := methods.harvest(_WORTH_IMPROVING * best.time_s)):
+            hidden_s = min(best.time_s, self.fabric.reconfig_s * len(methods.steps))
+            reach_s = _WORTH_IMPROVING * best.time_s + hidden_s * overlaps
+            if methods.bound_s < best.time_s and (split := methods.harvest(reach_s)):
                 rival = methods.overlap(methods.richer(split))
                 best = rival if rival.time_s < best.time_s * (1 - 1e-9) else best
         return best
@@ -51,8 +56,8 @@ class Contest:
 
     def _fastest(self, method: str) -> Split | None:
         known = self._leaders(method)
-        if self.candidates.generated and method in ("best-static", "harvest"):
-            known += filter(None, [self.split("static" if method == "best-static" else "best-static")])
+        if self.candidates.generated:
+            known += filter(None, map(self.split, _NO_SLOWER_THAN.get(method, ())))
         best = min(known, key=lambda split: split.time_s, default=None)
         generated = self.candidates.generated if method == "every-step" else [s.schedule for s in known]
         entrants = [*dict.fromkeys([*generated, *self.candidates.named])]
@@ -79,7 +84,13 @@ class Contest:
         return [schedule for schedule in schedules if schedule is not leader.schedule]
 
     def _race(self, reconfig_s: float) -> list[Split]:
-        return self._table.search(self._columns, reconfig_s, pricing_budget(self.fabric), keep=_FINALISTS)
+        """Symmetric topologies go first: they price so quickly that the budget reaches many schedules."""
+        if reconfig_s not in self._races:
+            table, budget, columns = self._table, pricing_budget(self.fabric), self._columns
+            symmetric = columns[[table.topologies[column].period <= 2 for column in columns]]
+            table.search(symmetric, reconfig_s, budget / 2, keep=_FINALISTS)
+            self._races[reconfig_s] = table.search(columns, reconfig_s, budget, keep=_FINALISTS)
+        return list(self._races[reconfig_s])
 
     def _of(self, schedule: Schedule) -> Methods:
         if schedule not in self._methods:

@@ -85,20 +85,25 @@ class CostTable:
             return path, time_s + self.fabric.startup_s * len(self.schedules[index].steps)
 
         found: dict[int, tuple[Ints, float]] = {}
+
+        def record(index: int, goal_s: float) -> float:
+            """Note the schedule's best priced path. Returns the time that a schedule must now beat."""
+            if (priced := cheapest(self.priced_s, index))[1] < goal_s * _TIE:
+                found[index] = priced
+            return sorted(time_s for _, time_s in found.values())[keep - 1] if len(found) >= keep else goal_s
+
         queue, spent, goal_s = [(0.0, index) for index in range(len(self.schedules))], 0.0, below_s
+        for index in range(len(self.schedules)) if self.routed else ():
+            goal_s = record(index, goal_s)
         while queue and queue[0][0] < goal_s * _TIE and (spent < budget or not (found or goal_s < math.inf)):
             index = heapq.heappop(queue)[1]
             path, time_s = cheapest(self.cost_s, index)
             spent += len(path) * len(columns)
             if time_s < goal_s * _TIE and (not queue or time_s <= queue[0][0]):
                 spent += self._refine(index, path, float(goal_s - time_s))
-                if (priced := cheapest(self.priced_s, index))[1] < goal_s * _TIE:
-                    found[index] = priced
-                    if len(found) >= keep:
-                        goal_s = sorted(known_s for _, known_s in found.values())[keep - 1]
-                if priced[1] * _TIE <= time_s:
-                    continue
-            heapq.heappush(queue, (time_s, index))
+                goal_s = record(index, goal_s)
+            if index not in found or time_s < found[index][1] * _TIE:
+                heapq.heappush(queue, (time_s, index))
         return [self._split(i, *found[i]) for i in sorted(found, key=lambda i: found[i][1])[:keep]]
 
     def _runs_of(self, schedule: Schedule) -> tuple[Ints, Ints]:
@@ -133,7 +138,7 @@ class CostTable:
         return (hops_s[:, of_row] + load[:, of_row] * peak_s).T
 
     def _refine(self, index: int, path: Ints, slack_s: float) -> float:
-        """Screen the path's cells, then price them, until they prove dearer by `slack_s`. Returns the effort."""
+        """Screen the path, then price it, until it proves dearer by `slack_s`. Returns the effort."""
         rows, counts = self.runs[index]
         repeats: Counter[tuple[int, int]] = Counter()
         for row, column, count in zip(rows.tolist(), path.tolist(), counts.tolist(), strict=True):

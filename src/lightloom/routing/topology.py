@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
+from lightloom.base.lean_kernel import lean_kernel
 from lightloom.model.plan import NO_RECEIVER
 
 UNREACHABLE = 30_000
@@ -101,15 +102,15 @@ def _graph(topology: Topology) -> Graph:
 _small_graph, _large_graph = lru_cache(2**14)(_graph), lru_cache(16)(_graph)
 
 
-@kernel
+@lean_kernel
 def hops_between(distance: Ints, source: int, target: int) -> int:
     period, nodes = distance.shape
-    first = source % period
+    first = 0 if period == 1 else source if period == nodes else source % period
     shifted = target - (source - first)
     return distance[first, shifted + nodes if shifted < 0 else shifted]
 
 
-@kernel
+@lean_kernel
 def fill_distances(offset: Ints, source: int, distance: Ints, queue: Ints) -> None:
     """Breadth-first search from one node, into `distance`."""
     period, nodes = len(offset), len(distance)

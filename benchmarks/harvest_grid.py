@@ -1,0 +1,115 @@
+"""Plan quality against an independent implementation of Harvest, and outside its grid.
+
+python -m benchmarks.harvest_grid [harvest] [auto] [outside] [overlap]
+"""
+
+import sys
+from collections import defaultdict
+from statistics import geometric_mean
+
+import numpy as np
+
+import lightloom
+from benchmarks.inputs import REFERENCE
+from lightloom.base.progress import progress
+from lightloom.base.units import format_size, format_time
+from lightloom.collectives.library import algorithm_names
+from lightloom.planning.methods import Methods
+from lightloom.planning.planner import plan_collective
+from lightloom.planning.ports import Ports
+from tests.planning import slow_flows
+from tests.planning.grid import fabric_of, grid_cells, grid_rows, usual_fabric
+
+
+def show(groups):
+    for name, values in groups.items():
+        print(
+            f"{name}: {len(values)} cases, least {min(values):.4f}, geometric mean {geometric_mean(values):.4f}, most {max(values):.4f}"
+        )
+
+
+def harvest():
+    ratios, apart = defaultdict(list), {}
+    for row in progress(grid_rows(REFERENCE), "Rows"):
+        size_bytes, fabric = float(row["bytes"]), fabric_of(row)
+        plan = plan_collective(
+            row["collective"], size_bytes, fabric, algorithm=row["algorithm"], method="harvest"
+        )
+        ratios["harvest / reference"].append(lightloom.check(plan).time_s / float(row["harvest_s"]))
+        ratios["static / reference"].append(static := plan.baselines["static"] / float(row["static_s"]))
+        assert bool(row["every_step_s"]) == bool(plan.baselines["every-step"])
+        if row["every_step_s"]:
+            ratios["every-step / reference"].append(plan.baselines["every-step"] / float(row["every_step_s"]))
+        if abs(static - 1) > 0.01:
+            ratios["static / reference, over 1% apart"].append(static)
+            apart[row["algorithm"], fabric.nodes, fabric.ports, size_bytes] = row
+    show(ratios)
+    for key, row in apart.items():
+        fabric = fabric_of(row)
+        plan = plan_collective(row["collective"], key[3], fabric, algorithm=key[0], method="static")
+        links, solved_s = slow_flows.links_of(plan.circuits), len(plan.phases) * fabric.startup_s
+        for step, (phase,) in zip(plan.schedule.steps, plan.phases, strict=True):
+            transfers = list(zip(*(a.tolist() for a in step.transfers()), strict=True))
+            solved_s += fabric.phase_s(phase.hops, slow_flows.least_load(links, transfers, phase.hops))
+        print(
+            f"{key}: reference {row['static_s']}, ours {plan.time_s:.6e}, HiGHS at our hop limits {solved_s:.6e}"
+        )
+
+
+def auto():
+    groups = defaultdict(list)
+    for (collective, size_bytes, fabric), harvest_s in progress(grid_cells(REFERENCE).items(), "Cells"):
+        plan = plan_collective(collective, size_bytes, fabric, baselines=False)
+        assert lightloom.check(plan).chunks_replayed
+        gain = harvest_s / plan.time_s
+        groups["gain, all cells"].append(gain)
+        groups[f"gain, {collective}"].append(gain)
+        groups[f"time / lower bound, {collective}"].append(plan.time_s / plan.lower_bound_s)
+        if collective == "all-reduce" and size_bytes <= 2**20:
+            groups["gain, all-reduce up to 1 MiB"].append(gain)
+        if collective == "all-reduce" and size_bytes >= 2**28:
+            bound_s = 2 * (fabric.nodes - 1) / fabric.nodes * size_bytes / (fabric.ports * fabric.bytes_per_s)
+            groups["time / bandwidth bound, all-reduce from 256 MiB"].append(plan.time_s / bound_s)
+        if collective == "all-to-all" and size_bytes >= 2**24:
+            groups["gain, all-to-all from 16 MiB"].append(gain)
+    show(dict(sorted(groups.items())))
+
+
+def outside():
+    """`auto` against our own `harvest` with the best plain algorithm, at settings drawn at random."""
+    rng, groups = np.random.default_rng(2027), defaultdict(list)
+    for case in progress(range(100), "Cases"):
+        collective = ("all-reduce", "reduce-scatter", "all-gather", "all-to-all", "broadcast")[case % 5]
+        nodes, ports = rng.choice([6, 12, 17, 24, 36, 48, 72, 100]), rng.choice([1, 3, 5, 6, 8])
+        fabric = usual_fabric(int(nodes), int(ports), 10 ** rng.uniform(-8.5, 0))
+        size_bytes = round(2 ** rng.uniform(10, 30))
+        plan = plan_collective(collective, size_bytes, fabric, baselines=False)
+        rivals = (
+            plan_collective(collective, size_bytes, fabric, algorithm=name, method="harvest", baselines=False)
+            for name in algorithm_names(collective)
+        )
+        groups[f"gain, {collective}"].append(min(r.time_s for r in rivals) / lightloom.check(plan).time_s)
+    show(groups)
+
+
+def overlap():
+    """The gain of overlap alone: the same steps and candidate topologies, with and without it."""
+    delays_s = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+    for collective, algorithm in (("all-reduce", "recursive-doubling"), ("all-to-all", "pairwise")):
+        for ports in (2, 4):
+            print(f"{algorithm}, 64 nodes, {ports} ports |", " | ".join(map(format_time, delays_s)))
+            for size_bytes in (2**14, 2**20, 2**24, 2**28):
+                gains = []
+                for reconfig_s in delays_s:
+                    fresh = Ports((None,) * ports, (frozenset(),) * ports)
+                    schedule = lightloom.build(collective, algorithm, 64, size_bytes)
+                    methods = Methods(schedule, usual_fabric(64, ports, reconfig_s), fresh)
+                    split = methods.richer(methods.harvest())
+                    gains.append(split.time_s / lightloom.check(methods.overlap(split)).time_s)
+                print(format_size(size_bytes), "|", " | ".join(f"{gain:.2f}" for gain in gains))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (harvest, auto, outside, overlap)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
