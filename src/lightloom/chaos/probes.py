@@ -58,9 +58,13 @@ PROBES = {
     "io_errors": Probe("storage streams that got an I/O error", COUNT, 0),
     "io_stall": Probe("longest stop of storage I/O", SECONDS, 30.0),
     "steady_after": Probe("iteration time after rollback", SECONDS, math.inf),
+    # On real targets only.
+    "faults_injected": Probe("faults that the target produced", COUNT, 1, at_least=True),
+    "aborts": Probe("breaches of the steady state, each of which ends the experiment", COUNT, 0),
+    "left_changed": Probe("changes whose undoing was not verified", COUNT, 0),
 }
-# These take their limits from the steady state or from the fabric's settings.
-DERIVED = ("steady_before", "steady_after", "drain_promised")
+# These take their limits from the steady state, the fabric's settings or the target.
+DERIVED = ("steady_before", "steady_after", "drain_promised", "faults_injected", "aborts", "left_changed")
 
 # For a file that lists no probes.
 USUAL_PROBES = {

@@ -14,6 +14,8 @@ from lightloom.routing.ecmp import Router
 from lightloom.routing.network_shapes import Wiring
 from lightloom.sim.packet.fabric import entries
 
+_LENGTH_SPREAD = 0.1  # an assumption. Cables of one length would never reorder sprayed packets.
+
 
 class Pairs(NamedTuple):
     src: Ints
@@ -107,6 +109,7 @@ def _wired(fabric: LeafSpine, nic_ports: int) -> tuple[Cabling, Network]:
     number = {name: index for index, name in enumerate(cabling.roles)}
     ends = np.array([(number[cable.lower], number[cable.upper]) for cable in cabling.cables])
     wiring = Wiring(list(number), len(cabling.devices(HOST)) + len(cabling.devices(STORAGE)))
-    wiring.link(ends, ends[:, ::-1], fabric.bytes_per_s, fabric.hop_s)
+    lengths = 1 + _LENGTH_SPREAD * np.random.default_rng(0).uniform(-1, 1, (len(ends), 1))
+    wiring.link(ends, ends[:, ::-1], fabric.bytes_per_s, fabric.hop_s * lengths)
     description = f"{fabric.hosts} hosts on {fabric.leaves} leaves and {fabric.spines} spines"
     return cabling, wiring.network(description, ranks_forward=False)

@@ -50,16 +50,6 @@ def read_config_db(path: PathLike) -> Settings:
 
 
 def _tables(content: object, where: str) -> _Tables:
-    names = [
-        "PORT",
-        "PFC_WD",
-        "DEVICE_METADATA",
-        "PORT_QOS_MAP",
-        "QUEUE",
-        "SCHEDULER",
-        "WRED_PROFILE",
-        "BGP_NEIGHBOR",
-    ]
     given = {str(k).upper(): v for k, v in content.items()} if isinstance(content, Mapping) else {}
     tables: _Tables = {}
     for name in _TABLES:

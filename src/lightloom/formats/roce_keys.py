@@ -145,8 +145,9 @@ def with_settings(roce: Roce, settings: Settings, where: str = "roce") -> Roce:
     named = {choose(where, key, KEYS): value for key, value in settings.items()}
     fields = {KEYS[key][0]: KEYS[key][1](value, f"{where}.{key}") for key, value in named.items()}
     changed = replace(roce, **fields, given=roce.given | set(named))
-    if changed.ecn_min_bytes > changed.ecn_max_bytes:
-        raise InputError(f"{where}.ecn.min: is over ecn.max, {format_size(changed.ecn_max_bytes)}. Lower it.")
+    least, most = changed.ecn_min_bytes, changed.ecn_max_bytes
+    if most is not None and (least is None or least > most):
+        raise InputError(f"{where}.ecn.max: needs an ecn.min of {format_size(most)} or less. Give one.")
     return changed
 
 

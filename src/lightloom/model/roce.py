@@ -30,8 +30,8 @@ class Roce:
     xoff_bytes: float = 2**20
     headroom_bytes: float | None = None  # None is what the link's rate and length need
     ecn: bool = True
-    ecn_min_bytes: float = 150e3
-    ecn_max_bytes: float = 1500e3
+    ecn_min_bytes: float | None = None  # None is 100 kB for each 25 Gb/s
+    ecn_max_bytes: float | None = None  # None is four times the minimum
     ecn_chance: float = 0.2
     dcqcn: str = "paper"
 

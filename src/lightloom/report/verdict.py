@@ -27,17 +27,14 @@ def verdict_summary(verdict: Verdict) -> list[Block]:
         *_failures(verdict),
         *_assumptions([verdict]),
         *verdict.observed.notes,
+        *[_events(verdict)] * all(check.status == NOT_RUN for check in verdict.checks),  # a dry run's plan
     ]
 
 
 def verdict_page(verdict: Verdict) -> list[Block]:
-    events = [(_clock(event.at_s), event.lane, event.text) for event in verdict.observed.events]
-    return [
-        *verdict_summary(verdict),
-        Heading("Timeline"),
-        _timeline(verdict),
-        Table(("at", "what", "event"), events, (0,)),
-    ]
+    events = _events(verdict)
+    summary = (block for block in verdict_summary(verdict) if block != events)
+    return [*summary, Heading("Timeline"), _timeline(verdict), events]
 
 
 def checklist_summary(checklist: Checklist) -> list[Block]:
@@ -97,6 +94,11 @@ def junit(verdicts: Sequence[Verdict]) -> str:
                 SubElement(case, "skipped", message=message).text = ", ".join(check.assumed)
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=False) + "\n"
+
+
+def _events(verdict: Verdict) -> Table:
+    rows = [(_clock(event.at_s), event.lane, event.text) for event in verdict.observed.events]
+    return Table(("at", "what", "event"), rows, (0,))
 
 
 def _cells(check: Check) -> tuple[str, str, str]:

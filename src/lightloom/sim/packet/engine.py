@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.lean_kernel import lean_kernel
 from lightloom.sim.flow.heap import least, pop, put
 from lightloom.sim.packet.nic import check_timeout, fill, hear, may_queue, receive, should_notify
 from lightloom.sim.packet.state import (
@@ -16,9 +18,7 @@ from lightloom.sim.packet.state import (
     TURN,
     Memory,
     drop,
-    inner,
     launch,
-    lean,
     new_packet,
     recycle,
     uniform,
@@ -29,7 +29,7 @@ from lightloom.sim.packet.switch import forward, next_packet, obey
 _SLICE = 5_000_000  # events, before control returns for interrupts
 
 
-@lean
+@lean_kernel
 def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bool:
     """Play events up to `until_s`, or until a flow is done.
 
@@ -70,7 +70,7 @@ def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bo
     return False
 
 
-@inner
+@inner_kernel
 def _arrive(m: Memory, wire: int) -> tuple[int, int]:
     """A wire's first packet reaches its end. Returns a link or a flow that may now have work."""
     index = np.int64(m.wires[wire]["head"])
@@ -102,7 +102,7 @@ def _arrive(m: Memory, wire: int) -> tuple[int, int]:
     return link, flow
 
 
-@inner
+@inner_kernel
 def _answer(m: Memory, index: int) -> None:
     packet = m.packets[index]
     flow = m.flows[packet["flow"]]
@@ -112,7 +112,7 @@ def _answer(m: Memory, index: int) -> None:
             _inject(m, new_packet(m, kind, packet["flow"], priority, flow["expected"]))
 
 
-@inner
+@inner_kernel
 def _inject(m: Memory, index: int) -> None:
     """A NIC queues a turn or a reply."""
     packet = m.packets[index]
@@ -129,7 +129,7 @@ def _inject(m: Memory, index: int) -> None:
         recycle(m, index)
 
 
-@inner
+@inner_kernel
 def _send(m: Memory, link: int) -> int:
     """Start a port's next packet. Returns the flow whose turn that was, or NONE."""
     index, flow = next_packet(m, link), np.int64(NONE)

@@ -19,6 +19,7 @@ ROCE_PRIORITY = ROCE_DSCP >> 3
 _QUANTUM_BYTES = 64
 # The period of alpha's decay, the least gap between notifications, and the increase timer.
 _DCQCN_S = {"paper": (50e-6, 50e-6, 55e-6), "connectx": (1e-6, 4e-6, 300e-6)}
+_ECN_MIN_S = 100e3 / (25e9 / 8)
 _HYSTERESIS_PACKETS = 3
 
 
@@ -105,7 +106,10 @@ class PacketFabric:
         self.flows["limit"][flows] += -(-whole // mtu)
         self.flows["last_bytes"][flows] = (whole - 1) % mtu + 1
         self.flows["heard_s"][flows], self.flows["done_s"][flows] = self.now_s, np.inf
-        first, timeout_s = len(self.memory.wires) + len(self.ports), self.now_s + ack_timeout_s(self.roce)
+        first, timeout_s = (
+            len(self.memory.wires) + len(self.ports),
+            self.now_s + self.memory.setup["timeout_s"][0],
+        )
         for flow in flows.tolist():
             put(self.memory.events, first + flow, self.now_s)
             put(self.memory.events, first + len(self.flows) + flow, timeout_s)
@@ -122,6 +126,11 @@ class PacketFabric:
     def set_loss(self, loss: Floats) -> None:
         """The share of packets that each link loses."""
         self.ports["loss"] = loss
+
+    def set_rates(self, bytes_per_s: Floats) -> None:
+        """A link with no rate loses all that it is sent."""
+        self.ports["s_per_byte"] = 1 / np.where(bytes_per_s > 0, bytes_per_s, self.network.bytes_per_s)
+        self.set_loss((bytes_per_s == 0).astype(float))
 
     def storm(self, links: Ints, raging: bool) -> None:
         """The hosts at the far ends of `links` send pauses without end, or stop doing so."""
@@ -233,8 +242,6 @@ def _setup(roce: Roce) -> Records:
         lossy_alpha=roce.lossy_alpha,
         xoff_bytes=roce.xoff_bytes,
         xon_bytes=max(roce.xoff_bytes - _HYSTERESIS_PACKETS * roce.mtu_bytes, 0),
-        ecn_min=roce.ecn_min_bytes if roce.ecn else np.inf,
-        ecn_max=roce.ecn_max_bytes,
         ecn_chance=roce.ecn_chance,
         alpha_period_s=alpha_period_s,
         notify_gap_s=notify_gap_s,
@@ -250,6 +257,7 @@ def _ports(network: Network, roce: Roce) -> Records:
     rate = network.bytes_per_s
     reaction_bytes = _QUANTUM_BYTES * np.select([rate <= 12.5e9, rate <= 25e9], [394, 453], 905)
     needed = 2 * network.latency_s * rate + reaction_bytes + 3 * (roce.mtu_bytes + HEADER_BYTES)
+    ecn_min = _ECN_MIN_S * rate if roce.ecn_min_bytes is None else roce.ecn_min_bytes
     return _filled(
         len(rate),
         state.PORT,
@@ -258,6 +266,8 @@ def _ports(network: Network, roce: Roce) -> Records:
         s_per_byte=1 / rate,
         delay_s=network.latency_s,
         pause_delay_s=network.latency_s + reaction_bytes / rate,
+        ecn_min=ecn_min if roce.ecn else np.inf,
+        ecn_max=roce.ecn_max_bytes or 4 * ecn_min,
         headroom_bytes=needed if roce.headroom_bytes is None else roce.headroom_bytes,
     )
 

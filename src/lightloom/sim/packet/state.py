@@ -1,16 +1,14 @@
 """The simulator's memory, and the packet pool, wires and queues that all its kernels share."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lightloom.base.kernel import kernel
+from lightloom.base.inner_kernel import inner_kernel
 from lightloom.sim.flow.heap import Heap, put
 
 Records = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 PRIORITIES = 8
 NONE = -1
 HEADER_BYTES = 82  # Ethernet with its preamble and gap, IP, UDP and the RoCE headers
@@ -25,7 +23,7 @@ def _record(floats: str, ints: str) -> np.dtype[Any]:
 
 # The sending end of a link. `backlog`, `paused`, `deaf` and `dropping` hold a bit for each priority.
 PORT = _record(
-    "s_per_byte delay_s pause_delay_s free_s loss headroom_bytes carried_bytes",
+    "s_per_byte delay_s pause_delay_s free_s loss headroom_bytes ecn_min ecn_max carried_bytes",
     "node peer backlog paused deaf dropping turn",
 )
 # Of a link and a priority: the queue that feeds it, and what the far end holds of what it brought.
@@ -43,8 +41,7 @@ FLOW = _record(
     "expected unacked nak_for tolerance seen_at",  # the receiver
 )
 SETUP = _record(
-    "timeout_s lossy_alpha xoff_bytes xon_bytes ecn_min ecn_max ecn_chance "
-    "alpha_period_s notify_gap_s raise_period_s",
+    "timeout_s lossy_alpha xoff_bytes xon_bytes ecn_chance alpha_period_s notify_gap_s raise_period_s",
     "mtu ack_every retries lossless strict adaptive notify_priority",
 )
 TALLY = np.dtype(
@@ -83,27 +80,13 @@ class Memory(NamedTuple):
     done: NDArray[np.int32]  # flows that have finished or failed since the last call
 
 
-def lean(function: Function) -> Function:
-    """A kernel that allocates nothing. Counting references to its arrays would triple its time."""
-    compiled: Any = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
-
-
-def inner(function: Function) -> Function:
-    """A lean kernel that only other kernels call, which halves its compile time."""
-    compiled: Any = lean(function)
-    compiled.targetoptions.update(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
-    return compiled
-
-
-@inner
+@inner_kernel
 def uniform(tally: Any) -> float:
     tally["random"] = tally["random"] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return (tally["random"] >> np.uint64(11)) / 2.0**53
 
 
-@inner
+@inner_kernel
 def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> int:
     tally = m.tally[0]
     index = tally["free"]
@@ -114,21 +97,21 @@ def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> i
     return index
 
 
-@inner
+@inner_kernel
 def recycle(m: Memory, index: int) -> None:
     tally = m.tally[0]
     m.packets[index]["next"], m.packets[index]["kind"] = tally["free"], NONE
     tally["free"], tally["free_count"] = index, tally["free_count"] + 1
 
 
-@inner
+@inner_kernel
 def drop(m: Memory, index: int, cause: int) -> None:
     if m.packets[index]["kind"] == DATA:
         m.tally[0]["dropped_bytes"][cause] += m.packets[index]["bytes"] - HEADER_BYTES
     recycle(m, index)
 
 
-@inner
+@inner_kernel
 def append(packets: Records, line: Any, index: int) -> bool:
     """Add a packet to a wire or a queue. True if that was empty."""
     packets[index]["next"] = NONE
@@ -141,7 +124,7 @@ def append(packets: Records, line: Any, index: int) -> bool:
     return was_empty
 
 
-@inner
+@inner_kernel
 def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
     """A wire keeps its order, so only its first packet needs an event."""
     m.packets[index]["time_s"] = arrival_s
@@ -149,7 +132,7 @@ def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
         put(m.events, wire, arrival_s)
 
 
-@inner
+@inner_kernel
 def wake(m: Memory, link: int) -> None:
     """Have a port look at its queues once it is free, if there is anything that it may send."""
     port, event = m.ports[link], len(m.wires) + link
