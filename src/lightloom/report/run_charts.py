@@ -21,7 +21,10 @@ from lightloom.workload.streams import RETUNE, Span
 
 CAUSES = ("compute", "pipeline bubble", "scale-up", "scale-out", "waiting for circuits")
 _GREY, _RED = "#b4bccb", "#d62839"
-_COLOURS = ("#2563c9", "#3fb0d0", "#2a9d78", "#c9a227", "#8262c4", "#e8853a", "#7a5c46", "#d98cc0")
+_COLOURS = (
+    *("#2563c9", "#3fb0d0", "#2a9d78", "#c9a227", "#8262c4", "#e8853a"),
+    *("#7a5c46", "#d98cc0", "#8fbf4d", "#1d3a6b", "#b5a3e6", "#176057"),
+)
 _MOST_SPANS, _CLOSE_UP_SPANS = 6000, 48
 
 
@@ -92,7 +95,8 @@ def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> 
     layout = {
         "title": {"text": title},
         "barmode": "overlay",
-        "height": 320,
+        "height": 360,
+        "legend": {"orientation": "h", "y": -0.35, "yanchor": "top"},
         "xaxis": {"title": {"text": "Milliseconds"}},
         "yaxis": {"categoryorder": "array", "categoryarray": ["scale-out", "scale-up", "compute"]},
     }

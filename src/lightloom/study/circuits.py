@@ -7,7 +7,7 @@ from lightloom.base.progress import progress
 from lightloom.study.lanes import Lane
 from lightloom.study.network import Network, by_shape
 from lightloom.study.static import best_static
-from lightloom.workload.placement import Use
+from lightloom.workload.placement import PORTS, Use
 from lightloom.workload.timing import Priced, Prices
 
 MAX_PLANNED_NODES = 1024
@@ -22,7 +22,7 @@ class Circuitry:
 
 
 def plan_circuits(network: Network) -> Circuitry:
-    static = network.packet_prices()
+    static = _on_packet_switches(network)
     for level in network.optical_levels:
         _refuse_too_wide(network, level)
         static |= best_static(network, network.uses(level), static)
@@ -41,6 +41,15 @@ def plan_circuits(network: Network) -> Circuitry:
             for way in (fixed, own):
                 planned = _faster(network, planned, {use: way[use]})
     return Circuitry(static, planned, between)
+
+
+def _on_packet_switches(network: Network) -> dict[Use, Priced]:
+    """Electrical scale-up may leave some traffic to idle NICs, just as an optical one may."""
+    prices: Prices = network.packet_prices()
+    if network.scale_up.switch is None:
+        for uses in by_shape(network.uses(PORTS)).values():
+            prices = _faster(network, prices, {use: network.by_nics(use) for use in uses})
+    return dict(prices)
 
 
 def _refuse_too_wide(network: Network, level: str) -> None:

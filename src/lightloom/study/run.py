@@ -52,7 +52,7 @@ def study_cluster(
             same if planned is static else _evaluate(BEST_STATIC, cluster, network, [static], seed)
         )
         packets = Network.of(iteration, cluster.scale_up.electrical(), cluster.scale_out.electrical())
-        fabrics.append(_evaluate(FAT_TREE, cluster, packets, [packets.packet_prices()], seed))
+        fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
     return Study(
         cluster=cluster,

@@ -31,14 +31,17 @@ Split = tuple[int, ...]  # the ports of each lane
 def best_static(network: Network, uses: list[Use], others: Prices) -> dict[Use, Priced]:
     """Prices of `uses`, heaviest first, on one topology. `others` prices the rest of the iteration.
 
-    Either each shape of group gets ports of its own, or all route over one topology that the planner finds.
+    Either each shape of group gets ports of its own, or the heaviest share one topology that the planner
+    finds.
     """
-    shapes, level = by_shape(uses), uses[0].level
-    fits = level == PORTS or len(shapes) <= network.tier(level).ports
-    options = [_own_lanes(network, list(shapes.values()), others)] if fits else []
-    nodes = math.lcm(*(shape.span for shape in shapes))
-    if not fits or (len(shapes) > 1 and nodes <= SHARED_SEARCH_NODES):
-        options.append(_shared(network, list(shapes.values()), nodes))
+    families, level = list(by_shape(uses).values()), uses[0].level
+    fits = level == PORTS or len(families) <= network.tier(level).ports
+    options = [_own_lanes(network, families, others)] if fits else []
+    round_by_nics = {use: network.by_nics(use) for use in uses if level == PORTS}
+    for count in range(2 if round_by_nics else max(2, len(families)), len(families) + 1):
+        nodes = math.lcm(*(family[0].shape.span for family in families[:count]))
+        if not fits or nodes <= SHARED_SEARCH_NODES:
+            options.append(round_by_nics | _shared(network, families[:count], nodes))
     best = min(options, key=lambda prices: network.time_s({**others, **prices}))
     held = frozenset().union(*(priced.last for priced in best.values()))
     return {use: priced if priced.by_nics else replace(priced, last=held) for use, priced in best.items()}

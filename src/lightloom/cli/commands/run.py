@@ -34,11 +34,9 @@ def command(
     from lightloom.study.run import run
 
     study = run(cluster, seed=seed, mechanisms=mechanisms)
+    if path := report or (None if json or no_report else DEFAULT_REPORT):
+        write_html(path, title_of(study), report_blocks(study))
     if json:
         print_json(study_json(study))
     else:
-        print_blocks(summary_blocks(study))
-    if path := report or (None if json or no_report else DEFAULT_REPORT):
-        write_html(path, title_of(study), report_blocks(study))
-        if not json:
-            print_blocks([f"\nReport: {path}"])
+        print_blocks(summary_blocks(study) + ([f"\nReport: {path}"] if path else []))
