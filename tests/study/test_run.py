@@ -119,6 +119,16 @@ def test_a_design_is_never_slower_than_its_best_static_topology(switch, job, par
             check_plan(priced.plan.to_dict(), "plan")
 
 
+def test_the_best_static_topology_does_not_depend_on_the_delay():
+    def static_s(switch):
+        described = small(
+            {"overlap": False}, {"pipeline": 2}, {"switch": switch, "ports": 4}, {"switch": switch, "pod": 8}
+        )
+        return lightloom.run(described).fabrics["best-static"].iteration_s
+
+    assert static_s("robotic") == pytest.approx(static_s("tunable-laser"), rel=1e-9)
+
+
 def test_groups_share_the_uplinks_of_their_pod():
     """Each pod sends half of all fp32 gradients, less the half of its own share, over 4 uplinks."""
     design = lightloom.run(small()).design

@@ -42,11 +42,11 @@ class Clos:
 
     @property
     def upper_switches(self) -> int:
-        return (
-            -(-(self.ports - self.endpoints - self.inner_links // max(1, self.levels - 1)) // self.radix)
-            if self.levels > 1
-            else 0
-        )
+        """Those above the leaves."""
+        if self.levels == 1:
+            return 0
+        leaf_ports = self.endpoints + self.inner_links // (self.levels - 1)
+        return -(-(self.ports - leaf_ports) // self.radix)
 
 
 def domain_plane(tier: Tier) -> Clos:

@@ -42,9 +42,13 @@ def best_static(network: Network, uses: list[Use], others: Prices) -> dict[Use, 
         nodes = math.lcm(*(family[0].shape.span for family in families[:count]))
         if not fits or nodes <= SHARED_SEARCH_NODES:
             options.append(round_by_nics | _shared(network, families[:count], nodes))
-    best = min(options, key=lambda prices: network.time_s({**others, **prices}))
-    held = frozenset().union(*(priced.last for priced in best.values()))
-    return {use: priced if priced.by_nics else replace(priced, last=held) for use, priced in best.items()}
+    return min(map(_held_together, options), key=lambda prices: network.time_s({**others, **prices}))
+
+
+def _held_together(prices: Prices) -> dict[Use, Priced]:
+    """With all the circuits in place at once, so that going from one lane to another retunes nothing."""
+    held = frozenset().union(*(priced.last for priced in prices.values()))
+    return {use: priced if priced.by_nics else replace(priced, last=held) for use, priced in prices.items()}
 
 
 def _own_lanes(network: Network, families: list[list[Use]], others: Prices) -> dict[Use, Priced]:
@@ -67,16 +71,11 @@ def _own_lanes(network: Network, families: list[list[Use]], others: Prices) -> d
         return {use: priced for lane, count in enumerate(split) for use, priced in price(lane, count).items()}
 
     def time_s(split: Split, price: Callable[[int, int], dict[Use, Priced]]) -> float:
-        return network.timer.time_s({**others, **_without_circuits(prices(split, price))}, network.reconfig_s)
+        return network.time_s({**others, **_held_together(prices(split, price))})
 
     rest = (unit * least,) * (len(families) - 1)
     split = _climb((ports - sum(rest), *rest), unit, least, lambda split: time_s(split, estimated))
     return prices(_climb(split, unit, least, lambda split: time_s(split, planned)), planned)
-
-
-def _without_circuits(prices: Prices) -> Prices:
-    """Lanes are all held at once, so going from one to another retunes nothing."""
-    return {use: Priced(priced.seconds, by_nics=priced.by_nics) for use, priced in prices.items()}
 
 
 def _climb(split: Split, unit: int, least: int, time_s: Callable[[Split], float]) -> Split:

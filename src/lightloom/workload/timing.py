@@ -98,22 +98,21 @@ class IterationTimer:
         return [item if isinstance(item, Work) else _transfer(item, prices) for item in self._index]
 
     def _stage_items(self, number: int, stage: Stage) -> _StageItems:
-        chunks = range(len(stage.chunks))
-        handoffs = tuple(tuple(self._handoff(number, chunk, step) for chunk in chunks) for step in (1, -1))
-        forward, backward = (
-            tuple(
-                self._items(ops) + (() if sent is None else (sent,))
-                for ops, sent in zip(lists, sends, strict=True)
-            )
-            for lists, sends in zip(
-                ([c.forward for c in stage.chunks], [c.backward for c in stage.chunks]), handoffs, strict=True
-            )
+        onward, back = (
+            tuple(self._handoff(number, chunk, step) for chunk in range(len(stage.chunks)))
+            for step in (1, -1)
         )
-        early = [op for op in stage.closing if _in_background(op)]
-        late = [op for op in stage.closing if not _in_background(op)]
         return _StageItems(
-            self._items(stage.opening), forward, backward, self._items(early), self._items(late), handoffs
+            opening=self._items(stage.opening),
+            forward=tuple(map(self._pass, (chunk.forward for chunk in stage.chunks), onward)),
+            backward=tuple(map(self._pass, (chunk.backward for chunk in stage.chunks), back)),
+            reducing=self._items(op for op in stage.closing if _in_background(op)),
+            closing=self._items(op for op in stage.closing if not _in_background(op)),
+            handoffs=(onward, back),
         )
+
+    def _pass(self, ops: Iterable[Op], handoff: int | None) -> _Items:
+        return self._items(ops) + (() if handoff is None else (handoff,))
 
     def _handoff(self, stage: int, chunk: int, step: int) -> int | None:
         iteration, stages = self.iteration, len(self.iteration.stages)
@@ -183,19 +182,12 @@ def _time_stage(stage: _StageItems, priced: list[Transfer | Work], streams: Stre
 
 
 def _first_passes(stage: _StageItems, priced: list[Transfer | Work], streams: Streams) -> float:
-    return _beside(stage.opening, stage.forward, priced, streams)
+    return _run(sum(stage.forward, stage.opening), priced, streams)
 
 
 def _last_passes(stage: _StageItems, priced: list[Transfer | Work], streams: Streams) -> float:
-    return _beside(stage.reducing, stage.backward[::-1], priced, streams) + _run(
-        stage.closing, priced, streams
-    )
-
-
-def _beside(
-    extra: _Items, passes: tuple[_Items, ...], priced: list[Transfer | Work], streams: Streams
-) -> float:
-    return _run(sum(passes, extra), priced, streams)
+    passes_s = _run(sum(stage.backward[::-1], stage.reducing), priced, streams)
+    return passes_s + _run(stage.closing, priced, streams)
 
 
 def _run(items: _Items, priced: list[Transfer | Work], streams: Streams) -> float:
