@@ -10,8 +10,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.inputs import DATA
+from lightloom.model.fabric import Fabric
 from lightloom.planning.decompose import Cover
-from lightloom.planning.foldfit_switches import finish_s, schedule_switches, share_out
+from lightloom.planning.foldfit import plan_demand
+from lightloom.planning.foldfit_switches import direct_bound_s, finish_s, schedule_switches, share_out
+from lightloom.planning.packing import fewest_windows, first_fit_decreasing, pack
 
 SWITCHES = (1, 2, 4, 8)
 DELAYS = (0.001, 0.01, 0.04, 0.16)  # of the busiest sender's or receiver's time on one port
@@ -119,27 +122,39 @@ def ratios(demand):
         yield np.array([ours.time_s, *theirs]) / ours.lower_bound_s
 
 
-def main():
-    rng, everything = np.random.default_rng(2027), []
+def compare(rng):
+    found = {family: [row for d in demands for row in ratios(d)] for family, demands in families(rng)}
+    everything = np.concatenate(list(found.values()))
     print(f"{'finish / bound':20}{'FoldFit':>9}{'worst':>9}{'Birkhoff':>9}{'Eclipse':>9}")
-    for family, demands in [*families(rng), ("all", [])]:
-        found = np.array([row for demand in demands for row in ratios(demand)] or everything)
-        everything += list(found) if demands else []
-        mean = found.mean(0)
-        print(f"{family:20}{mean[0]:9.3f}{found[:, 0].max():9.3f}{mean[1]:9.3f}{mean[2]:9.3f}", flush=True)
-    losses = found[:, 0] / found[:, 1:].min(1) - 1
-    print(f"A baseline is shorter in {(losses > 0.001).sum()} of {len(found)}, by at most {losses.max():.1%}")
-    print(
-        "By switches:",
-        dict(zip(SWITCHES, found[:, 0].reshape(-1, 4, 4).mean((0, 2)).round(3).tolist(), strict=True)),
-    )
+    for family, rows in {**found, "all": everything}.items():
+        mean = np.mean(rows, axis=0)
+        print(f"{family:20}{mean[0]:9.3f}{np.max(rows, axis=0)[0]:9.3f}{mean[1]:9.3f}{mean[2]:9.3f}")
+    losses = everything[:, 0] / everything[:, 1:].min(1) - 1
+    print(f"A baseline is shorter in {(losses > 0.001).sum()} of {len(losses)}, by up to {losses.max():.1%}")
+
+
+def time_plans(rng):
+    """Dense demands of 2.5 MB a pair on average, with 4 ports and a startup and hop for every step."""
+    latencies = {"startup_s": 5e-7, "hop_s": 5e-7, "reconfig_s": 1e-5}
     for nodes in (16, 64, 256, 512, 1024):
-        demand = synthetic("dense, uniform", nodes, rng)
+        demand = synthetic("dense, uniform", nodes, rng) * 5e6 * (1 - np.eye(nodes))
         start = time.process_time()
-        ours = schedule_switches(demand, 4, 0.5)
-        took = time.process_time() - start
-        print(f"{nodes} nodes, dense: {took:.2f} s, {ours.time_s / ours.lower_bound_s:.3f} of the bound")
+        plan = plan_demand(demand, Fabric(nodes=nodes, ports=4, bytes_per_s=1e11, **latencies))
+        took, bound_s = time.process_time() - start, direct_bound_s(demand / 1e11, 4, 1e-5)
+        print(f"plan of {nodes} nodes: {took:.2f} s, {plan.time_s / bound_s:.3f} of the bound")
+
+
+def time_packing(rng):
+    pack([1], 1)
+    for count in (100, 1000, 100_000, 1_000_000):
+        sizes = rng.integers(20, 101, count).astype(float)
+        bound = fewest_windows(sizes, 150)
+        start = time.process_time()
+        windows = len(pack(sizes, 150))
+        took, greedy = time.process_time() - start, first_fit_decreasing(sizes, 150).max() + 1
+        print(f"{count} items: {took:.3f} s, {windows} windows, FFD {greedy}, bound {bound}")
 
 
 if __name__ == "__main__":
-    main()
+    for part in (compare, time_plans, time_packing):
+        part(np.random.default_rng(31))

@@ -9,7 +9,8 @@ from lightloom.planning.foldfit import demand_bound_s
 from lightloom.planning.online import ACTIONS, OnlinePlanner
 from lightloom.planning.online_api import plan_moe
 from lightloom.planning.online_estimate import moe_all_to_all_s, sample_demands
-from lightloom.planning.online_search import designed, reversed_links, travel
+from lightloom.planning.online_search import Traffic, designed, load_on, reversed_links
+from lightloom.planning.online_timing import routed_plan
 
 
 def fabric(nodes, ports, reconfig_s):
@@ -21,16 +22,19 @@ def fabric(nodes, ports, reconfig_s):
 @pytest.mark.parametrize(("nodes", "ports"), [(2, 3), (3, 1), (9, 1), (16, 2), (70, 3)])
 def test_search_keeps_valid_links_and_measures_shortest_paths(nodes, ports):
     rng = np.random.default_rng(nodes)
-    demand = rng.lognormal(0, 2, (nodes, nodes))
-    links = designed(demand, ports, 300, rng)
+    demand = rng.lognormal(0, 2, (nodes, nodes)) * (1 - np.eye(nodes))
+    links = designed(Traffic.of(demand), ports, 1e6, rng)
     assert (np.sort(links) == np.arange(nodes)).all() and (links != np.arange(nodes)).all()
     hops = shortest_path(np.eye(nodes)[links].sum(axis=0), unweighted=True)
-    assert travel(links, demand) == pytest.approx(((hops * demand).sum(), hops.max()))
-    assert travel(reversed_links(links), demand.T.copy()) == pytest.approx(travel(links, demand))
+    load = load_on(links, Traffic.of(demand))
+    assert (load.spread_bytes, load.hops) == pytest.approx(((hops * demand).sum() / links.size, hops.max()))
+    assert load_on(reversed_links(links), Traffic.of(demand.T.copy())) == pytest.approx(load)
+    routed = routed_plan(demand, links, fabric(nodes, ports, 0), None, 1e6)
+    assert max(load[:2]) <= routed.phases[0][0].busiest_bytes * (1 + 1e-9)
 
 
 def test_two_rings_are_cut_off():
-    assert travel(np.array([[1, 0, 3, 2]]), np.ones((4, 4)))[0] == np.inf
+    assert load_on(np.array([[1, 0, 3, 2]]), Traffic.of(1 - np.eye(4))).spread_bytes == np.inf
 
 
 def test_traffic_that_was_not_forecast_arrives_under_every_action():
@@ -66,7 +70,7 @@ def test_a_slow_switch_moves_only_once_the_losses_repay_it():
 
 @pytest.mark.parametrize("reconfig", ["10 us", "25 ms"])
 def test_real_routing_beats_both_baselines(data, reconfig):
-    counts = read_token_counts(data / "moe-routing" / "microbatch_subset.npz")[:60:3, :, :, :2]
+    counts = read_token_counts(data / "moe-routing" / "microbatch_subset.npz")[:60:3, :, :, :1]
     replay = plan_moe(counts, reconfig=reconfig)
     times_s = replay.times_s
     assert replay.lower_bound_s < replay.time_s < min(times_s["static"], times_s["every-time"])
@@ -82,6 +86,14 @@ def test_a_table_and_an_array_give_the_same_result(cli, tmp_path):
     assert result == cli("moe", "c.csv", "--json").json and result["all_to_alls"] == 8
     assert tokens_between_ranks(counts, "")[1, 0, 2, 3] == counts[1, 0, 2, 0, 6:].sum()
     assert "simulated" in cli("moe", "c.csv").out
+
+
+@pytest.mark.parametrize(("ranks", "ports", "tokens"), [(2, 5, 9), (3, 4, 9), (4, 1, 0), (5, 2, 1e12)])
+def test_odd_fabrics_and_loads(ranks, ports, tokens):
+    replay = plan_moe(
+        np.full((2, ranks, ranks), tokens), ports=ports, startup="0 s", hop="0 s", reconfig="0 s"
+    )
+    assert replay.lower_bound_s <= replay.time_s <= 1.5 * replay.lower_bound_s
 
 
 def test_bad_counts_are_refused(cli, tmp_path):

@@ -88,13 +88,14 @@ def _header(fields: list[str], where: str) -> dict[str, int]:
 def _layer(fields: list[str], where: str) -> Layer:
     if len(fields) != 12:
         raise InputError(f"{where}: has {len(fields)} fields. Give 12, as AICB writes them.")
-    forward, input_gradient, weight_gradient = (_work(*fields[at : at + 3], where) for at in (2, 5, 8))
+    forward, input_gradient, weight_gradient = (_work(fields[at : at + 3], where) for at in (2, 5, 8))
     update_s = _amount(fields[11], where) * _TICK_S if weight_gradient.kind else 0.0
     weight_gradient = weight_gradient._replace(compute_s=weight_gradient.compute_s + update_s)
     return Layer(fields[0], forward, input_gradient, weight_gradient)
 
 
-def _work(ticks: str, collective: str, size: str, where: str) -> Work:
+def _work(fields: list[str], where: str) -> Work:
+    ticks, collective, size = fields
     kind, _, scope = collective.lower().partition("_")
     if kind not in _KINDS or scope not in _SCOPES:
         raise InputError(f"{where}: {collective[:40]!r} is not a collective. {suggestion(kind[:40], _KINDS)}")

@@ -108,7 +108,9 @@ def _from_list(table: Table) -> Floats:
     nodes = int(max(src.max(), dst.max())) + 1
     if nodes > MAX_NODES:
         raise InputError(f"{table.where}: has {nodes:,} nodes. Give at most {MAX_NODES:,}.")
-    return np.bincount((src * nodes + dst).astype(np.int64), sizes, nodes**2).reshape(nodes, nodes)
+    demand = np.zeros((nodes, nodes))
+    np.add.at(demand, (src.astype(np.int64), dst.astype(np.int64)), sizes)
+    return demand
 
 
 def _numbered_ends(table: Table) -> list[Floats]:

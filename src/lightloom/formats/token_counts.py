@@ -97,6 +97,6 @@ def _from_table(path: PathLike) -> Floats:
     shape = [int(place.max()) + 1 for place in places]
     if math.prod(shape) > MAX_VALUES:
         raise InputError(f"{path}: spans over {MAX_VALUES:,} counts. Give fewer iterations.")
-    return np.bincount(np.ravel_multi_index(places, shape), columns["tokens"], math.prod(shape)).reshape(
-        shape
-    )
+    counts = np.zeros(shape)
+    np.add.at(counts, tuple(places), columns["tokens"])
+    return counts

@@ -9,11 +9,12 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.progress import progress
 from lightloom.model.plan import NO_RECEIVER
-from lightloom.planning.decompose_search import NEGLIGIBLE, add_cover, peel_slot, trim
+from lightloom.planning.decompose_search import NEGLIGIBLE, add_cover, first_fit_slots, peel_slot, trim
 
 FULL_EFFORT = 6e7  # edge visits for improving a cover, about a fifth of a second
 _CALL_EFFORT = 20_000  # what Python adds to each attempt
-_MOST_PEEL_EFFORT = 1.4e8  # entries x slots x tries; beyond it a demand is cut along its diagonals
+_MOST_PEEL_EFFORT = 3e7  # entries x slots x tries; beyond it, first fit has to do
+_LEAST_TRIES = 4
 _CLOSE_ENOUGH = 2e-3
 
 
@@ -59,20 +60,21 @@ def decompose(demand_s: Floats, delay_s: float, effort: float = FULL_EFFORT) -> 
     loads = entries.size + delay
     goal = max(np.bincount(src, loads).max(), np.bincount(dst, loads).max()) * (1 + _CLOSE_ENOUGH)
     degree = int(max(np.bincount(src).max(), np.bincount(dst).max()))
-    slots, rng = _diagonals(entries, src), np.random.default_rng(0)
-    tries = min(16, int(_MOST_PEEL_EFFORT / (len(src) * degree)))
-    if tries and slots.cost(delay) > goal:
-        peeled, _ = _peel(entries, delay, 10.0, 0.4 * rng.random((degree, tries)), shown=True)
-        slots = min(slots, peeled, key=lambda found: found.cost(delay))
+    fitted = first_fit_slots(src, entries.dst, np.argsort(-entries.size), nodes, degree)
+    # Cyclic shifts are the best there is for even all-to-all traffic.
+    starts = [_whole(entries, src, (dst - src) % nodes), _whole(entries, src, fitted)]
+    tries, rng = min(16, int(_MOST_PEEL_EFFORT / (len(src) * degree))), np.random.default_rng(0)
+    if tries >= _LEAST_TRIES and min(start.cost(delay) for start in starts) > goal:
+        starts.append(_peel(entries, delay, 10.0, 0.4 * rng.random((degree, tries)), shown=True)[0])
+    slots = min(starts, key=lambda start: start.cost(delay))
     slots = _improved(entries, src, slots, delay, goal, effort, rng)
     return Cover(np.where(slots.edges < 0, NO_RECEIVER, dst[slots.edges]), slots.weights * scale)
 
 
-def _diagonals(entries: _Entries, src: Ints) -> _Slots:
-    """One slot for each cyclic shift, which is the best there is for even all-to-all traffic."""
-    nodes = len(entries.first) - 1
-    shifts, slot = np.unique((entries.dst - src) % nodes, return_inverse=True)
-    edges, weights = np.full((len(shifts), nodes), -1), np.zeros(len(shifts))
+def _whole(entries: _Entries, src: Ints, labels: Ints) -> _Slots:
+    """One slot for each label, which serves its entries in full."""
+    distinct, slot = np.unique(labels, return_inverse=True)
+    edges, weights = np.full((len(distinct), len(entries.first) - 1), -1), np.zeros(len(distinct))
     edges[slot, src] = np.arange(len(src))
     np.maximum.at(weights, slot, entries.size)
     return _Slots(edges, weights)
@@ -142,6 +144,7 @@ def _improved(
             slots.take(order[count:]),
         )
         add_cover(*new, 1.0, spare)
-        slots = _trimmed(_Slots(*map(np.concatenate, zip(new, kept, strict=True))), spare)
+        joined = _Slots(np.concatenate((new.edges, kept.edges)), np.append(new.weights, kept.weights))
+        slots = _trimmed(joined, spare)
         effort -= 4 * slots.edges.size
     return slots

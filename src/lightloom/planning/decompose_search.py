@@ -5,6 +5,7 @@ Sender u has the edges `first[u]:first[u + 1]`. Slot k of a cover gives sender u
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
@@ -38,9 +39,9 @@ def peel_slot(
                 gain[e] = served * (urgency[u] + urgency[nodes + dst[e]])
         work += heaviest_matching(first, dst, gain, slack * (time + delay), matched) + 2 * len(left)
         longest, gained = 0.0, 0.0
-        for e in matched:
-            if e >= 0:
-                longest, gained = max(longest, min(left[e], time)), gained + gain[e]
+        for edge in matched:
+            if edge >= 0:
+                longest, gained = max(longest, min(left[edge], time)), gained + gain[edge]
         rate = gained / (longest + delay)
         if rate > 1.005 * best_rate:
             best_rate, weight = rate, longest
@@ -76,6 +77,22 @@ def _largest_below(values: Floats, ceiling: float) -> float:
         if value < ceiling:
             largest = max(largest, value)
     return largest
+
+
+@kernel
+def first_fit_slots(src: Ints, dst: Ints, order: Ints, nodes: int, degree: int) -> Ints:
+    """The first slot in which both ends of each edge are free, taking the edges in `order`."""
+    one = np.uint64(1)
+    taken, slots = np.zeros((2 * nodes, degree // 32 + 1), np.uint64), np.empty(len(src), np.int64)
+    for e in order:
+        sending, receiving, word = taken[src[e]], taken[nodes + dst[e]], 0
+        while not ~(sending[word] | receiving[word]):
+            word += 1
+        bit = trailing_zeros(~(sending[word] | receiving[word]))
+        sending[word] |= one << bit
+        receiving[word] |= one << bit
+        slots[e] = 64 * word + np.int64(bit)
+    return slots
 
 
 @kernel

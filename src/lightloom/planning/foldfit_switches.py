@@ -118,7 +118,8 @@ def _swap(sizes: Floats, switch: Ints, loads: Floats) -> bool:
     if relief.max(initial=0.0) <= 1e-9 * abs(loads[busiest]):
         return False
     given, taken = np.unravel_index(relief.argmax(), relief.shape)
-    loads[[busiest, owner[taken]]] += [-moved[given, taken], moved[given, taken]]
+    loads[busiest] -= moved[given, taken]
+    loads[owner[taken]] += moved[given, taken]
     switch[mine[given]] = owner[taken]
     switch[taken : taken + 1] = busiest
     return True

@@ -24,6 +24,7 @@ def plan_moe(
     reconfig: str | None = None,
     switch: str | None = None,
     seed: int = 0,
+    baselines: bool = True,
 ) -> Replay:
     """Replay a mixture of experts' recorded routing, choosing each all-to-all's circuits from earlier ones.
 
@@ -47,5 +48,8 @@ def plan_moe(
         reconfig_s=request.switch_delay(switch, ranks) if switch else delay_s,
     )
     return replay(
-        tokens * request.collective_size(token_size), fabric, seed=parse_count(seed, "seed", 0, 2**63)
+        tokens * request.collective_size(token_size),
+        fabric,
+        seed=parse_count(seed, "seed", 0, 2**63),
+        baselines=baselines,
     )

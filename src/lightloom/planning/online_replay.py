@@ -12,11 +12,11 @@ from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.planning.online import ACTIONS, SEARCH_EFFORT, OnlinePlanner
-from lightloom.planning.online_search import designed
+from lightloom.planning.online_search import Traffic, designed
 from lightloom.planning.online_timing import routed_plan
 from lightloom.planning.topologies import base_strides
 
-_HINDSIGHT_EFFORT = 2e8
+_HINDSIGHT_EFFORT = 250 * SEARCH_EFFORT
 
 
 class AllToAll(NamedTuple):
@@ -66,19 +66,10 @@ def all_to_alls(dispatches: Floats) -> Iterator[AllToAll]:
             yield AllToAll(layer, True, np.ascontiguousarray(sizes.T))
 
 
-def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0) -> Replay:
+def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool = True) -> Replay:
     """Time every policy on the same traffic, by the same cost model."""
     online = _Online(OnlinePlanner(fabric, seed=seed))
-    base = (
-        np.arange(fabric.nodes) + np.array(base_strides(fabric.nodes, fabric.ports))[:, None]
-    ) % fabric.nodes
-    policies: dict[str, Callable[[AllToAll], Plan]] = {
-        "online": online,
-        "true-demand": _Online(OnlinePlanner(fabric, seed=seed), foresight=True),
-        "every-time": _EveryTime(OnlinePlanner(fabric, seed=seed, effort=1.5 * SEARCH_EFFORT)),
-        "static": _Fixed(base, fabric),
-        "best-static": _Fixed(_in_hindsight(dispatches, fabric, seed), fabric),
-    }
+    policies = {"online": online, **(_baselines(dispatches, fabric, seed) if baselines else {})}
     times_s, changes = dict.fromkeys(policies, 0.0), dict.fromkeys(policies, 0)
     count, bound_s = 2 * len(dispatches) * dispatches.shape[1], 0.0
     for event in progress(all_to_alls(dispatches), "All-to-alls", count):
@@ -95,6 +86,16 @@ def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0) -> Replay:
         reconfigurations=changes,
         actions={action: online.actions[action] for action in ACTIONS},
     )
+
+
+def _baselines(dispatches: Floats, fabric: Fabric, seed: int) -> dict[str, Callable[[AllToAll], Plan]]:
+    strides = np.array(base_strides(fabric.nodes, fabric.ports))
+    return {
+        "true-demand": _Online(OnlinePlanner(fabric, seed=seed), foresight=True),
+        "every-time": _EveryTime(OnlinePlanner(fabric, seed=seed, effort=1.5 * SEARCH_EFFORT)),
+        "static": _Fixed((np.arange(fabric.nodes) + strides[:, None]) % fabric.nodes, fabric),
+        "best-static": _Fixed(_in_hindsight(dispatches, fabric, seed), fabric),
+    }
 
 
 class _Online:
@@ -136,6 +137,6 @@ class _Fixed:
 
 def _in_hindsight(dispatches: Floats, fabric: Fabric, seed: int) -> Ints:
     """One topology for the whole recording, from a long search."""
-    total, rng = dispatches.sum(axis=(0, 1)), np.random.default_rng(seed)
-    moves = min(20_000, int(_HINDSIGHT_EFFORT / fabric.nodes**2))
-    return designed(total + total.T, fabric.ports, moves, rng)
+    layers = dispatches.mean(axis=0) * (1 - np.eye(fabric.nodes))
+    traffic = Traffic.of((layers + layers.swapaxes(1, 2)).mean(axis=0) / 2, list(layers))
+    return designed(traffic, fabric.ports, _HINDSIGHT_EFFORT, np.random.default_rng(seed))

@@ -1,7 +1,10 @@
-"""Topologies for a forecast, judged in microseconds by how far its traffic must travel.
+"""Topologies for a forecast, judged in microseconds by how far its traffic travels and where it is pinched.
 
 `links[port, sender]` is the receiver. Every port's row is a permutation, and no node sends to itself.
 """
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -10,13 +13,40 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 
 
-def designed(demand: Floats, ports: int, moves: int, rng: np.random.Generator) -> Ints:
+class Traffic(NamedTuple):
+    """What a topology is made for: one demand, or a mix of layers' demands."""
+
+    mean: Floats
+    layers: Floats  # [layer, sender, receiver]
+    sent: Floats  # [layer, node]
+    received: Floats
+
+    @classmethod
+    def of(cls, mean: Floats, layers: Sequence[Floats] = ()) -> Self:
+        stacked = np.array(layers) if len(layers) else mean[None]
+        return cls(mean, stacked, stacked.sum(axis=2), stacked.sum(axis=1))
+
+
+class Load(NamedTuple):
+    """Two bounds on the bytes of the busiest link, and the most hops between any two nodes."""
+
+    spread_bytes: float  # if all links were equally busy; infinite if some nodes are cut off
+    pinched_bytes: float  # on the links of the busiest node, or pair of neighbours
+    hops: int
+
+
+def load_on(links: Ints, traffic: Traffic) -> Load:
+    byte_hops, hops = _travel(links, traffic.mean)
+    return Load(byte_hops / links.size, _pinch(links, *traffic[1:])[0], hops)
+
+
+def designed(traffic: Traffic, ports: int, effort: float, rng: np.random.Generator) -> Ints:
     """Search from rings in random orders, whose paths are already nearly as short as any."""
-    links = np.empty((ports, len(demand)), np.int64)
+    links = np.empty((ports, len(traffic.mean)), np.int64)
     for ring in links:
-        order = rng.permutation(len(demand))
+        order = rng.permutation(len(ring))
         ring[order] = np.roll(order, -1)
-    return rewired(links, demand, range(ports), moves, rng)
+    return rewired(links, traffic, range(ports), effort, rng)
 
 
 def reversed_links(links: Ints) -> Ints:
@@ -24,16 +54,17 @@ def reversed_links(links: Ints) -> Ints:
     return np.argsort(links, axis=1)
 
 
-def rewired(links: Ints, demand: Floats, ports: range, moves: int, rng: np.random.Generator) -> Ints:
-    """A copy of `links` after trying `moves` changes to `ports`. Connected links stay connected."""
-    changed = links.copy()
-    _rewire(changed, demand, ports.start, len(ports), rng.random((moves, 6)))
+def rewired(links: Ints, traffic: Traffic, ports: range, effort: float, rng: np.random.Generator) -> Ints:
+    """A copy of `links` with better `ports`, for `effort` visits to pairs. Connected links stay connected."""
+    move_effort = traffic.mean.size + links.size * (len(links) + 3 * len(traffic.layers)) + 100
+    changed, draws = links.copy(), rng.random((1 + int(effort / move_effort), 6))
+    _rewire(changed, *traffic, ports.start, len(ports), draws)
     return changed
 
 
 @kernel
-def travel(links: Ints, demand: Floats) -> tuple[float, int]:
-    """The sum of demand x hops, and the most hops between any two nodes; infinite if some are cut off."""
+def _travel(links: Ints, demand: Floats) -> tuple[float, int]:
+    """The sum of demand x hops, and the most hops, by a search from all nodes at once in sets of bits."""
     nodes = len(demand)
     words, one = (nodes + 63) // 64, np.uint64(1)
     near, farther = np.zeros((words, nodes), np.uint64), np.empty((words, nodes), np.uint64)
@@ -59,14 +90,47 @@ def travel(links: Ints, demand: Floats) -> tuple[float, int]:
 
 
 @kernel
-def _rewire(links: Ints, demand: Floats, first_port: int, ports: int, draws: Floats) -> None:
+def _pinch(links: Ints, layers: Floats, sent: Floats, received: Floats) -> tuple[float, float]:
+    """Two busy neighbours have fewer links to the rest than two strangers.
+
+    Returns the most bytes that this forces onto a link, and a smooth form of it for the search to descend.
+    """
+    ports, nodes = links.shape
+    worst, powers = 0.0, np.zeros(len(layers))
+    for u in range(nodes):
+        for port in range(ports):
+            v, outward = links[port, u], 2 * ports
+            for other in range(ports):
+                outward -= (links[other, u] == v) + (links[other, v] == u)
+            for k in range(len(layers)):
+                both = max(sent[k, u] + sent[k, v], received[k, u] + received[k, v])
+                crossing = (both - layers[k, u, v] - layers[k, v, u]) / max(outward, 1)
+                worst = max(worst, max(crossing, max(sent[k, u], received[k, u]) / ports))
+                powers[k] += (crossing * crossing) * (crossing * crossing)
+    smooth = 0.0
+    for power in powers:
+        smooth += np.sqrt(np.sqrt(power)) / len(layers)
+    return worst, smooth
+
+
+@kernel
+def _rewire(
+    links: Ints,
+    mean: Floats,
+    layers: Floats,
+    sent: Floats,
+    received: Floats,
+    first: int,
+    ports: int,
+    draws: Floats,
+) -> None:
     """Link a heavy pair, passing receivers round two or three senders, and keep what does no harm."""
-    nodes = len(demand)
-    best = travel(links, demand)[0]
+    nodes = len(mean)
+    best = _travel(links, mean)[0] / links.size + _pinch(links, layers, sent, received)[1]
     for draw in draws:
-        row, sender = links[first_port + int(draw[0] * ports)], int(draw[1] * nodes)
+        row, sender = links[first + int(draw[0] * ports)], int(draw[1] * nodes)
         target, rival = int(draw[2] * nodes), int(draw[3] * nodes)
-        target = rival if demand[sender, rival] > demand[sender, target] else target
+        target = rival if mean[sender, rival] > mean[sender, target] else target
         loser = 0
         while row[loser] != target:
             loser += 1
@@ -79,9 +143,9 @@ def _rewire(links: Ints, demand: Floats, first_port: int, ports: int, draws: Flo
             continue
         row[loser] = old_third
         row[sender], row[third] = target, old_sender
-        total = travel(links, demand)[0]
-        if total <= best:
-            best = total
+        cost = _travel(links, mean)[0] / links.size + _pinch(links, layers, sent, received)[1]
+        if cost <= best:
+            best = cost
         else:
             row[sender], row[third] = old_sender, old_third
             row[loser] = target

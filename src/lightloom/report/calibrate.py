@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.calibration import Calibrations, Fit
@@ -15,7 +16,7 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
         yield "Measured, for the whole collective. Error is the median over the sizes."
         yield _measured(fits)
         if any(fit.calibration for fit in fits):
-            yield "Converted for `plan`, for one step and one port."
+            yield "Converted for planning, for one step and one port."
             yield _converted(fits)
         yield from (f"{fit.collective} is not converted: {_why(fit)}." for fit in fits if not fit.calibration)
         if charts:
@@ -26,7 +27,9 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
 
 def _why(fit: Fit) -> str:
     unknown = "the log names no servers; give --tier"
-    return fit.problem or (unknown if fit.servers is None else "`plan` has no such collective at this scale")
+    return fit.problem or (
+        unknown if fit.servers is None else "the planner has no such collective at this scale"
+    )
 
 
 def _measured(fits: Sequence[Fit]) -> Table:
@@ -66,7 +69,7 @@ def _converted(fits: Sequence[Fit]) -> Table:
 
 def _chart(fits: Sequence[Fit]) -> Chart:
     colours = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-    traces = []
+    traces: list[dict[str, Any]] = []
     for index, fit in enumerate(fits):
         sizes, colour = fit.sizes_bytes, {"color": colours[index % len(colours)]}
         bus_gigabytes = [size * fit.busbw_bytes_per_s / fit.algbw_bytes_per_s / 1e9 for size in sizes]

@@ -24,11 +24,9 @@ def moe_blocks(replay: Replay) -> Iterator[Block]:
     )
 
     def row(name: str, time_s: float, changes: str) -> list[str]:
-        return [name, format_time(time_s), f"{time_s / replay.time_s:.2f}×" if replay.time_s else "", changes]
+        return [name, format_time(time_s), f"{time_s / replay.time_s:.3f}x" if replay.time_s else "", changes]
 
-    rows = [
-        row(text, replay.times_s[key], f"{replay.reconfigurations[key]:,}") for key, text in _POLICIES.items()
-    ]
+    rows = [row(_POLICIES[key], replay.times_s[key], f"{n:,}") for key, n in replay.reconfigurations.items()]
     rows.append(row("lower bound", replay.lower_bound_s, ""))
     yield Table(["Policy", "Time", "Against online", "Reconfigurations"], rows, numeric=(1, 2, 3))
     yield "Decisions: " + ", ".join(f"{count:,} {action}" for action, count in replay.actions.items()) + "."

@@ -21,6 +21,7 @@ def command(
         str | None, Option(help="To move a circuit and lock it again.  [default: 10us]")
     ] = None,
     switch: Annotated[str | None, Option(help="Take the delay from the catalogue, such as mems.")] = None,
+    baselines: Annotated[bool, Option(help="Time the other policies too, which takes longer.")] = True,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -39,6 +40,7 @@ def command(
         reconfig=reconfig,
         switch=switch,
         seed=seed,
+        baselines=baselines,
     )
     if as_json:
         print_json(replay.to_dict())
