@@ -46,6 +46,7 @@ def test_units_in_headings_and_cells():
         (("1.234",), r"line 2.*thousands"),
         (("1.5", "2,5"), r"line 3.*Use one mark"),
         (("1", "high"), r"line 3.*'high' is not a number"),
+        (("1", "a, b"), "line 3.*not a number"),
         (("1_0",), "not a number"),
     ],
 )

@@ -54,9 +54,9 @@ def proven_mark(cells: Iterable[str]) -> str | None:
 def parse_numbers(cells: Sequence[str], table_mark: Callable[[str], str | None]) -> Floats:
     """`table_mark(cell)` gives the decimal mark when no cell of this column settles it."""
     joined = "\n".join(cells)
+    marked = (c for c in cells if ("," in c or "." in c) and is_number(c))
     mark = "."
-    if "," in joined or "." in joined:
-        doubtful = next((c for c in cells if ("," in c or "." in c) and is_number(c)), "")
+    if ("," in joined or "." in joined) and (doubtful := next(marked, "")):
         mark = proven_mark(cells) or table_mark(doubtful) or ""
         if not mark:
             raise CellError(doubtful, "may have a decimal or a thousands mark. Write it as 1234 or 1.2340.")

@@ -90,7 +90,7 @@ def possible_collectives(test: NcclTest, ranks: int, path: PathLike) -> list[str
     }[row.reduces, row.rooted]
     unchecked = row.in_place_unchecked
     for fits in (
-        lambda name: abs(bus_factor(name, ranks) / row.bus_factor - 1) < 0.02,
+        lambda name: abs(row.bus_factor / bus_factor(name, ranks) - 1) < 0.02,
         lambda name: (name in ("all-to-all", "send-receive")) == unchecked,
         lambda name: name == _named_in(Path(path).name),
     ):
