@@ -24,7 +24,8 @@ from tests.planning.grid import fabric_of, grid_cells, grid_rows, usual_fabric
 def show(groups):
     for name, values in groups.items():
         print(
-            f"{name}: {len(values)} cases, least {min(values):.4f}, geometric mean {geometric_mean(values):.4f}, most {max(values):.4f}"
+            f"{name}: {len(values)} cases, least {min(values):.4f}, "
+            f"geometric mean {geometric_mean(values):.4f}, most {max(values):.4f}"
         )
 
 
@@ -52,7 +53,8 @@ def harvest():
             transfers = list(zip(*(a.tolist() for a in step.transfers()), strict=True))
             solved_s += fabric.phase_s(phase.hops, slow_flows.least_load(links, transfers, phase.hops))
         print(
-            f"{key}: reference {row['static_s']}, ours {plan.time_s:.6e}, HiGHS at our hop limits {solved_s:.6e}"
+            f"{key}: reference {row['static_s']}, "
+            f"ours {plan.time_s:.6e}, HiGHS at our hop limits {solved_s:.6e}"
         )
 
 

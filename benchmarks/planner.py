@@ -85,7 +85,8 @@ def paper():
                 done += 1
             peer_s = time.process_time() - started
             print(
-                f"{algorithm}, {nodes} nodes: {ours_s * 1e3:.0f} ms against {peer_s:.1f} s ({done} of {len(work)} LPs): {peer_s / ours_s:.0f}x",
+                f"{algorithm}, {nodes} nodes: {ours_s * 1e3:.0f} ms against {peer_s:.1f} s "
+                f"({done} of {len(work)} LPs): {peer_s / ours_s:.0f}x",
                 flush=True,
             )
 
@@ -109,11 +110,12 @@ def at_scale(nodes):
             for name in names:
                 times_s[kind][collective, name] = seconds = timed_plan(collective, name, nodes, 4)[0]
                 peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-                print(f"  {collective} {name}: {seconds:.2f} s, peak so far {peak_mib:.0f} MiB", flush=True)
+                print(f"  {collective} {name}: {seconds:.2f} s, peak {peak_mib:.0f} MiB", flush=True)
     for kind, found in times_s.items():
         slowest = max(found, key=found.get)
         print(
-            f"{nodes} nodes, {kind}: median {np.median([*found.values()]):.2f} s, most {found[slowest]:.2f} s {slowest}"
+            f"{nodes} nodes, {kind}: median {np.median([*found.values()]):.2f} s, "
+            f"most {found[slowest]:.2f} s {slowest}"
         )
 
 

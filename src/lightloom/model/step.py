@@ -80,3 +80,8 @@ class Step:
         """The most that one node sends or receives, in units of `peak_bytes`."""
         ends = (np.bincount(end % self.period, self.size_bytes, 1).max() for end in (self.src, self.dst))
         return float(max(ends)) / (self.peak_bytes or 1.0)
+
+    @cached_property
+    def fan(self) -> int:
+        """The most peers that one node sends to or receives from."""
+        return int(max(np.bincount(end % self.period, minlength=1).max() for end in (self.src, self.dst)))

@@ -63,8 +63,7 @@ def collective_bound_s(collective: str, size_bytes: float, fabric: Fabric) -> fl
 
 def _one_step(step: Step, ports: int) -> tuple[float, float]:
     """The least hops of a step's longest route, and the least bytes through the ports of its busiest node."""
-    fan = max(np.bincount(end % step.period).max() for end in (step.src, step.dst))
-    port_bytes = step.port_load * step.peak_bytes
+    fan, port_bytes = step.fan, step.port_load * step.peak_bytes
     if fan <= ports:
         return 1.0, port_bytes
     sizes = np.zeros((step.period, step.nodes))

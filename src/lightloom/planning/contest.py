@@ -103,8 +103,6 @@ class Contest:
 
     @cached_property
     def _columns(self) -> Ints:
-        wide = [
-            step for step in self._table.patterns if step.period == 1 and len(step.src) > self.fabric.ports
-        ]
+        wide = [step for step in self._table.patterns if step.period == 1 and step.fan > self.fabric.ports]
         searched = (searched_circulants([step], self.fabric, _SEARCH_EFFORT / len(wide))[0] for step in wide)
         return self._table.add([*standard_topologies(self._table), *self.candidates.hints, *searched])

@@ -39,7 +39,7 @@ def standard_topologies(table: CostTable) -> list[Topology]:
     raised = topologies.raised_bases(nodes, ports)
     # Rating a topology looks up every transfer, so very many transfers thin the family out.
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
-    wide = ports > 1 and any(len(step.src) > ports * step.period for step in table.patterns)
+    wide = ports > 1 and any(step.fan > ports for step in table.patterns)
     dense = [*topologies.digit_shifts(nodes, ports), *(close_knit(nodes, ports) if wide else [])]
     return [*table.ports.completions(raised[0]), *raised[::thinning], *_own_links(table), *dense]
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from lightloom.base.arrays import Ints
+from lightloom.base.kernel import kernel
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.step import Step
 from lightloom.routing.topology import Circuit, Topology
@@ -49,44 +48,56 @@ def _without_loops(ports: int, receivers: Ints) -> Topology:
 
 
 def split_into_matchings(nodes: int, src: Ints, dst: Ints, count: int) -> Ints:
-    """Colour links, at most `count` of them at any node, into [count, nodes] receivers (Konig's theorem)."""
-    spare_src, spare_dst = (
-        np.repeat(np.arange(nodes), count - np.bincount(end, minlength=nodes)) for end in (src, dst)
-    )
-    ends = (np.concatenate((src, spare_src)), np.concatenate((dst, spare_dst)))
-    regular = csr_array((np.ones(nodes * count), ends), (nodes, nodes))
-    wanted = csr_array((np.ones(len(src)), (src, dst)), (nodes, nodes))
-    everyone, receivers = np.arange(nodes), np.empty((count, nodes), np.int64)
-    for colour in range(count):
-        matched = maximum_bipartite_matching(regular, perm_type="column")
-        real = wanted[everyone, matched] > 0
-        receivers[colour] = np.where(real, matched, NO_RECEIVER)
-        regular = regular - csr_array((np.ones(nodes), (everyone, matched)), (nodes, nodes))
-        wanted = wanted - csr_array((real.astype(float), (everyone, matched)), (nodes, nodes))
+    """Share links, at most `count` of them at any node, among matchings: [count, nodes] receivers."""
+    receivers = np.full((count, nodes), NO_RECEIVER)
+    receivers[_colours(nodes, np.array(src, np.int64), np.array(dst, np.int64), count), src] = dst
     return receivers
+
+
+@kernel
+def _colours(nodes: int, src: Ints, dst: Ints, count: int) -> Ints:
+    """A colour for each link, distinct at every sender and receiver, as in the proof of Konig's theorem."""
+    leaving, entering = np.full((nodes, count), -1), np.full((nodes, count), -1)
+    colour, chain = np.zeros(len(src), np.int64), np.empty(2 * nodes, np.int64)
+    for link in range(len(src)):
+        free = other = length = 0
+        while leaving[src[link], free] >= 0:
+            free += 1
+        while entering[dst[link], other] >= 0:
+            other += 1
+        # Swapping the two colours along the chain from the receiver frees the first at both ends.
+        at = entering[dst[link], free]
+        while at >= 0:
+            chain[length] = at
+            at = entering[dst[at], free] if length % 2 else leaving[src[at], other]
+            length += 1
+        for at in chain[:length]:
+            leaving[src[at], colour[at]] = entering[dst[at], colour[at]] = -1
+        for at in chain[:length]:
+            colour[at] = free + other - colour[at]
+            leaving[src[at], colour[at]] = entering[dst[at], colour[at]] = at
+        colour[link] = free
+        leaving[src[link], free] = entering[dst[link], free] = link
+    return colour
 
 
 def own_pairs(step: Step, ports: int) -> Topology | None:
     """A link for each of the step's transfers, on all ports. None where they do not fit."""
-    fan = max(np.bincount(end % step.period, minlength=1).max() for end in (step.src, step.dst))
-    if not 0 < fan <= ports:
+    if not 0 < step.fan <= ports:
         return None
-    if step.period == 1:
-        return covering_shifts(step, ports)
-    src, dst, size_bytes = step.transfers()
-    if fan == 1:
-        matchings = np.full((1, step.nodes), NO_RECEIVER)
-        matchings[0, src] = dst
-    else:
-        matchings = split_into_matchings(step.nodes, src, dst, fan)
-    loads = [size_bytes[matching[src] == dst].max(initial=0) for matching in matchings]
-    return _spread([Circuit.from_receivers(matching) for matching in matchings], loads, ports)
+    colour = _colours(step.period, step.src, step.dst % step.period, step.fan)
+    offsets, loads = np.zeros((step.fan, step.period), np.int64), np.zeros(step.fan)
+    offsets[colour, step.src] = (step.dst - step.src) % step.nodes
+    np.maximum.at(loads, colour, step.size_bytes)
+    return _spread([Circuit.repeating(step.nodes, row) for row in offsets], loads.tolist(), ports)
 
 
 def covering_shifts(step: Step, ports: int) -> Topology | None:
     """The circulant on the offsets that the step uses. None where they are more than the ports."""
+    if not 0 < step.fan <= ports:
+        return None
     offsets, which = np.unique((step.dst - step.src) % step.nodes, return_inverse=True)
-    if not 0 < len(offsets) <= ports:
+    if len(offsets) > ports:
         return None
     loads = np.zeros(len(offsets))
     np.maximum.at(loads, which, step.size_bytes)

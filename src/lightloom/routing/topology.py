@@ -32,11 +32,16 @@ class Circuit:
     def from_receivers(cls, receivers: ArrayLike) -> Self:
         receiver = np.asarray(receivers, np.int64)
         nodes = len(receiver)
-        offsets = np.where(receiver == NO_RECEIVER, 0, (receiver - np.arange(nodes)) % nodes)
-        period = next(
-            p for p in range(1, nodes + 1) if nodes % p == 0 and np.array_equal(offsets[p:], offsets[:-p])
+        return cls.repeating(
+            nodes, np.where(receiver == NO_RECEIVER, 0, (receiver - np.arange(nodes)) % nodes)
         )
-        return cls(nodes, tuple(offsets[:period].tolist()))
+
+    @classmethod
+    def repeating(cls, nodes: int, offsets: Ints) -> Self:
+        """From the offsets of the first nodes, cut to their shortest period."""
+        listed = tuple(offsets.tolist())
+        periods = (p for p in range(1, len(listed) + 1) if len(listed) % p == 0)
+        return cls(nodes, listed[: next(p for p in periods if listed[p:] == listed[:-p])])
 
     @cached_property
     def receivers(self) -> Ints:
