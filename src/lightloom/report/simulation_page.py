@@ -11,6 +11,7 @@ from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.report.simulation import critical_table, link_table, summary_blocks
 from lightloom.sim.flow.result import Simulation
 
+_RANK_ROWS = 16
 _ROWS, _HEATMAP_LINKS, _MOST_BARS, _MARKED_EVENTS = 20, 32, 20_000, 50
 _COLOURS = {
     "compute": "#2a9d78",
@@ -18,7 +19,7 @@ _COLOURS = {
     "startup": "#8a94a6",
     "latency": "#e8853a",
     "retune": "#d62839",
-    "time-out": "#1c2433",
+    "outage": "#1c2433",
 }
 _CRITICAL = "critical path"
 Bar = tuple[str, float, float, str]  # row, start, end, label
@@ -33,8 +34,8 @@ def simulation_page(found: Simulation) -> Iterator[Block]:
     yield _timeline(found)
     yield Heading("Critical path")
     yield critical_table(found, _ROWS)
-    yield _longest_segments(found)
     if found.links.carried_bytes.any():
+        yield _longest_segments(found)
         yield Heading("Links")
         yield _heatmap(found)
         yield _spread(found)
@@ -63,7 +64,11 @@ def _timeline(found: Simulation) -> Chart:
     for number, start_s, end_s in found.stage_spans():
         stage = stages[number]
         bars["transfer" if stage.pattern else stage.kind].append((stage.track, start_s, end_s, stage.label))
-    rows = [_CRITICAL, *sorted({stage.track for stage in stages}, key=_track_order)]
+    tracks = sorted({stage.track for stage in stages}, key=_track_order)
+    if "steps" in tracks and not found.settings.barriers:
+        bars["transfer"] += (by_rank := list(_rank_bars(found)))
+        tracks += dict.fromkeys(row for row, *_ in by_rank)
+    rows = [_CRITICAL, *tracks]
     scale, layout = _time_axis(found)
     crowded = sum(map(len, bars.values())) > _MOST_BARS
     traces = []
@@ -80,7 +85,7 @@ def _timeline(found: Simulation) -> Chart:
                 "y": row,
                 "marker": {
                     "color": _COLOURS[kind],
-                    "line": {"width": 0.5 * (len(shown) < 200), "color": "#fff"},
+                    "line": {"width": 0.5 * (len(shown) < 60 * len(rows)), "color": "#fff"},
                 },
                 "hovertext": [f"{label}: {format_time(end - start)}" for _, start, end, label in shown],
                 "hoverinfo": "text+name",
@@ -92,6 +97,15 @@ def _timeline(found: Simulation) -> Chart:
         traces,
         layout | {"barmode": "overlay", "yaxis": axis, "legend": legend, "height": 170 + 24 * len(rows)},
     )
+
+
+def _rank_bars(found: Simulation) -> Iterator[Bar]:
+    """A rank's bar ends with its last flow, so it includes waiting for its peers."""
+    for lane in found.spaced_lanes(min(_RANK_ROWS, _MOST_BARS // 2 // len(found.traffic.stages))):
+        times_s = found.open_s[:, lane].tolist(), found.end_s[:, lane].tolist()
+        for stage, open_s, end_s in zip(found.traffic.stages, *times_s, strict=True):
+            if stage.pattern and open_s < end_s:
+                yield f"rank {lane}", open_s, end_s, stage.label
 
 
 def _track_order(track: str) -> list[str]:
@@ -115,9 +129,10 @@ def _merged(bars: list[Bar], cell_s: float) -> list[Bar]:
 
 
 def _longest_segments(found: Simulation) -> Table:
+    flows = (segment for segment in found.critical_path if segment.src is not None)
     names, longest = (
         found.network.names,
-        sorted(found.critical_path, key=lambda s: s.start_s - s.end_s)[: _ROWS // 2],
+        sorted(flows, key=lambda s: s.start_s - s.end_s)[: _ROWS // 2],
     )
     cells = [
         [
@@ -132,7 +147,7 @@ def _longest_segments(found: Simulation) -> Table:
         ]
         for segment in longest
     ]
-    return Table(["Longest parts", "In", "Flow", "Bottleneck", "From", "For"], cells, (4, 5))
+    return Table(["Its longest flows", "In", "Flow", "Bottleneck", "From", "For"], cells, (4, 5))
 
 
 def _heatmap(found: Simulation) -> Chart:

@@ -1,7 +1,5 @@
 """A simulation as a Perfetto trace."""
 
-import numpy as np
-
 from lightloom.formats.perfetto import Trace
 from lightloom.sim.flow.result import Simulation
 
@@ -29,10 +27,8 @@ def simulation_trace(found: Simulation) -> Trace:
 
 
 def _add_ranks(trace: Trace, found: Simulation, numbers: list[int]) -> None:
-    """As many lanes as fit, evenly spaced. Each span starts with the stage's delay."""
-    lanes = found.traffic.lanes
-    shown = np.linspace(0, lanes - 1, min(lanes, _RANK_SPANS // max(1, len(numbers)))).astype(int)
-    for lane in shown.tolist():
+    """Each span starts with the stage's delay."""
+    for lane in found.spaced_lanes(_RANK_SPANS // max(1, len(numbers))):
         open_s, end_s = found.open_s[:, lane].tolist(), found.end_s[:, lane].tolist()
         for number in numbers:
             stage = found.traffic.stages[number]

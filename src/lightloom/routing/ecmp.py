@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.errors import InputError
 from lightloom.base.inner_kernel import inner_kernel
-from lightloom.base.lean_kernel import lean_kernel
 from lightloom.model.network import Network, Paths
 
 ROUTINGS = ("ecmp", "spray", "destination")
@@ -134,7 +134,7 @@ def _stand_ins(links: NDArray[Any], mergeable: Bools) -> Ints:
     return stand_in
 
 
-@lean_kernel
+@entry_kernel
 def _trace_all(graph: _Graph, flows: _Flows, mode: int, out: _Out) -> None:
     """Write the kept links of every flow to `out`, and count and fingerprint the others."""
     for node in graph.nodes:

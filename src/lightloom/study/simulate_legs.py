@@ -8,6 +8,7 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.collectives.library import build
+from lightloom.model.cluster import SCALE_OUT, SCALE_UP, Tier
 from lightloom.model.iteration import Collective
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
@@ -21,14 +22,17 @@ from lightloom.study.simulate_cluster import WiredCluster
 from lightloom.workload.placement import PORTS, Leg, Use
 from lightloom.workload.timing import Priced, Prices
 
+Part = RoutedSteps | PlannedSteps
+
 
 class Crossing(NamedTuple):
     """A leg, ready to be played. Its parts run side by side."""
 
-    parts: list[RoutedSteps | PlannedSteps]
+    parts: list[Part]
     scale: float
     tier: str
     circuits: Priced | None  # where it runs on optical scale-up
+    seconds: float  # by the cost model
 
 
 class Legs:
@@ -42,24 +46,22 @@ class Legs:
         group = np.empty(self._lanes, np.int64)
         group[op.group.members(self._lanes)] = np.arange(self._lanes // op.group.size)[:, None]
         inside, across = _split(group, self._cluster.domain[ranks])
-        return [
-            self._scale_up(leg[0], ranks, inside)
-            if leg[0].level == PORTS
-            else self._scale_out(leg, ranks, across)
-            for leg in self._network.placement.legs(op)
-        ]
+        crossings = []
+        for leg in self._network.placement.legs(op):
+            priced, on_ports = self._prices[leg[0]], leg[0].level == PORTS
+            parts = self._scale_up(leg[0], ranks, inside) if on_ports else self._scale_out(leg, ranks, across)
+            tier = SCALE_UP if on_ports and not priced.by_nics else SCALE_OUT
+            seconds = max(self._prices[use].seconds for use in leg)
+            crossings.append(Crossing(parts, _skew(leg[0]), tier, priced if priced.plan else None, seconds))
+        return crossings
 
-    def _scale_up(self, use: Use, ranks: Ints, sets: Ints) -> Crossing:
-        priced, tier = self._prices[use], self._network.scale_up
-        if priced.plan is None:
-            tier = self._network.scale_out if priced.by_nics else tier
-            over = self._cluster.scale_out if priced.by_nics else self._cluster.scale_up
-            parts = [*self._routed(use.kind, use.size_bytes, ranks, sets, tier.startup_s, over)]
-            return Crossing(parts, _skew(use), tier.name, None)
-        planned = self._planned(use, priced.plan, ranks, sets)
-        return Crossing(
-            [PlannedSteps(p, m, self._lanes, self._links) for p, m in planned], _skew(use), tier.name, priced
-        )
+    def _scale_up(self, use: Use, ranks: Ints, sets: Ints) -> list[Part]:
+        priced = self._prices[use]
+        if priced.plan:
+            planned = self._planned(use, priced.plan, ranks, sets)
+            return [PlannedSteps(plan, members, self._lanes, self._links) for plan, members in planned]
+        tier = self._network.scale_out if priced.by_nics else self._network.scale_up
+        return [*self._routed(use.kind, use.size_bytes, ranks, sets, tier)]
 
     def _planned(self, use: Use, plan: Plan, ranks: Ints, sets: Ints) -> Iterator[tuple[Plan, Ints]]:
         """The study's plan for each full set. A set that its domain cuts short gets one of its own."""
@@ -78,19 +80,17 @@ class Legs:
                     members,
                 )
 
-    def _scale_out(self, leg: Leg, ranks: Ints, sets: Ints) -> Crossing:
+    def _scale_out(self, leg: Leg, ranks: Ints, sets: Ints) -> list[Part]:
         """Between pods, each member works with its like, on what is left after the part inside its pod."""
-        use, tier, over = leg[0], self._network.scale_out, self._cluster.scale_out
+        use, tier = leg[0], self._network.scale_out
         if len(leg) == 1 or use.kind in ("all-to-all", "send-receive"):
-            parts = [*self._routed(use.kind, use.size_bytes, ranks, sets, tier.startup_s, over)]
-            return Crossing(parts, _skew(use), tier.name, None)
+            return [*self._routed(use.kind, use.size_bytes, ranks, sets, tier)]
         inside, across = _split(sets, self._cluster.pod[ranks])
         share_bytes, plan = use.size_bytes / np.bincount(inside).max(), self._prices[leg[1]].plan
-        parts = [*self._routed(use.kind, use.size_bytes, ranks, inside, tier.startup_s, over)]
-        parts += self._routed(
-            use.kind, share_bytes, ranks, across, tier.startup_s, over, plan.schedule if plan else None
-        )
-        return Crossing(parts, 1.0, tier.name, None)
+        return [
+            *self._routed(use.kind, use.size_bytes, ranks, inside, tier),
+            *self._routed(use.kind, share_bytes, ranks, across, tier, plan.schedule if plan else None),
+        ]
 
     def _routed(
         self,
@@ -98,10 +98,10 @@ class Legs:
         size_bytes: float,
         ranks: Ints,
         sets: Ints,
-        startup_s: float,
-        over: Ints,
+        tier: Tier,
         planned: Schedule | None = None,
-    ) -> Iterator[RoutedSteps | PlannedSteps]:
+    ) -> Iterator[RoutedSteps]:
+        over = self._cluster.scale_up if tier.name == SCALE_UP else self._cluster.scale_out
         for members in _members(ranks, sets):
             if planned and planned.nodes == members.shape[1]:
                 sized = {step: step.scaled(size_bytes / planned.size_bytes) for step in set(planned.steps)}
@@ -110,7 +110,7 @@ class Legs:
                 schedule = build(
                     kind, "scatter-gather" if kind == "broadcast" else "direct", members.shape[1], size_bytes
                 )
-            yield RoutedSteps(schedule, members, self._lanes, startup_s, over=over)
+            yield RoutedSteps(schedule, members, self._lanes, tier.startup_s, over=over)
 
 
 def _skew(use: Use) -> float:

@@ -1,22 +1,23 @@
 """The chain of waits and flows that set the finish time."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.engine import Work
 from lightloom.sim.flow.layout import Flows
 from lightloom.sim.flow.sharing import Records
 
 _TASK_FIELDS = ("open_s", "end_s", "cause", "flow", "link")
+Outages = dict[
+    tuple[int, int], dict[float, float]
+]  # (stage, flow) -> start -> end, of each time with no path
 
 
 class Segment(NamedTuple):
-    kind: str  # "transfer", "latency", "time-out", or the kind of the stage's delay
+    kind: str  # "transfer", "latency", "outage", or the kind of the stage's delay
     stage: int
     start_s: float
     end_s: float
@@ -26,42 +27,39 @@ class Segment(NamedTuple):
 
 
 def critical_path(
-    traffic: Traffic, flows: Flows, work: Work, records: Records, stuck: int | None
+    traffic: Traffic, flows: Flows, work: Work, records: Records, outages: Outages, stuck: int | None
 ) -> tuple[Segment, ...]:
     """Segments from time zero to the end, with no gap. After a time-out, they lead to the `stuck` flow."""
     if not len(work.tasks):
         return ()
-    backwards = list(_backwards(traffic, flows, work, records, stuck))
+    backwards = list(_backwards(traffic, flows, work, records, outages, stuck))
     return tuple(segment for segment in reversed(backwards) if segment.end_s > segment.start_s)
 
 
 def _backwards(
-    traffic: Traffic, flows: Flows, work: Work, records: Records, stuck: int | None
+    traffic: Traffic, flows: Flows, work: Work, records: Records, outages: Outages, stuck: int | None
 ) -> Iterator[Segment]:
     lanes, (open_s, end_s, cause, last, link) = work.lanes, (work.tasks[name] for name in _TASK_FIELDS)
-    sides, flight_s = (records["src_lane"], records["dst_lane"]), _flights(flows, work, records)
+    sides, flight_s = (
+        (records["src_lane"], records["dst_lane"]),
+        np.nan_to_num(records["latency_s"], posinf=0.0),
+    )
     task = int(end_s.argmax() if stuck is None else records["stage"][stuck] * lanes + sides[0][stuck])
     while task >= 0:
         number, flow = task // lanes, last.item(task) - 1 if stuck is None else stuck
         if flow >= 0:
             ends = flows.src.item(flow), flows.dst.item(flow)
             opener = max((number * lanes + side.item(flow) for side in sides), key=open_s.item)
+            start_s, left_s, bottleneck = open_s.item(opener), end_s.item(task), None
             if stuck is None:
-                left_s = end_s.item(task) - flight_s.item(flow) * traffic.stages[number].repeats
-                kind, left_s, bottleneck = "latency", max(open_s.item(opener), left_s), link.item(task)
-            else:
-                kind, left_s, bottleneck = "time-out", records["since_s"].item(flow), None
-            yield Segment(kind, number, left_s, end_s.item(task), *ends)
-            yield Segment("transfer", number, open_s.item(opener), left_s, *ends, bottleneck)
+                left_s = max(start_s, left_s - flight_s.item(flow) * traffic.stages[number].repeats)
+                bottleneck = link.item(task)
+                yield Segment("latency", number, left_s, end_s.item(task), *ends)
+            for down_s, up_s in reversed(outages.get((number, flow), {}).items()):
+                yield Segment("transfer", number, up_s, left_s, *ends, bottleneck)
+                yield Segment("outage", number, down_s, up_s, *ends)
+                left_s, bottleneck = down_s, None
+            yield Segment("transfer", number, start_s, left_s, *ends, bottleneck)
             task, stuck = opener, None
         opened_s, task = open_s.item(task), cause.item(task) - 1
         yield Segment(traffic.stages[number].kind, number, end_s.item(task) if task >= 0 else 0.0, opened_s)
-
-
-def _flights(flows: Flows, work: Work, records: Records) -> Floats:
-    """From each flow's last byte to the end of its task, on the latest routes."""
-    flight_s = np.nan_to_num(records["latency_s"], posinf=0.0)
-    if work.fence:
-        for first, end in pairwise(flows.start):
-            flight_s[first:end] = flight_s[first:end].max(initial=0.0)
-    return flight_s

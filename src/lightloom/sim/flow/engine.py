@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
+from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.inner_kernel import inner_kernel
-from lightloom.base.lean_kernel import lean_kernel
 from lightloom.sim.flow.heap import Heap, least, pop, put
 from lightloom.sim.flow.sharing import STALLED, Records, Shared, drain_s, launch, seat, settle, unseat
 
@@ -55,10 +55,9 @@ class Work(NamedTuple):
     fresh: Ints  # flows that wait for a rate
     clock: Records
     by_bytes: bool
-    fence: bool
 
 
-@lean_kernel
+@entry_kernel
 def advance(work: Work, net: Shared, until_s: float, timeout_s: float) -> bool:
     """Play events up to `until_s` or the first time-out. False if it paused earlier, to be called again."""
     clock, effort = work.clock[0], 0
@@ -122,18 +121,13 @@ def _collect(work: Work, net: Shared, link: int) -> int:
 
 @inner_kernel
 def deliver(work: Work, stage: int, lane: int, flow: int, link: int, flight_s: float) -> None:
-    """A flow's last byte has left, and arrives `flight_s` later.
-
-    With a fence, a marker follows down every route once the task's last byte has left. Until then,
-    `end_s` keeps the longest flight.
-    """
-    task, now_s = work.tasks[stage * work.lanes + lane], work.clock[0]["now_s"]
-    arrival_s = flight_s if work.fence else now_s + flight_s
-    if work.fence or arrival_s >= task["end_s"]:
-        task["end_s"], task["flow"], task["link"] = max(task["end_s"], arrival_s), flow + 1, link
+    """A flow's last byte has left, and arrives `flight_s` later."""
+    task, arrival_s = work.tasks[stage * work.lanes + lane], work.clock[0]["now_s"] + flight_s
+    if arrival_s >= task["end_s"]:
+        task["end_s"], task["flow"], task["link"] = arrival_s, flow + 1, link
     task["count"] -= 1
     if task["count"] == 0:
-        _close(work, stage, lane, now_s + task["end_s"] if work.fence else task["end_s"])
+        _close(work, stage, lane, task["end_s"])
 
 
 @inner_kernel

@@ -12,9 +12,11 @@ _ROW = np.dtype([("key", "f8"), ("item", "i4"), ("place", "i4")], align=True)
 Heap = NDArray[Any]
 
 
-def new_heap(items: int) -> Heap:
-    """Row 0 keeps the number of entries."""
-    return np.zeros(items + 1, _ROW)
+def new_heap(items: int, *, rekeyed: bool = True) -> Heap:
+    """Row 0 keeps the number of entries, and whether keys change. If not, unused rows cost no memory."""
+    heap = np.zeros(items + 1, _ROW)
+    heap["key"][0] = rekeyed
+    return heap
 
 
 @inner_kernel
@@ -25,7 +27,7 @@ def least(heap: Heap) -> float:
 @inner_kernel
 def put(heap: Heap, item: int, key: float) -> None:
     """Add `item`, or change its key."""
-    place = heap[item]["place"]
+    place = heap[item]["place"] if heap[0]["key"] else 0
     if place == 0:
         heap[0]["item"] += 1
         place = heap[0]["item"]
@@ -35,7 +37,8 @@ def put(heap: Heap, item: int, key: float) -> None:
 @inner_kernel
 def pop(heap: Heap) -> int:
     item, last = heap[1]["item"], heap[heap[0]["item"]]
-    heap[item]["place"] = 0
+    if heap[0]["key"]:
+        heap[item]["place"] = 0
     heap[0]["item"] -= 1
     if heap[0]["item"]:
         _sift(heap, 1, last["item"], last["key"])
@@ -60,4 +63,5 @@ def _sift(heap: Heap, place: int, item: int, key: float) -> None:
 @inner_kernel
 def _set(heap: Heap, place: int, item: int, key: float) -> None:
     heap[place]["key"], heap[place]["item"] = key, item
-    heap[item]["place"] = place
+    if heap[0]["key"]:
+        heap[item]["place"] = place

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from lightloom.base.arrays import Ints
+from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.errors import InputError
-from lightloom.base.lean_kernel import lean_kernel
 from lightloom.model.traffic import MAX_TASKS, Pattern, Traffic
 from lightloom.sim.flow.engine import CLOCK, STAGE, TASK, Work
 from lightloom.sim.flow.heap import new_heap, put
@@ -36,9 +36,7 @@ def column(patterns: tuple[Pattern, ...], name: str, dtype: type = np.int32) -> 
     return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
 
 
-def lay_out(
-    traffic: Traffic, flows: Flows, *, barriers: bool, by_bytes: bool, fence: bool
-) -> tuple[Work, Records]:
+def lay_out(traffic: Traffic, flows: Flows, *, barriers: bool, by_bytes: bool) -> tuple[Work, Records]:
     """The work at time zero, and a record for each flow. Under barriers, all lanes are one."""
     lanes = 1 if barriers else traffic.lanes
     tasks = lanes * len(traffic.stages)
@@ -62,11 +60,10 @@ def lay_out(
         touch=np.empty(2 * len(records), np.int32),
         size_bytes=column(flows.patterns, "size_bytes", np.float64),
         tasks=np.zeros(tasks, TASK),
-        timers=new_heap(tasks),
+        timers=new_heap(tasks, rekeyed=False),
         fresh=np.empty(len(records), np.int32),
         clock=np.array([(0.0, np.inf, 0, 0, 0)], CLOCK),
         by_bytes=by_bytes,
-        fence=fence,
     )
     _prepare(work, records, flows.start)
     return work, records
@@ -93,7 +90,7 @@ def _stages(traffic: Traffic, flows: Flows) -> tuple[Records, Ints]:
     return stages, np.fromiter(chain.from_iterable(followers), np.int32)
 
 
-@lean_kernel
+@entry_kernel
 def _prepare(work: Work, flows: Records, pattern_start: Ints) -> None:
     """List each lane's flows by a counting sort, and time the stages that wait for nothing."""
     start = work.touch_start

@@ -96,6 +96,11 @@ class Simulation:
         begun = np.flatnonzero(start_s < self.time_s)
         return list(zip(begun.tolist(), start_s[begun].tolist(), end_s[begun].tolist(), strict=True))
 
+    def spaced_lanes(self, most: int) -> list[int]:
+        """Evenly spaced, for a view that cannot show them all."""
+        lanes = self.open_s.shape[1]
+        return np.linspace(0, lanes - 1, min(lanes, most)).round().astype(int).tolist()
+
     def critical_s(self) -> dict[str, float]:
         """The critical path's time by kind, largest first. It adds up to `time_s`."""
         totals: dict[str, float] = defaultdict(float)
@@ -133,9 +138,7 @@ class Simulation:
             "stuck": [self._stuck_dict(row) for row in range(min(len(self.stuck), _STUCK_LISTED))],
             "events": [{"time_s": event.time_s, "event": event.label} for event in self.events],
             "late_events": self.late_events,
-            "critical": {
-                f"{kind.replace('-', '')}_s": seconds for kind, seconds in self.critical_s().items()
-            },
+            "critical": {f"{kind}_s": seconds for kind, seconds in self.critical_s().items()},
             "critical_path": [self.segment_dict(segment) for segment in self.critical_path],
             "links": self._link_dicts(),
         }

@@ -1,5 +1,6 @@
 """One run: the event loop, stopped wherever a link changes or routing learns of it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -10,7 +11,7 @@ from lightloom.base.progress import progress
 from lightloom.model.network import LinkEvent, Network
 from lightloom.model.traffic import Traffic
 from lightloom.routing.ecmp import Router
-from lightloom.sim.flow.critical import critical_path
+from lightloom.sim.flow.critical import Outages, critical_path
 from lightloom.sim.flow.engine import DONE, advance
 from lightloom.sim.flow.layout import Flows, lay_out
 from lightloom.sim.flow.result import LinkLoads, Simulation, Stuck
@@ -37,11 +38,7 @@ class Run:
         self.events = tuple(sorted(events, key=lambda event: event.time_s))
         self.flows = Flows.of(traffic)
         self.work, self.records = lay_out(
-            traffic,
-            self.flows,
-            barriers=settings.barriers,
-            by_bytes=settings.by_bytes,
-            fence=settings.barriers and settings.fence,
+            traffic, self.flows, barriers=settings.barriers, by_bytes=settings.by_bytes
         )
         self.clock = self.work.clock[0]
         self.actual, self.believed = network.bytes_per_s.copy(), network.bytes_per_s.copy()
@@ -56,6 +53,7 @@ class Run:
         )
         self.routed_for = np.zeros(0)
         self.stalled_s = 0.0
+        self.outages: Outages = defaultdict(dict)
         self.samples: list[Floats] = [np.zeros(links)]
         self.sample_s = _FIRST_SAMPLE_S if settings.sampled else np.inf
 
@@ -112,10 +110,13 @@ class Run:
         if not advance(self.work, self.net, min(until_s, sample_s), self.settings.timeout_s):
             return False
         if self.clock["now_s"] >= sample_s:
-            self.samples.append(self._carried_bytes())
-            if len(self.samples) > _SAMPLES:
-                self.samples, self.sample_s = self.samples[::2], 2 * self.sample_s
+            self._sample()
         return self.clock["now_s"] >= until_s or self._over()
+
+    def _sample(self) -> None:
+        self.samples.append(self._carried_bytes())
+        if len(self.samples) > _SAMPLES:
+            self.samples, self.sample_s = self.samples[::2], 2 * self.sample_s
 
     def _end_epoch(self, began_s: float) -> None:
         now_s, links, flows = self.clock["now_s"], self.net.links[self.stand_in], self.records
@@ -125,6 +126,11 @@ class Run:
         )
         self.peak_flows = np.maximum(self.peak_flows, links["peak_flows"])
         self.stalled_s += max(0.0, now_s - max(began_s, self.clock["stalled_s"]))
+        stalled = np.flatnonzero(flows["owner"] == STALLED)
+        for flow, (stage, since_s) in zip(
+            stalled.tolist(), flows[["stage", "since_s"]][stalled].tolist(), strict=True
+        ):
+            self.outages[stage, flow][since_s] = float(now_s)
         running = np.flatnonzero(flows["owner"] >= 0)
         moving = flows[running]
         flows["left_bytes"][running] -= moving["level"] * moving["weight"] * (now_s - moving["since_s"])
@@ -160,7 +166,9 @@ class Run:
                 self.flows.src[stuck], self.flows.dst[stuck], *(self.records[n][stuck] for n in Stuck.FIELDS)
             ),
             links=LinkLoads(self.carried_bytes, self.full_s, self.peak_flows, *self._series(time_s)),
-            critical_path=critical_path(self.traffic, self.flows, self.work, self.records, first),
+            critical_path=critical_path(
+                self.traffic, self.flows, self.work, self.records, self.outages, first
+            ),
             open_s=tasks["open_s"].reshape(-1, self.work.lanes),
             end_s=tasks["end_s"].reshape(-1, self.work.lanes),
             arrival_s=np.where(self.records["owner"] == IDLE, self.records["since_s"], np.inf)

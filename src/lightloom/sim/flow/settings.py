@@ -6,7 +6,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     barriers: bool = False  # a stage waits for all ranks, not only for the two ends of each flow
-    fence: bool = True  # a barrier falls when a marker, sent after the last byte, has crossed every route
     by_bytes: bool = False  # flows share a link in proportion to their sizes, not equally
     routing: str = "ecmp"
     seed: int = 0

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightloom.base.arrays import Floats, Ints
+from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.inner_kernel import inner_kernel
-from lightloom.base.lean_kernel import lean_kernel
 from lightloom.model.network import Paths
 from lightloom.sim.flow.heap import Heap, least, new_heap, pop, put
 
@@ -80,7 +80,7 @@ def empty_links(flows: Records, paths: Paths, bytes_per_s: Floats, tolerance: fl
     links["first"][1:] = links["end"][1:] = np.bincount(paths.link, minlength=len(links)).cumsum()[:-1]
     links["capacity"], links["high"], links["since_s"] = bytes_per_s, bytes_per_s * (1 + EXACT), now_s
     links["low"], links["ceiling"] = -np.inf, np.inf
-    seats, queues = np.empty(len(hops), SEAT), (new_heap(len(links)), new_heap(len(links)))
+    seats, queues = np.empty(len(hops), SEAT), (new_heap(len(links), rekeyed=False), new_heap(len(links)))
     return Shared(flows, links, hops, seats, *queues, np.empty(len(flows), np.int32), max(tolerance, EXACT))
 
 
@@ -93,7 +93,7 @@ def fair_rates(paths: Paths, bytes_per_s: Floats, weights: Floats | float = 1.0)
     return flows["level"] * flows["weight"]
 
 
-@lean_kernel
+@entry_kernel
 def _share(net: Shared, running: Ints) -> None:
     for index in running:
         seat(net, index)
