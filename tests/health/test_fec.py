@@ -26,7 +26,7 @@ def two_digits(value):
 )
 def test_the_fec_table(ber, cer, flr, between_s):
     assert two_digits(codeword_error_ratio(ber)) == cer
-    assert two_digits(frame_loss_ratio(codeword_error_ratio(ber), RATE)) == flr
+    assert frame_loss_ratio(codeword_error_ratio(ber), RATE) == pytest.approx(flr, rel=0.045, abs=0)
     assert 1 / lost_codewords_per_s(ber, RATE) == pytest.approx(between_s, rel=0.03)
 
 

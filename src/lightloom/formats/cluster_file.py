@@ -8,6 +8,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_size, format_time, parse_size
 from lightloom.formats.job_section import JOB_KEYS, parse_job
+from lightloom.formats.roce_section import parse_roce
 from lightloom.formats.tier_section import SCALE_OUT_KEYS, SCALE_UP_KEYS, parse_scale_out, parse_scale_up
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.model.catalogue_parts import GPU_SOURCE, GPUS, HOST_POWER_SOURCE, HOST_POWER_W
@@ -17,7 +18,7 @@ from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint
 from lightloom.model.section import Section, count, number, one_of, time, within
 
-_KEYS = ("job", "gpus", "scale_up", "scale_out", "faults", "days", "runs", "schema")
+_KEYS = ("job", "gpus", "scale_up", "scale_out", "faults", "roce", "days", "runs", "schema")
 _GPU_KEYS = ("count", "kind", "per_server", "spare_servers", "tflops", "memory", "power")
 
 
@@ -45,7 +46,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         gpus=gpus,
         scale_up=scale_up,
         scale_out=parse_scale_out(top.section("scale_out", SCALE_OUT_KEYS), gpus, scale_up.size, folder),
-        faults=parse_faults(top.raw("faults"), folder),
+        faults=replace(parse_faults(top.raw("faults"), folder), roce=parse_roce(top.raw("roce"), folder)),
         days=top.get("days", number(0.01, 3650, "days"), 30.0, show="{:g}".format),
         runs=top.get("runs", count(2, 100_000), 100),
         defaults=tuple(sorted(top.defaults, key=lambda default: _KEYS.index(default.name.split(".")[0]))),

@@ -15,6 +15,7 @@ from lightloom.model.faults import (
     REMEDIES,
     Budget,
     FaultSettings,
+    Flaps,
     LaserSettings,
     RingSettings,
     TraceSource,
@@ -33,6 +34,7 @@ def parse_faults(section: object, folder: Path) -> FaultSettings:
         "repair": ("repair_s", _by_kind(time(0.0, _YEAR_S))),
         "trace": ("trace", lambda value, where: _trace(value, where, folder)),
         "remedy": ("remedy", one_of(REMEDIES)),
+        "flaps": ("flaps", _flaps),
         "lasers": ("lasers", _lasers),
         "rings": ("rings", _rings),
         "budget": ("budget", _budget),
@@ -57,6 +59,14 @@ def _trace(content: object, where: str, folder: Path) -> TraceSource:
         path=path,
         servers=section.required("servers", count(1, 10**7), "400"),
         span_s=section.optional("span", time(1.0, 100 * _YEAR_S)),
+    )
+
+
+def _flaps(content: object, where: str) -> Flaps:
+    section = Section(content, where, ("every", "lasts"), [])
+    return Flaps(
+        every_s=section.required("every", time(1.0, 1e6 * _YEAR_S), "30 days"),
+        lasts_s=section.get("lasts", time(1e-3, HOUR_S), 5.0),
     )
 
 

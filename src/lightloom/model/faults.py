@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lightloom.model.fault_rates import DAY_S, Reliability, Repair, catalogue_reliability
+from lightloom.model.roce import Roce
 
 WINDOW, DARK_CHANNELS = LOSS_MODELS = ("window", "dark-channels")
 CHEAPEST, REROUTE = REMEDIES = ("cheapest", "reroute")
@@ -74,6 +75,12 @@ class TraceSource:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Flaps:
+    every_s: float  # on one optical link
+    lasts_s: float  # the median
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LaserSettings:
     spare_share: float = 1 / 16  # spare lasers for each working one
     enclosure: int = 8  # lasers that share one
@@ -115,6 +122,8 @@ class FaultSettings:
     rings: RingSettings | None = None
     budget: Budget = Budget()
     predictor: str = "telemetry"
+    flaps: Flaps | None = None
+    roce: Roce = Roce()  # its timers decide what a flap or a rerouted fault does to the job
 
     def reliability(self, parts: Parts) -> Reliability | None:
         """The catalogue's figures with these settings applied, or None if the parts do not fail."""

@@ -15,7 +15,7 @@ _CAUSES = {
     "restarts": "restarts",
     "no_spare_server": "waiting for a spare server",
     "slowdown": "running slower round faults",
-    "laser_switching": "switching to spare lasers",
+    "stalls": "stalls for spare lasers and link flaps",
     "protection": "pauses for protection",
     "ring_lock": "microrings out of lock",
 }

@@ -24,10 +24,12 @@ def fault_scope(sources: Sources, settings: FaultSettings) -> str:
     rated = [kind for kind in KINDS if any(r.parts.kind == kind for r in sources.all_rated)]
     failing = [kind for kind in KINDS if kind in (*replayed, *rated)]
     said = []
-    if not failing:
+    if not failing and not sources.flapping:
         said.append("Nothing fails in this simulation.")
-    elif settings.mtbf_s is not None:
+    elif failing and settings.mtbf_s is not None:
         said.append(f"Only {_listed(failing)} faults are simulated, since faults.mtbf lists no other kind.")
+    if sources.flapping and settings.flaps:
+        said.append(f"Each optical link flaps every {_long_time(settings.flaps.every_s)}.")
     if settings.trace:
         said.append(f"{_listed(list(replayed)).capitalize()} faults replay {settings.trace.path.name}.")
     for kind, scale in settings.scale.items():
@@ -61,6 +63,12 @@ def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Ass
     if trace := sources.trace:
         value = f"{len(trace.start_s):,} outages of {trace.servers:,} servers in {format_time(trace.span_s)}"
         yield Assumption("fault trace", value, "; ".join([FROM_FILE, *trace.notes]))
+    if sources.flapping and settings.flaps:
+        yield Assumption(
+            "flap length", f"median {format_time(settings.flaps.lasts_s)}", "assumption: lognormal"
+        )
+        source = FROM_FILE if "nccl.timeout" in settings.roce.given else "NCCL's default from 2.23 on"
+        yield Assumption("NCCL_IB_TIMEOUT", str(settings.roce.ack_exponent), source)
     for rated in sources.all_rated:
         name, found, repair = rated.parts.name, rated.reliability, rated.reliability.repair
         yield Assumption(f"{name}: time between faults of one", _long_time(found.mtbf_s), found.source)

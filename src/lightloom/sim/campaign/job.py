@@ -21,7 +21,7 @@ LOSSES = {
     "restarts": RESTARTS,
     "no_spare_server": NO_SPARE,
     "slowdown": SLOWED,
-    "laser_switching": STALLED,
+    "stalls": STALLED,
     "protection": PAUSED,
 }
 _SHORTEST_INTERVAL_S = 1.0

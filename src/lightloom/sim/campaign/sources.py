@@ -14,6 +14,7 @@ from lightloom.model.fault_rates import Reliability
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import Checkpoint, FaultSettings, Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
+from lightloom.sim.campaign.flaps import Flapping, flapping_links, under_timers
 from lightloom.sim.campaign.job import best_interval_s
 
 MAX_FAULTS_PER_RUN = 2_000_000
@@ -45,6 +46,7 @@ class Sources:
     rated: tuple[Rated, ...]  # all but the lasers
     lasers: Rated | None
     trace: FaultTrace | None
+    flapping: tuple[Flapping, ...] = ()
 
     @property
     def all_rated(self) -> tuple[Rated, ...]:
@@ -54,6 +56,7 @@ class Sources:
         """From the faults that always interrupt. Those of lasers depend on the policy."""
         always = (r for r in self.rated if r.parts.interrupts or takes_servers_out(r.parts))
         rate = sum(rated.failures_per_s for rated in always)
+        rate += sum(links.interruptions_per_s for links in self.flapping)
         if self.trace:
             whole, share = divmod(self.servers / self.trace.servers, 1)
             _, together = np.unique(self.trace.start_s, return_counts=True)
@@ -75,8 +78,8 @@ def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
         if reliability and parts.kind == "laser":
             lasers = Rated(parts, reliability, laser_causes(settings.lasers))
         elif reliability:
-            rated.append(Rated(parts, reliability, (Cause(),)))
-    return Sources(inventory.servers, tuple(rated), lasers, trace)
+            rated.append(Rated(under_timers(parts, settings.roce), reliability, (Cause(),)))
+    return Sources(inventory.servers, tuple(rated), lasers, trace, tuple(flapping_links(inventory, settings)))
 
 
 def with_cheapest_remedies(sources: Sources, interruption_s: float, spare_servers: int | None) -> Sources:
@@ -104,6 +107,7 @@ def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
         * (span_s + r.reliability.repair.mean_s)
         for r in sources.all_rated
     }
+    counts |= {f"flaps of {links.parts.name}": links.per_s * span_s for links in sources.flapping}
     if trace := sources.trace:
         copies = math.ceil(sources.servers / trace.servers) * math.ceil(span_s / trace.span_s)
         counts["replays of the trace"] = copies * len(trace.start_s)

@@ -97,6 +97,9 @@ class Trial:
             faults = rated.draw(self.seed, run, self.span_s)
             events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
             counts[rated.parts.name, rated.parts.count] += int(np.sum(faults.start_s >= 0))
+        for links in self.sources.flapping:
+            events.append(links.events(self.seed, run, self.span_s))
+            counts[f"{links.parts.name} (flaps)", links.parts.count] += len(events[-1])
         return events
 
     def _interval_s(self, policy: Policy | None) -> float:
