@@ -1,0 +1,134 @@
+"""Instances for `route`, and the two solvers that it is compared with."""
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from lightloom.base.kernel import kernel
+
+KINDS = ("gravity", "skewed", "two-halls", "sparse")
+
+
+def instance(kind, pods, seed):
+    """Only in `gravity` is the bottleneck one pod's own ports."""
+    rng = np.random.default_rng([seed, pods, KINDS.index(kind)])
+    capacity = rng.integers(1, 5, (pods, pods)).astype(float)
+    demand = rng.lognormal(0, 0.5 if kind == "gravity" else 1.5, (pods, pods))
+    if kind == "two-halls":
+        hall = np.arange(pods) < pods // 2
+        capacity[hall[:, None] != hall] *= 0.25
+    if kind == "sparse":
+        capacity *= (rng.random((pods, pods)) < 0.4) | np.roll(np.eye(pods, dtype=bool), 1, 1)
+        demand *= capacity + capacity @ capacity > 0
+    np.fill_diagonal(capacity, 0)
+    np.fill_diagonal(demand, 0)
+    if kind == "gravity":
+        return capacity, demand * np.outer(*rng.lognormal(0, 0.5, (2, pods)))
+    for _ in range(20):  # every pod's ports are equally full, so none of them is the bottleneck
+        demand *= (capacity.sum(1) / demand.sum(1))[:, None]
+        demand *= capacity.sum(0) / demand.sum(0)
+    return capacity, demand
+
+
+def highs_mlu(capacity, demand, hedge=0.0, shortest_at=None, **options):
+    """The optimum, or None at the time limit. With `shortest_at`, the fewest mean hops at that MLU."""
+    pods = len(demand)
+    width = np.minimum(capacity[:, None, :], capacity.T[None] + np.diag(np.full(pods, np.inf)))
+    s, t, k = np.nonzero((width > 0) & (demand > 0)[:, :, None])
+    paths, relayed = np.arange(len(s)), k != t
+    rows = np.concatenate([s * pods + k, (k * pods + t)[relayed], pods**2 + s * pods + t, np.arange(pods**2)])
+    columns = np.concatenate([paths, paths[relayed], paths, np.full(pods**2, len(s))])
+    values = np.concatenate([np.ones(len(rows) - pods**2), -capacity.ravel()])
+    matrix = sparse.csc_array((values, (rows, columns)), shape=(2 * pods**2, len(s) + 1))
+    limit = demand[s, t] * width[s, t, k] / (hedge * width.sum(2)[s, t]) if hedge else np.full(len(s), np.inf)
+    lp = highspy.HighsLp()
+    lp.num_row_, lp.num_col_ = matrix.shape
+    lp.col_cost_ = np.append((1 + relayed) / demand.sum(), 0) if shortest_at else np.append(0.0 * s, 1)
+    lp.col_lower_, lp.col_upper_ = np.zeros(len(s) + 1), np.append(limit, shortest_at or np.inf)
+    lp.row_lower_ = np.append(np.full(pods**2, -np.inf), demand)
+    lp.row_upper_ = np.append(np.zeros(pods**2), demand)
+    lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
+    solver = highspy.Highs()
+    for name, value in {"output_flag": False, **options}.items():
+        solver.setOptionValue(name, value)
+    solver.passModel(lp)
+    solver.run()
+    timed_out = solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit
+    return None if timed_out else solver.getInfo().objective_function_value
+
+
+@kernel
+def ssdo(capacity, demand, target, band, rounds):
+    """SSDO: water-fill, one at a time, the pairs that use a link within `band` of the busiest.
+
+    It stops at the MLU `target`, which it is given for nothing, or when it stalls. Returns MLU and hops.
+    """
+    pods = len(demand)
+    flow, load, load_in = np.zeros((pods, pods, pods)), np.zeros((pods, pods)), np.zeros((pods, pods))
+    capacity_in, fresh = capacity.T.copy(), np.zeros(pods)
+    for t in range(pods):
+        capacity_in[t, t] = 1e30  # the direct path's second link
+    for s in range(pods):
+        for t in range(pods):
+            if demand[s, t] > 0:
+                for k in range(pods):
+                    fresh[k] = 1.0 * (k == t) if capacity[s, t] > 0 else min(capacity[s, k], capacity[k, t])
+                _place(flow[s, t], load, load_in, s, t, fresh, demand[s, t])
+    checked = np.inf
+    for done in range(rounds):
+        mlu = np.max(load / np.maximum(capacity, 1e-30) * (capacity > 0))
+        if mlu <= target or (done % 10 == 0 and mlu > checked * (1 - 1e-5)):
+            break
+        checked = mlu if done % 10 == 0 else checked
+        hot = (load >= mlu * (1 - band) * capacity) & (capacity > 0)
+        for offset in range(1, pods):
+            for s in range(pods):
+                t = (s + offset) % pods
+                for k in range(pods):
+                    if flow[s, t, k] > 0 and (hot[s, k] or hot[k, t]):
+                        _water_fill(
+                            flow[s, t],
+                            capacity[s],
+                            capacity_in[t],
+                            load[s],
+                            load_in[t],
+                            demand[s, t],
+                            mlu,
+                            fresh,
+                        )
+                        _place(flow[s, t], load, load_in, s, t, fresh, demand[s, t])
+                        break
+    return mlu, load.sum() / demand.sum()
+
+
+@kernel
+def _water_fill(flow, room_out, room_in, load_out, load_in, size, high, fresh):
+    """Newton's method from above takes a few steps where the paper's bisection takes twenty."""
+    level, low = high, 0.0
+    high *= 4
+    for _ in range(30):
+        total = slope = 0.0
+        for k in range(len(flow)):
+            out, into = level * room_out[k] - load_out[k], level * room_in[k] - load_in[k]
+            fresh[k] = max(0.0, min(out, into) + flow[k])
+            total += fresh[k]
+            slope += (room_out[k] if out < into else room_in[k]) if fresh[k] > 0 else 0.0
+        if abs(total - size) < 1e-4 * size:
+            return
+        low, high = (low, level) if total > size else (level, high)
+        level = level - (total - size) / slope if slope else low
+        level = level if low < level < high else (low + high) / 2
+
+
+@kernel
+def _place(flow, load, load_in, s, t, fresh, size):
+    scale = size / fresh.sum()
+    for k in range(len(flow)):
+        change = fresh[k] * scale - flow[k]
+        if change:
+            flow[k] += change
+            load[s, k] += change
+            load_in[k, s] += change
+            if k != t:
+                load[k, t] += change
+                load_in[t, k] += change
