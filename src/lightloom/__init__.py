@@ -24,6 +24,7 @@ _HOMES = {
     "route": "lightloom.routing.mlu",
     "simulate": "lightloom.study.simulate",
     "steer": "lightloom.control.steer",
+    "sweep": "lightloom.study.sweep",
     "train": "lightloom.learning.train",
     "run": "lightloom.study.run",
     "thermal": "lightloom.control.thermal_api",

@@ -23,10 +23,11 @@ def choose(where: str, word: str, known: Iterable[str]) -> str:
     """The member of `known` that `word` spells, in any letter case and with any separators."""
     names = list(known)
     for name in names:
-        if _letters(name) == _letters(str(word)):
+        if letters(name) == letters(str(word)):
             return name
     raise InputError(f"{where}: {word!r} is not known. {suggestion(str(word), names)}")
 
 
-def _letters(word: str) -> str:
+def letters(word: str) -> str:
+    """What is left of a name without its letter case and separators."""
     return "".join(filter(str.isalnum, word.lower()))

@@ -1,4 +1,4 @@
-"""Slow plans, kept on disk as plain arrays. An entry serves one request and one planner version."""
+"""Slow plans, kept on disk as plain arrays. Each serves one request and one version of Lightloom."""
 
 import hashlib
 import io
@@ -6,7 +6,7 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import asdict, astuple, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import cache_folder, write_atomic
+from lightloom.base.files import cache_folder, package_hash, write_atomic
 from lightloom.collectives.library import rebuild
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Phase, Plan, Retune, Routes
@@ -28,7 +28,7 @@ _STEP_ARRAYS, _ROUTE_ARRAYS = ("src", "dst", "size_bytes"), ("start", "path", "s
 
 def remembered(job: "partial[Plan]") -> Plan:
     """The job's plan, from the cache if it is there. An unusable cache is passed over."""
-    request = json.dumps([_planner_version(), job.func.__name__, job.args, job.keywords], default=_identity)
+    request = json.dumps([package_hash(), job.func.__name__, job.args, job.keywords], default=_identity)
     path = cache_folder() / "plans" / f"{hashlib.sha256(request.encode()).hexdigest()}.npz"
     with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile):
         return _with_program(_load(path), job.args[0])
@@ -40,15 +40,6 @@ def remembered(job: "partial[Plan]") -> Plan:
             write_atomic(path, _pack(plan))
             _trim(path.parent)
     return plan
-
-
-@cache
-def _planner_version() -> str:
-    root = Path(__file__).parents[1]
-    sources = sorted(
-        p for room in ("model", "collectives", "routing", "planning") for p in (root / room).glob("*.py")
-    )
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def _identity(value: Any) -> Any:
