@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) '.[dev,devices,train,verify]'
+	$(INSTALL) '.[cluster,dev,devices,parquet,train,verify]'
 	touch $@ .venv/.base

@@ -29,7 +29,10 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 
 
 def read_yaml(path: PathLike) -> Any:
-    text = read_text(path, LIMIT_BYTES)
+    return parse_yaml(read_text(path, LIMIT_BYTES), path)
+
+
+def parse_yaml(text: str, path: PathLike) -> Any:
     try:
         loader = _Loader(text)
         root = loader.get_single_node()

@@ -15,7 +15,8 @@ from lightloom.workload.placement import NICS, PORTS
 IDLE_POWER_SHARE = 0.25
 
 
-def warnings_about(cluster: Cluster, network: Network, memory: Memory | None) -> Iterator[str]:
+def obstacles_to(cluster: Cluster, network: Network, memory: Memory | None) -> Iterator[str]:
+    """Why the design cannot be built, or the job cannot run on it."""
     capacity, placement = cluster.gpus.kind.memory_bytes, network.placement
     if memory and memory.total_bytes > capacity:
         states = memory.total_bytes - memory.activations_bytes
@@ -30,6 +31,10 @@ def warnings_about(cluster: Cluster, network: Network, memory: Memory | None) ->
         cluster.scale_up, cluster.scale_up.size, "GPUs of a domain", "Lower scale_up.size"
     )
     yield from _short_of_ports(cluster.scale_out, placement.pods, "pods", "Raise scale_out.pod")
+
+
+def warnings_about(cluster: Cluster, network: Network) -> Iterator[str]:
+    placement = network.placement
     for key, given, used, blocks in (
         ("scale_up.size", cluster.scale_up.size, placement.domain, placement.domains),
         ("scale_out.pod", cluster.scale_out.size, placement.pod, placement.pods),

@@ -79,6 +79,7 @@ class Study:
     memory: Memory | None  # None for a trace
     circuitry: Circuitry
     fabrics: dict[str, FabricResult]  # the design, and its two baselines if it has an optical tier
+    buildable: bool  # the switches have the ports, and the job fits in memory
     warnings: tuple[str, ...]
     assumptions: tuple[Assumption, ...]  # of the model, beside the file's defaults
     seed: int

@@ -12,7 +12,7 @@ from lightloom.model.job import Job
 from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits import plan_circuits
-from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, warnings_about
+from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, obstacles_to, warnings_about
 from lightloom.study.network import Network
 from lightloom.study.parts import bill_of_materials, inventory
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
@@ -54,13 +54,15 @@ def study_cluster(
         packets = Network.of(iteration, cluster.scale_up.electrical(), cluster.scale_out.electrical())
         fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
+    obstacles = tuple(obstacles_to(cluster, network, memory))
     return Study(
         cluster=cluster,
         iteration=iteration,
         memory=memory,
         circuitry=circuitry,
         fabrics={fabric.name: fabric for fabric in fabrics},
-        warnings=tuple(warnings_about(cluster, network, memory)),
+        buildable=not obstacles,
+        warnings=(*obstacles, *warnings_about(cluster, network)),
         assumptions=tuple(model_assumptions(network)),
         seed=seed,
     )
