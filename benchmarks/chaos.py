@@ -34,7 +34,7 @@ def traffic(seed, flows_per_host):
 
 
 def drawn_trial(seed, loss):
-    """Any link may be the culprit. All others lose a little, and some flows suffer for reasons of their own."""
+    """Any link may be the culprit. All others lose a little, and some flows suffer for other reasons."""
     network, src, _, _, flow, link = traffic(seed % 5, 32)
     rng, links = np.random.default_rng([seed, 1]), len(network.src)
     link_loss, culprit = rng.uniform(0, BACKGROUND_LOSS, links), rng.integers(links)

@@ -1,6 +1,6 @@
-"""The packet simulator beside htsim, and beside the flow simulator.
+"""The packet simulator beside the flow simulator or, given the path of its htsim_roce, beside htsim.
 
-python -m benchmarks.packets [PATH_OF_htsim_roce]
+python -m benchmarks.packets [PATH]
 """
 
 import re
@@ -9,14 +9,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+import lightloom
+from lightloom.collectives.library import build
 from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.routing.ecmp import Router
 from lightloom.routing.network_shapes import fat_tree
+from lightloom.sim.flow.plans import plan_traffic
+from lightloom.sim.flow.run import run_traffic
+from lightloom.sim.flow.schedules import schedule_traffic
+from lightloom.sim.flow.settings import Settings
 from lightloom.sim.packet.fabric import PacketFabric
+from lightloom.sim.packet.run import run_packets
 
 HOSTS, SIZE_BYTES, MTU, SEEDS = 128, 2_000_000, 4000, range(20)
 # htsim's RoCE: an acknowledgement for each packet, a pause at 15 packets, and no congestion control.
@@ -80,6 +88,42 @@ def race(binary):
     print(f"{peer_cpu_s / cpu_s:.2f}x as fast; finish time {last_s / peer_last_s - 1:+.1%}")
 
 
+def plans():
+    fabric = {"nodes": 12, "bandwidth": "800 Gb/s", "startup": "2 us", "hop": "250 ns", "size": "256 MiB"}
+    for collective, ports, reconfig in product(
+        ("all-reduce", "all-to-all", "broadcast"), (1, 3), ("10 us", "1 s")
+    ):
+        plan = lightloom.plan(collective, ports=ports, reconfig=reconfig, **fabric)
+        yield *plan_traffic(plan), Settings(barriers=True, by_bytes=True)
+
+
+def on_trees(routing, size_bytes):
+    works = ("all-reduce", "ring"), ("all-reduce", "swing"), ("all-to-all", "direct"), ("all-to-all", "bruck")
+    for work, (leaf, oversubscription) in product(works, ((2, 1), (4, 2))):
+        network = fat_tree(8, (leaf, 8 // leaf), 50e9, 1e-6, oversubscription)
+        yield network, schedule_traffic(build(*work, 8, size_bytes), 1e-6), Settings(routing=routing, seed=7)
+
+
+def agreement():
+    groups = {
+        "plans on circuits, 256 MiB": plans(),
+        "sprayed fat trees, 256 MiB": on_trees("spray", 2**28),
+        "ECMP fat trees, 256 MiB": on_trees("ecmp", 2**28),
+        "ECMP fat trees, 4 GiB": on_trees("ecmp", 2**32),
+    }
+    for name, cases in groups.items():
+        ratios = np.array([longer(*case) for case in cases]).T
+        for label, own in zip(("DCQCN", "PFC alone"), ratios, strict=True):
+            spread = f"{own.min():+.1%} to {own.max():+.1%}, median {np.median(own):+.1%}"
+            print(
+                f"{name}, {label}: {spread}; {np.sum(abs(own) <= 0.1)} of {len(own)} within 10%", flush=True
+            )
+
+
+def longer(*case):
+    flows_s = run_traffic(*case).time_s
+    return [run_packets(*case, (), Roce(reorder=True, ecn=ecn)).time_s / flows_s - 1 for ecn in (True, False)]
+
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        race(Path(sys.argv[1]).resolve())
+    race(Path(sys.argv[1]).resolve()) if sys.argv[1:] else agreement()

@@ -5,6 +5,7 @@ import lightloom
 from lightloom.base.errors import InputError
 from lightloom.collectives.library import build
 from lightloom.model.network import LinkEvent
+from lightloom.model.roce import Roce
 from lightloom.routing.network_shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
@@ -47,14 +48,28 @@ def test_plans_on_circuits_agree_with_the_flow_simulator(collective, algorithm, 
     assert sum(packets.critical_s().values()) == pytest.approx(packets.time_s)
 
 
-@pytest.mark.parametrize("routing", ["ecmp", "spray"])
 @pytest.mark.parametrize(
-    "work", [("all-reduce", "ring"), ("all-reduce", "recursive-doubling"), ("all-to-all", "direct")]
+    ("work", "routing"),
+    [
+        (("all-reduce", "ring"), "ecmp"),
+        (("all-reduce", "recursive-doubling"), "ecmp"),
+        (("all-reduce", "recursive-doubling"), "spray"),
+        (("all-to-all", "direct"), "spray"),
+    ],
 )
-def test_large_transfers_on_a_fat_tree_agree_with_the_flow_simulator(work, routing):
-    flows, packets = both(*on_tree(*work, 2**28), Settings(routing=routing))
+def test_pfc_on_a_fat_tree_agrees_with_the_flow_simulator(work, routing):
+    case = *on_tree(*work, 2**26), Settings(routing=routing)
+    flows, packets = run_traffic(*case), run_packets(*case, (), Roce(reorder=True, ecn=False))
     assert packets.completed and packets.flows == flows.flows
     assert packets.time_s == pytest.approx(flows.time_s, rel=0.1)
+
+
+def test_colliding_flows_agree_only_once_dcqcn_has_settled():
+    """Fair rates know neither of DCQCN's first cuts, nor of the flows that a pause holds back in vain."""
+    short, long = ((*on_tree("all-to-all", "direct", size), Settings()) for size in (2**28, 2**31))
+    for ecn in (True, False):
+        assert run_packets(*short, (), Roce(ecn=ecn)).time_s > 1.1 * run_traffic(*short).time_s
+    assert run_packets(*long).time_s == pytest.approx(run_traffic(*long).time_s, rel=0.1)
 
 
 def test_a_failed_link_costs_packets_a_timeout_and_a_lost_host_stops_both():

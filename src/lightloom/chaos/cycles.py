@@ -6,6 +6,7 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
 
@@ -94,7 +95,7 @@ class _Routing:
         turns = (used[self.before] & used[self.after]).any(axis=1)
         return find_cycle(self.before[turns], self.after[turns], len(self.src))
 
-    def _used(self, up: Bools) -> Ints:
+    def _used(self, up: Bools) -> NDArray[np.uint8]:
         """[link, bits]: the destinations whose traffic may take each link."""
         towards = csr_array((np.ones(up.sum()), (self.dst[up], self.src[up])), shape=(self.nodes, self.nodes))
         hops = shortest_path(towards, method="D", unweighted=True, indices=self.edges).T

@@ -69,7 +69,7 @@ def _selector(fault: Section, kind: str) -> Selector:
     if isinstance(content, str | list):
         content = {"role" if content in CABLE_ROLES else "ends": content}
     section = Section(content, fault.path_of("select"), ("role", "ends", "count", "random"), [])
-    ends = section.get("ends", _patterns, ())
+    ends = section.optional("ends", _patterns) or ()
     usual = (
         STORAGE_PORT if kind in _AT_STORAGE else "host-port" if kind == kinds.BUFFER_EXHAUSTION else UPLINK
     )
@@ -86,4 +86,4 @@ def _patterns(value: object, where: str) -> tuple[str, ...]:
     patterns = value if isinstance(value, list) else [value]
     if not all(isinstance(pattern, str) and len(pattern) < 200 for pattern in patterns):
         raise InputError(f"{where}: needs names of devices or ports, like [leaf0, 'spine*'] or leaf0:eth9.")
-    return tuple(pattern.strip() for pattern in patterns)
+    return tuple(str(pattern).strip() for pattern in patterns)

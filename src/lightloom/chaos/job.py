@@ -84,7 +84,7 @@ class _Job:
             epoch = self.history.epoch(self.now_s)
             condition = self.conditions.of(epoch)
             factor = math.prod(d.factor for d in self.drags if d.start_s <= self.now_s < d.end_s)
-            whole_s, rate = condition.all_reduce_s * factor, condition.timeouts_per_s.sum()
+            whole_s, rate = condition.all_reduce_s * factor, float(condition.timeouts_per_s.sum())
             timeout_s = self.now_s + self.rng.exponential() / rate if rate > 1e-12 else math.inf
             done_s = self.now_s + left * whole_s
             stop_s = max(self.now_s, min(done_s, timeout_s, deadline_s, self._next_change_s(epoch)))
@@ -115,7 +115,8 @@ class _Job:
         stopped = self.rng.random(len(rates)) < rates * condition.all_reduce_s / self.conditions.steps
         stopped[self.rng.choice(len(rates), p=rates / rates.sum())] = True
         fates = {
-            int(p): rdma_retry(roce, self.now_s, partial(self._answered, p)) for p in np.flatnonzero(stopped)
+            p: rdma_retry(roce, self.now_s, partial(self._answered, p))
+            for p in np.flatnonzero(stopped).tolist()
         }
         pair = max(fates, key=lambda pair: (not fates[pair].survived, fates[pair].at_s))
         why = f"{self.bed.pair_name(self.bed.ring, pair)} {self._cause(pair)}"

@@ -27,7 +27,7 @@ class Suspects:
         return np.argsort(-self.score, kind="stable")
 
     def convincing(self) -> Bools:
-        return self.score > np.log(max(np.count_nonzero(self.flows), 1) / _FALSE_ALARMS)
+        return self.score > np.log(max(int(np.count_nonzero(self.flows)), 1) / _FALSE_ALARMS)
 
 
 def suspects(flow: Ints, link: Ints, suffered: Bools, links: int) -> Suspects:

@@ -63,7 +63,11 @@ def probe_alarms(bed: Testbed, fault: Fault, cables: list[int]) -> Iterator[Alar
     src = rng.integers(bed.network.ranks, size=_PROBES_PER_CABLE * count)
     dst = (src + rng.integers(1, bed.network.ranks, size=len(src))) % bed.network.ranks
     paths = bed.routes(Pairs(src, dst, np.arange(len(src))), Avoided(), hashed=True).out
-    chance = 1 - (1 - path_loss(paths, fault.loss * np.isin(np.arange(count), cables))) ** _PACKETS_PER_ROUND
+    chance = (
+        1
+        - (1 - path_loss(paths, np.where(np.isin(np.arange(count), cables), fault.loss, 0.0)))
+        ** _PACKETS_PER_ROUND
+    )
     first_round = np.where(chance > 0, rng.geometric(np.maximum(chance, 1e-15)), np.inf)
     first_round[rng.random(len(src)) < _SPURIOUS_SHARE] = 1
     flow, entry = entries(paths)

@@ -16,7 +16,7 @@ class Unit:
     show: Callable[[float], str]
 
 
-SECONDS = Unit("s", time(0, 1e6), lambda s: "-" * (s < 0) + format_time(abs(s)))
+SECONDS = Unit("s", time(0, 1e6), lambda s: format_time(s) if s >= 0 else f"-{format_time(-s)}")
 COUNT = Unit("count", number(0, 1e12), "{:,.0f}".format)
 SHARE = Unit("share", number(0, 1), "{:.1%}".format)
 ITERATIONS = Unit("iterations", number(0, 1e6, "iterations"), "{:.2f} iterations".format)

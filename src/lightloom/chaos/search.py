@@ -70,7 +70,9 @@ def _threshold(name: str, levels: list[float], why_it_breaks: Callable[[float], 
         survives = breaks
     else:
         return Threshold(name, survives, None, "")
-    for _ in range(_HALVINGS if survives else 0):
+    if survives is None:
+        return Threshold(name, None, breaks, why)
+    for _ in range(_HALVINGS):
         middle = float(np.sqrt(survives * breaks))
         found = why_it_breaks(middle)
         survives, breaks, why = (survives, middle, found) if found else (middle, breaks, why)

@@ -123,7 +123,7 @@ class FaultSettings:
     budget: Budget = Budget()
     predictor: str = "telemetry"
     flaps: Flaps | None = None
-    roce: Roce = Roce()  # its timers decide what a flap or a rerouted fault does to the job
+    roce: Roce = field(default_factory=Roce)  # its timers decide what a flap or a reroute does to the job
 
     def reliability(self, parts: Parts) -> Reliability | None:
         """The catalogue's figures with these settings applied, or None if the parts do not fail."""

@@ -62,7 +62,7 @@ def flapping_links(inventory: Inventory, settings: FaultSettings) -> Iterator[Fl
 
 
 def under_timers(parts: Parts, roce: Roce) -> Parts:
-    """A lasting fault that has a way round still interrupts the job, if NCCL gives up before routing finds it."""
+    """A fault that has a way round still interrupts the job, if NCCL gives up before routing finds it."""
     rerouted = parts.kind in ("link", "switch") and parts.slowdown
     too_slow = rerouted and not flap_retry(roce, DAY_S, way_round=True, to_host=False).survived
     return replace(parts, interrupts=True) if too_slow else parts

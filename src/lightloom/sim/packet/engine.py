@@ -47,7 +47,7 @@ def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bo
             return True
         if tally["free_count"] < reserve:
             return False
-        tally["now_s"], event = next_s, np.int64(m.events[1]["item"])
+        tally["now_s"], event = next_s, int(m.events[1]["item"])
         link = flow = NONE
         if event < ports_at:
             link, flow = _arrive(m, event)
@@ -73,14 +73,14 @@ def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bo
 @inner_kernel
 def _arrive(m: Memory, wire: int) -> tuple[int, int]:
     """A wire's first packet reaches its end. Returns a link or a flow that may now have work."""
-    index = np.int64(m.wires[wire]["head"])
+    index = int(m.wires[wire]["head"])
     packet = m.packets[index]
     m.wires[wire]["head"] = packet["next"]
     if packet["next"] == NONE:
         pop(m.events)
     else:
         put(m.events, wire, m.packets[packet["next"]]["time_s"])
-    link, flow = np.int64(NONE), np.int64(NONE)
+    link, flow = NONE, NONE
     if wire < len(m.ports):
         port, hop = m.ports[wire], m.hops[packet["hop"]]
         if port["loss"] > 0 and uniform(m.tally[0]) < port["loss"]:
@@ -96,7 +96,7 @@ def _arrive(m: Memory, wire: int) -> tuple[int, int]:
         link = wire - len(m.ports)
         obey(m, link, packet)
     else:
-        flow = np.int64(packet["flow"])
+        flow = int(packet["flow"])
         hear(m, packet)
     recycle(m, index)
     return link, flow
@@ -132,12 +132,12 @@ def _inject(m: Memory, index: int) -> None:
 @inner_kernel
 def _send(m: Memory, link: int) -> int:
     """Start a port's next packet. Returns the flow whose turn that was, or NONE."""
-    index, flow = next_packet(m, link), np.int64(NONE)
+    index, flow = next_packet(m, link), NONE
     if index == NONE:
         return flow
     port, packet, tally = m.ports[link], m.packets[index], m.tally[0]
     if packet["kind"] == TURN:
-        flow = np.int64(packet["flow"])
+        flow = int(packet["flow"])
         if not fill(m, packet):
             recycle(m, index)
             return flow

@@ -81,7 +81,8 @@ class _PacketRun(Run):
         )
         if hops > MAX_PACKET_HOPS:
             raise InputError(
-                f"--engine: this takes {hops:.1e} packet hops, over the limit of {MAX_PACKET_HOPS:.0e}. Use flow, or less data."
+                f"--engine: this takes {hops:.1e} packet hops, over the limit of {MAX_PACKET_HOPS:.0e}. "
+                "Use flow, or less data."
             )
 
     def _size_windows(self) -> None:

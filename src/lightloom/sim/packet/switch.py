@@ -26,7 +26,7 @@ def forward(m: Memory, index: int, first: int, end: int) -> int:
     """Queue a packet on one of the hops from `first` to `end`. Returns the link, or NONE if it is dropped."""
     packet = m.packets[index]
     packet["hop"] = first if end - first == 1 else _choose(m, first, end, packet["priority"])
-    link = np.int64(m.hops[packet["hop"]]["link"])
+    link = int(m.hops[packet["hop"]]["link"])
     queue = m.queues[link * PRIORITIES + packet["priority"]]
     if packet["ingress"] != NONE and not _admit(m, packet, queue):
         if packet["kind"] == DATA:
@@ -43,7 +43,7 @@ def forward(m: Memory, index: int, first: int, end: int) -> int:
 @inner_kernel
 def _choose(m: Memory, first: int, end: int, priority: int) -> int:
     """Adaptive routing takes the link that can send soonest. Otherwise each gets its share, in turns."""
-    best, highest, total = np.int64(first), -np.inf, 0.0
+    best, highest, total = int(first), -np.inf, 0.0
     for position in range(first, end):
         hop = m.hops[position]
         hop["credit"] += hop["share"]
@@ -121,7 +121,7 @@ def next_packet(m: Memory, link: int) -> int:
     while not ready >> priority & 1:
         priority = (priority - 1) & (PRIORITIES - 1)
     port["turn"], queue = priority, m.queues[link * PRIORITIES + priority]
-    index = np.int64(queue["head"])
+    index = int(queue["head"])
     packet = m.packets[index]
     queue["head"], queue["bytes"] = packet["next"], queue["bytes"] - packet["bytes"]
     if queue["head"] == NONE:
