@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lightloom.base.errors import InputError
+from lightloom.base.errors import InputError, choose
 from lightloom.cli.options import Json, Report, Seed
 
 if TYPE_CHECKING:
@@ -33,6 +33,14 @@ Junit = Annotated[Path | None, typer.Option(help="Write the checks as JUnit XML.
 @command.command()
 def run(
     experiment: Annotated[str, typer.Argument(help="An experiment file, or a fault's name, like link-flap.")],
+    target: Annotated[str, typer.Option(help="Where to run it: twin, lab, gnmi or command.")] = "twin",
+    apply: Annotated[
+        bool | None,
+        typer.Option(
+            "--apply/--dry-run",
+            help="Take the steps, or only list them. gnmi and command change nothing without --apply.",
+        ),
+    ] = None,
     profile: Profile = None,
     settings: Set = None,
     junit: Junit = None,
@@ -45,15 +53,37 @@ def run(
     Bundled, each on a fabric that fails it: attenuation, bit-errors, buffer-exhaustion, link-flap,
     pause-storm, pfc-deadlock, pulled-port, silent-corruption, silent-drop, spine-power-cycle, storage-path.
     """
-    from lightloom.chaos.api import run_experiment
+    from lightloom.chaos.api import load_experiment, run_experiment
     from lightloom.report.html import write_html
     from lightloom.report.verdict import verdict_page, verdict_summary
 
-    verdict = run_experiment(experiment, profile=profile, settings=_pairs(settings, "--set"), seed=seed)
+    changed = _pairs(settings, "--set")
+    if choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
+        verdict = run_experiment(experiment, profile=profile, settings=changed, seed=seed)
+    else:
+        from lightloom.chaos.real import run_on_target
+
+        verdict = run_on_target(load_experiment(experiment, profile, changed), target, seed, apply=apply)
     _show(json, verdict.to_dict, lambda: verdict_summary(verdict))
     if report:
         write_html(report, f"Chaos experiment: {verdict.name}", verdict_page(verdict))
     _conclude([verdict], junit)
+
+
+@command.command()
+def recover(
+    within: Annotated[str, typer.Option(help="How long a device may take to show its former state.")] = "60s",
+    json: Json = False,
+) -> None:
+    """Finish the rollback of experiments that crashed. Exit status 1 if anything is still changed."""
+    from lightloom.base.units import parse_time
+    from lightloom.chaos.recover import recover
+    from lightloom.report.recovery import recovery_blocks
+
+    recovery = recover(parse_time(within, "--within"))
+    _show(json, recovery.to_dict, lambda: recovery_blocks(recovery))
+    if recovery.left:
+        raise typer.Exit(1)
 
 
 @command.command()

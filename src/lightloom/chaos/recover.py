@@ -1,0 +1,124 @@
+"""Rollback, at the end of a run or from the journals of runs that crashed."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from lightloom.base.errors import InputError
+from lightloom.base.extras import require_extra
+from lightloom.devices import tether
+from lightloom.devices.change import Change, DeviceError, Record
+from lightloom.devices.journal import Journal, JournalBusyError, journal_folder, key_of
+from lightloom.devices.programs import Programs
+
+_POLL_S = 0.2
+_REPEAT_S = 3.0  # between undos that succeed and do not show
+
+
+@dataclass(frozen=True)
+class Recovery:
+    restored: list[str] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)  # what is still to do, and why
+    running: list[str] = field(default_factory=list)  # journals whose experiments are alive
+
+    def to_dict(self) -> dict[str, object]:
+        outcomes = [*((name, "") for name in self.restored), *self.left.items()]
+        checks = [
+            {"name": name, "passed": not why, "measured": int(bool(why)), "limit": 0, "why": why}
+            for name, why in outcomes
+        ]
+        return {"schema": "lightloom.recovery/1", "checks": checks, "running": self.running}
+
+
+def recover(within_s: float = 60.0) -> Recovery:
+    """Finish the rollback of every experiment that died. One that is still running is left alone."""
+    recovery = Recovery()
+    for path in sorted(journal_folder().glob("*.jsonl")):
+        try:
+            with Journal(path.stem) as journal:
+                _finish(journal, within_s, recovery)
+        except JournalBusyError:
+            recovery.running.append(str(path))
+        except InputError as error:
+            recovery.left[f"read {path}"] = str(error)
+    return recovery
+
+
+def roll_back(
+    changes: Iterable[Change], journal: Journal, within_s: float, undone: Collection[str] = ()
+) -> dict[str, str]:
+    """Undo each change until its device shows it restored. Returns what is left to do, and why.
+
+    The changes whose keys are in `undone` are checked before their undo is repeated.
+    """
+    start_s = time.monotonic()
+    waiting = {key: change for change in changes if (key := key_of(change.record())) in journal.pending}
+    # An action that got no answer may land after its undo, so a good state counts only later.
+    sure_s = {key: start_s + journal.pending[key]["late_s"] for key in waiting}
+    due_s = dict.fromkeys(undone, start_s + _REPEAT_S)
+    deadline_s, problems = max([start_s, *sure_s.values()]) + within_s, dict.fromkeys(waiting, "")
+    while waiting:
+        last = time.monotonic() > deadline_s
+        for key, change in waiting.items():
+            if time.monotonic() >= due_s.get(key, 0.0):
+                problems[key] = _undo(change)
+                due_s[key] = time.monotonic() + _REPEAT_S * (not problems[key])
+        for key, change in list(waiting.items()):
+            try:
+                if time.monotonic() >= sure_s[key] and change.restored():
+                    journal.close(waiting.pop(key).record())
+            except DeviceError as error:
+                problems[key] = problems[key] or str(error)
+        if last or not waiting:
+            break
+        time.sleep(_POLL_S)
+    return {
+        change.undoing: problems[key] or "it was done, and the former state did not return"
+        for key, change in waiting.items()
+    }
+
+
+def _undo(change: Change) -> str:
+    try:
+        change.undo()
+    except DeviceError as error:
+        return str(error)
+    return ""
+
+
+def _finish(journal: Journal, within_s: float, recovery: Recovery) -> None:
+    records = [entry["record"] for entry in reversed(journal.pending.values())]
+    # Processes go first, or else an injector could act after its undo.
+    for record in (record for record in records if record["kind"] == tether.KIND):
+        name = f"end process group {record['group']}"
+        if tether.end_group(record):
+            journal.close(record)
+            recovery.restored.append(name)
+        else:
+            recovery.left[name] = "some of its processes do not end"
+    with ExitStack() as stack:
+        changes = list(_changes(records, journal, stack, recovery))
+        left = roll_back(changes, journal, within_s)
+    recovery.left.update(left)
+    recovery.restored.extend(change.undoing for change in changes if change.undoing not in left)
+
+
+def _changes(
+    records: list[Record], journal: Journal, stack: ExitStack, recovery: Recovery
+) -> Iterator[Change]:
+    for record in records:
+        try:
+            if record["kind"] == "command":
+                yield Programs.from_record(record, journal)
+            elif record["kind"] == "gnmi":
+                require_extra("the gnmi target", "devices", "grpc", "pygnmi")
+                from lightloom.devices.gnmi_ports import DisabledPort
+
+                port = DisabledPort.from_record(record)
+                stack.enter_context(port.client)
+                yield port
+            elif record["kind"] == "lab":
+                journal.close(record)  # its port ended with the lab's processes
+        except InputError as error:
+            recovery.left[f"prepare undo {len(recovery.left) + 1} of {journal.path}"] = str(error)

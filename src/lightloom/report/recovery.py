@@ -1,0 +1,14 @@
+"""What `chaos recover` did."""
+
+from lightloom.chaos.recover import Recovery
+from lightloom.devices.journal import journal_folder
+from lightloom.report.document import Block
+
+
+def recovery_blocks(recovery: Recovery) -> list[Block]:
+    lines: list[Block] = [
+        *(f"Done and verified: {name}" for name in recovery.restored),
+        *(f"NOT DONE: {name}: {why}" for name, why in recovery.left.items()),
+        *(f"Left alone, since its experiment is still running: {path}" for path in recovery.running),
+    ]
+    return lines or [f"Nothing to recover in {journal_folder()}."]
