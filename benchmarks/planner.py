@@ -84,11 +84,8 @@ def paper():
                 interval_lp(steps[first:end], [circuit.receivers for circuit in candidate.circuits], nodes)
                 done += 1
             peer_s = time.process_time() - started
-            print(
-                f"{algorithm}, {nodes} nodes: {ours_s * 1e3:.0f} ms against {peer_s:.1f} s "
-                f"({done} of {len(work)} LPs): {peer_s / ours_s:.0f}x",
-                flush=True,
-            )
+            times = f"{ours_s * 1e3:.0f} ms against {peer_s:.1f} s ({done} of {len(work)} LPs)"
+            print(f"{algorithm}, {nodes} nodes: {times}: {peer_s / ours_s:.0f}x", flush=True)
 
 
 def doubling():

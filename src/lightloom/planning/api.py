@@ -61,42 +61,35 @@ def plan(
     size_bytes = None if size is None else request.collective_size(size)
     name = collective_name(collective) if isinstance(collective, str) else None
     fabric = _fabric(_calibrated(calibration, name, size_bytes), ports, bandwidth, startup, hop, reconfig)
-
-    def sized(count: object) -> Fabric:
-        checked = parse_count(count, "nodes", 1, MAX_NODES)
-        return replace(
-            fabric,
-            nodes=checked,
-            reconfig_s=request.switch_delay(switch, checked) if switch else fabric.reconfig_s,
-        )
-
-    def expand(named: str, count: int, named_bytes: float) -> Schedule:
-        expanded.append(named)
-        if algorithm != "auto":
-            return build(named, algorithm, count, named_bytes, ports=fabric.ports)
-        return plan_collective(named, named_bytes, sized(count), baselines=False).schedule
-
-    expanded: list[str] = []
-    if name and (size_bytes is None or nodes is None):
+    schedule: Schedule | None = None
+    if steps:
+        schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, switch)
+    elif not name:
+        schedule = _given(collective, nodes, size, algorithm)
+    elif size_bytes is None or nodes is None:
         raise InputError(f"{name}: needs a size and a node count, such as --size 64MiB --nodes 64.")
-    schedule = _read_steps(steps, size_bytes, nodes, expand) if steps else None if name else collective
-    if not name:
-        _check_given(schedule, nodes, None if steps else size, "auto" if expanded else algorithm)
-    whole = sized(schedule.nodes if isinstance(schedule, Schedule) else nodes)
+    fabric = _sized(fabric, schedule.nodes if schedule else nodes, switch)
     options: dict[str, Any] = {
         "method": method,
-        "holding": None if holding is None else request.held_circuits(holding, whole),
-        "failed_nodes": _listed(failed_nodes, "failed_nodes"),
-        "failed_ports": _listed(failed_ports, "failed_ports"),
+        "holding": None if holding is None else request.held_circuits(holding, fabric),
+        "failed_nodes": request.listed(failed_nodes, "failed_nodes"),
+        "failed_ports": request.listed(failed_ports, "failed_ports"),
         "exact_seconds": request.delay(time_limit, "time_limit"),
     }
-    if isinstance(schedule, Schedule):
+    if schedule:
         is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
         solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
-        job = partial(solver, schedule, whole, **options)
+        job = partial(solver, schedule, fabric, **options)
     else:
-        job = partial(plan_collective, name, size_bytes, whole, algorithm=algorithm, **options)
+        job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **options)
     return remembered(job) if cache else job()
+
+
+def _sized(fabric: Fabric, nodes: object, switch: str | None) -> Fabric:
+    count = parse_count(nodes, "nodes", 1, MAX_NODES)
+    return replace(
+        fabric, nodes=count, reconfig_s=request.switch_delay(switch, count) if switch else fabric.reconfig_s
+    )
 
 
 def _fabric(
@@ -125,28 +118,41 @@ def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float
     )
 
 
-def _read_steps(path: PathLike, size_bytes: float | None, nodes: int | None, expand: Any) -> Schedule:
+def _read_steps(
+    path: PathLike,
+    size_bytes: float | None,
+    nodes: int | None,
+    algorithm: str,
+    fabric: Fabric,
+    switch: str | None,
+) -> Schedule:
     from lightloom.formats.steps import read_schedule
 
+    expanded = []
+
+    def expand(collective: str, count: int, traced_bytes: float) -> Schedule:
+        """The steps of a collective that a trace only names."""
+        expanded.append(collective)
+        if algorithm != "auto":
+            return build(collective, algorithm, count, traced_bytes, ports=fabric.ports)
+        return plan_collective(
+            collective, traced_bytes, _sized(fabric, count, switch), baselines=False
+        ).schedule
+
     schedule = read_schedule(path, size_bytes=size_bytes, nodes=nodes, expand=expand)
-    if Path(path).suffix.lower() == ".xml" and schedule.make_program:
+    if not expanded and algorithm != "auto":
+        raise InputError(f"algorithm: {path} gives the steps already. Leave it out.")
+    if not expanded and schedule.make_program:
         replay(schedule)
     return schedule
 
 
-def _check_given(schedule: object, nodes: int | None, size: object, algorithm: str) -> None:
+def _given(schedule: object, nodes: int | None, size: object, algorithm: str) -> Schedule:
     if not isinstance(schedule, Schedule):
         raise InputError(f"collective: {schedule!r} is neither a name, such as 'all-reduce', nor a Schedule.")
-    if nodes not in (None, schedule.nodes) or size is not None:
-        raise InputError("plan: a Schedule has its own nodes and size. Leave those out.")
-    if algorithm != "auto":
-        raise InputError("algorithm: the steps are given already. Leave it out.")
-
-
-def _listed(values: Any, where: str) -> list[Any]:
-    if isinstance(values, str) or not np.iterable(values):
-        raise InputError(f"{where}: {values!r} is not a list. Write it like [3, 5].")
-    return list(values)
+    if nodes not in (None, schedule.nodes) or size is not None or algorithm != "auto":
+        raise InputError("plan: a Schedule has its own nodes, size and algorithm. Leave those out.")
+    return schedule
 
 
 def _plan_matrix(schedule: Schedule, fabric: Fabric, **options: Any) -> Plan:

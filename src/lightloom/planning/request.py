@@ -54,22 +54,28 @@ def switch_delay(switch: str, nodes: int) -> float:
     return chosen.reconfig_s
 
 
+def listed(values: Any, where: str) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        raise InputError(f"{where}: {values!r} is not a list. Write it like [3, 5].")
+    return list(values)
+
+
 def held_circuits(holding: Holding, fabric: Fabric) -> list[Ints | None]:
     """Each port's receivers: as listed, or as an earlier plan or plan file leaves them."""
-    listed: Sequence[Any]
+    circuits: Sequence[Any]
     if isinstance(holding, Plan):
-        listed = holding.last_circuits()
+        circuits = holding.last_circuits()
     elif isinstance(holding, list | tuple | np.ndarray):
-        listed = holding
+        circuits = holding
     else:
-        listed = _left_by(holding)
-    if len(listed) != fabric.ports:
+        circuits = _left_by(holding)
+    if len(circuits) != fabric.ports:
         raise InputError(
-            f"holding: gives {len(listed)} ports, not {fabric.ports}. Give a circuit or None for each."
+            f"holding: gives {len(circuits)} ports, not {fabric.ports}. Give a circuit or None for each."
         )
     return [
         None if circuit is None else _matching(circuit, port, fabric.nodes)
-        for port, circuit in enumerate(listed)
+        for port, circuit in enumerate(circuits)
     ]
 
 

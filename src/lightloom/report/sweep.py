@@ -76,7 +76,8 @@ def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Bloc
         ("were left out", [point for point in sweep.points if not point.iteration_s]),
     ):
         if points:
-            yield f"{len(points):,} of the designs {label}. The first ({_label(points[0])}): {points[0].note}\n"
+            first = points[0]
+            yield f"{len(points):,} of the designs {label}. The first ({_label(first)}): {first.note}\n"
     yield Heading("What matters most")
     yield "The range of each figure as one setting changes and the others are held, averaged over the sweep."
     rows = [
