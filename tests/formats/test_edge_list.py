@@ -53,6 +53,7 @@ def test_counts_directions_and_absent_columns(read):
         ("src,dst,count\na,b,1e9\n", "the limit"),
         ("src,dst,count\na,b,1.5\n", "whole number"),
         ("src,dst\n", "no links"),
+        ("SRC,DST,RATE (GB/S)\na,b,400\n", "bits or bytes"),
     ],
 )
 def test_refusals(read, text, message):

@@ -154,6 +154,13 @@ def test_an_edge_list_with_mixed_speeds(tmp_path):
     assert simulate(send(2, (0, 1, 1e6)), events="0s down top", **options).completed is False
 
 
+@pytest.mark.parametrize("fabric", ["circuits", "ring", "rail"])
+def test_one_rank_takes_no_time(fabric):
+    assert (
+        simulate("all-reduce", size="1 MiB", nodes=1, fabric=fabric, timeline=True).to_dict()["time_s"] == 0
+    )
+
+
 def cluster(**parallel):
     job = {"model": "llama-3.1-70b", "parallel": parallel, "sequence": 4096, "batch": 8 * parallel["data"]}
     return {"job": job, "gpus": {"count": int(np.prod([*parallel.values()]))}}
@@ -193,7 +200,7 @@ def test_an_iteration_whose_groups_do_not_fill_their_domains():
         ({"fabric": "ring", "radix": 8}, "radix: does not apply"),
         ({"connections": 2}, "connections: does not apply"),
         ({"fabric": "ring", "tolerance": float("nan")}, "tolerance"),
-        ({"fabric": "ring", "events": "down 0-1"}, "TIME ACTION LINK"),
+        ({"fabric": "ring", "events": "down 0-1"}, "is not TIME"),
         ({"fabric": "ring", "events": "5 down 0-1"}, "no unit"),
         ({"fabric": "ring", "events": "1ms down 0-4"}, "no link '0-4'"),
         ({"fabric": "ring", "events": "1ms down 0-9"}, "no node '9'"),

@@ -80,6 +80,9 @@ def quantities(table: Table, name: str, parse: Callable[[str, str], float]) -> F
     last_word = re.split(r"[\s_-]", table.heading(name))[-1]
     unit = table.unit(name) or (last_word if last_word.lower() in _RATE_UNITS + _TIME_UNITS else "")
     unit = unit.capitalize() if unit.lower() in _RATE_UNITS and unit[-3:] != "Bps" else unit
+    if unit.endswith("B/S"):
+        problem = f"{table.heading(name)!r} may be bits or bytes"
+        raise InputError(f"{table.where}: {problem}. Write {unit[:-3]}b/s or {unit[:-3]}B/s.")
     cells = table.text(name)
     if unit and all(map(is_number, cells)):
         cells = [f"{number!r} {unit}" for number in table.numbers(name).tolist()]

@@ -18,9 +18,7 @@ from lightloom.model.network import LinkEvent, Network
 LIMIT_BYTES = 4 * 2**20
 ACTIONS = ("down", "up", "degrade", "retune")
 _LATEST_S = 366 * 86400.0
-_TYPED = re.compile(
-    r"([-+.\d]\S*(?:\s+(?:[nuµμm]?s|sec|min|h))?)\s+(\S+)\s+(.+?)(?:\s+to)?(?:\s+(\S+(?:\s%)?))?"
-)
+_TYPED = re.compile(rf"(?i)(.+?) ({'|'.join(ACTIONS)}) (.+?)(?: to)?(?: (\S+(?: %)?))?")
 _COLUMNS = {
     "time": with_units(["time", "at"], ("ns", "us", "ms", "s")),
     "action": ["event"],
@@ -39,7 +37,8 @@ class Change(NamedTuple):
 def parse_change(text: str) -> Change:
     where, match = f"event {text!r}", _TYPED.fullmatch(" ".join(text.split()[:20]))
     if not match:
-        raise InputError(f"{where}: is not TIME ACTION LINK. Write it like '2ms down leaf0-spine1'.")
+        form = f"TIME {'|'.join(ACTIONS)} LINK"
+        raise InputError(f"{where}: is not {form}. Write it like '2ms down leaf0-spine1'.")
     time, action, target, value = match.groups("")
     return Change(where, parse_time(time, where), action, target, value)
 
@@ -63,7 +62,7 @@ def link_events(
         if change.time_s > _LATEST_S:
             raise InputError(f"{change.where}: is too late. Give a time within a year of the start.")
         links, far = _target(change, network, nodes, unlit)
-        label = f"{action} {change.target} {change.value}".strip()
+        label = f"{action} {change.target}" + f" to {change.value}" * bool(change.value)
         if action != "retune":
             events.append(LinkEvent(change.time_s, links, _speed(change, action), label))
             continue

@@ -25,6 +25,8 @@ def summary_blocks(found: Simulation, rows: int) -> Iterator[Block]:
         f"Simulated time: {time}" if found.completed else f"Timed out after {time} of simulated time"
     )
     yield f"Work: {found.traffic.description}, on {found.network.description}."
+    if not found.time_s:
+        return
     routed = any(stage.pattern and not stage.pattern.pinned for stage in found.traffic.stages)
     routes = _ROUTINGS[settings.routing] if routed else "planned routes"
     yield (

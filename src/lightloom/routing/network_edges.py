@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from lightloom.model.network import Network
 from lightloom.routing.ecmp import Router
 from lightloom.routing.network_shapes import Wiring
 
-_RANK = re.compile(
-    r"(?:gpu|[nxt]pu|host|node|rank|server|worker|[hn])?[-_. ]?\d+(?:[-_./:]?(?:gpu|nic)?\d+)?"
-)
+# The first of these that fits some names picks the ranks, so a server that joins GPUs is not one.
+_RANK_NAMES = (r".*(gpu|[nxt]pu|rank)[-_. ]?\d+", r"(host|node|server|worker|h|n)[-_. ]?\d[-_.\d]*", r"\d+")
 
 
 def edge_network(
@@ -27,15 +26,12 @@ def edge_network(
     ranks: str | None,
 ) -> Network:
     """`ranks` is a shell pattern for the ranks' names. They forward only if the fabric needs them to."""
-    folded = [name.casefold() for name in names]
-    is_rank = np.array(
-        [fnmatchcase(n, ranks.casefold()) if ranks else bool(_RANK.fullmatch(n)) for n in folded]
-    )
-    if not is_rank.any():
+    forms = [translate(ranks.casefold())] if ranks else _RANK_NAMES
+    matches = (np.array([bool(re.fullmatch(form, name.casefold())) for name in names]) for form in forms)
+    is_rank = next((match for match in matches if match.any()), None)
+    if is_rank is None:
         problem = f"no node matches {ranks!r}" if ranks else "cannot tell the ranks from the switches"
-        raise InputError(
-            f"{where}: {problem}. Give a pattern for their names, such as --ranks '{names[0][:1]}*'."
-        )
+        raise InputError(f"{where}: {problem}. Name them with --ranks, like 'gpu*', or '*' for every node.")
     order = np.argsort(~is_rank, kind="stable")
     wiring, number = Wiring([names[node] for node in order], int(is_rank.sum())), np.argsort(order)
     wiring.link(number[src], number[dst], bytes_per_s, latency_s)

@@ -132,20 +132,22 @@ def rail_optimised(
     latency_s: float,
     oversubscription: float = 1.0,
 ) -> Network:
-    """Servers of `rails` GPUs. A leaf joins the GPUs of one position, and all leaves meet at the spines."""
+    """Servers of `rails` GPUs. A leaf joins the GPUs of one position, and all leaves meet at the spines.
+
+    Idle GPUs are added until every leaf has as many.
+    """
+    groups = -(-gpus // (rails * (radix // 2)))
+    per_leaf = -(-gpus // (rails * groups))
+    gpus = groups * per_leaf * rails
     wiring, gpu = Wiring.of_ranks(gpus, "gpu"), np.arange(gpus)
     server = wiring.add_switches("server", gpus // rails)[gpu // rails]
     # A sender changes rails inside its own server, so that each NIC carries its own rail's traffic.
     wiring.link(gpu, server, server_bytes_per_s, latency_s, preferred=True)
     wiring.link(server, gpu, server_bytes_per_s, latency_s)
-    servers = gpus // rails
-    per_leaf = max(size for size in range(1, radix // 2 + 1) if servers % size == 0)
-    if 2 * per_leaf <= min(servers, radix // 2):
-        per_leaf = radix // 2
     by_leaf = np.lexsort((gpu, gpu % rails, gpu // rails // per_leaf))
-    shape = (per_leaf, *tree_shape(-(-gpus // per_leaf), radix))
+    shape = (per_leaf, *tree_shape(groups * rails, radix))
     wire_tree(wiring, by_leaf, shape, bytes_per_s, latency_s, oversubscription=oversubscription)
-    return wiring.network(f"{rails} rails with {per_leaf} servers a leaf", ranks_forward=True)
+    return wiring.network(f"{rails} rails of {groups * per_leaf:,} GPUs", ranks_forward=True)
 
 
 def torus(shape: Sequence[int], bytes_per_s: float, latency_s: float) -> Network:

@@ -64,9 +64,9 @@ def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> Network:
         return shapes.one_way_ring(nodes, *link)
     if kind == "rail":
         rails = parse_count(math.prod(_shape(fabric) or [_RAILS]), f"fabric {fabric}, its rails", 1, 1024)
-        gpus, rates = -(-nodes // rails) * rails, (hardware.bytes_per_s, hardware.server_bytes_per_s)
+        rates = (hardware.bytes_per_s, hardware.server_bytes_per_s)
         return shapes.rail_optimised(
-            gpus, rails, hardware.radix, *rates, hardware.hop_s, hardware.oversubscription
+            nodes, rails, hardware.radix, *rates, hardware.hop_s, hardware.oversubscription
         )
     rows = max(side for side in range(1, math.isqrt(nodes) + 1) if nodes % side == 0)
     shape = {"fat-tree": shapes.tree_shape(nodes, hardware.radix), "torus": (rows, nodes // rows)}

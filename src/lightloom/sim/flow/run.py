@@ -51,7 +51,7 @@ class Run:
             np.zeros(links),
             np.zeros(links, int),
         )
-        self.routed_for = np.zeros(0)
+        self.routed_for = np.array([np.nan])  # equal to no belief
         self.stalled_s = 0.0
         self.outages: Outages = defaultdict(dict)
         self.samples: list[Floats] = [np.zeros(links)]
