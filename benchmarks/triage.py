@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from lightloom.control.triage_api import triage
-from lightloom.formats.telemetry import read_fleet
+from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import LaserModel, steady_histories
 from lightloom.health.telemetry import observe
 from lightloom.model.telemetry import Fleet

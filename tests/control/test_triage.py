@@ -5,7 +5,7 @@ import pytest
 
 from lightloom.control.triage import most_urgent, spend
 from lightloom.control.triage_api import triage
-from lightloom.formats.telemetry import read_fleet
+from lightloom.formats.operator.files import read_fleet
 
 FAILED_AT_H = {"110": 3374, "101": 3781, "106": 3523}  # where each unit's readings cross 10%
 
@@ -124,7 +124,7 @@ def test_one_snapshot_is_ranked_and_a_module_without_readings_is_unknown(cli, tm
         ("module,time,ber\na,3,0\n", "no unit"),
         ("module,hours,ber\na,,0\n", "Give every row a time"),
         ("module,hours,tx_power\na,0,1.2\n", "dBm or mW"),
-        ("module,hours,ber\na,0,1e-9\na,0,1e-7\n", "line 3, column 'ber': '1e-7' differs"),
+        ("module,hours,ber\na,0,1e-9\na,0,1e-7\n", "line 2: its ber differs from another reading of a"),
         ("module,hours,ber\na,0,-8\n", "from 0 to 1"),
         ("module,hours,ber,cost\na,0,0,-1\n", "0 or more"),
         ("module,hours,ber\n,0,0\n", "Name the module"),

@@ -3,86 +3,21 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_time, parse_time
-from lightloom.control.triage import spend
-from lightloom.control.triage_reasons import explain
-from lightloom.formats.telemetry import read_fleet
+from lightloom.control.triage_rank import rank
+from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import FIT_PER_S, LaserModel
-from lightloom.health.predict import predict
-from lightloom.model.telemetry import Fleet, Telemetry
+from lightloom.model.telemetry import ONE_MOMENT_S, Fleet
+from lightloom.model.triage import Triage
 
-SCHEMA = "lightloom.triage/1"
-WORTH_ACTING = 0.01  # under this risk, a replacement is about as likely to fail as the module
 _DAY_S = 86400.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModuleRisk:
-    """Intervals are 90%. Times are on the files' clock, and infinite where no failure is in sight."""
-
-    id: str
-    risk: float
-    low: float
-    high: float
-    reason: str
-    seen_at_s: float
-    fails_at_s: float
-    earliest_s: float
-    latest_s: float
-    impact: float
-    cost: float
-    chosen: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        def finite(time_s: float) -> float | None:
-            return time_s if math.isfinite(time_s) else None
-
-        return {
-            "id": self.id,
-            "risk": self.risk,
-            "reason": self.reason,
-            "risk_interval": [self.low, self.high],
-            "seen_at_s": self.seen_at_s,
-            "fails_in_s": finite(self.fails_at_s - self.seen_at_s),
-            "fails_at_s": finite(self.fails_at_s),
-            "fails_at_interval_s": [finite(self.earliest_s), finite(self.latest_s)],
-            "impact": self.impact,
-            "cost": self.cost,
-            "chosen": self.chosen,
-        }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Triage:
-    modules: Sequence[ModuleRisk]  # riskiest first
-    horizon_s: float
-    history_s: float
-    dated: bool
-    budget: float | None
-    channels: Sequence[str]
-    unread: Sequence[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "schema": SCHEMA,
-            "horizon_s": self.horizon_s,
-            "history_s": self.history_s,
-            "clock": "unix" if self.dated else "file",
-            "budget": self.budget,
-            "channels": list(self.channels),
-            "unread_columns": list(self.unread),
-            "modules": [module.to_dict() for module in self.modules],
-        }
+_COHERENT_BER = 5e-4  # a link with KP4 FEC would lose several blocks a second
 
 
 def triage(
@@ -98,8 +33,9 @@ def triage(
 ) -> Triage:
     """Rank modules by their risk of failing within `horizon`, and spend `budget` on them.
 
-    `first` keeps only that much of the history, to check a forecast against what came later. The horizon
-    defaults to twice the history, but 7 to 180 days. `fit` is a laser's failures in 10^9 hours at 55 C.
+    `telemetry` names files or folders of dumps, logs, metrics and CSVs. `first` keeps only that much of the
+    history, to check a forecast against what came later. The horizon defaults to twice the history, but 7
+    to 180 days. `fit` is a laser's failures in 10^9 hours at 55 C.
     """
     rate_per_s = _between("fit", fit, 0.01, 1e6, "failures in 10^9 hours") * FIT_PER_S
     model = LaserModel(
@@ -111,20 +47,37 @@ def triage(
     )
     budget = None if budget is None else _between("budget", budget, 0, 1e18, "an amount")
     fleet = telemetry if isinstance(telemetry, Fleet) else read_fleet(_paths(telemetry))
-    seen = fleet.telemetry
     if first is not None:
-        seen = seen.only(seen.time_s - seen.time_s.min() <= parse_time(first, "first"))
-    history_s = float(np.ptp(seen.time_s))
+        fleet = fleet.during(-math.inf, fleet.span_s[0] + parse_time(first, "first"))
+    history_s = _history_s(fleet)
     horizon_s = min(max(2 * history_s, 7 * _DAY_S), 180 * _DAY_S) if horizon is None else _horizon_s(horizon)
     return Triage(
-        modules=_rank(fleet, seen, model, horizon_s, budget),
+        modules=rank(fleet, model, horizon_s, budget),
         horizon_s=horizon_s,
         history_s=history_s,
         dated=fleet.dated,
         budget=budget,
-        channels=list(seen.readings),
+        channels=[*fleet.telemetry.readings, *fleet.counters.readings],
         unread=fleet.unread,
+        understood=fleet.understood,
+        skipped=fleet.skipped,
+        notes=[*fleet.notes, *_doubt_about_limit(fleet, model.ber_limit)],
     )
+
+
+def _history_s(fleet: Fleet) -> float:
+    """The longest record of one lane or port. Dumps of different modules on different days are no history."""
+    records = (fleet.telemetry, fleet.counters)
+    longest_s = max(float(np.max(t.seen_at_s - t.time_s[t.starts[:-1]], initial=0)) for t in records)
+    return longest_s if longest_s >= ONE_MOMENT_S else 0.0
+
+
+def _doubt_about_limit(fleet: Fleet, ber_limit: float) -> list[str]:
+    ber = fleet.telemetry.latest("ber")
+    over = np.count_nonzero(ber > _COHERENT_BER)
+    if ber_limit != LaserModel.ber_limit or over < max(3, np.count_nonzero(ber >= 0) / 4):
+        return []
+    return [f"{over:,} links are far past KP4's limit. If they are coherent optics, give --ber-limit."]
 
 
 def _paths(given: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
@@ -145,50 +98,3 @@ def _horizon_s(horizon: str) -> float:
     if not 0 < horizon_s <= 3653 * _DAY_S:
         raise InputError(f"horizon: {format_time(horizon_s)} is out of range. Give a time up to 10 years.")
     return horizon_s
-
-
-def _rank(
-    fleet: Fleet, seen: Telemetry, model: LaserModel, horizon_s: float, budget: float | None
-) -> list[ModuleRisk]:
-    """A module fails when any of its lanes does, and its worst lane gives its reason and forecast."""
-    lanes = predict(seen, model, horizon_s)
-    is_first = np.array([True, *(a != b for a, b in pairwise(seen.ids))])
-    firsts, module = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    in_use = np.array(lanes.cause) != ""
-    urgency = np.lexsort((-lanes.level, lanes.fails_in_s, -lanes.risk, ~in_use))
-    worst = urgency[np.unique(module[urgency], return_index=True)[1]]
-    in_use[worst] = True
-
-    def any_lane(chance: Floats) -> Floats:
-        """To three digits, so that the forecast ranks modules whose risks are as good as equal."""
-        return np.array([float(f"{p:.3g}") for p in 1 - np.multiply.reduceat(1 - chance * in_use, firsts)])
-
-    risk, low, high = any_lane(lanes.risk), any_lane(lanes.low), any_lane(lanes.high)
-    impact, cost = (
-        np.array([given.get(seen.ids[i], 1.0) for i in firsts.tolist()])
-        for given in (fleet.impact, fleet.cost)
-    )
-    order = np.lexsort((-lanes.level[worst], lanes.fails_in_s[worst], -risk))
-    chosen = np.zeros(len(firsts), dtype=bool)
-    if budget is not None:
-        worthwhile = order[risk[order] >= WORTH_ACTING]
-        chosen[worthwhile[spend(risk[worthwhile], impact[worthwhile], cost[worthwhile], budget)]] = True
-    reasons = explain(seen, lanes, worst, model)
-    seen_at_s = seen.time_s[seen.starts[1:] - 1][worst]
-    return [
-        ModuleRisk(
-            id=seen.ids[worst[i]],
-            risk=float(risk[i]),
-            low=float(low[i]),
-            high=float(high[i]),
-            reason=reasons[i],
-            seen_at_s=float(seen_at_s[i]),
-            fails_at_s=float(seen_at_s[i] + lanes.fails_in_s[worst[i]]),
-            earliest_s=float(seen_at_s[i] + lanes.earliest_s[worst[i]]),
-            latest_s=float(seen_at_s[i] + lanes.latest_s[worst[i]]),
-            impact=float(impact[i]),
-            cost=float(cost[i]),
-            chosen=bool(chosen[i]),
-        )
-        for i in order.tolist()
-    ]

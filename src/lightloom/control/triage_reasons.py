@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from lightloom.base.arrays import Ints
 from lightloom.base.units import format_time
 from lightloom.health.laser import LaserModel
@@ -16,35 +14,30 @@ _HOT_C = 70.0
 
 
 def explain(telemetry: Telemetry, risks: Risks, series: Ints, model: LaserModel) -> list[str]:
-    """One reason for each of `series`."""
+    """One reason for each of `series`. It is empty where the history has nothing to say."""
     first, last = telemetry.starts[series], telemetry.starts[series + 1] - 1
     span_s, silent_s = (
         telemetry.time_s[last] - telemetry.time_s[first],
         telemetry.time_s.max() - telemetry.time_s[last],
     )
     overdue = (last > first) & (silent_s * (last - first) > 3 * span_s)
-    latest_c = telemetry.readings.get("temperature_c", np.full(len(telemetry.time_s), np.nan))[last]
+    latest_c = telemetry.latest("temperature_c")[series]
     reasons = []
     for place, i in enumerate(series.tolist()):
-        lane = (
-            f"Lane {telemetry.lanes[i]}: "
-            if telemetry.lanes and telemetry.lanes[i] and risks.cause[i]
-            else ""
-        )
-        reason = lane + _finding(risks, i, model, has_trend=last[place] > first[place])
-        if latest_c[place] >= _HOT_C:
+        finding = _finding(risks, i, model, has_trend=last[place] > first[place])
+        lane = f"Lane {telemetry.lanes[i]}: " if telemetry.lanes and telemetry.lanes[i] and finding else ""
+        reason = lane + finding
+        if finding and latest_c[place] >= _HOT_C:
             reason += f" At {latest_c[place]:.0f} C it ages faster."
         if overdue[place]:
             reason += f" No sample for {format_time(silent_s[place])}."
-        reasons.append(reason)
+        reasons.append(reason.strip())
     return reasons
 
 
 def _finding(risks: Risks, i: int, model: LaserModel, has_trend: bool) -> str:
-    if not risks.cause[i]:
-        return "No reading of bias, light or BER, so its health is unknown."
-    if not has_trend and risks.cause[i] not in ("ber", "bias_rise"):
-        return "One sample shows no trend, so this is the fleet's base risk."
+    if not risks.cause[i] or (not has_trend and risks.cause[i] not in ("ber", "bias_rise")):
+        return ""
     state, trend = _wording(
         risks.cause[i], float(risks.level[i]), float(risks.level_per_s[i]) * _DAY_S, model
     )

@@ -1,24 +1,42 @@
-"""Telemetry of optical modules in CSV: one row for each module, or lane, at each time."""
+"""Telemetry of optical modules in CSV: a row for each module, lane or metric at each time."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from io import BufferedIOBase
 
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike
-from lightloom.base.progress import progress
 from lightloom.formats.measures import TIME_HEADINGS, measure, seconds, with_units
-from lightloom.formats.table import Table, read_table
-from lightloom.model.telemetry import Fleet, Telemetry
+from lightloom.formats.operator.capture import Capture, Rows, numbered
+from lightloom.formats.operator.names import lacks_unit, meaning, measured, record
+from lightloom.formats.table import Table, find_table
+from lightloom.formats.table_codes import Block, read_blocks
+from lightloom.model.port import port_id
+from lightloom.model.telemetry import LANE_CHANNELS
 
 _MILLIAMPS = {"ma": 1.0, "ua": 1e-3, "a": 1e3}
 _DEGREES = ["c", "degc", "celsius", "f", "k"]
 _PERCENT = ["%", "pct", "percent"]
 _LIGHT = ["dbm", "mw", "uw"]
-_NAMES = ["module", "id", "laser", "transceiver", "unit", "port", "interface", "link", "serial", "name"]
+_NAMES = [
+    "module",
+    "id",
+    "laser",
+    "transceiver",
+    "unit",
+    "port",
+    "interface",
+    "iface",
+    "link",
+    "logical name",
+    "serial",
+    "name",
+]
 _MODULE = {"module": with_units(_NAMES, ["id", "name", "number"])}
 _CHANNELS = {
     "temperature_c": with_units(
@@ -32,7 +50,7 @@ _CHANNELS = {
     "bias_rise": with_units(["increase", "bias increase", "current increase", "bias rise"], _PERCENT[1:]),
     "tx_power_dbm": with_units(["tx power", "tx", "output power", "laser output power", "power"], _LIGHT),
     "rx_power_dbm": with_units(["rx power", "rx", "input power", "receive power"], _LIGHT),
-    "ber": ["pre fec ber", "raw ber", "raw physical ber", "bit error rate"],
+    "ber": ["pre fec ber", "raw ber", "raw physical ber", "fec pre ber", "bit error rate"],
 }
 _OPTIONAL = {
     "time": TIME_HEADINGS,
@@ -40,8 +58,12 @@ _OPTIONAL = {
     "lane": ["lane id", "channel"],
     "impact": ["weight", "criticality"],
     "cost": ["replacement cost"],
+    "metric": ["item", "measurement", "field", "counter"],
+    "value": ["reading"],
+    "statistic": ["stats type", "stat", "aggregation"],
     **_CHANNELS,
 }
+_TYPICAL = ("instant", "", "mean", "average", "avg")  # from the least to the most trusted
 
 
 _CHANNEL_OF = {
@@ -50,57 +72,49 @@ _CHANNEL_OF = {
 _LANE = re.compile(r"(?:lane|channel|ch)?[\W_]*(\d+)")
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """A file's rows. Where lanes stand side by side, each lane's columns make one of these."""
-
-    table: Table
-    modules: list[str]
-    lanes: list[str]
-    time_s: Floats
-    dated: bool
-    headings: dict[str, str]  # by channel
+def is_telemetry_table(text: str, where: str) -> bool:
+    try:
+        table = find_table(text, where, _MODULE, _OPTIONAL)
+    except InputError:
+        return False
+    return table is not None and ("value" in table or bool(_columns(table)))
 
 
-def read_fleet(paths: Sequence[PathLike]) -> Fleet:
-    """Files may cover other modules, other times or other channels, and may overlap where they agree."""
-    files = [rows for path in progress(paths, "Reading telemetry") for rows in _read_rows(path)]
-    known = set()
-    for file in files:
-        if file.dated != files[0].dated:
-            raise InputError(f"{file.table.where}: only one of it and {paths[0]} has dates. Use one clock.")
-        known |= {file.table.heading(name) for name in [*_MODULE, *_OPTIONAL] if name in file.table}
-        known |= set(file.headings.values())
-    headings = dict.fromkeys(heading for file in files for heading in file.table.header)
-    return Fleet(
-        telemetry=_merge(files),
-        dated=files[0].dated,
-        impact=_last_given(files, "impact"),
-        cost=_last_given(files, "cost"),
-        unread=[heading for heading in headings if heading and heading not in known],
-    )
-
-
-def _read_rows(path: PathLike) -> list[_Rows]:
-    table = read_table(path, _MODULE, _OPTIONAL)
-    if not len(table):
-        raise InputError(f"{path}: has no rows under its header. Add some.")
-    by_lane = {
-        lane: headings
-        for lane, headings in _headings_by_lane(table).items()
-        if set(headings) - {"temperature_c"}
-    }
-    if not by_lane:
-        raise InputError(
-            f"{path}: has no column that shows wear. Add bias_ma, increase (in %), tx_power_dbm, "
-            "rx_power_dbm or ber."
+def read_telemetry_table(
+    head: bytes, file: BufferedIOBase, where: str, saved_s: float, capture: Capture, limit_bytes: int
+) -> None:
+    """Reads `head` and the rest of `file`. A table with no times is a snapshot, taken at `saved_s`."""
+    for block in read_blocks(head, file, where, _MODULE, _OPTIONAL, limit_bytes):
+        table = block.head
+        if not len(block.lines):
+            raise InputError(f"{where}: has no rows under its header. Add some.")
+        columns, by_metric = _columns(table), "metric" in table and "value" in table
+        if not columns and not by_metric and "impact" not in table and "cost" not in table:
+            raise InputError(
+                f"{where}: has no column that shows wear. Add bias_ma, increase (in %), tx_power_dbm, "
+                "rx_power_dbm, ber or a counter."
+            )
+        rows = _keys(block, saved_s, capture)
+        if by_metric:
+            _note_metrics(block, rows, capture)
+        capture.rows += [_with_readings(block, rows, lane, headings) for lane, headings in columns.items()]
+        for name, given in (("impact", capture.impact), ("cost", capture.cost)):
+            given |= _last_given(block, rows, name)
+        known = {table.heading(name) for name in [*_MODULE, *_OPTIONAL] if name in table}
+        known |= {heading for headings in columns.values() for heading in headings.values()}
+        capture.unread |= dict.fromkeys(
+            heading for heading in table.header if heading and heading not in known
         )
-    clock = seconds(table, "time") if "time" in table else (np.zeros(len(table)), False)
-    modules, lanes = _modules(table), _names(table, "lane")
-    return [
-        _Rows(table, modules, [lane] * len(table) if lane else lanes, *clock, headings)
-        for lane, headings in by_lane.items()
-    ]
+
+
+def _columns(table: Table) -> dict[str, dict[str, str]]:
+    """The heading of each channel, by lane. Temperature alone shows no wear."""
+    by_lane = _headings_by_lane(table)
+    for heading in table.header:
+        what = meaning(heading)
+        if what and what.channel not in LANE_CHANNELS:
+            by_lane[""].setdefault(what.channel, heading)
+    return {lane: headings for lane, headings in by_lane.items() if set(headings) - {"temperature_c"}}
 
 
 def _headings_by_lane(table: Table) -> dict[str, dict[str, str]]:
@@ -116,13 +130,41 @@ def _headings_by_lane(table: Table) -> dict[str, dict[str, str]]:
     return by_lane
 
 
-def _modules(table: Table) -> list[str]:
-    names = _names(table, "module")
-    if "" in names:
-        raise table.refusal(names.index(""), "module", "is empty. Name the module in every row.")
-    if "host" not in table:
-        return names
-    return [f"{host}:{name}" if host else name for host, name in zip(table.text("host"), names, strict=True)]
+def _keys(block: Block, saved_s: float, capture: Capture) -> Rows:
+    """Each row's module, lane and time."""
+    modules, module = _labels(block, "module")
+    if "host" in block.head:
+        hosts, host = _labels(block, "host")
+        pairs, module = np.unique(host.astype(np.int64) * len(modules) + module, return_inverse=True)
+        host, port = divmod(pairs, len(modules))
+        modules = [port_id(hosts[h], modules[p]) for h, p in zip(host.tolist(), port.tolist(), strict=True)]
+    time_s = np.full(len(module), saved_s)
+    if "time" in block.head:
+        table, codes = block.column("time")
+        distinct_s, capture.dated = seconds(table, "time")
+        time_s = distinct_s[codes]
+    lanes, lane = _labels(block, "lane")
+    return Rows(
+        modules=list(map(sys.intern, modules)),  # every block and file names the same modules again
+        module=module.astype(np.int32),
+        lanes=lanes,
+        lane=lane,
+        time_s=time_s,
+        readings={},
+        where=block.head.where,
+        lines=block.lines,
+    )
+
+
+def _labels(block: Block, name: str) -> tuple[list[str], Ints]:
+    if name not in block.head:
+        return [""], np.broadcast_to(np.int32(0), len(block.lines))
+    table, codes = block.column(name)
+    names = _names(table, name)
+    if name == "module" and "" in names:
+        raise table.refusal(names.index(""), name, "is empty. Name the module in every row.")
+    labels, places = numbered(names)
+    return labels, places[codes]
 
 
 def _names(table: Table, column: str) -> list[str]:
@@ -131,7 +173,41 @@ def _names(table: Table, column: str) -> list[str]:
     return [name[:-2] for name in names] if all(re.fullmatch(r"\d+[.,]0", n) for n in set(names)) else names
 
 
+def _values(block: Block, name: str, read: Callable[[Table], Floats]) -> Floats:
+    table, codes = block.column(name)
+    return read(table)[codes]
+
+
+def _with_readings(block: Block, rows: Rows, lane: str, headings: dict[str, str]) -> Rows:
+    readings = {
+        channel: _values(block, heading, partial(_channel, channel=channel, heading=heading))
+        for channel, heading in headings.items()
+    }
+    return replace(rows, readings=readings, lanes=[lane] * len(rows.lanes) if lane else rows.lanes)
+
+
+def _note_metrics(block: Block, rows: Rows, capture: Capture) -> None:
+    """For a table with the metric's name in one column and its value in another. Extremes are left out."""
+    (metrics, metric), (statistics, statistic) = _labels(block, "metric"), _labels(block, "statistic")
+    meanings = [measured(name) for name in metrics]
+    for place, what in enumerate(meanings):
+        if not what or lacks_unit(what):
+            meanings[place], capture.unread[metrics[place] + (" (no unit)" if what else "")] = None, None
+    trust = np.array([_TYPICAL.index(s.lower()) if s.lower() in _TYPICAL else -1 for s in statistics])[
+        statistic
+    ]
+    order = np.argsort(trust, kind="stable")[np.count_nonzero(trust < 0) :]
+    values = _values(block, "value", lambda table: table.numbers("value"))
+    columns = (column[order].tolist() for column in (metric, rows.module, rows.lane, rows.time_s, values))
+    for name, module, lane, time_s, value in zip(*columns, strict=True):
+        if what := meanings[name]:
+            what = what._replace(lane=rows.lanes[lane]) if rows.lanes[lane] else what
+            record(capture, rows.modules[module], time_s, what, value, of=metrics[name])
+
+
 def _channel(table: Table, channel: str, heading: str) -> Floats:
+    if channel not in LANE_CHANNELS:
+        return _within(table, heading, table.numbers(heading), 0, 1e30, "Give a count, 0 or more.")
     if channel.endswith("power_dbm"):
         return _light_dbm(table, heading)
     if channel == "temperature_c":
@@ -167,66 +243,13 @@ def _within(table: Table, name: str, values: Floats, least: float, most: float, 
     return values
 
 
-def _last_given(files: Sequence[_Rows], name: str) -> dict[str, float]:
-    given: dict[str, float] = {}
-    for file in files:
-        if name in file.table:
-            values = _within(file.table, name, file.table.numbers(name), 0, 1e15, "Give a number, 0 or more.")
-            rows = np.argsort(file.time_s, kind="stable")
-            given |= {file.modules[row]: float(values[row]) for row in rows[~np.isnan(values[rows])]}
-    return given
-
-
-def _merge(files: Sequence[_Rows]) -> Telemetry:
-    modules, module = _numbered([name for file in files for name in file.modules])
-    lanes, lane = _numbered([name for file in files for name in file.lanes])
-    series = module * len(lanes) + lane
-    time_s = np.concatenate([file.time_s for file in files])
-    order = np.lexsort((time_s, series))
-    series, time_s = series[order], time_s[order]
-    is_new = (np.diff(series, prepend=-1) != 0) | (np.diff(time_s, prepend=0) != 0)
-    sample = np.cumsum(is_new) - 1
-
-    readings = {}
-    for channel in dict.fromkeys(channel for file in files for channel in file.headings):
-        parts = [
-            _channel(file.table, channel, file.headings[channel])
-            if channel in file.headings
-            else np.full(len(file.table), np.nan)
-            for file in files
-        ]
-        values = np.concatenate(parts)[order]
-        given = np.flatnonzero(~np.isnan(values))
-        readings[channel] = merged = np.full(sample[-1] + 1, np.nan)
-        merged[sample[given[::-1]]] = values[given[::-1]]
-        clashes = given[merged[sample[given]] != values[given]]
-        if len(clashes):
-            raise _clash(files, int(order[clashes].min()), channel)
-    kept, starts = np.unique(series[is_new], return_index=True)
-    return Telemetry(
-        ids=[modules[i] for i in (kept // len(lanes)).tolist()],
-        lanes=[lanes[i] for i in (kept % len(lanes)).tolist()],
-        starts=np.append(starts, sample[-1] + 1),
-        time_s=time_s[is_new],
-        readings=readings,
-    )
-
-
-def _numbered(names: list[str]) -> tuple[list[str], Ints]:
-    """The distinct names in order, so that the order of rows changes nothing, and each name's place."""
-    places = {name: place for place, name in enumerate(sorted(set(names)))}
-    return list(places), np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-
-
-def _clash(files: Sequence[_Rows], row: int, channel: str) -> InputError:
-    for file in files:
-        if row < len(file.table):
-            break
-        row -= len(file.table)
-    missing = " or ".join(repr(name) for name in ("time", "lane", "host") if name not in file.table)
-    repair = f"Add a {missing} column, or remove one row." if missing else "Remove one row."
-    return file.table.refusal(
-        row,
-        file.headings[channel],
-        f"differs from another reading of {file.modules[row]} at that time. {repair}",
-    )
+def _last_given(block: Block, rows: Rows, name: str) -> dict[str, float]:
+    if name not in block.head:
+        return {}
+    repair = "Give a number, 0 or more."
+    values = _values(block, name, lambda table: _within(table, name, table.numbers(name), 0, 1e15, repair))
+    order = np.argsort(rows.time_s, kind="stable")
+    order = order[~np.isnan(values[order])]
+    last = np.full(len(rows.modules), np.nan)
+    last[rows.module[order]] = values[order]
+    return {module: value for module, value in zip(rows.modules, last.tolist(), strict=True) if value >= 0}

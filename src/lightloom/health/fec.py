@@ -10,6 +10,8 @@ SYMBOLS, SYMBOL_BITS, CORRECTABLE = 544, 10, 15
 CODEWORD_BYTES = 640  # of frames, after 256b/257b transcoding
 SMALLEST_FRAME_BYTES = 80  # with its gap, as SONiC counts it: eight to a codeword
 PRE_FEC_LIMIT = 2.4e-4
+_FEWEST_FITTED = 10  # a bin with no more codewords is too noisy
+_SUMMED_BINS = np.arange(16, 22)
 
 
 def codeword_error_ratio(ber: ArrayLike) -> Floats:
@@ -31,3 +33,16 @@ def frame_loss_ratio(cer: ArrayLike, bytes_per_s: float, frame_bytes: float = SM
 
 def lost_codewords_per_s(ber: ArrayLike, bytes_per_s: float) -> Floats:
     return codeword_error_ratio(ber) * bytes_per_s / CODEWORD_BYTES
+
+
+def extrapolated_error_ratio(histogram: Floats) -> float:
+    """The share of codewords lost, from `histogram[k]` with k bad symbols; NaN if too few bins are filled.
+
+    As in SONiC, a straight line through the logarithms of bins 1 to 15 is summed over bins 16 to 21.
+    """
+    symbols = np.flatnonzero(histogram[1:] > _FEWEST_FITTED) + 1
+    if len(symbols) < 2 or not histogram[0] > 0:
+        return np.nan
+    decades, spread = np.log10(histogram[symbols] / np.nansum(histogram)), symbols - symbols.mean()
+    line = decades.mean() + (spread @ decades) / (spread @ spread) * (_SUMMED_BINS - symbols.mean())
+    return min(float(np.sum(10 ** np.minimum(line, 0))), 1.0)

@@ -1,16 +1,25 @@
 """The risk that each laser fails, from its telemetry alone."""
 
 import math
+import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lightloom.base.arrays import Floats
+from lightloom.base.progress import progress
 from lightloom.health.laser import WANDER, LaserModel
 from lightloom.health.predict_filter import CHANCE, D, WearOut, X, follow, summarise
 from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals
 from lightloom.model.risk import Risks
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.telemetry import SURROUNDINGS, Telemetry
+
+_BLOCK_SAMPLES = 500_000
+_MOST_THREADS = 8
 
 
 def learn_habits(telemetry: Telemetry, model: LaserModel) -> dict[str, Habits]:
@@ -25,17 +34,18 @@ def predict(
 
     Without `habits`, they are learned from the same telemetry.
     """
-    worst = np.zeros((8, len(telemetry.ids)))
-    worst[3:6] = np.inf
-    cause = np.full(len(telemetry.ids), "", dtype=object)
-    for channel, signal in signals(telemetry, model).items():
-        rows = _assess(signal, habits[channel] if habits else fit_habits(signal), model, horizon_s)
-        series = np.flatnonzero(np.diff(signal.starts))
-        worse = (cause[series] == "") | (_concern(rows) > _concern(worst[:, series]))
-        worst[:, series[worse]], cause[series[worse]] = rows[:, worse], channel
-    risk, low, high = _or_unseen(
-        worst[:3], climate(telemetry)[2][telemetry.starts[1:] - 1] * horizon_s, model
-    )
+    blocks = _blocks(telemetry)
+    if habits is None:
+        habits = {}
+        for block in blocks:  # each channel's are learned from the first block that has it
+            wanted = (c for c in block.readings if c not in habits and c not in SURROUNDINGS)
+            if any(not np.isnan(block.readings[channel]).all() for channel in wanted):
+                habits = learn_habits(block, model) | habits
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        work = pool.map(partial(_worst, model=model, horizon_s=horizon_s, habits=habits), blocks)
+        rows, causes = zip(*progress(work, "Predicting", len(blocks)), strict=True)
+    worst, cause = np.hstack(rows), np.concatenate(causes)
+    risk, low, high = worst[:3]
     return Risks(
         ids=telemetry.ids,
         horizon_s=horizon_s,
@@ -49,6 +59,27 @@ def predict(
         level=worst[6],
         level_per_s=worst[7],
     )
+
+
+def _blocks(telemetry: Telemetry) -> list[Telemetry]:
+    """Whole series, few enough at a time that the signals of a large fleet need little memory."""
+    cuts = np.searchsorted(telemetry.starts, np.arange(_BLOCK_SAMPLES, telemetry.starts[-1], _BLOCK_SAMPLES))
+    return [telemetry.between(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), len(telemetry.ids)}))]
+
+
+def _worst(
+    telemetry: Telemetry, model: LaserModel, horizon_s: float, habits: Mapping[str, Habits]
+) -> tuple[Floats, NDArray[np.object_]]:
+    worst = np.zeros((8, len(telemetry.ids)))
+    worst[3:6] = np.inf
+    cause = np.full(len(telemetry.ids), "", dtype=object)
+    for channel, signal in signals(telemetry, model).items():
+        rows = _assess(signal, habits[channel], model, horizon_s)
+        series = np.flatnonzero(np.diff(signal.starts))
+        worse = (cause[series] == "") | (_concern(rows) > _concern(worst[:, series]))
+        worst[:, series[worse]], cause[series[worse]] = rows[:, worse], channel
+    worst[:3] = _or_unseen(worst[:3], climate(telemetry)[2][telemetry.starts[1:] - 1] * horizon_s, model)
+    return worst, cause
 
 
 def risk_over_time(

@@ -9,10 +9,11 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.health.laser import REFERENCE_C, LaserModel, acceleration
-from lightloom.model.telemetry import DARK_DBM, Telemetry
+from lightloom.model.telemetry import DARK_DBM, SURROUNDINGS, Telemetry
 
 BER_DECADES = 4.0  # a BER this far under its limit is level 0
 BER_FLOOR = 1e-6  # of the limit; lower rates rest on too few errors to show a trend
+_TELLING_S = 86400.0
 _FITTED_SAMPLES = 500_000  # more would not change the fit
 
 
@@ -52,7 +53,7 @@ def signals(telemetry: Telemetry, model: LaserModel) -> dict[str, Signal]:
     found = {}
     for channel, values in telemetry.readings.items():
         samples = np.flatnonzero(_in_use(telemetry, channel, values))
-        if channel == "temperature_c" or not len(samples):
+        if channel in SURROUNDINGS or not len(samples):
             continue
         starts = np.searchsorted(samples, telemetry.starts)
         level, noise, per_k = _level(channel, starts, values[samples], model)
@@ -122,7 +123,10 @@ def fit_habits(signal: Signal) -> Habits:
     blur = float(np.median(wander / span_s + 2 * noise_var / span_s**2))
     drift_var = max(drifts.var() - blur, 0) + (blur + drifts.mean() ** 2) / len(drifts)
     per_k_var = max(usual.level_per_k_var, (0.3 * level_per_k) ** 2)
-    return Habits(noise_var, wander, float(drifts.mean()), float(drift_var), level_per_k, per_k_var)
+    # What happens within minutes is no guide to a week, so a short record counts for less.
+    trust = min(float(np.median(span_s)) / _TELLING_S, 1.0)
+    drift, drift_var = float(drifts.mean()) * trust**2, float(drift_var) * trust**4
+    return Habits(noise_var, wander * trust, drift, drift_var, level_per_k, per_k_var)
 
 
 def _fit_level_per_k(

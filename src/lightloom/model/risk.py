@@ -21,3 +21,13 @@ class Risks:
     cause: Sequence[str]  # the channel that gives the risk; empty where none has a reading
     level: Floats  # how far that channel has gone, corrected for temperature: 1 is its limit
     level_per_s: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One piece of evidence about a module, and the risk that it stands for on its own."""
+
+    module: str
+    kind: str  # such as trend, threshold, peers, fec or flaps
+    risk: float
+    text: str

@@ -1,25 +1,32 @@
 """Modules by risk, for a person."""
 
 import math
+from collections import Counter
 
 from lightloom.base.units import format_time
-from lightloom.control.triage_api import WORTH_ACTING, ModuleRisk, Triage
+from lightloom.model.triage import WORTH_ACTING, ModuleRisk, Triage
 from lightloom.report.document import Block, Heading, Table
+
+_MOST_LISTED = 10
 
 
 def triage_blocks(result: Triage, top: int) -> list[Block]:
+    if not result.modules:
+        return ["No module was found: the files hold only settings or cabling.", *_input_notes(result)]
     shown = [module for place, module in enumerate(result.modules) if place < top or module.chosen]
     columns = {
         "Module": [module.id for module in shown],
         "Risk": [_percent(module.risk) for module in shown],
-        "Interval": [f"{_percent(module.low)} to {_percent(module.high)}" for module in shown],
-        "Reaches its limit": [_forecast(module, result) for module in shown],
     }
+    forecasts = [_forecast(module, result) for module in shown]
+    if any(forecasts):
+        columns["Interval"] = [f"{_percent(module.low)} to {_percent(module.high)}" for module in shown]
+        columns["Reaches its limit"] = forecasts
     if any(module.impact != 1 for module in result.modules):
-        columns["Impact"] = [f"{module.impact:g}" for module in shown]
+        columns["Impact"] = [f"{module.impact:.3g}" for module in shown]
     if result.budget is not None:
         columns["Act"] = ["yes" if module.chosen else "" for module in shown]
-    columns["Why"] = [module.reason for module in shown]
+    columns["Why"] = [module.reason + f" It is {module.carries}." * bool(module.carries) for module in shown]
     source = f"{format_time(result.history_s)} of telemetry" if result.history_s else "one snapshot"
     blocks: list[Block] = [
         Heading(f"Risk of failure within {format_time(result.horizon_s)}, from {source}"),
@@ -31,11 +38,26 @@ def triage_blocks(result: Triage, top: int) -> list[Block]:
         )
     if result.budget is not None:
         blocks.append(_spending(result, result.budget))
-    if result.unread:
-        blocks.append(f"Columns not used: {', '.join(result.unread)}.")
-    if "temperature_c" not in result.channels:
+    if result.history_s and "bias_ma" in result.channels and "temperature_c" not in result.channels:
         blocks.append("There is no temperature column, so the temperature is taken as constant.")
-    return [*blocks, "Intervals are 90%. The predictor was tuned on simulated telemetry."]
+    caveat = "Intervals are 90%. " * any(forecasts) + "Risks from trends were tuned on simulated telemetry"
+    return [*blocks, *_input_notes(result), f"{caveat}; the others are assumptions."]
+
+
+def _input_notes(result: Triage) -> list[str]:
+    formats = ", ".join(
+        f"{count:,} {name}" for name, count in Counter(result.understood.values()).most_common()
+    )
+    notes = [f"Files read: {formats}."] if len(result.understood) + len(result.skipped) > 1 else []
+    notes += _some([f"Not understood: {path}: {why}" for path, why in result.skipped.items()], "files")
+    if result.unread:
+        notes.append(f"Columns not used: {', '.join(result.unread)}.")
+    return notes + _some(list(result.notes), "notes")
+
+
+def _some(lines: list[str], what: str) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return lines if more <= 0 else [*lines[:_MOST_LISTED], f"--json lists {more:,} more such {what}."]
 
 
 def _spending(result: Triage, budget: float) -> str:
@@ -64,9 +86,9 @@ def _forecast(module: ModuleRisk, result: Triage) -> str:
         hours = (time_s - module.seen_at_s) / 3600
         return f"{hours:.0f} h" if hours < 72 else f"{hours / 24:,.0f} days"
 
-    if module.fails_at_s == module.seen_at_s:
+    if module.fails_at_s <= module.seen_at_s:
         return "already"
     if module.fails_at_s - module.seen_at_s > 4 * result.horizon_s:
-        return "not in sight"
+        return ""
     word = "in" if result.dated else "at"
     return f"{word} {when(module.fails_at_s)} ({when(module.earliest_s)} to {when(module.latest_s)})"

@@ -7,7 +7,10 @@ from lightloom.cli.options import Json
 
 
 def command(
-    files: Annotated[list[Path], typer.Argument(help="Telemetry CSVs, with a row for each module and time.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="Files or folders: ethtool, mlxlink, SONiC, syslog, Prometheus, LLDP or CSV."),
+    ],
     budget: Annotated[
         float | None,
         typer.Option(help="How many modules to act on, or the amount to spend if they have costs."),

@@ -1,0 +1,1 @@
+"""What switches, NICs and exporters already print."""

@@ -1,0 +1,181 @@
+"""Files and folders of mixed dumps: find each one's format, read it, and say which were not understood."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from io import BufferedIOBase
+from pathlib import Path
+
+from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike
+from lightloom.base.progress import progress
+from lightloom.base.units import format_size
+from lightloom.formats.operator import cabling, ethtool, mlxlink, prometheus, sonic, syslog
+from lightloom.formats.operator.capture import Capture
+from lightloom.formats.operator.merge import merge
+from lightloom.formats.operator.origin import Origin, origin_of, sections
+from lightloom.formats.telemetry import is_telemetry_table, read_telemetry_table
+from lightloom.model.cabling import Cabling
+from lightloom.model.telemetry import Fleet
+
+MAX_DUMP_BYTES = 256 * 2**20
+MAX_TABLE_BYTES = 8 * 2**30
+_HEAD_BYTES = 2**16
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_SECTION_READERS = [
+    ("SONiC", sonic.read_modules),
+    ("SONiC", sonic.read_tables),
+    ("SONiC", sonic.read_histogram),
+    ("ethtool", ethtool.read_module),
+    ("mlxlink", mlxlink.read_text),
+    ("NIC counters", ethtool.read_counters),
+    ("LLDP", cabling.read_lldp),
+    ("syslog", syslog.read_log),
+]
+_UNKNOWN = "holds no module readings, counters, link events or cabling in a known format"
+
+
+def read_fleet(paths: Sequence[PathLike]) -> Fleet:
+    """Files may cover other modules, other times or other channels, and may overlap."""
+    captures, understood, skipped = _read_all(paths)
+    fleet = merge(captures, strict=len(understood) == 1)
+    return replace(fleet, understood=understood, skipped=skipped)
+
+
+def read_cabling(paths: PathLike | Sequence[PathLike]) -> Cabling:
+    """From LLDP dumps, cabling CSVs and config_db.json files. `lower` is the end nearer the hosts."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    captures, _, skipped = _read_all(paths)
+    found = cabling.cabling_of(neighbour for capture in captures for neighbour in capture.neighbours)
+    for path, why in skipped.items():
+        raise InputError(f"{path}: {why}")
+    if found is None:
+        raise InputError(
+            f"{paths[0]}: holds no cables. Give LLDP output, or a CSV of device,port,peer,peer port."
+        )
+    return found
+
+
+def _read_all(paths: Sequence[PathLike]) -> tuple[list[Capture], dict[str, str], dict[str, str]]:
+    root = common_folder(paths)
+    captures, understood, skipped = [], {}, {}
+    for path in progress(list_files(paths), "Reading telemetry"):
+        try:
+            capture, understood[str(path)] = read_file(path, root)
+            captures.append(capture)
+        except InputError as error:
+            skipped[str(path)] = without_path(error, path)
+    if not captures:
+        name, why = next(iter(skipped.items()), (paths[0], "holds no files. Give a folder of dumps."))
+        others = f" None of the {len(skipped) - 1} other files was understood." if len(skipped) > 1 else ""
+        raise InputError(f"{name}{',' if why.startswith('line') else ':'} {why}{others}")
+    return captures, understood, skipped
+
+
+def without_path(error: InputError, path: Path) -> str:
+    return str(error).removeprefix(str(path)).lstrip(":, ")
+
+
+def common_folder(paths: Sequence[PathLike]) -> Path:
+    """Hosts and ports are named by what lies below it."""
+    folders = [path if path.is_dir() else path.parent for path in map(_absolute, paths)]
+    return Path(os.path.commonpath(folders))
+
+
+def list_files(paths: Sequence[PathLike]) -> list[Path]:
+    """Hidden files and folders are left out, and so are those still being written under a .tmp name."""
+    files = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path}: cannot be read (No such file or directory). Check the path.")
+        files += sorted(_below(path)) if path.is_dir() else [path]
+    return list(dict.fromkeys(files))
+
+
+def read_file(path: Path, root: Path) -> tuple[Capture, str]:
+    """What a file says, and the name of its format."""
+    try:
+        status = path.stat()
+        origin = origin_of(_absolute(path), root, status.st_mtime)
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            return _read(file, str(path), status.st_size, origin)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from None
+
+
+def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> tuple[Capture, str]:
+    head = file.read(_HEAD_BYTES)
+    head += file.readline(_HEAD_BYTES)
+    opening, capture = _text(head), Capture()
+    if "\0" in opening.strip("\0")[:100]:
+        raise InputError(f"{where}: is not UTF-8 text. Save it as UTF-8, or unpack it.")
+    is_cabling = cabling.is_cable_table(opening, where)
+    is_csv = where.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    if not is_cabling and (is_csv or is_telemetry_table(opening, where)):
+        _refuse_over(where, size_bytes, MAX_TABLE_BYTES)
+        read_telemetry_table(head, file, where, origin.time_s, capture, MAX_TABLE_BYTES)
+        return capture, "CSV"
+    _refuse_over(where, size_bytes, MAX_DUMP_BYTES)
+    content = head + (file.read(MAX_DUMP_BYTES) if len(head) >= _HEAD_BYTES else b"")
+    _refuse_over(where, len(content), MAX_DUMP_BYTES)
+    text = _text(content)
+    if is_cabling:
+        cabling.read_cable_table(text, where, capture)
+        return capture, "cabling CSV"
+    formats = dict.fromkeys(_read_dump(text, origin, capture))
+    if not formats and not syslog.is_log(text):
+        raise InputError(f"{where}: {_UNKNOWN if text.strip() else 'is empty'}.")
+    return capture, " and ".join(formats) or "syslog"
+
+
+def _read_dump(text: str, origin: Origin, capture: Capture) -> Iterator[str]:
+    """Yields the name of each format that it finds."""
+    prometheus.read_metrics(text, origin, capture)
+    if len(capture):
+        yield "Prometheus"
+        return
+    for section_origin, section in sections(text, origin):
+        is_json = section.lstrip().startswith("{")
+        content = _json(section) if is_json else section
+        readers = (
+            [("mlxlink", mlxlink.read_json), ("SONiC", sonic.read_config)] if is_json else _SECTION_READERS
+        )
+        for name, reader in readers if section.strip() else ():
+            before = len(capture)
+            reader(content, section_origin, capture)
+            if len(capture) > before:
+                yield name
+
+
+def _json(text: str) -> object:
+    try:
+        return json.JSONDecoder().raw_decode(text.lstrip())[0]  # a prompt may follow it
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid JSON ({error}). Save it again.") from None
+
+
+def _text(content: bytes) -> str:
+    """Logs hold stray bytes, and terminals leave colour codes."""
+    return _COLOUR.sub("", content.decode("utf-8-sig", "replace")).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _refuse_over(where: str, size_bytes: int, limit_bytes: int) -> None:
+    if size_bytes > limit_bytes:
+        raise InputError(f"{where}: is over the limit of {format_size(limit_bytes)}. Split it.")
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (
+            Path(parent, name) for name in names if not name.startswith(".") and not name.endswith(".tmp")
+        )
+        yield from (path for path in paths if path.is_file())
