@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lightloom.cli.options import Json
+
+
+def command(
+    demand: Annotated[
+        Path, typer.Argument(help="Bytes between pods in one interval: a matrix, src,dst,bytes rows or .npy.")
+    ],
+    risk: Annotated[
+        Path | None, typer.Option(help="What `triage --json` wrote, or pod,port,risk rows.")
+    ] = None,
+    history: Annotated[Path | None, typer.Option(help="Link events, as time,pod,port,event rows.")] = None,
+    current: Annotated[
+        Path | None,
+        typer.Option(
+            help="The present circuits: an earlier --out, or switch,src,dst rows. Default: an even mesh."
+        ),
+    ] = None,
+    traffic: Annotated[
+        Path | None, typer.Option(help="The matrices before DEMAND, to forecast the next one from.")
+    ] = None,
+    uplinks: Annotated[
+        int | None, typer.Option(help="Of each pod, one to a switch. Default: as in --current, or 128.")
+    ] = None,
+    bandwidth: Annotated[str, typer.Option(help="Of an uplink.")] = "400 Gb/s",
+    interval: Annotated[str, typer.Option(help="The time between decisions.")] = "1 min",
+    switch: Annotated[
+        str, typer.Option(help="The switch technology, which sets the cost of a change.")
+    ] = "mems",
+    policy: Annotated[str, typer.Option(help="agents, failed-before, reactive or static.")] = "agents",
+    weights: Annotated[Path | None, typer.Option(help="The agents' weights, from `train`.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the JSON here, for the next --current.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
+    as_json: Json = False,
+) -> None:
+    """Steer circuits and routes between pods away from links about to fail."""
+    import json
+
+    from lightloom.base.files import write_atomic
+    from lightloom.control.steer import steer
+    from lightloom.report.steer import steer_blocks
+    from lightloom.report.terminal import print_blocks, print_json
+
+    answer = steer(
+        demand,
+        risk=risk,
+        history=history,
+        current=current,
+        traffic=traffic,
+        uplinks=uplinks,
+        bandwidth=bandwidth,
+        interval=interval,
+        switch=switch,
+        policy=policy,
+        weights=weights,
+    )
+    if out:
+        write_atomic(out, json.dumps(answer.to_dict()))
+    if as_json:
+        print_json(answer.to_dict())
+    else:
+        print_blocks([*steer_blocks(answer, top), *([f"Wrote {out}."] if out else [])])

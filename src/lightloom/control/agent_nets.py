@@ -1,0 +1,71 @@
+"""The agents' graph networks. `xp` is NumPy or `jax.numpy`, and leading axes are batches.
+
+No weight depends on the number of pods or uplinks.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any
+Weights = Mapping[str, Array]
+TOPO, ROUTE = AGENTS = ("topo", "route")
+CHOICES = 3  # of each agent
+_WIDTH, _ROUNDS = 16, 2
+_USUAL_LOGIT = -4.5  # of a port's failure, before training
+# Inputs, kinds of neighbour, and outputs.
+_SIZES = {"risk": (11, 3, 1), "forecast": (8, 3, 2), TOPO: (10, 2, CHOICES), ROUTE: (10, 2, CHOICES)}
+
+
+def new_weights(rng: np.random.Generator) -> dict[str, Array]:
+    """The last layers start at zero, which gives middling settings and no forecast of change."""
+    weights = {}
+    for net, (inputs, kinds, outputs) in _SIZES.items():
+        weights[f"{net}.in"] = rng.normal(0, inputs**-0.5, (inputs, _WIDTH))
+        weights[f"{net}.mix"] = rng.normal(0, 0.5 * _WIDTH**-0.5, (_ROUNDS, 1 + kinds, _WIDTH, _WIDTH))
+        weights[f"{net}.bias"] = rng.normal(0, 0.1, (1 + _ROUNDS, _WIDTH))
+        weights[f"{net}.out"] = np.zeros((_WIDTH, outputs))
+        weights[f"{net}.offset"] = np.zeros(outputs)
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def failure_logits(xp: Any, weights: Weights, ports: Array) -> Array:
+    """Of ports `[switch, pod, feature]`. Each hears its pod, its switch and the ports beside it."""
+
+    def neighbours(state: Array) -> Sequence[Array]:
+        beside = (xp.roll(state, 1, -3) + xp.roll(state, -1, -3)) / 2
+        return state.mean(-3, keepdims=True), state.mean(-2, keepdims=True), beside
+
+    return _graph_net(xp, weights, "risk", ports, neighbours)[..., 0] + _USUAL_LOGIT
+
+
+def forecast(xp: Any, weights: Weights, pairs: Array) -> tuple[Array, Array]:
+    """Each pair's next change and log deviation. A pair hears its sender, receiver and reverse."""
+
+    def neighbours(state: Array) -> Sequence[Array]:
+        return state.mean(-3, keepdims=True), state.mean(-2, keepdims=True), state.swapaxes(-2, -3)
+
+    out = _graph_net(xp, weights, "forecast", pairs, neighbours)
+    return out[..., 0], xp.clip(out[..., 1], -3, 3)
+
+
+def choices(xp: Any, weights: Weights, agent: str, pods: Array, wiring: Array) -> Array:
+    """The mean of an agent's action. A pod hears those that it sends to, by their circuits, and all pods."""
+
+    def neighbours(state: Array) -> Sequence[Array]:
+        return wiring @ state, state.mean(-2, keepdims=True)
+
+    return _graph_net(xp, weights, agent, pods, neighbours).mean(-2)
+
+
+def _graph_net(
+    xp: Any, weights: Weights, net: str, inputs: Array, neighbours: Callable[[Array], Sequence[Array]]
+) -> Array:
+    bias = weights[f"{net}.bias"]
+    state = xp.maximum(inputs @ weights[f"{net}.in"] + bias[0], 0)
+    for step in range(_ROUNDS):
+        mix = weights[f"{net}.mix"][step]
+        heard = sum(message @ mix[kind] for kind, message in enumerate((state, *neighbours(state))))
+        state = state + xp.tanh(heard + bias[1 + step])
+    return state @ weights[f"{net}.out"] + weights[f"{net}.offset"]

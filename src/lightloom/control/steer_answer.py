@@ -1,0 +1,112 @@
+"""What `steer` answers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Floats, Ints
+from lightloom.model.plan import NO_RECEIVER
+from lightloom.model.pods import PodFabric
+
+SCHEMA = "lightloom.steer/1"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outlook:
+    """The demand on one set of circuits, once they are lit."""
+
+    circuits: Ints
+    splits: Floats
+    mlu: float
+    hops: float
+    at_risk: float  # the share of the traffic that is expected to meet a failure
+    cut_off: int  # pairs with traffic and no path
+
+
+class Change(NamedTuple):
+    """Cross-connects are (sender, receiver)."""
+
+    switch: int
+    remove: list[tuple[int, int]]
+    add: list[tuple[int, int]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Steering:
+    policy: str
+    fabric: PodFabric
+    reason: str
+    demand: Floats  # that is expected, in circuits' worth
+    before: Outlook
+    after: Outlook
+    lower_bound: float  # on the MLU of any routing over the circuits `after`, hedged or not
+    mlu_while_switching: float | None  # None if some traffic then has no path
+    risk: Floats  # [switch, pod], as the decision used it
+    notes: tuple[str, ...]
+
+    @property
+    def circuits(self) -> Ints:
+        return self.after.circuits
+
+    @property
+    def splits(self) -> Floats:
+        return self.after.splits
+
+    @property
+    def mlu(self) -> float:
+        return self.after.mlu
+
+    @property
+    def reconfigure(self) -> bool:
+        return not np.array_equal(self.before.circuits, self.circuits)
+
+    @property
+    def changes(self) -> list[Change]:
+        def lit(row: Ints, senders: list[int]) -> list[tuple[int, int]]:
+            return [(src, int(row[src])) for src in senders if row[src] != NO_RECEIVER]
+
+        rows = enumerate(zip(self.before.circuits, self.circuits, strict=True))
+        differing = ((switch, old, new, np.flatnonzero(old != new).tolist()) for switch, (old, new) in rows)
+        return [
+            Change(switch, lit(old, senders), lit(new, senders))
+            for switch, old, new, senders in differing
+            if senders
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        def figures(outlook: Outlook) -> dict[str, Any]:
+            return {
+                "mlu": outlook.mlu,
+                "hops": outlook.hops,
+                "at_risk": outlook.at_risk,
+                "cut_off_pairs": outlook.cut_off,
+            }
+
+        return {
+            "schema": SCHEMA,
+            "policy": self.policy,
+            "pods": self.fabric.pods,
+            "uplinks": self.fabric.uplinks,
+            "interval_s": self.fabric.interval_s,
+            "reconfigure": self.reconfigure,
+            "reason": self.reason,
+            **figures(self.after),
+            "lower_bound": self.lower_bound,
+            "before": figures(self.before),
+            "change_s": self.fabric.change_s if self.reconfigure else 0.0,
+            "mlu_while_switching": self.mlu_while_switching,
+            "notes": list(self.notes),
+            "changes": [change._asdict() for change in self.changes],
+            "circuits": [
+                [None if dst == NO_RECEIVER else dst for dst in row] for row in self.circuits.tolist()
+            ],
+            "splits": [self._split(src, dst) for src, dst in np.argwhere(self.splits.any(2)).tolist()],
+        }
+
+    def _split(self, src: int, dst: int) -> dict[str, Any]:
+        via = np.flatnonzero(self.splits[src, dst])
+        return {"src": src, "dst": dst, "via": via.tolist(), "shares": self.splits[src, dst, via].tolist()}
+
+    def __repr__(self) -> str:
+        return f"Steering(reconfigure={self.reconfigure}, mlu={self.mlu:.4g})"

@@ -1,0 +1,70 @@
+"""One update in JAX: PPO's clipped objective for the decisions, and likelihood for the two estimators."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from lightloom.control.agent_nets import AGENTS, Array, Weights, choices, failure_logits, forecast
+from lightloom.learning.rollout import NOISE, Decisions, Lessons
+
+_CLIP, _EPOCHS = 0.2, 3
+_DECISION_RATE, _ESTIMATOR_RATE = 1e-3, 6e-3
+_ADAM = optax.scale_by_adam()
+
+
+def new_moments(weights: Weights) -> dict[str, Array]:
+    """The optimiser's state, as named arrays."""
+    zeros = {f"{moment}/{name}": 0 * array for moment in ("mu", "nu") for name, array in weights.items()}
+    return {"count": jnp.zeros(()), **zeros}
+
+
+@jax.jit  # type: ignore[untyped-decorator]
+def update(
+    weights: Weights, moments: Weights, decisions: Decisions, lessons: Lessons, pace: float
+) -> tuple[Weights, Weights, Array]:
+    """`pace` scales the learning rates. Also returns the two estimators' losses."""
+
+    def loss(weights: Weights) -> tuple[Array, Array]:
+        fits = jnp.array([_risk_loss(weights, lessons), _forecast_loss(weights, lessons)])
+        return fits.sum() + policy_loss(weights, decisions), fits
+
+    def epoch(carried: tuple[Weights, Array], _: None) -> tuple[tuple[Weights, Array], Array]:
+        weights, state = carried
+        slopes, fits = jax.grad(loss, has_aux=True)(weights)
+        steps, state = _ADAM.update(slopes, state)
+        return ({name: weights[name] - pace * _rate(name) * steps[name] for name in weights}, state), fits
+
+    mu, nu = ({name: moments[f"{moment}/{name}"] for name in weights} for moment in ("mu", "nu"))
+    state = optax.ScaleByAdamState(jnp.int32(moments["count"]), mu, nu)
+    (weights, state), fits = jax.lax.scan(epoch, (weights, state), length=_EPOCHS)
+    named = {f"{moment}/{name}": getattr(state, moment)[name] for moment in ("mu", "nu") for name in weights}
+    return weights, {"count": jnp.float32(state.count), **named}, fits[0]
+
+
+def policy_loss(weights: Weights, decisions: Decisions) -> Array:
+    """The agents share one reward, and each is clipped on its own ratio."""
+    total = 0.0
+    for index, agent in enumerate(AGENTS):
+        mean = choices(jnp, weights, agent, decisions.pods, decisions.wiring)
+        then, now = decisions.noise[:, index], decisions.chosen[:, index] - mean
+        ratio = jnp.exp((then**2 - now**2).sum(-1) / (2 * NOISE**2))
+        clipped = jnp.clip(ratio, 1 - _CLIP, 1 + _CLIP)
+        total -= jnp.minimum(ratio * decisions.advantage, clipped * decisions.advantage).mean()
+    return total
+
+
+def _rate(name: str) -> float:
+    return _DECISION_RATE if name.startswith(AGENTS) else _ESTIMATOR_RATE
+
+
+def _risk_loss(weights: Weights, lessons: Lessons) -> Array:
+    logits = failure_logits(jnp, weights, lessons.ports)
+    # Without smoothing, a stage with no failures would drive every risk to zero for good.
+    failed = jnp.maximum(lessons.failed, 2e-4)
+    return (optax.sigmoid_binary_cross_entropy(logits, failed) * lessons.up).mean()
+
+
+def _forecast_loss(weights: Weights, lessons: Lessons) -> Array:
+    change, log_spread = forecast(jnp, weights, lessons.pairs)
+    surprise = (lessons.change - change) * jnp.exp(-log_spread)
+    return (lessons.importance * (surprise**2 / 2 + log_spread)).mean()

@@ -1,0 +1,157 @@
+"""Training the two agents, with a checkpoint that an interrupted run resumes from."""
+
+import hashlib
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightloom.base.errors import InputError, choose
+from lightloom.base.extras import require_extra
+from lightloom.base.files import PathLike
+from lightloom.base.progress import progress
+from lightloom.base.units import parse_count, parse_time
+from lightloom.control.agent_nets import Weights, new_weights
+from lightloom.control.agents import Agents, load_agents
+from lightloom.formats.steer_history import read_history
+from lightloom.formats.steer_traffic import read_traffic
+from lightloom.formats.steer_weights import read_weights, write_weights
+from lightloom.health.faults import Stream
+from lightloom.health.port_faults import FAMILIES
+from lightloom.learning.curriculum import EPISODES, INTERVALS, TRAINED_FAMILIES, Curriculum
+from lightloom.learning.rollout import explore, lessons
+
+SCHEMA = "lightloom.training/1"
+UPDATES, TUNING_UPDATES = 400, 100
+SHIPPED_NAME = "shipped"
+_SAVE_EVERY = 5
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Means over its updates, while exploring."""
+
+    families: Sequence[str]
+    updates: int
+    cost: float
+    risk_loss: float
+    forecast_loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    path: str
+    command: str
+    intervals: int  # that were played
+    resumed_at: int  # the update
+    cpu_s: float  # of this sitting
+    stages: Sequence[Stage]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self)}
+
+
+def train(
+    out: PathLike,
+    *,
+    updates: int | None = None,
+    seed: int = 0,
+    start: PathLike | None = None,
+    traffic: Sequence[PathLike] = (),
+    history: PathLike | None = None,
+    interval: str = "1 min",
+    families: Sequence[str] = TRAINED_FAMILIES,
+    plain: bool = False,
+) -> Training:
+    """Write weights to `out`. The same call after an interruption carries on, to the same result.
+
+    `start` fine-tunes a file of weights, or "shipped". `plain` trains on every family from the first update.
+    """
+    require_extra("train", "train", "jax", "optax")
+    if updates is None:
+        updates = TUNING_UPDATES if start else UPDATES
+    course = Curriculum(
+        updates=parse_count(updates, "updates", 1, 20_000),
+        seed=parse_count(seed, "seed", 0, 2**63),
+        families=tuple(choose("family", family, FAMILIES) for family in families),
+        progressive=not (plain or start),
+        traces=[read_traffic(path) for path in traffic],
+        trace_share=0.75 if start else 1 / 3,
+        record=read_history(history).record(parse_time(interval, "interval")) if history else None,
+    )
+    weights: Weights = new_weights(np.random.default_rng(seed))
+    if start:
+        weights = load_agents(None if start == SHIPPED_NAME else start).weights
+    words = ["lightloom", "train", "--updates", str(updates), "--seed", str(seed), *["--plain"] * plain]
+    for option, paths in ("--start", [start]), ("--traffic", traffic), ("--history", [history]):
+        words += [word for path in paths if path for word in (option, Path(path).name)]
+    words += ["--interval", interval] if history else []
+    if course.families != TRAINED_FAMILIES:
+        words += [word for family in course.families for word in ("--family", family)]
+    return _run(Path(out), course, weights, shlex.join(words))
+
+
+def _run(out: Path, course: Curriculum, weights: Weights, command: str) -> Training:
+    from lightloom.learning.ppo import new_moments, update
+
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder. Give the name of a file to write.")
+    began, checkpoint = time.process_time(), out.with_name(f"{out.name}.partial")
+    about = {"command": command, "seed": course.seed, "inputs_sha256": _fingerprint(course, weights)}
+    weights, moments, log = _resume(checkpoint, about, weights, new_moments(weights))
+    resumed_at = len(log)
+    for index in progress(range(resumed_at, course.updates), "Training"):
+        if index % _SAVE_EVERY == 0:
+            write_weights(checkpoint, {**weights, **moments, "log": np.reshape(log, (-1, 3))}, about)
+        episodes, rng = course.episodes(index), Stream(course.seed, index, "training").rng("exploration")
+        decisions, cost = explore(Agents(weights), episodes, rng)
+        pace = min(1.0, 2 * (1 - index / course.updates))
+        weights, moments, fits = update(weights, moments, decisions, lessons(episodes, rng), pace)
+        weights = {name: np.asarray(array) for name, array in weights.items()}
+        log.append([cost, *fits.tolist()])
+    write_weights(out, weights, about)
+    checkpoint.unlink(missing_ok=True)
+    spans = [(families, list(indices)) for families, indices in groupby(range(course.updates), course.stage)]
+    return Training(
+        path=str(out),
+        command=command,
+        intervals=course.updates * EPISODES * 2 * INTERVALS,
+        resumed_at=resumed_at,
+        cpu_s=time.process_time() - began,
+        stages=[Stage(names, len(span), *np.array(log)[span].mean(0).tolist()) for names, span in spans],
+    )
+
+
+def _resume(
+    checkpoint: Path, about: dict[str, Any], weights: Weights, moments: Weights
+) -> tuple[Weights, Weights, list[list[float]]]:
+    if not checkpoint.exists():
+        return weights, moments, []
+    arrays, saved = read_weights(checkpoint)
+    if any(saved.get(key) != value for key, value in about.items()) or set(arrays) != {
+        *weights,
+        *moments,
+        "log",
+    }:
+        raise InputError(
+            f"{checkpoint}: is from another run ({saved.get('command')}) or other inputs. "
+            "Repeat that run to resume it, delete this file, or choose another --out."
+        )
+    return (
+        {name: arrays[name] for name in weights},
+        {name: arrays[name] for name in moments},
+        arrays["log"].tolist(),
+    )
+
+
+def _fingerprint(course: Curriculum, weights: Weights) -> str:
+    recorded = (course.record.down, course.record.failed) if course.record else ()
+    digest = hashlib.sha256()
+    for array in (*weights.values(), *course.traces, *recorded):
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,55 @@
+"""Pods joined by optical switches, and what is decided for them once an interval.
+
+Uplink j of every pod is on switch j, so arrays of ports are `[switch, pod]`. `circuits[j, s]` is the pod
+that s sends to through switch j, or NO_RECEIVER. A port that is down neither sends nor receives.
+"""
+
+from dataclasses import dataclass
+
+from lightloom.base.arrays import Bools, Floats
+from lightloom.model.catalogue import SWITCHES
+
+MAX_UPLINKS = 1024
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PodFabric:
+    pods: int
+    uplinks: int  # of each pod
+    reconfig_s: float = SWITCHES["mems"].reconfig_s  # to switch a circuit and lock its link
+    interval_s: float = 60.0
+    drain_s: float = 2.0  # assumption: to move traffic off a circuit before it is switched
+    reroute_s: float = 1.0  # assumption: from a failure until traffic avoids it
+
+    @property
+    def change_s(self) -> float:
+        """For how long a port carries nothing when its circuit changes."""
+        return self.drain_s + self.reconfig_s
+
+    @property
+    def dark_share(self) -> float:
+        return min(1.0, self.change_s / self.interval_s)
+
+
+@dataclass(frozen=True, eq=False)
+class PortFaults:
+    """Each is `[interval, switch, pod]`."""
+
+    down: Bools  # as the interval starts
+    failed: Bools  # during it. Damping keeps such a port out of use until the interval ends.
+    hazard: Floats | None = None  # the true chance of that, which only a simulator knows
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class TopoAction:
+    risk: Floats  # [switch, pod]: the chance of failing in the interval
+    reconfigure: bool
+    caution: float  # the price of traffic on a port that is sure to fail; a busy circuit is worth 0.75
+    thrift: float  # the price of tearing down a circuit, for each whole interval that it stays dark
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class RouteAction:
+    demand: Floats  # to plan for
+    burst: Floats  # the further demand that each pair's splits are hedged against
+    aversion: float  # hops that a link which is sure to fail counts as

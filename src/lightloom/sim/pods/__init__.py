@@ -1,0 +1,1 @@
+"""Pods behind optical switches, played one control interval at a time."""
