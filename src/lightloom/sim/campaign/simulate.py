@@ -1,5 +1,8 @@
 """The campaign as a whole: from a fabric's inventory to each policy's goodput."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from lightloom.model.fault_rates import DAY_S
 from lightloom.model.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
@@ -27,17 +30,21 @@ def simulate_campaign(
     runs: int,
     seed: int,
     ablate: bool = False,
+    steered: Mapping[str, tuple[float, ...]] | None = None,
 ) -> Campaign:
     """Play `runs` independent stretches of `days`. One seed gives fabrics and policies the same faults.
 
-    `ablate` also plays each mechanism alone, and the clairvoyant controller.
+    `ablate` also plays each mechanism alone, and the clairvoyant controller. `steered` gives, by the
+    name of the parts, the slowdowns that the full predictive policy meets once circuits are steered.
     """
     trial = new_trial(inventory, checkpoint, faults, days=days, runs=runs, seed=seed)
     drag, chosen = ring_drag(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
     policies = {model: _policies(model, faults.predictor, drag) for model in LOSS_MODELS}
     mechanisms = _mechanisms(chosen, faults.predictor, drag) if ablate else {}
     variants = {variant for named in (*policies.values(), mechanisms) for variant, _ in named.values()}
-    played, counts = trial.play({variant: laser_policy(trial, variant) for variant in variants})
+    steering = {variant for variant in variants if variant.predictor and variant.reserve and variant.triage}
+    answers = {variant: laser_policy(trial, variant) for variant in variants}
+    played, counts = replace(trial, steered=steered or {}).play(answers, steering)
 
     def outcomes(named: _Contenders) -> dict[str, Outcome]:
         return {name: dragged(played[variant], drag) for name, (variant, drag) in named.items()}

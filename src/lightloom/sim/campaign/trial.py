@@ -1,8 +1,8 @@
 """Policies played against the same faults."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -55,23 +55,24 @@ class Trial:
     span_s: float
     runs: int
     seed: int
+    steered: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by the parts' name
 
     def play(
-        self, policies: Mapping[Key, Policy | None]
+        self, policies: Mapping[Key, Policy | None], steering: Collection[Key] = ()
     ) -> tuple[dict[Key, Outcome], tuple[FaultCount, ...]]:
-        """A policy is None where no laser fails."""
+        """A policy is None where no laser fails. Those in `steering` meet the `steered` slowdowns."""
         tallies = {key: _Tally(self._interval_s(policy)) for key, policy in policies.items()}
         counts: Counter[tuple[str, int]] = Counter()
         for run in progress(range(self.runs), "Simulating faults"):
-            common = self._common_events(run, counts)
+            common, rewired = self._common_events(run, counts)
             if lasers := self.sources.lasers:
                 faults = lasers.draw(self.seed, run, self.span_s)
                 counts[lasers.parts.name, lasers.parts.count] += int(faults.size[faults.start_s >= 0].sum())
             for key, policy in policies.items():
-                tally, events = tallies[key], common
+                tally, events = tallies[key], rewired if key in steering else common
                 if policy:
                     response = policy(faults, Stream(self.seed, run, "policy"))
-                    events = [*common, response.events]
+                    events = [*events, response.events]
                     for name, amount in response.actions.items():
                         tally.actions[name] = tally.actions.get(name, 0.0) + amount / self.runs
                 ledger = job_ledger(
@@ -81,9 +82,9 @@ class Trial:
         faults_met = tuple(FaultCount(*parts, count / self.runs) for parts, count in counts.items())
         return {key: self._outcome(tally) for key, tally in tallies.items()}, faults_met
 
-    def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> list[Floats]:
-        """Of the faults that every policy treats alike."""
-        events = []
+    def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> tuple[list[Floats], list[Floats]]:
+        """Of all faults but the lasers': on fixed circuits, and on steered ones."""
+        events, steered = [], {}
         if trace := self.sources.trace:
             stream = Stream(self.seed, run, "trace")
             faults, kinds = replay_faults(stream, self.sources.servers, trace, self.span_s)
@@ -96,11 +97,14 @@ class Trial:
         for rated in self.sources.rated:
             faults = rated.draw(self.seed, run, self.span_s)
             events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
+            if rated.parts.slowdown and rated.parts.name in self.steered:
+                parts = replace(rated.parts, slowdown=self.steered[rated.parts.name])
+                steered[len(events) - 1] = reactive_events(parts, self.settings.lasers, faults, self.span_s)
             counts[rated.parts.name, rated.parts.count] += int(np.sum(faults.start_s >= 0))
         for links in self.sources.flapping:
             events.append(links.events(self.seed, run, self.span_s))
             counts[f"{links.parts.name} (flaps)", links.parts.count] += len(events[-1])
-        return events
+        return events, [steered.get(index, fixed) for index, fixed in enumerate(events)]
 
     def _interval_s(self, policy: Policy | None) -> float:
         """Each policy checkpoints at the optimum for its own rate of interruptions."""

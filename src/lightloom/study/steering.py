@@ -1,0 +1,78 @@
+"""What `steer` wins back for the job when uplinks are down."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lightloom.model.faults import Inventory
+from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults
+from lightloom.study.network import Network
+from lightloom.workload.placement import UPLINKS
+from lightloom.workload.pod_traffic import pod_flows
+
+MOST_PODS = 128  # a larger tier would take longer to steer than the rest of the study
+_DOWN = (1, 4, 16)
+_HEAVY = 0.9  # of the largest demand
+_INTERVALS_A_CHANGE = 8  # a slow switch is steered less often
+
+
+@dataclass(frozen=True, slots=True)
+class Relief:
+    """With `down` uplinks lost from the narrowest heavy bundle. The MLUs are over the healthy tier's."""
+
+    down: int
+    fixed_mlu: float
+    steered_mlu: float
+    switches_changed: int
+
+    @property
+    def share_left(self) -> float:
+        """Of the slowdown on fixed circuits."""
+        return min(1.0, max(0.0, self.steered_mlu - 1) / (self.fixed_mlu - 1)) if self.fixed_mlu > 1 else 1.0
+
+
+def steer_uplinks(network: Network) -> tuple[Relief, ...]:
+    """The guarded agents' answers for the job's traffic between pods. Empty if there is nothing to steer."""
+    tier, pods = network.scale_out, network.placement.pods
+    if UPLINKS not in network.optical_levels or pods > MOST_PODS or not 2 <= tier.ports <= MAX_UPLINKS:
+        return ()
+    from lightloom.control.agents import load_agents
+    from lightloom.control.steer import decide
+    from lightloom.control.topo import bundles, match_circuits, mesh
+
+    demand = pod_flows(network.timer.iteration, network.placement).demand()
+    fabric = PodFabric(pods=len(demand), uplinks=tier.ports, reconfig_s=network.reconfig_s[tier.name])
+    fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
+    unknown = np.zeros((fabric.uplinks, fabric.pods))
+    circuits = match_circuits(
+        mesh(fabric.pods, fabric.uplinks), demand, unknown > 0, unknown, caution=0.0, change_price=0.0
+    )
+    healthy = decide(fabric, circuits, demand[None], None, unknown, load_agents())
+    if not healthy.mlu or healthy.after.cut_off:
+        return ()
+    widths = bundles(healthy.circuits, unknown)[0]
+    heavy = demand >= _HEAVY * demand.max()
+    src, dst = np.unravel_index(np.where(heavy, widths, np.inf).argmin(), demand.shape)
+    bundle = np.flatnonzero(healthy.circuits[:, src] == dst)
+    reliefs = []
+    for count in (count for count in _DOWN if count < len(bundle)):
+        down = np.zeros((1, *unknown.shape), bool)
+        down[0, bundle[:count], src] = True
+        answer = decide(
+            fabric, healthy.circuits, demand[None], PortFaults(down, down), unknown, load_agents()
+        )
+        reliefs.append(
+            Relief(count, answer.before.mlu / healthy.mlu, answer.mlu / healthy.mlu, len(answer.changes))
+        )
+    return tuple(reliefs)
+
+
+def steered_slowdowns(inventory: Inventory, reliefs: tuple[Relief, ...]) -> dict[str, tuple[float, ...]]:
+    """By the name of the parts: what the predictive policy meets in place of their own slowdowns."""
+    downs, shares = [relief.down for relief in reliefs], [relief.share_left for relief in reliefs]
+
+    def steered(slowdown: tuple[float, ...]) -> tuple[float, ...]:
+        left = np.interp(np.arange(len(slowdown)) + 1, downs, shares)
+        return tuple(np.maximum.accumulate(left * slowdown).tolist())
+
+    return {p.name: steered(p.slowdown) for p in inventory.parts if p.name == UPLINKS and reliefs}

@@ -1,0 +1,29 @@
+from lightloom.report.run_json import study_json
+from lightloom.study.run import run
+
+
+def study(switch):
+    return run(
+        {
+            "job": {"model": "llama-3.1-70b", "parallel": {"tensor": 8, "pipeline": 8, "data": 8}},
+            "gpus": {"count": 512},
+            "scale_up": {"size": 8, "switch": "electrical"},
+            "scale_out": {"pod": 64, "uplinks": 32, "bandwidth": "25 Gb/s", "switch": switch},
+            "faults": {"mtbf": {"link": "200 days"}, "remedy": "reroute"},
+            "days": 5,
+            "runs": 2,
+        }
+    )
+
+
+def test_only_the_predictive_policy_gains_from_steering():
+    steered = study("mems")
+    assert any(relief["steered_mlu"] < relief["fixed_mlu"] for relief in study_json(steered)["steering"])
+    reactive, predictive = (steered.design.campaign.policies[name] for name in ("reactive", "predictive"))
+    assert predictive.goodput > reactive.goodput
+
+
+def test_a_fat_tree_is_not_steered():
+    fixed = study("fat-tree")
+    policies = fixed.design.campaign.policies
+    assert not fixed.steering and policies["predictive"].goodput == policies["reactive"].goodput
