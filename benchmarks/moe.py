@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from lightloom.model.fabric import Fabric
-from lightloom.planning.online import OnlinePlanner
-from lightloom.planning.online_api import plan_moe
+from lightloom.planning.online import plan_moe
+from lightloom.planning.online_planner import OnlinePlanner
 from lightloom.planning.online_replay import all_to_alls
 
 

@@ -6,9 +6,9 @@ from lightloom.formats.token_counts import read_token_counts, tokens_between_ran
 from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
 from lightloom.planning.foldfit import demand_bound_s
-from lightloom.planning.online import ACTIONS, OnlinePlanner
-from lightloom.planning.online_api import plan_moe
+from lightloom.planning.online import plan_moe
 from lightloom.planning.online_estimate import moe_all_to_all_s, sample_demands
+from lightloom.planning.online_planner import ACTIONS, OnlinePlanner
 from lightloom.planning.online_search import Traffic, designed, load_on, reversed_links
 from lightloom.planning.online_timing import routed_plan
 

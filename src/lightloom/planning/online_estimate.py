@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.model.fabric import Fabric
-from lightloom.planning.online import OnlinePlanner
+from lightloom.planning.online_planner import OnlinePlanner
 from lightloom.planning.online_replay import all_to_alls
 
 _SPREAD = 0.3  # of the logarithm of the tokens that a rank's experts receive

@@ -11,7 +11,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
-from lightloom.planning.online import ACTIONS, SEARCH_EFFORT, OnlinePlanner
+from lightloom.planning.online_planner import ACTIONS, SEARCH_EFFORT, OnlinePlanner
 from lightloom.planning.online_search import Traffic, designed
 from lightloom.planning.online_timing import routed_plan
 from lightloom.planning.topologies import base_strides
@@ -23,6 +23,9 @@ class AllToAll(NamedTuple):
     layer: int
     combine: bool
     sizes: Floats
+
+
+_Policy = Callable[[AllToAll], Plan]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +72,9 @@ def all_to_alls(dispatches: Floats) -> Iterator[AllToAll]:
 def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool = True) -> Replay:
     """Time every policy on the same traffic, by the same cost model."""
     online = _Online(OnlinePlanner(fabric, seed=seed))
-    policies = {"online": online, **(_baselines(dispatches, fabric, seed) if baselines else {})}
+    policies: dict[str, _Policy] = {"online": online}
+    if baselines:
+        policies |= _baselines(dispatches, fabric, seed)
     times_s, changes = dict.fromkeys(policies, 0.0), dict.fromkeys(policies, 0)
     count, bound_s = 2 * len(dispatches) * dispatches.shape[1], 0.0
     for event in progress(all_to_alls(dispatches), "All-to-alls", count):
@@ -88,7 +93,7 @@ def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool
     )
 
 
-def _baselines(dispatches: Floats, fabric: Fabric, seed: int) -> dict[str, Callable[[AllToAll], Plan]]:
+def _baselines(dispatches: Floats, fabric: Fabric, seed: int) -> dict[str, _Policy]:
     strides = np.array(base_strides(fabric.nodes, fabric.ports))
     return {
         "true-demand": _Online(OnlinePlanner(fabric, seed=seed), foresight=True),
