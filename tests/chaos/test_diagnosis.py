@@ -103,3 +103,15 @@ def test_the_search_command(cli):
     found = cli("chaos", "search", "--hosts", 8, "--profile", "cloud", "--json").json["thresholds"]
     assert [row["name"] for row in found] == ["attenuation_db", "ber", "flaps_per_s"]
     assert " dB" in cli("chaos", "search", "--hosts", 8).out
+
+
+def test_the_cycles_command(cli, tmp_path):
+    assert cli("chaos", "cycles", "fat-tree:2x4", "--json").json == {"cases": 9, "cycles": []}
+    assert cli("chaos", "cycles", "fat-tree:8").out.startswith("No cycle")
+    (tmp_path / "ring.csv").write_text(
+        "src,dst\n" + "".join(f"gpu{i},s{i}\ns{i},s{(i + 1) % 5}\n" for i in range(5))
+    )
+    outcome = cli("chaos", "cycles", "ring.csv")
+    assert outcome.status == 1 and "none" in outcome.out
+    assert "no size" in cli("chaos", "cycles", "rail").refusal
+    assert "too many" in cli("chaos", "cycles", "fat-tree:16x16", "--failures", 4).refusal

@@ -15,7 +15,9 @@ from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
 from lightloom.model.network import Network
 
-MAX_WORK = 2e10  # cases times turns times destinations
+MAX_ROUTES = 2e7  # links times destinations
+MAX_WORK = 5e9  # that, times the cases
+_LEAST_ROUTES = 2e4  # what a case costs however small it is
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ def find_hazards(network: Network, failures: int) -> Hazards:
     """Try every set of up to `failures` failed cables, none included, under shortest-path routing."""
     routing = _Routing(network)
     cases = sum(comb(len(routing.cables), size) for size in range(failures + 1))
-    if cases * len(routing.before) * len(routing.edges) > MAX_WORK:
+    if cases * max(len(routing.links) * len(routing.edges), _LEAST_ROUTES) > MAX_WORK:
         raise InputError(
             f"--failures: {failures} gives {cases:,} cases, too many for this fabric. Give fewer."
         )
@@ -80,6 +82,8 @@ class _Routing:
             np.arange(network.ranks) if network.ranks_forward else network.dst[network.src < network.ranks]
         )
         self.edges = np.unique(number[entry[forwards[entry]]])
+        if len(self.links) * len(self.edges) > MAX_ROUTES:
+            raise InputError(f"{network.description}: is too large to search for cycles. Give a part of it.")
         ends = np.sort([self.src, self.dst], axis=0)
         _, self.cables, self.cable_of = np.unique(
             np.vstack([ends, network.port[self.links]]), axis=1, return_index=True, return_inverse=True

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.table import read_table
 
@@ -42,6 +43,8 @@ def locate(path: PathLike) -> tuple[list[str], Suspects]:
     """The links and their scores, from a table with each flow's `path` and its `lost` packets."""
     columns = {"path": ["route", "hops"], "lost": ["losses", "drops", "retransmits", "packet_seq_err"]}
     table = read_table(path, required=columns, optional={}, limit_bytes=LIMIT_BYTES)
+    if not len(table):
+        raise InputError(f"{path}: has no flows. Give a row for each, like host0>leaf0>host1,0.")
     lost = table.numbers("lost")
     table.require("lost", lost >= 0, "Give the flow's lost or retransmitted packets, 0 if none.")
     routes = [re.split(r"\s*(?:-?>|→)\s*|\s+", text) for text in table.text("path")]
