@@ -165,6 +165,37 @@ def locate(
     _show(json, lambda: suspects_json(names, found), lambda: suspects_blocks(names, found))
 
 
+@command.command()
+def cycles(
+    fabric: Annotated[
+        str, typer.Argument(help="A shape, like fat-tree:4x8 or torus:4x4, or an edge list's path.")
+    ],
+    failures: Annotated[
+        int, typer.Option(min=0, max=8, help="Also try every set of up to this many failed cables.")
+    ] = 1,
+    ranks: Annotated[
+        str | None, typer.Option(help="Which nodes of an edge list are hosts, such as 'gpu*'.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Find the cycles of buffers in which PFC can deadlock. Exit status 1 if there is one."""
+    from lightloom.chaos.cycles import find_hazards
+    from lightloom.report.diagnosis import hazards_blocks, hazards_json
+    from lightloom.study.simulate_fabrics import Hardware, fixed_network
+
+    # Only the shape matters, so the rates and delays are arbitrary.
+    hardware = Hardware(
+        bytes_per_s=1e9, hop_s=0, radix=64, oversubscription=1, server_bytes_per_s=1e9, ranks=ranks
+    )
+    network = fixed_network(fabric, hardware)
+    if network is None:
+        raise InputError(f"{fabric}: has no size. Give a shape like fat-tree:4x8, or an edge list.")
+    found = find_hazards(network, failures)
+    _show(json, lambda: hazards_json(found), lambda: hazards_blocks(found))
+    if found.found:
+        raise typer.Exit(1)
+
+
 def _pairs(options: list[str] | None, where: str) -> dict[str, object]:
     for option in options or ():
         if "=" not in option:
