@@ -34,7 +34,14 @@ def test_cycles_match_a_listing_of_all_paths(seed):
     wiring.cable(np.arange(6), switches[:6], 1, 1)
     wiring.cable(*np.array(pairs).T, 1, 1)
     expected = has_cycle_by_listing_paths([*pairs, *(pair[::-1] for pair in pairs)], switches[:6])
-    assert bool(find_hazards(wiring.network("random", ranks_forward=False), 0).found) == expected
+    found = find_hazards(wiring.network("random", ranks_forward=False), 1).found
+    assert (bool(found) and not found[0].failed) == expected
+    for a, b in () if expected else pairs:
+        left = [pair for pair in pairs if pair != (a, b)]
+        listed = any(
+            set(hazard.failed[0].split("-")) == {wiring.names[a], wiring.names[b]} for hazard in found
+        )
+        assert listed == has_cycle_by_listing_paths([*left, *(pair[::-1] for pair in left)], switches[:6])
 
 
 def test_a_leaf_spine_has_a_cycle_only_after_two_crossed_failures():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
 
-from lightloom.base.arrays import Bools, Ints
+from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
 from lightloom.model.network import Network
@@ -93,17 +93,41 @@ class _Routing:
             for end in (self.dst, self.src)
         )
         self.before, self.after = (enters @ leaves.T).nonzero()
+        self._healthy_hops = self._hops(np.ones(len(self.links), bool), self.edges)
+        self._healthy_nearer = self._nearer(self._healthy_hops)
+        self._choices = leaves.T @ self._healthy_nearer
 
     def cycle(self, failed: tuple[int, ...]) -> list[int]:
-        used = self._used(~np.isin(self.cable_of, failed))
+        """Failures that lengthen no route leave a part of the healthy routes, so add no cycle."""
+        up = ~np.isin(self.cable_of, failed)
+        if failed and not self._lengthens(up):
+            return []
+        used = self._used(up)
         turns = (used[self.before] & used[self.after]).any(axis=1)
         return find_cycle(self.before[turns], self.after[turns], len(self.src))
 
+    def _lengthens(self, up: Bools) -> bool:
+        """Only a destination to which some node has lost all its next hops can be further away."""
+        senders = self.src[~up]
+        lost = (senders[:, None] == senders).astype(int) @ self._healthy_nearer[~up]
+        touched = ((lost > 0) & (lost == self._choices[senders])).any(axis=0)
+        if not touched.any():
+            return False
+        hops = self._hops(up, self.edges[touched])[self.edges]
+        return bool((np.isfinite(hops) & (hops > self._healthy_hops[self.edges][:, touched])).any())
+
+    def _hops(self, up: Bools, targets: Ints) -> Floats:
+        """[node, target]"""
+        towards = csr_array((np.ones(up.sum()), (self.dst[up], self.src[up])), shape=(self.nodes, self.nodes))
+        return shortest_path(towards, method="D", unweighted=True, indices=targets).T
+
+    def _nearer(self, hops: Floats) -> Bools:
+        return np.isfinite(hops[self.src]) & (hops[self.dst] + 1 == hops[self.src])
+
     def _used(self, up: Bools) -> NDArray[np.uint8]:
         """[link, bits]: the destinations whose traffic may take each link."""
-        towards = csr_array((np.ones(up.sum()), (self.dst[up], self.src[up])), shape=(self.nodes, self.nodes))
-        hops = shortest_path(towards, method="D", unweighted=True, indices=self.edges).T
-        nearer = up[:, None] & np.isfinite(hops[self.src]) & (hops[self.dst] + 1 == hops[self.src])
+        hops = self._hops(up, self.edges)
+        nearer = up[:, None] & self._nearer(hops)
         reached = np.zeros(hops.shape, bool)
         reached[self.edges] = True
         for distance in range(int(np.max(hops, where=np.isfinite(hops), initial=0)), 0, -1):
