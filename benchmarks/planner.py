@@ -94,9 +94,8 @@ def doubling():
     doubling_schedules(fabric, 1, 1)
     started = time.process_time()
     doubling_schedules(fabric, sizes, delays)
-    print(
-        f"recursive doubling, 1,024 nodes: {(time.process_time() - started) / len(sizes) * 1e6:.2f} us a schedule"
-    )
+    each_us = (time.process_time() - started) / len(sizes) * 1e6
+    print(f"recursive doubling, 1,024 nodes: {each_us:.2f} us a schedule")
 
 
 def at_scale(nodes):

@@ -11,6 +11,7 @@ _HOMES = {
     "Round": "lightloom.model.program",
     "Schedule": "lightloom.model.schedule",
     "Step": "lightloom.model.step",
+    "Fabric": "lightloom.model.fabric",
     "Guard": "lightloom.control.guard",
     "build": "lightloom.collectives.library",
     "calibrate": "lightloom.planning.calibrate",

@@ -1,0 +1,105 @@
+"""Time every command and public function, cold and warm, on three sizes; then race the peers.
+
+python -m benchmarks [CASE...] [--no-cold] [--peers] [--cores] [--astra BINARY] [--htsim BINARY]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.entrances import CASES, cluster, written
+
+ROOT = Path(__file__).parents[1]
+
+
+def measure(line, cache=None):
+    """CPU seconds, wall seconds and peak MiB of a command, workers included."""
+    environment = os.environ | ({"LIGHTLOOM_CACHE": str(cache)} if cache else {})
+    command, started = [sys.executable, "-m", "lightloom", *line.split()], time.perf_counter()
+    with tempfile.TemporaryFile("w+") as errors:
+        child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, used = os.wait4(child.pid, 0)
+        errors.seek(0)
+        if "Traceback" in (said := errors.read()) or os.waitstatus_to_exitcode(status) not in (0, 1):
+            raise SystemExit(f"{line}: {said}")
+    return used.ru_utime + used.ru_stime, time.perf_counter() - started, used.ru_maxrss / 1024
+
+
+def time_case(name, cache, cold):
+    """The first command compiles into an empty cache if `cold`; the first call loads the kernels."""
+    unit, sizes, prepare = CASES[name]
+    commands, calls, peak = [], [], ""
+    for size in (sizes[0], *sizes):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            line, call = prepare(size)
+            if line:
+                cpu_s, _, peak_mib = measure(line, cache)
+                commands, peak = [*commands, f"{cpu_s:.2f}"], f"{peak_mib:.0f}"
+            if call:
+                started = time.process_time()
+                call()
+                calls.append(f"{time.process_time() - started:.3f}")
+    first = commands[0] if commands and cold else ""
+    cells = (
+        f"`{name}`",
+        f"{' / '.join(f'{size:,}' for size in sizes)} {unit}",
+        first,
+        " / ".join(commands[1:]),
+    )
+    print("|", " | ".join((*cells, " / ".join(calls[1:]), peak)), "|", flush=True)
+
+
+def cores():
+    """A sweep's wall time on one worker and on two, each with its kernels compiled and no point kept."""
+    grid = "--vary scale_out.uplinks=48,96,192 --vary scale_up.ports=2,3,4 --vary days=20,30,40,50,60,70"
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        line = f"sweep {written('cluster.yaml', cluster(3072))} {grid} --json"
+        measure("run cluster.yaml")
+        walls_s = [measure(f"{line} --workers {n} --seed {time.time_ns() % 10**9}")[1] for n in (1, 2)]
+    print(
+        f"54 points: {walls_s[0]:.1f} s on one worker, {walls_s[1]:.1f} s on two: {walls_s[0] / walls_s[1]:.2f}x"
+    )
+
+
+def peers(astra, htsim):
+    races = [
+        ["planner", "paper"],
+        ["route", "highs"],
+        ["route", "ssdo"],
+        ["campaign"],
+        ["simulator_peers", "simgrid"],
+    ]
+    races += [["simulator_peers", "astra", astra]] * bool(astra) + [["packets", htsim]] * bool(htsim)
+    for module, *arguments in races:
+        subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], cwd=ROOT, check=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
+    parser.add_argument("--no-cold", action="store_true", help="use the kernels that are compiled already")
+    parser.add_argument("--peers", action="store_true", help="only race the peers")
+    parser.add_argument("--cores", action="store_true", help="only time a sweep on one core and on two")
+    parser.add_argument("--astra", help="ASTRA-sim's congestion-aware binary")
+    parser.add_argument("--htsim", help="htsim's RoCE binary")
+    options = parser.parse_args()
+    everything = not (options.cases or options.peers or options.cores)
+    if everything or options.cases:
+        print(f"--help: {min(measure('--help')[0] for _ in range(3)):.2f} s")
+        print("| Job | Sizes | First use | Command | Call | MiB |\n|---|---|--:|--:|--:|--:|")
+    for name in options.cases or CASES if everything or options.cases else ():
+        with tempfile.TemporaryDirectory() as empty:
+            time_case(name, None if options.no_cold else Path(empty), not options.no_cold)
+    if everything or options.cores:
+        cores()
+    if everything or options.peers:
+        peers(options.astra, options.htsim)
+
+
+if __name__ == "__main__":
+    main()
