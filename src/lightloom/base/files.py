@@ -3,6 +3,8 @@
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -33,8 +35,8 @@ def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
         with Path(path).open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > limit_bytes
             data = b"" if too_large else file.read(limit_bytes + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({_cause(error)}). Check the path.") from None
     if too_large or len(data) > limit_bytes:
         raise InputError(f"{path}: is over the limit of {format_size(limit_bytes)}. Give a smaller file.")
     return data
@@ -57,15 +59,31 @@ def read_json(path: PathLike, limit_bytes: int) -> Any:
 
 def write_atomic(path: PathLike, content: str | bytes) -> None:
     """Replace `path` whole, or leave it as it was."""
-    target = Path(path).resolve()
+    with _scratch_for(path) as (scratch, target):
+        scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        scratch.replace(target)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse now what `write_atomic` would refuse after the work."""
+    with _scratch_for(path) as (scratch, _):
+        scratch.touch()
+
+
+@contextmanager
+def _scratch_for(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    target = Path(os.path.realpath(path))
     scratch = target.parent / f".lightloom-{uuid.uuid4().hex}.tmp"
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"{path}: is not a regular file. Give the name of a file to write.")
         try:
-            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-            scratch.replace(target)
+            yield scratch, target
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
+        raise InputError(f"{path}: cannot be written ({_cause(error)}). Choose another path.") from None
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,5 +1,7 @@
 """The entry point: finds the commands, and turns refusals into one line and an exit status."""
 
+import io
+import os
 import pkgutil
 import sys
 import warnings
@@ -46,8 +48,10 @@ def run_cli(arguments: list[str]) -> int:
         return _refuse(str(error), 2)
     except CheckError as error:
         return _refuse(str(error), 1)
-    except typer.Abort:
-        return _refuse("interrupted", 130)
+    except MemoryError:
+        return _refuse("ran out of memory. Give a smaller input, or use a larger machine.", 2)
+    except (typer.Abort, KeyboardInterrupt):
+        return 130
 
 
 def _refuse(message: str, status: int) -> int:
@@ -57,4 +61,13 @@ def _refuse(message: str, status: int) -> int:
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"lightloom: warning: {message}\n"
-    sys.exit(run_cli(sys.argv[1:]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        status = run_cli(sys.argv[1:])
+        print(end="", flush=True)
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 1 if isinstance(error, BrokenPipeError) else _refuse(str(error), 2)
+    sys.exit(status)

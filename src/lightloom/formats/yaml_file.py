@@ -8,7 +8,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_text
 
 LIMIT_BYTES = 256 * 1024
-MAX_VALUES = 100_000  # with every alias expanded
+MAX_VALUES, MAX_CHARACTERS = 100_000, 2_000_000  # with every alias expanded
 _USUAL_CAUSES = (
     ("\n\t", "Indent with spaces, not tabs."),
     ("\xa0", "Replace the file's non-breaking spaces with plain ones."),
@@ -53,7 +53,7 @@ def parse_yaml(text: str, path: PathLike) -> Any:
 
 
 def _check(root: yaml.Node, path: PathLike) -> None:
-    waiting, seen = [root], 0
+    waiting, seen, characters = [root], 0, 0
     while waiting:
         node = waiting.pop()
         seen += 1
@@ -64,6 +64,8 @@ def _check(root: yaml.Node, path: PathLike) -> None:
             waiting += [child for pair in node.value for child in pair]
         elif isinstance(node, yaml.SequenceNode):
             waiting += node.value
+        elif (characters := characters + len(node.value)) > MAX_CHARACTERS:
+            raise InputError(f"{path}: expands to over {MAX_CHARACTERS:,} characters. Use fewer aliases.")
 
 
 def _refuse_repeats(keys: list[yaml.Node], path: PathLike) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, Report
+from lightloom.cli.options import Json, Report, writable
 
 
 def command(
@@ -22,7 +22,9 @@ def command(
     hop: Annotated[str, Option(help="The part of a step's latency that is its hop.")] = "500ns",
     collective: Annotated[str | None, Option(help="For old logs that do not name it.")] = None,
     ranks: Annotated[int | None, Option(help="For logs without their list of ranks.")] = None,
-    out: Annotated[Path | None, Option(help="Write the file that `plan --calibration` reads.")] = None,
+    out: Annotated[
+        Path | None, Option(callback=writable, help="Write the file that `plan --calibration` reads.")
+    ] = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lightloom.cli.options import Json
+from lightloom.cli.options import Json, writable
 
 
 def command(
@@ -15,7 +15,7 @@ def command(
             metavar="COLLECTIVE|PLAN.json", help="A collective such as all-reduce, or a plan file."
         ),
     ],
-    out: Annotated[Path, typer.Option(help="The XML file to write.")],
+    out: Annotated[Path, typer.Option(callback=writable, help="The XML file to write.")],
     algorithm: Annotated[
         str | None, typer.Option(help="Such as ring, swing, bruck:4 or ring-torus:4x4. Not with a plan file.")
     ] = None,

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from lightloom.base.errors import InputError
-from lightloom.cli.options import Json, Report
+from lightloom.cli.options import Json, Report, writable
 
 Text = str | None
 
@@ -52,7 +52,8 @@ def command(
     time_limit: Annotated[str, Option(help="For the exact method.")] = "60s",
     cache: Annotated[bool, Option(help="Keep slow plans on disk.")] = True,
     out: Annotated[
-        Path | None, Option(help="Write the plan file. --json then prints only its summary.")
+        Path | None,
+        Option(callback=writable, help="Write the plan file. --json then prints only its summary."),
     ] = None,
     report: Report = None,
     as_json: Json = False,

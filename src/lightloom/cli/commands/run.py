@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.options import Json, Report, Seed, default_report
 
 DEFAULT_REPORT = Path("lightloom-report.html")
 
@@ -34,7 +34,7 @@ def command(
     from lightloom.study.run import run
 
     study = run(cluster, seed=seed, mechanisms=mechanisms)
-    if path := report or (None if json or no_report else DEFAULT_REPORT):
+    if path := report or (None if json or no_report else default_report(DEFAULT_REPORT)):
         write_html(path, title_of(study), report_blocks(study))
     if json:
         print_json(study_json(study))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.options import Json, Report, Seed, default_report, writable
 
 DEFAULT_REPORT = Path("lightloom-sweep.html")
 
@@ -18,7 +18,9 @@ def command(
     vary: Annotated[
         list[str] | None, Option(help="KEY=A,B for any key of the file, or policy. Repeat it for a grid.")
     ] = None,
-    out: Annotated[Path | None, Option(help="Write every point to this .csv or .parquet file.")] = None,
+    out: Annotated[
+        Path | None, Option(callback=writable, help="Write every point to this .csv or .parquet file.")
+    ] = None,
     report: Report = None,
     workers: Annotated[int | None, Option(help="Local processes.  [default: one a core]")] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to run on.")] = None,
@@ -40,9 +42,9 @@ def command(
     found = sweep(cluster, parse_vary(vary or []), seed=seed, workers=workers, scheduler=scheduler)
     if out:
         write_table(found, out)
-    if path := report or (None if as_json else DEFAULT_REPORT):
+    if path := report or (None if as_json else default_report(DEFAULT_REPORT)):
         write_html(path, "Design sweep", sweep_page(found))
     if as_json:
         print_json(sweep_json(found))
     else:
-        print_blocks([*sweep_blocks(found), f"Report: {path}"])
+        print_blocks([*sweep_blocks(found), *([f"Report: {path}"] if path else [])])

@@ -4,14 +4,16 @@ from typing import Annotated
 import typer
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json
+from lightloom.cli.options import Json, writable
 from lightloom.model.guard import GuardLimits
 
 _USUAL = GuardLimits()
 
 
 def command(
-    verilog: Annotated[Path | None, typer.Option(help="Write the proved circuit to this file.")] = None,
+    verilog: Annotated[
+        Path | None, typer.Option(callback=writable, help="Write the proved circuit to this file.")
+    ] = None,
     action_bits: Annotated[int, typer.Option(help="The width of an action.")] = 16,
     max_age: Annotated[int, typer.Option(help="Cycles for which a prediction stays fresh.")] = _USUAL.max_age,
     min_confidence: Annotated[int, typer.Option(help="Out of 255.")] = _USUAL.min_confidence,
