@@ -200,3 +200,16 @@ def test_signals_roll_back(section, tmp_path):
                 process.send_signal(number)
         assert "interrupted by SIG" in process.communicate()[0]
     assert restored(tmp_path)
+
+
+def test_a_fault_that_begins_late_keeps_its_length(cli, brisk, section, tmp_path):
+    script(tmp_path, "cut", "sleep 0.3")
+    section["actions"]["pulled-port"] = section["actions"]["spine-power-cycle"] | {
+        "inject": ["true"],
+        "undo": ["true"],
+    }
+    path = write_experiment(tmp_path, "command", section, POWER_CYCLE, PULL | {"at": "1 ms", "for": "0.4 s"})
+    verdict = cli("chaos", "run", path, "--target", "command", "--apply", "--json").json
+    began_s, ended_s = (event["at_s"] for event in verdict["events"] if event["text"] == "run `true`")
+    assert began_s >= 0.3 and ended_s - began_s >= 0.4
+    assert "The target was slow" in verdict["notes"][-1]

@@ -36,7 +36,10 @@ def run_on_target(
                 else command_rig(experiment, content, seed)
             )
         if not rig.steps:
-            return judge(experiment, Observed(readings={}, notes=rig.unproduced), target)
+            skipped = [
+                Event(fault.start_s, "fault", f"{fault.kind} is not run") for fault in experiment.faults
+            ]
+            return judge(experiment, Observed(readings={}, events=skipped, notes=rig.unproduced), target)
         seen = (
             _run(experiment, rig) if (target == "lab" if apply is None else apply) else _dry_run(rig, target)
         )

@@ -37,7 +37,7 @@ class Run:
         self.left: dict[str, str] = {}
         self.zero_s = self.rollback_s = self.restored_s = self.end_s = self._slowest_s = 0.0
         self._touched: dict[str, Change] = {}
-        self._active: set[str] = set()
+        self._active: dict[str, float] = {}  # how late each change in force began
         self.interrupted = ""  # by this signal
         self._judged = 0  # iterations already held to the steady state
 
@@ -62,7 +62,7 @@ class Run:
                 self._take_steps()
             finally:
                 self.rollback_s = time.monotonic()
-                undone = self._touched.keys() - self._active
+                undone = self._touched.keys() - self._active.keys()
                 self.left = roll_back(
                     reversed(self._touched.values()), self.rig.journal, self.experiment.settle_s, undone
                 )
@@ -95,7 +95,12 @@ class Run:
     def _take_steps(self) -> None:
         notice(f"Injecting faults for {format_time(self.rig.steps[-1].at_s)}. Ctrl-C rolls them back.")
         for step in self.rig.steps:
-            if self._wait(self._breached, self.zero_s + step.at_s - time.monotonic()) or self._trouble():
+            # A fault that began late still lasts its whole length.
+            late_s = 0.0 if step.injects else self._active.get(key_of(step.change.record()), 0.0)
+            if (
+                self._wait(self._breached, self.zero_s + step.at_s + late_s - time.monotonic())
+                or self._trouble()
+            ):
                 return
             try:
                 self._take(step)
@@ -109,15 +114,15 @@ class Run:
         if step.injects:
             journal.open(record, change.late_s)
             self._touched[key] = change
-            self._active.add(key)
             start_s = time.monotonic()
+            self._active[key] = start_s - self.zero_s - step.at_s
             change.inject()
             self.taken.append((start_s, step))
             journal.open(record)
         elif key in self._active:
             change.undo()
             self.taken.append((time.monotonic(), step))
-            self._active.remove(key)
+            del self._active[key]
 
     def _settle(self) -> None:
         def steady() -> bool:

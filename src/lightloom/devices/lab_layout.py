@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from ipaddress import IPv4Address
+from itertools import count
 from typing import NamedTuple
 
 from lightloom.model.cabling import HOST, LEAF, SPINE, Cabling
@@ -71,16 +72,17 @@ class Layout:
             yield f"ip netns add {name}; ip netns exec {name} sh -ec '{writes}'"
 
     def _wiring(self) -> Iterator[str]:
-        # One segment at a time, or else a dropped "packet" would be 64 KB of them.
-        sized = f"mtu {_MTU} gso_max_segs 1"
-        yield batch(
-            "",
-            [
-                f"link add {c.lower_port} netns {c.lower} {sized} "
-                f"type veth peer {c.upper_port} netns {c.upper} {sized}"
-                for c in self.cabling.cables
-            ],
+        # Where a veth's two ends have one index, the kernel reports a loss of carrier up to 1 s late.
+        indices = count(100)
+
+        def described(device: str, port: str) -> str:
+            # One segment at a time, or else a dropped "packet" would be 64 KB of them.
+            return f"name {port} netns {device} index {next(indices)} mtu {_MTU} gso_max_segs 1"
+
+        pairs = (
+            (described(c.lower, c.lower_port), described(c.upper, c.upper_port)) for c in self.cabling.cables
         )
+        yield batch("", [f"link add {lower} type veth peer {upper}" for lower, upper in pairs])
         for name, ends in self.ends.items():
             lines = [f"address add {end.address}/31 dev {end.port}" for end in ends]
             lines += [f"link set {port} up" for port in ("lo", *(end.port for end in ends))]
