@@ -12,7 +12,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.control.triage import spend
 from lightloom.control.triage_reasons import explain
 from lightloom.health.findings_links import frame_losses, link_findings
-from lightloom.health.findings_optics import optics_findings
+from lightloom.health.findings_optics import FAILED, PAST_ALARM, optics_findings
 from lightloom.health.laser import LaserModel
 from lightloom.health.link_load import Load, link_loads
 from lightloom.health.predict import predict
@@ -43,12 +43,13 @@ class _Trend(NamedTuple):
 
 def rank(fleet: Fleet, model: LaserModel, horizon_s: float, budget: float | None) -> list[ModuleRisk]:
     """Riskiest first. Among equal risks, the nearer forecast and then the greater impact go first."""
-    trends, findings, losses = {}, [], frame_losses(fleet)
+    trends, losses = {}, frame_losses(fleet)
+    findings: list[Finding] = []
     latest = {channel: fleet.telemetry.latest(channel) for channel in LANE_CHANNELS}
     if ids := fleet.telemetry.ids:
         module = np.cumsum([False, *(a != b for a, b in pairwise(ids))])
         trends = _trends(fleet, module, model, horizon_s)
-        findings += optics_findings(fleet, module, latest)
+        findings += optics_findings(fleet, module, latest, model.ber_limit)
     by_module = _by_module([*findings, *link_findings(fleet, losses, fleet.span_s[1])])
     lanes = _newest(fleet.telemetry, latest)
     counters = _newest(
@@ -59,6 +60,8 @@ def rank(fleet: Fleet, model: LaserModel, horizon_s: float, budget: float | None
     unknown, keyed = _Trend(base, base, 1.0), []
     for name, seen_at_s in _last_seen_s(fleet).items():
         trend, load, found = trends.get(name, unknown), loads.get(name, _NO_LOAD), by_module.get(name, [])
+        if trend.fails_in_s == 0 and trend.risk >= PAST_ALARM:
+            found = [finding for finding in found if finding.kind != FAILED]
         risk, low, high = _joined(trend, found)
         if trend.text:
             found = sorted([Finding(name, "trend", trend.risk, trend.text), *found], key=lambda f: -f.risk)

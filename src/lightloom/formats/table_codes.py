@@ -42,7 +42,7 @@ def read_blocks(
     data = data.split(b"\n", skipped)[-1]
     heading = _decoded(head[: len(head) - len(head.split(b"\n", skipped)[-1])], where)
     line, size_bytes = skipped, 0
-    for more in progress(_pieces(file), f"Reading {where}"):
+    for more in progress(_pieces(file), "Reading blocks of 32 MiB"):
         block, data = data + more, b""
         if (size_bytes := size_bytes + len(block)) > limit_bytes:
             raise InputError(f"{where}: is over the limit of {format_size(limit_bytes)}. Split it.")

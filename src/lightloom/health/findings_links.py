@@ -63,14 +63,15 @@ def gains(counters: Telemetry, channel: str) -> tuple[Floats, Floats]:
     newest_s = time_s[np.searchsorted(port, port, side="right") - 1]
     step = (port[1:] == port[:-1]) & (time_s[1:] > newest_s[1:] - RECENT_S)
     rise = np.where(values[1:] < values[:-1], values[1:], np.diff(values))
-    span_s = np.bincount(port[1:][step], np.diff(time_s)[step], len(gained))
-    span_s = np.where(span_s >= ONE_MOMENT_S, span_s, 0.0)
+    known_s = np.bincount(port[1:][step], np.diff(time_s)[step], len(gained))
+    span_s[:] = np.where(known_s >= ONE_MOMENT_S, known_s, 0.0)
     return np.where(span_s > 0, np.bincount(port[1:][step], rise[step], len(gained)), gained), span_s
 
 
 def frame_losses(fleet: Fleet) -> dict[str, tuple[float, str]]:
     """Each port's frame loss ratio, and how it is known. The highest of the estimates counts."""
-    counters, found = fleet.counters, {}
+    counters = fleet.counters
+    found: dict[str, tuple[float, str]] = {}
     estimates = {
         "as the switch predicts it": counters.latest("predicted_flr"),
         "as the switch observed it": counters.latest("observed_flr"),
@@ -181,7 +182,8 @@ def _logged(fleet: Fleet, now_s: float) -> Iterator[Finding]:
 def _drops(changes: list[PortEvent]) -> list[PortEvent]:
     """Without those that repeat a drop, or come with shutting the port."""
     shut_s = np.array([event.time_s for event in changes if event.kind == SHUT])
-    drops, before = [], None
+    drops = []
+    before: PortEvent | None = None
     for event in changes:
         repeats = before and before.kind != UP and event.time_s - before.time_s < _SAME_DROP_S
         if event.kind == DOWN and not repeats and not (np.abs(shut_s - event.time_s) <= 2).any():

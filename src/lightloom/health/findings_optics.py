@@ -15,6 +15,7 @@ from lightloom.model.port import DOWN, SHUT, UP, Limits, Port
 from lightloom.model.risk import Finding
 from lightloom.model.telemetry import DARK_DBM, Fleet
 
+FAILED = "failed"  # the kind of finding that the predictor usually makes too
 PAST_ALARM, PAST_WARNING, AT_WARNING = 0.8, 0.3, 0.05
 HALF_DARK, FLAGGED, PATH_LOSS = 0.3, 0.1, 0.05
 UNLIKE_PEERS, UNLIKE_FLEET = 0.03, 0.005  # against its own part number, or against modules of unknown kind
@@ -65,17 +66,19 @@ class _Lanes:
     def reading(self, channel: str, lane: int) -> str:
         return f"{_CHANNELS[channel].name} {_CHANNELS[channel].form.format(self.working[channel][lane])}"
 
-    def worst(self, score: Floats) -> list[int]:
+    def worst(self, score: Floats | Bools) -> list[int]:
         """In each module, the lane with the highest score, if any is above zero."""
         lanes = np.flatnonzero(score > 0)
-        lanes = lanes[np.argsort(-score[lanes], kind="stable")]
+        lanes = lanes[np.argsort(-1.0 * score[lanes], kind="stable")]
         return lanes[np.unique(self.module[lanes], return_index=True)[1]].tolist()
 
     def any_lane(self, marked: Bools) -> Bools:
         return np.bincount(self.module, marked)[self.module] > 0
 
 
-def optics_findings(fleet: Fleet, module: Ints, latest: Mapping[str, Floats]) -> Iterator[Finding]:
+def optics_findings(
+    fleet: Fleet, module: Ints, latest: Mapping[str, Floats], ber_limit: float
+) -> Iterator[Finding]:
     """`module` numbers each lane's module, and `latest` holds each lane's newest readings."""
     working = {
         channel: np.where(_is_on(channel, latest[channel]), latest[channel], np.nan) for channel in _CHANNELS
@@ -85,6 +88,7 @@ def optics_findings(fleet: Fleet, module: Ints, latest: Mapping[str, Floats]) ->
     thresholds = list(_thresholds(lanes))
     yield from thresholds
     yield from _flags(lanes, {finding.module for finding in thresholds if finding.risk >= PAST_WARNING})
+    yield from _failures(lanes, ber_limit)
     yield from _darkness(lanes)
     yield from _against_peers(lanes)
     yield from _path_losses(lanes)
@@ -141,7 +145,8 @@ def _thresholds(lanes: _Lanes) -> Iterator[Finding]:
 def _flags(lanes: _Lanes, explained: set[str]) -> Iterator[Finding]:
     """Modules raise low alarms on unused lanes, and alarms that a threshold has explained already."""
     sends, receives = (~np.isnan(lanes.working[channel]) for channel in ("bias_ma", "rx_power_dbm"))
-    lit, raised = ~np.isnan(lanes.working["tx_power_dbm"]), {}
+    lit = ~np.isnan(lanes.working["tx_power_dbm"])
+    raised: dict[tuple[str, bool], Finding] = {}
     for lane, port in enumerate(lanes.ports):
         module, name = lanes.fleet.telemetry.ids[lane], lanes.fleet.telemetry.lanes[lane]
         for flag in port.flags:
@@ -158,8 +163,19 @@ def _flags(lanes: _Lanes, explained: set[str]) -> Iterator[Finding]:
     yield from raised.values()
 
 
+def _failures(lanes: _Lanes, ber_limit: float) -> Iterator[Finding]:
+    """The predictor may take these for noise, when a short record of a few modules holds little else."""
+    for lane in lanes.worst(lanes.latest["ber"] - ber_limit):
+        text = f"{lanes.reading('ber', lane)} is past the limit of {ber_limit:.1e}."
+        yield lanes.finding(lane, FAILED, PAST_ALARM, text)
+    for channel in ("tx_power_dbm", "rx_power_dbm"):
+        for lane in lanes.worst((lanes.latest[channel] <= DARK_DBM) & ~_never_lit(lanes, channel)):
+            if lanes.ports[lane].state != SHUT:
+                yield lanes.finding(lane, FAILED, PAST_ALARM, f"{_CHANNELS[channel].name} has gone dark.")
+
+
 def _darkness(lanes: _Lanes) -> Iterator[Finding]:
-    """Lanes never lit. One that is dark both ways is unused; one that went dark is the predictor's."""
+    """Lanes that were never lit. One that is dark both ways is unused."""
     sends, receives = (~np.isnan(lanes.working[channel]) for channel in ("tx_power_dbm", "rx_power_dbm"))
     if (
         not (lanes.latest["rx_power_dbm"] <= DARK_DBM).any()
@@ -169,15 +185,15 @@ def _darkness(lanes: _Lanes) -> Iterator[Finding]:
     unsent, unreceived = (_never_lit(lanes, channel) for channel in ("tx_power_dbm", "rx_power_dbm"))
     state = np.array([port.state for port in lanes.ports])
     in_doubt = ~np.isin(state, (UP, SHUT))  # a link that is up has all the lanes that it needs
-    for lane in lanes.worst(1.0 * (in_doubt & unsent & receives)):
+    for lane in lanes.worst(in_doubt & unsent & receives):
         yield lanes.finding(
             lane, "dark", HALF_DARK, "light arrives, but none leaves: a dead or disabled laser."
         )
-    for lane in lanes.worst(1.0 * (in_doubt & unreceived & sends & lanes.any_lane(receives))):
+    for lane in lanes.worst(in_doubt & unreceived & sends & lanes.any_lane(receives)):
         text = "light leaves but none arrives, unlike on other lanes: a broken fibre or an open breakout leg."
         yield lanes.finding(lane, "dark", HALF_DARK, text)
     cabled = far_ends(lanes.fleet)
-    for lane in lanes.worst(1.0 * (in_doubt & unreceived & ~lanes.any_lane(receives))):
+    for lane in lanes.worst(in_doubt & unreceived & ~lanes.any_lane(receives)):
         if lanes.fleet.telemetry.ids[lane] in cabled:
             yield lanes.finding(lane, "dark", HALF_DARK, "no light arrives, though it is cabled.", whole=True)
         else:

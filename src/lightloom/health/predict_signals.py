@@ -39,6 +39,7 @@ class Signal:
     age_s: Floats
     pace: Floats  # the mean rate of ageing so far, against 55 C
     usual: Habits  # what to expect before the fleet has been looked at
+    least_noise_var: float
 
 
 def climate(telemetry: Telemetry) -> tuple[Floats, Floats, Floats]:
@@ -66,6 +67,8 @@ def signals(telemetry: Telemetry, model: LaserModel) -> dict[str, Signal]:
             age_s=age_s[samples],
             pace=pace[samples],
             usual=Habits(noise**2, 0.0, 0.0, model.life_s**-2, per_k, (0.6 * per_k) ** 2),
+            # Real BER is quiet for hours and then steps by a factor of two, which is no wear-out.
+            least_noise_var=(noise * (0.9 if channel == "ber" else 0.2)) ** 2,
         )
     return found
 
@@ -114,7 +117,7 @@ def fit_habits(signal: Signal) -> Habits:
     drifts[counts > 2] = (level[last] - level[first]) / span_s
     long = counts[series] > 2
     noise_var, wander = _fit_noise((level - drifts[series] * age_s)[long], series[long], steps)
-    noise_var = max(noise_var, usual.noise_var / 25)
+    noise_var = max(noise_var, signal.least_noise_var)
     wander /= float(np.median(span_s / (last - first)))
 
     drifts = drifts[counts > 2]

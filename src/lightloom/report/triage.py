@@ -1,5 +1,6 @@
 """Modules by risk, for a person."""
 
+import json
 import math
 from collections import Counter
 
@@ -42,6 +43,13 @@ def triage_blocks(result: Triage, top: int) -> list[Block]:
         blocks.append("There is no temperature column, so the temperature is taken as constant.")
     caveat = "Intervals are 90%. " * any(forecasts) + "Risks from trends were tuned on simulated telemetry"
     return [*blocks, *_input_notes(result), f"{caveat}; the others are assumptions."]
+
+
+def triage_json(result: Triage) -> str:
+    """One module a line. Indenting 100,000 of them would take as long as ranking them."""
+    content = result.to_dict()
+    modules = ",".join(f"\n    {json.dumps(module, allow_nan=False)}" for module in content.pop("modules"))
+    return json.dumps(content, indent=2).removesuffix("\n}") + f',\n  "modules": [{modules}\n  ]\n}}'
 
 
 def _input_notes(result: Triage) -> list[str]:

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Rank optical modules by risk, say why, and spend a budget on them."""
     from lightloom.control.triage_api import triage
-    from lightloom.report.terminal import print_blocks, print_json
-    from lightloom.report.triage import triage_blocks
+    from lightloom.report.terminal import print_blocks
+    from lightloom.report.triage import triage_blocks, triage_json
 
     result = triage(
         files,
@@ -44,6 +44,6 @@ def command(
         fit=fit,
     )
     if as_json:
-        print_json(result.to_dict())
+        print(triage_json(result))
     else:
         print_blocks(triage_blocks(result, top))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
@@ -151,7 +152,7 @@ def _read_dump(text: str, origin: Origin, capture: Capture) -> Iterator[str]:
                 yield name
 
 
-def _json(text: str) -> object:
+def _json(text: str) -> Any:
     try:
         return json.JSONDecoder().raw_decode(text.lstrip())[0]  # a prompt may follow it
     except (ValueError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ _SCALES = {
 }
 _UNIT = re.compile(r"\b(dbm|[mu]?[awv]|(?:milli|micro)?(?:amp|watt|volt))(?:ere)?s?\b")
 _QUANTITY = re.compile(r"([-+]?(?:inf|\d[\d,]*\.?\d*(?:e[-+]?\d+)?))\s*([a-z]*)", re.IGNORECASE)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _NO_ERRORS = 1e-200  # mlxlink prints 15E-255
 
 
@@ -115,9 +117,14 @@ def converted(channel: str, value: float, unit: str) -> float:
 
 
 def quantity(text: str) -> tuple[float, str]:
-    """The number that a value begins with, and its unit. `1,334` is a count."""
+    """The number that a value begins with, and its unit. `1,334` is a count, and `6,750 mA` a fraction."""
     match = _QUANTITY.match(text.strip())
-    return (float(match[1].replace(",", "")), match[2]) if match else (math.nan, "")
+    if match is None:
+        return math.nan, ""
+    is_count = not match[2] and _GROUPED.fullmatch(match[1])
+    with suppress(ValueError):
+        return float(match[1].replace(",", "" if is_count or "." in match[1] else ".")), match[2]
+    return math.nan, ""
 
 
 def record(

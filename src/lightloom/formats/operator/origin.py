@@ -23,7 +23,7 @@ _STAMP = re.compile(
 _TOOL_WORDS = re.compile(
     r"(?:^|[-_. ])(?:ethtool|mlxlink|sonic|syslog|prometheus|metrics|lldp\w*|show|dom|eeprom"
     r"|modules?|interfaces?|counters|stats|fec|histogram|pfc|pfcwd|ecn|dumps?|logs?|out(?:put)?"
-    r"|transceivers?|optics|config_db|[ms])(?=[-_. ]|$)",
+    r"|transceivers?|optics|status|config_db|[ms])(?=[-_. ]|$)",
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(r"(?:\.(?:txt|log|out|json|prom|csv|tsv|dump|gz))+$", re.IGNORECASE)
