@@ -1,6 +1,6 @@
 """The flow simulator's traffic, stages and link events, played with packets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.lean_kernel import lean_kernel
 from lightloom.base.progress import progress
+from lightloom.formats.roce_keys import with_settings
 from lightloom.model.network import LinkEvent, Network
 from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.model.traffic import Traffic
@@ -22,7 +23,17 @@ from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
 
 MAX_FLOWS, MAX_PACKET_HOPS = 1_000_000, 5e9
+_FELT = ("nic.", "qos.", "buffer.", "pfc.", "ecn.", "routing.mode")
 _ROUND_TRIPS = 4  # of data that a relayed flow keeps in flight
+
+
+def packet_settings(settings: Mapping[str, object]) -> Roce:
+    """Keys as in a `roce:` section. One that no packet would feel is refused."""
+    roce = with_settings(Roce(reorder=True), settings, "set")
+    for key in sorted(roce.given):
+        if not key.startswith(_FELT) or key in ("nic.ports", "nic.connections"):
+            raise InputError(f"set.{key}: has no effect here. It belongs in a chaos experiment.")
+    return roce
 
 
 def run_packets(
@@ -32,7 +43,7 @@ def run_packets(
     events: Sequence[LinkEvent] = (),
     roce: Roce | None = None,
 ) -> Simulation:
-    run = _PacketRun(network, traffic, settings, events, roce or Roce(reorder=True))
+    run = _PacketRun(network, traffic, settings, events, roce or packet_settings({}))
     for _ in progress(run.percents(), "Simulating packets", 100):
         pass
     return run.result()
