@@ -31,6 +31,17 @@ MODES = {
     "per rank, max-min": Settings(),
 }
 ASTRA_BYTES_PER_S, ASTRA_HOP_S, ASTRA_STEP_S, ASTRA_MEMORY_BYTES_PER_S = 50 * 2**30, 500e-9, 10e-9, 1600e9
+EXPERTS_ACROSS_PODS = {
+    "job": {
+        "model": "mixtral-8x7b",
+        "parallel": {"tensor": 8, "data": 16, "expert": 8},
+        "sequence": 4096,
+        "batch": 32,
+    },
+    "gpus": {"count": 128},
+    "scale_up": {"size": 8, "switch": "electrical"},
+    "scale_out": {"pod": 32, "uplinks": 16, "switch": "mems"},
+}
 
 
 def rows(name, folder=REFERENCE):
@@ -117,6 +128,7 @@ def astra():
 
 
 def iteration():
+    _timed("experts across pods", EXPERTS_ACROSS_PODS)
     for example in ("llama-70b", "mixtral", "deepseek-v3", "stress"):
         _timed(example, example)
 

@@ -17,6 +17,7 @@ from lightloom.model.network import LinkEvent, Network
 
 LIMIT_BYTES = 4 * 2**20
 ACTIONS = ("down", "up", "degrade", "retune")
+_LONGEST_NAME = 256
 _LATEST_S = 366 * 86400.0
 _TYPED = re.compile(rf"(?i)(.+?) ({'|'.join(ACTIONS)}) (.+?)(?: to)?(?: (\S+(?: %)?))?")
 _COLUMNS = {
@@ -113,7 +114,10 @@ def _target(change: Change, network: Network, nodes: dict[str, int], unlit: Ints
 
 def _pair(change: Change, text: str, nodes: dict[str, int]) -> tuple[int, int, bool]:
     """Names may hold hyphens too, so every cut is tried."""
-    cuts = [(text[: m.start()].strip(), text[m.end() :].strip(), m[0]) for m in re.finditer("->|>|-", text)]
+    cuts = [
+        (text[: m.start()].strip(), text[m.end() :].strip(), m[0])
+        for m in re.finditer("->|>|-", text[:_LONGEST_NAME])
+    ]
     for near, far, mark in cuts:
         if near in nodes and far in nodes:
             return nodes[near], nodes[far], mark != "-"

@@ -64,7 +64,9 @@ class Run:
         for until_s in self._epochs():
             began_s = self.clock["now_s"]
             self._begin_epoch()
-            while not self._advance(until_s):
+            reached = False
+            while not reached:
+                reached = self._advance(until_s)
                 done = 100 * self.clock["flows_done"] // total
                 yield from [None] * (done - shown)
                 shown = done
