@@ -73,7 +73,7 @@ def _around_faults(run: Run) -> Readings:
         Reading(
             len(run.left),
             run.restored_s - run.zero_s if left else None,
-            f"{left}. Run: lightloom chaos recover",
+            left + ". Run: lightloom chaos recover" * bool(run.rig.journal.pending),
         ),
     )
 
