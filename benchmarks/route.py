@@ -12,9 +12,11 @@ from benchmarks.route_peers import KINDS, highs_mlu, instance, ssdo
 from lightloom.routing.mlu import port_bound, route
 
 SEEDS = range(100, 105)  # the solvers were tuned on 0 and 1
-HIGHS_LIMIT_S = 60.0
-# HiGHS's quickest way to 1%: simplex is slower, and crossover adds nothing that is needed.
-INTERIOR_POINT = {"solver": "ipm", "run_crossover": "off", "ipm_optimality_tolerance": 0.01, "threads": 1}
+# HiGHS's simplex is ten times slower than these at 32 pods, and crossover adds nothing that is needed.
+HIGHS = {
+    "ipm": lambda tolerance: {"run_crossover": "off", "ipm_optimality_tolerance": tolerance},
+    "pdlp": lambda tolerance: {"pdlp_optimality_tolerance": tolerance, "kkt_tolerance": tolerance},
+}
 
 
 def timed(function, *arguments, **options):
@@ -27,15 +29,23 @@ def span(values, scale=1.0):
 
 
 def against_highs(*kinds):
+    """Each of HiGHS's methods is timed at the loosest tolerance that brings it within 1%."""
     for kind in kinds or KINDS:
         capacity, demand = instance(kind, 64, SEEDS[0])
         ours, ours_s = timed(route, capacity, demand)
-        mlu, highs_s = timed(highs_mlu, capacity, demand, time_limit=HIGHS_LIMIT_S, **INTERIOR_POINT)
-        print(
-            f"{kind}: {ours} in {1e3 * ours_s:.1f} ms, port bound {port_bound(capacity, demand):.3f}; "
-            f"HiGHS {mlu or 'unfinished'} in {highs_s:.1f} s; {highs_s / ours_s:.0f}x",
-            flush=True,
-        )
+        target = 1.01 * route(capacity, demand, 0.002).lower_bound
+        print(f"{kind}: {ours} in {1e3 * ours_s:.1f} ms, port bound {port_bound(capacity, demand):.3f}")
+        for solver, options in HIGHS.items():
+            for tolerance in 1e-2, 3e-3, 1e-3, 3e-4, 1e-4:
+                mlu, highs_s = timed(
+                    highs_mlu, capacity, demand, solver=solver, threads=1, **options(tolerance)
+                )
+                if mlu <= target:
+                    break
+            print(
+                f"  {solver} at {tolerance:g}: {mlu:.4f} in {highs_s:.2f} s, {highs_s / ours_s:.0f}x",
+                flush=True,
+            )
 
 
 def against_ssdo():

@@ -31,7 +31,7 @@ def instance(kind, pods, seed):
 
 
 def highs_mlu(capacity, demand, hedge=0.0, shortest_at=None, **options):
-    """The optimum, or None at the time limit. With `shortest_at`, the fewest mean hops at that MLU."""
+    """The MLU of HiGHS's routing. With `shortest_at`, the fewest mean hops at that MLU."""
     pods = len(demand)
     width = np.minimum(capacity[:, None, :], capacity.T[None] + np.diag(np.full(pods, np.inf)))
     s, t, k = np.nonzero((width > 0) & (demand > 0)[:, :, None])
@@ -53,8 +53,13 @@ def highs_mlu(capacity, demand, hedge=0.0, shortest_at=None, **options):
         solver.setOptionValue(name, value)
     solver.passModel(lp)
     solver.run()
-    timed_out = solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit
-    return None if timed_out else solver.getInfo().objective_function_value
+    if shortest_at:
+        return solver.getInfo().objective_function_value
+    # At a loose tolerance the objective is no routing's MLU, so the flows are made legal and measured.
+    flow = np.maximum(solver.getSolution().col_value[:-1], 1e-12)
+    flow *= demand[s, t] / np.bincount(s * pods + t, flow)[s * pods + t]
+    load = (matrix[: pods**2, :-1] @ flow).reshape(pods, pods)
+    return (load[capacity > 0] / capacity[capacity > 0]).max()
 
 
 @kernel

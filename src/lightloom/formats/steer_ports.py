@@ -17,7 +17,7 @@ NAMING = "Name uplinks like pod3/port12, counting from 0."
 _NAME = re.compile(
     r"(?:pod|p|block)?[ _-]*(\d{1,9})[\W_]+(?:port|uplink|up|u|switch|ocs)?[ _-]*(\d{1,9})", re.IGNORECASE
 )
-_NUMBER = re.compile(r"[^\W\d]*[ _-]?(\d{1,9})(?:[.,]0+)?")
+_NUMBER = re.compile(r"[^\W\d]*[ _-]?(\d{1,9})")
 
 
 def named_port(name: str) -> tuple[int, int] | None:
@@ -39,9 +39,12 @@ def table_ports(table: Table) -> Ints:
 
 
 def counted(table: Table, column: str) -> Ints:
-    matches = map(_NUMBER.fullmatch, table.text(column))
-    numbers = np.array([int(match[1]) if match else -1 for match in matches], np.int64)
-    table.require(
-        column, (numbers >= 0) & (numbers < MAX_UPLINKS), f"Give a number from 0 to {MAX_UPLINKS - 1:,}."
-    )
-    return numbers
+    """A column of 3 or pod3."""
+    if table.holds_numbers(column):
+        numbers = table.numbers(column)
+    else:
+        matches = map(_NUMBER.fullmatch, table.text(column))
+        numbers = np.array([float(match[1]) if match else np.nan for match in matches])
+    whole = (numbers >= 0) & (numbers < MAX_UPLINKS) & (numbers == np.floor(numbers))
+    table.require(column, whole, f"Give a whole number from 0 to {MAX_UPLINKS - 1:,}.")
+    return numbers.astype(np.int64)

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from lightloom.base.arrays import Bools, Floats
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import kernel
-from lightloom.routing.relay_descent import FIRST_SHARPNESS, Problem, link_loads, path_capacity, solve
+from lightloom.routing.relay_descent import Problem, link_loads, path_capacity, solve
 
 MAX_PODS = 512  # the splits of so many take 1 GiB
 RISK_LENGTH = 10.0  # in the tie-break, a link that is sure to fail counts as so many hops more
-_SOFTENING = 4  # of the prices, for a warm start
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +22,6 @@ class Routing:
     splits: Floats  # [s, t, k]: the share that goes through k; k == t is direct
     loads: Floats  # of each link, in the demand's unit
     hops: float  # the mean over all traffic
-    sharpness: float  # of the solver's last prices, which a warm start resumes from
 
     @property
     def gap(self) -> float:
@@ -92,11 +90,10 @@ def balance(
     allowance = _allowance(capacity / widest, hedge, burst / widest / (floor or 1.0))
     splits = np.zeros((pods, pods, pods)) if start is None else start.splits.copy()
     problem = Problem(capacity / widest, demand / widest / (floor or 1.0), length, allowance, splits)
-    sharpness = max(FIRST_SHARPNESS, start.sharpness / _SOFTENING if start else 0.0)
-    mlu, lower, sharpness = solve(problem, gap, sharpness)
+    lower = solve(problem, gap) * floor
     loads = link_loads(demand, splits)
-    hops = float(loads.sum() / demand.sum()) if floor else 1.0
-    return Routing(mlu * floor, lower * floor, splits, loads, hops, sharpness)
+    mlu = float((loads / np.where(capacity > 0, capacity, np.inf)).max())
+    return Routing(mlu, min(lower, mlu), splits, loads, float(loads.sum() / demand.sum()) if floor else 1.0)
 
 
 def reachable(capacity: Floats) -> Bools:

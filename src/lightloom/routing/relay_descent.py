@@ -12,9 +12,9 @@ from lightloom.base.arrays import Floats
 from lightloom.base.kernel import kernel
 from lightloom.base.lean_kernel import lean_kernel
 
-FIRST_SHARPNESS = 12.0  # a link's price falls e-fold as its use falls by the MLU over this
+_FIRST_SHARPNESS = 6.0  # a link's price falls e-fold as its use falls by the MLU over this
 _SWEEPS = 5000  # before giving up, and more on a fabric small enough to afford them
-_OVERSHOOT = 1.4  # over-relaxation of each Newton step
+_LEARNING, _MOST_SLACK = 0.4, 4.0
 _BAR = 3.0  # times the mean pair's overpayment
 _TIE_SWEEPS = 3
 _PATH_BITS, _NONE = 1023, 2**63 - 1
@@ -32,6 +32,7 @@ class Problem(NamedTuple):
 
 class _Links(NamedTuple):
     use: Floats
+    slack: Floats  # grows while a link stays under the busy ones, and discounts its price
     toll: Floats  # the part of a price that does not depend on the load
     price: Floats
     price_in: Floats  # [t, k] is the price of k -> t, and 0 where k is t
@@ -39,20 +40,19 @@ class _Links(NamedTuple):
 
 
 class _Scale(NamedTuple):
-    """A link's price is toll + weight x exp(slope x (use - level)) / capacity."""
+    """A link's price is toll + exp(slope x (use - level) - slack) / capacity."""
 
-    weight: float
     slope: float
     level: float
     ceiling: float  # no move lifts a link above this
 
 
 @kernel
-def solve(problem: Problem, gap: float, sharpness: float) -> tuple[float, float, float]:
-    """Improve `problem.splits` in place. Returns the MLU, a lower bound on it, and the last sharpness."""
+def solve(problem: Problem, gap: float) -> float:
+    """Improve `problem.splits` in place. Returns a lower bound on the MLU."""
     pods = len(problem.demand)
-    shape = (pods, pods)
-    links = _Links(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    tables = np.zeros((6, pods, pods))
+    links = _Links(tables[0], tables[1], tables[2], tables[3], tables[4], tables[5])
     pairs = 0
     for s in range(pods):
         for t in range(pods):
@@ -60,11 +60,11 @@ def solve(problem: Problem, gap: float, sharpness: float) -> tuple[float, float,
             pairs += problem.demand[s, t] > 0
     _start(problem)
     mlu, lower = _measure(problem, links.use), 1.0
-    bar = _BAR
+    bar, sharpness = _BAR, _FIRST_SHARPNESS
     for _ in range(_SWEEPS + 10**8 // pods**2):
         if mlu <= lower * (1 + gap):
             break
-        scale = _Scale(1.0, sharpness / mlu, mlu, np.inf)
+        scale = _Scale(sharpness / mlu, mlu, np.inf)
         worth, mean_use = _set_prices(problem, links, scale, 0.1 * gap, False)
         bound = _cheapest_total(problem, links) / worth
         lower = max(lower, bound)
@@ -72,22 +72,36 @@ def solve(problem: Problem, gap: float, sharpness: float) -> tuple[float, float,
             break
         # Soft prices converge quickly and sharp ones are accurate: sharpen once softness is the larger error.
         if mlu - mean_use > max(2 * (mean_use - bound), 0.4 * gap * mlu):
-            sharpness *= 2
+            sharpness *= 1.2
         # Work goes to the pairs that overpay most. Where none stands out, the bar is lowered.
         usual = max(mean_use - bound, 0.1 * gap * mlu) * worth / pairs
         moves = _sweep(problem, links, scale, bar * usual)
         bar = bar / 2 if moves <= pairs // 50 else min(1.2 * bar, _BAR)
         mlu = _highest(links.use)
+        _remember(links, scale.slope, mean_use)
     _shorten(problem, links, max(mlu, lower), pairs)
-    mlu = _measure(problem, links.use)
-    return mlu, min(lower, mlu), sharpness
+    return lower
+
+
+@lean_kernel
+def _remember(links: _Links, slope: float, mean_use: float) -> None:
+    """The method of multipliers: prices that remember past loads are accurate while they are still soft."""
+    pods, least = len(links.use), np.inf
+    for s in range(pods):
+        for t in range(pods):
+            links.slack[s, t] += _LEARNING * slope * (mean_use - links.use[s, t])
+            least = min(least, links.slack[s, t])
+    for s in range(pods):
+        for t in range(pods):
+            links.slack[s, t] = min(links.slack[s, t] - least, _MOST_SLACK)
 
 
 @lean_kernel
 def _shorten(problem: Problem, links: _Links, ceiling: float, pairs: int) -> None:
     """The tie-break: pay by length, with a barrier that closes in on the MLU already reached."""
+    links.slack.fill(0.0)
     for sweep in range(_TIE_SWEEPS):
-        scale = _Scale(1.0, 20.0 * 2.5**sweep / ceiling, ceiling, ceiling)
+        scale = _Scale(20.0 * 2.5**sweep / ceiling, ceiling, ceiling)
         worth, _ = _set_prices(problem, links, scale, 1.0, True)
         _sweep(problem, links, scale, 0.5 * worth / pairs)
     for s in range(len(links.use)):
@@ -186,7 +200,7 @@ def _set_prices(
             capacity = problem.capacity[s, t]
             links.price[s, t] = np.inf
             if capacity > 0:
-                weight = _pressure(scale, links.use[s, t])
+                weight = _pressure(links, scale, s, t)
                 links.price[s, t] = weight / capacity
                 worth, used = worth + weight, used + weight * links.use[s, t]
                 extent, count = extent + capacity * problem.length[s, t], count + 1
@@ -200,9 +214,9 @@ def _set_prices(
 
 
 @lean_kernel
-def _pressure(scale: _Scale, use: float) -> float:
-    exponent = scale.slope * (use - scale.level)
-    return scale.weight * math.exp(min(exponent, 200.0)) if exponent > -40 else 0.0
+def _pressure(links: _Links, scale: _Scale, s: int, t: int) -> float:
+    exponent = scale.slope * (links.use[s, t] - scale.level) - links.slack[s, t]
+    return math.exp(min(exponent, 200.0)) if exponent > -40 else 0.0
 
 
 @kernel
@@ -262,7 +276,7 @@ def _sweep(problem: Problem, links: _Links, scale: _Scale, worthwhile: float) ->
     for offset in range(1, pods):
         for s in range(pods):
             t = s + offset - (pods if s + offset >= pods else 0)
-            for _ in range(pods // 2 + 2 if problem.demand[s, t] > 0 else 0):
+            for _ in range(pods // 10 + 2 if problem.demand[s, t] > 0 else 0):
                 old, new = _extremes(problem, links, s, t)
                 dear = links.price[s, old] + links.price_in[t, old]
                 cheap = links.price[s, new] + links.price_in[t, new]
@@ -280,7 +294,7 @@ def _move(
 ) -> float:
     """A Newton step towards equal prices, whose log ratio is `excess`. Returns the share moved."""
     stiffness = _stiffness(problem, links, s, t, old) + _stiffness(problem, links, s, t, new)
-    wanted = _OVERSHOOT * excess / (scale.slope * stiffness * problem.demand[s, t])
+    wanted = excess / (scale.slope * stiffness * problem.demand[s, t])
     share = step = min(wanted, _room(problem, links, s, t, old, new, scale.ceiling))
     if share <= 0:
         return 0.0
@@ -327,6 +341,6 @@ def _reprice(problem: Problem, links: _Links, scale: _Scale, s: int, t: int, k: 
     """Returns the path's new price."""
     for a, b in ((s, k), (k, t)):
         if a != b:
-            price = links.toll[a, b] + _pressure(scale, links.use[a, b]) / problem.capacity[a, b]
+            price = links.toll[a, b] + _pressure(links, scale, a, b) / problem.capacity[a, b]
             links.price[a, b] = links.price_in[b, a] = price
     return links.price[s, k] + links.price_in[t, k]

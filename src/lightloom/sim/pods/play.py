@@ -1,6 +1,5 @@
 """What a policy's actions cost, interval by interval."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +52,8 @@ class Play:
         struck = float((link_loads(demand, routing.splits) * failing / np.maximum(count, 1)).sum())
         capacity = paid_capacity(fabric, seen.circuits, usable(circuits, seen.down | failed))
         if failing.any():
-            # A failure is a large change, which soft prices settle sooner.
-            same, softened = np.ones_like(capacity), replace(routing, sharpness=0.0)
-            routing = balance(capacity, route.demand, same, gap=GAP, burst=route.burst, start=softened)
+            same = np.ones_like(capacity)
+            routing = balance(capacity, route.demand, same, gap=GAP, burst=route.burst, start=routing)
         mlu = float((link_loads(demand, routing.splits) / np.where(capacity > 0, capacity, np.inf)).max())
         # A failure comes halfway through the interval, on average.
         stranded = float((demand * (1 - (reachable(count) * 1.0 + reachable(capacity)) / 2)).sum())
