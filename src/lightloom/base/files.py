@@ -33,11 +33,11 @@ def package_hash() -> str:
 def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > limit_bytes
-            data = b"" if too_large else file.read(limit_bytes + 1)
+            size_bytes = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = b"" if size_bytes > limit_bytes else file.read(size_bytes or limit_bytes + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read ({_cause(error)}). Check the path.") from None
-    if too_large or len(data) > limit_bytes:
+    if max(size_bytes, len(data)) > limit_bytes:
         raise InputError(f"{path}: is over the limit of {format_size(limit_bytes)}. Give a smaller file.")
     return data
 

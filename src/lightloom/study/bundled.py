@@ -14,5 +14,5 @@ def example_names() -> list[str]:
 
 def cluster_path(name: PathLike | None) -> Path:
     """A user's file, or else the bundled example of that name."""
-    path = Path(name or EXAMPLES / f"{DEFAULT_EXAMPLE}.yaml")
+    path = Path(EXAMPLES / f"{DEFAULT_EXAMPLE}.yaml" if name is None else name)
     return EXAMPLES / f"{path}.yaml" if str(path) in example_names() and not path.is_file() else path
