@@ -73,14 +73,20 @@ def _chart(fits: Sequence[Fit]) -> Chart:
     for index, fit in enumerate(fits):
         sizes, colour = fit.sizes_bytes, {"color": colours[index % len(colours)]}
         bus_gigabytes = [size * fit.busbw_bytes_per_s / fit.algbw_bytes_per_s / 1e9 for size in sizes]
-        series = {"x": [size / 2**20 for size in sizes], "legendgroup": str(index), "name": fit.collective}
+        series = {"x": sizes, "legendgroup": str(index), "name": fit.collective}
         measured = [moved / time_s for moved, time_s in zip(bus_gigabytes, fit.times_s, strict=True)]
         fitted = [moved / fit.time_s(size) for moved, size in zip(bus_gigabytes, sizes, strict=True)]
         traces.append(series | {"y": measured, "mode": "markers", "marker": colour})
         traces.append(series | {"y": fitted, "mode": "lines", "line": colour, "showlegend": False})
+    ticks = [16**power for power in range(11)]
     layout = {
         "title": {"text": "Measured (dots) and fitted (lines)"},
-        "xaxis": {"title": {"text": "Size (MiB)"}, "type": "log", "dtick": 1},
+        "xaxis": {
+            "title": {"text": "Size"},
+            "type": "log",
+            "tickvals": ticks,
+            "ticktext": list(map(format_size, ticks)),
+        },
         "yaxis": {"title": {"text": "Bus bandwidth (GB/s)"}, "rangemode": "tozero"},
     }
     return Chart(traces, layout)
