@@ -214,3 +214,21 @@ def test_the_seed_fixes_the_result():
 def test_bad_input_gets_one_line_and_status_2(cli, tmp_path, old, new, words):
     (tmp_path / "c.yaml").write_text((EXAMPLES / "llama-70b.yaml").read_text().replace(old, new))
     assert words in cli("run", "c.yaml").refusal
+
+
+@pytest.mark.parametrize(
+    ("job", "advice", "repair"),
+    [
+        ("model: llama-3.1-8b, parallel: {pipeline: 8}, batch: 32", "job.interleave", ", interleave: 4}"),
+        (
+            "model: mixtral-8x7b, parallel: {tensor: 8, expert: 4}",
+            "scale_up.size of 32",
+            "}\nscale_up: {size: 32}",
+        ),
+    ],
+)
+def test_advice_names_a_setting_that_removes_the_need_for_it(cli, tmp_path, job, advice, repair):
+    cluster = "gpus: {count: 32, kind: b200}\nscale_out: {bandwidth: 100 Gb/s}\nruns: 2\n"
+    for ending in ("}", repair):
+        (tmp_path / "c.yaml").write_text(f"{cluster}job: {{{job}{ending}")
+        assert (advice in cli("run", "c.yaml", "--no-report").out) == (ending == "}")

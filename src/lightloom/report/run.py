@@ -12,7 +12,7 @@ from lightloom.report.goodput import goodput_blocks, goodput_summary
 from lightloom.report.run_charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.steer import relief_blocks
 from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
-from lightloom.workload.placement import LEVELS, Use
+from lightloom.workload.placement import LEVELS, NICS, Use
 
 _FABRICS = {"design": "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
 
@@ -74,12 +74,30 @@ def _verdict(study: Study) -> Iterator[Block]:
             f"{format_size(study.memory.total_bytes)}{recompute}."
         )
     yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
+    yield from _advice(study)
     yield _fabrics_table(study)
     if FAT_TREE in study.fabrics:
         yield _worth_of_retuning(study)
         yield _against_fat_tree(study)
     elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
         yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
+
+
+def _advice(study: Study) -> Iterator[str]:
+    """Where the job's own settings cost more than any choice of switch."""
+    job, design = study.job, study.design
+    large_s = design.iteration_s / 4
+    if job and design.breakdown.bubble_s > large_s:
+        yield "No fabric shrinks the bubble. Raise job.interleave or job.batch, or use fewer pipeline stages."
+    if (
+        job
+        and design.breakdown.scale_out_s > large_s
+        and any(use.routed for use in design.network.uses(NICS))
+    ):
+        yield (
+            f"The experts' traffic leaves the scale-up domain. Try a scale_up.size of "
+            f"{job.parallel.group('expert').span:,}, or a smaller job.parallel.expert."
+        )
 
 
 def _fabrics_table(study: Study) -> Table:
@@ -96,7 +114,9 @@ def _fabrics_table(study: Study) -> Table:
         for name, fabric in study.fabrics.items()
     ]
     return Table(
-        ["Fabric", "Iteration", "Goodput", unit.capitalize(), "Net power", "Net cost"], rows, range(1, 6)
+        ["Fabric", "Iteration", "Goodput", unit.capitalize(), "Network power", "Network cost"],
+        rows,
+        range(1, 6),
     )
 
 
@@ -106,10 +126,11 @@ def _throughput_unit(study: Study) -> tuple[int, str]:
 
 
 def _lead(study: Study, baseline: str) -> str:
-    design, other, (scale, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
-    low, high = (scale * end for end in design.lead_ci95(other))
-    change = _change(design.iterations_per_s(), other.iterations_per_s())
-    return f"{change} {unit} (95% interval {low:+z,.0f} to {high:+z,.0f})"
+    design, other, (_, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
+    theirs = other.iterations_per_s()
+    low, high = (_change(theirs + end, theirs) for end in design.lead_ci95(other))
+    interval = f" (95% interval {low} to {high})" if theirs and low != high else ""
+    return f"{_change(design.iterations_per_s(), theirs)} {unit}{interval}"
 
 
 def _change(ours: float, theirs: float) -> str:
