@@ -126,3 +126,9 @@ def test_bad_files_are_refused_in_one_line(steer, option, content, message):
 
 def test_an_interval_shorter_than_a_change_is_refused(steer):
     assert "Give a longer one" in steer("--switch", "robotic").refusal
+
+
+def test_traffic_that_no_circuits_can_carry_fails_the_command(cli):
+    np.save("all.npy", np.ones((6, 6)))
+    outcome = cli("steer", "all.npy", "--uplinks", 1)
+    assert outcome.status == 1 and "18 pairs" in outcome.err

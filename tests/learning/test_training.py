@@ -114,3 +114,10 @@ def test_fine_tuning_on_a_users_traces_gives_weights_that_steer(cli):
 def test_a_missing_extra_is_named_with_its_command(cli, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     assert 'pip install ".[train]"' in cli("train").refusal
+
+
+@pytest.mark.parametrize("page", ["route.md", "steer.md", "train.md"])
+def test_the_documented_examples_run(page, capsys):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    exec(text.split("```python\n")[1].split("```")[0], {})
+    assert "0." in capsys.readouterr().out

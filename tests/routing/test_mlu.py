@@ -103,3 +103,10 @@ def test_a_warm_start_survives_a_lost_link_and_is_left_as_it_was():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         route(*arguments)
+
+
+def test_the_pods_of_a_real_fabric_are_routed_as_well_as_its_authors_optimum(data):
+    [folder] = data.glob("pod-traffic/*/test")
+    demands, optima = np.loadtxt(folder / "6.hist")[:40].reshape(-1, 8, 8), np.loadtxt(folder / "6.opt")
+    for demand, optimum in zip(demands, optima, strict=False):
+        assert route(np.full((8, 8), 1e5), demand).mlu <= 1.01 * optimum

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from lightloom.base.errors import CheckError
 from lightloom.cli.options import Json
 
 
@@ -64,3 +65,8 @@ def command(
         print_json(answer.to_dict())
     else:
         print_blocks([*steer_blocks(answer, top), *([f"Wrote {out}."] if out else [])])
+    if answer.after.cut_off:
+        raise CheckError(
+            f"{answer.after.cut_off:,} pairs with traffic have no path of one or two hops. "
+            "Repair ports, add uplinks, or use a policy that rewires."
+        )
