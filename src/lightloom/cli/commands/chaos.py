@@ -7,6 +7,7 @@ import typer
 
 from lightloom.base.errors import InputError, choose
 from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.pairs import pairs
 
 if TYPE_CHECKING:
     from lightloom.chaos.verdict import Verdict
@@ -57,7 +58,7 @@ def run(
     from lightloom.report.html import write_html
     from lightloom.report.verdict import verdict_page, verdict_summary
 
-    changed = _pairs(settings, "--set")
+    changed = pairs(settings, "--set")
     if choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
         verdict = run_experiment(experiment, profile=profile, settings=changed, seed=seed)
     else:
@@ -117,7 +118,7 @@ def checklist(
         profile=profile,
         config_db=config_db,
         settings=_settings(nccl_version, settings),
-        limits=_pairs(limit, "--limit"),
+        limits=pairs(limit, "--limit"),
         matrix=matrix,
         seed=seed,
     )
@@ -196,19 +197,12 @@ def cycles(
         raise typer.Exit(1)
 
 
-def _pairs(options: list[str] | None, where: str) -> dict[str, object]:
-    for option in options or ():
-        if "=" not in option:
-            raise InputError(f"{where}: {option!r} has no value. Write it like NAME=VALUE.")
-    return {name: value for name, _, value in (option.partition("=") for option in options or ())}
-
-
 def _settings(nccl_version: str | None, options: list[str] | None) -> dict[str, object]:
     """As in NCCL itself, its variables override its release's defaults."""
     from lightloom.formats.roce_section import nccl_defaults, nccl_variables
 
     release = nccl_defaults(nccl_version, "--nccl-version") if nccl_version else {}
-    return {**release, **nccl_variables(os.environ), **_pairs(options, "--set")}
+    return {**release, **nccl_variables(os.environ), **pairs(options, "--set")}
 
 
 def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Sequence[Block]"]) -> None:
