@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
+
+from lightloom.base.kernel import kernel
 
 SMALL = "job: {model: llama-3.1-8b, parallel: {tensor: 2}}\ngpus: {count: 16}\nruns: 2"
 
@@ -77,3 +81,11 @@ def test_a_closed_pipe_ends_quietly():
 def test_a_missing_extra_is_named_with_its_command(cli, monkeypatch, line, extra):
     monkeypatch.setattr("lightloom.base.extras.find_spec", lambda _: None)
     assert f'pip install ".[{extra}]"' in cli(*line.split()).refusal
+
+
+def test_a_long_wait_for_the_compiler_is_explained_with_its_repair(caplog, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("LIGHTLOOM_CACHE", str(tmp_path / "file" / "cache"))
+    monkeypatch.setattr("lightloom.base.kernel.time", SimpleNamespace(monotonic=count(1e9, 60).__next__))
+    assert kernel(lambda: 1)() == 1
+    assert caplog.text.count("set LIGHTLOOM_CACHE") == 1

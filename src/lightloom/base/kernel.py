@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -44,8 +45,16 @@ def _source_hash(module: ModuleType) -> str:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
+    began_s: float | None = None
+
     def on_start(self, _: object) -> None:
-        notice("Compiling kernels. This happens on first use only.")
+        self.began_s = self.began_s or time.monotonic()
+        how_often = (
+            "This happens on first use only."
+            if os.access(cache_folder() / "kernels", os.W_OK)
+            else f"To do it only once, set LIGHTLOOM_CACHE to a folder: {cache_folder()} cannot be written."
+        )
+        notice(f"Compiling kernels. {how_often}", time.monotonic() - self.began_s)
 
     def on_end(self, _: object) -> None:
         pass

@@ -1,5 +1,6 @@
 """Signs of life on standard error. Quick work shows nothing."""
 
+import logging
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -17,8 +18,13 @@ def progress(items: Iterable[Item], label: str, total: int | None = None) -> Ite
     return tqdm(items, desc=label, total=total, leave=False, **pace)
 
 
+def notice(message: str, waited_s: float = 0.0) -> None:
+    """Say why the user waits, once: straight away at a terminal, and in a log if the wait proves long."""
+    if sys.stderr.isatty() or waited_s > 5:
+        _say(message)
+
+
 @cache
-def notice(message: str) -> None:
-    """Tell a person at a terminal, once."""
-    if sys.stderr.isatty():
-        tqdm.write(message, file=sys.stderr)
+def _say(message: str) -> None:
+    with tqdm.external_write_mode(sys.stderr):
+        logging.getLogger("lightloom").warning(message)

@@ -19,9 +19,9 @@ def build_app() -> typer.Typer:
     for module in pkgutil.iter_modules(commands.__path__):
         command = import_module(f"{commands.__name__}.{module.name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.name)
+            app.add_typer(command, name=module.name, short_help=command.info.help)
         else:
-            app.command(module.name)(command)
+            app.command(module.name, short_help=command.__doc__.splitlines()[0])(command)
     return app
 
 
