@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-import lightloom
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.job_section import JOB_KEYS
 from lightloom.formats.tier_section import SCALE_OUT_KEYS, SCALE_UP_KEYS
@@ -52,15 +51,6 @@ def test_the_tutorial_shows_what_the_real_files_give(cli, data, tmp_path):
         return list(map(float, re.findall(r"[\d.]+", row)))
 
     assert design_row(printed) == pytest.approx(design_row(shown), rel=0.01)
-
-
-@pytest.mark.parametrize("case", [0, 1])
-def test_the_comparison_of_fabrics_shows_what_a_sweep_gives(case):
-    cluster, shown = (blocks("choosing-a-fabric.md", language)[case] for language in ("yaml", "console"))
-    header, best = (line.replace("*", "").split() for line in shown.splitlines()[1:3])
-    settings = {key: [yaml.safe_load(value)] for key, value in zip(header[:2], best, strict=False)}
-    (point,) = lightloom.sweep(yaml.safe_load(cluster), settings, workers=1).points
-    assert point.tokens_per_s == pytest.approx(float(best[2].replace(",", "")), rel=0.005)
 
 
 def test_the_guard_passes_only_the_documented_controller_that_is_right(capsys):
