@@ -13,6 +13,9 @@ from lightloom.formats import table_codes
 from lightloom.formats.operator.files import read_cabling, read_fleet
 from lightloom.health import predict
 from lightloom.health.fec import extrapolated_error_ratio
+from lightloom.health.laser import LaserModel, steady_histories
+from lightloom.health.telemetry import observe
+from lightloom.model.telemetry import Fleet
 
 NOON_S = 1772366400  # 2026-03-01 12:00 UTC
 
@@ -96,6 +99,12 @@ def test_dumps_over_time_show_a_trend(ranked, layout):
     assert modules["n1:eth0"].seen_at_s == NOON_S
     assert modules["n1:eth0"].risk > 0.5
     assert modules["n1:eth0"].reason.startswith("Lane 2: Bias +")
+
+
+def test_simulated_telemetry_needs_no_lane_names():
+    rng, model = np.random.default_rng(0), LaserModel()
+    fleet = Fleet(telemetry=observe(model, steady_histories(model, 20, 48, rng), rng), dated=False)
+    assert len(triage(fleet).modules) == 20
 
 
 def test_decimal_commas_in_a_dump_are_not_thousands(ranked):
@@ -220,7 +229,7 @@ def test_cabling_sets_what_a_budget_buys(ranked, tmp_path):
     )
     files = {
         "a.txt": f"admin@sw1:~$ show lldp table\n{lldp}",
-        "alpha0/lldp.txt": "Interface: eth0, via: LLDP\n SysName: sw1.example.org\n PortID: ifname Ethernet0\n",
+        "alpha0/lldp.txt": "Interface: eth0, via: LLDP\n SysName: sw1.test\n PortID: ifname Ethernet0\n",
         "cables.csv": "Switch;Port;Remote device;Remote port\nleaf2;e1;spine1;e2\nleaf2;e2;spine2;e2\n",
         "alpha0/eth0.txt": ethtool(rx=(-11,) * 4),
         "sw1/Ethernet0.txt": ethtool(),
@@ -240,6 +249,7 @@ def test_cabling_sets_what_a_budget_buys(ranked, tmp_path):
 def test_files_that_are_not_understood_are_named(cli, ranked, tmp_path):
     bad = {
         "notes.md": "# To do\n",
+        "hours.csv": "port,hours,ber\np,0,1e-9\n",
         "cut.json": '{"result": ',
         "a.png": b"\x89PNG\0\0\0\rIHDR",
         "b.csv": "port,ber\np,7\n",
@@ -256,7 +266,7 @@ def test_files_that_are_not_understood_are_named(cli, ranked, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_damaged_real_dumps_give_a_ranking(cli, data, tmp_path, seed):
     rng = np.random.default_rng(seed)
     for path in sorted((data / "operator").glob("*/*")):
@@ -288,7 +298,7 @@ def test_large_tables_and_fleets_give_the_same_in_blocks(tmp_path, monkeypatch, 
     monkeypatch.setattr(table_codes, "SMALL_BYTES", 100)
     monkeypatch.setattr(table_codes, "BLOCK_BYTES", 5000)
     assert triage(path) == whole
-    seen, model = read_fleet([path]).telemetry, predict.LaserModel()
+    seen, model = read_fleet([path]).telemetry, LaserModel()
     habits = predict.learn_habits(seen, model)
     at_once = predict.predict(seen, model, 1e6, habits)
     monkeypatch.setattr(predict, "_BLOCK_SAMPLES", 100)

@@ -59,7 +59,7 @@ class _Lanes:
     working: Mapping[str, Floats]  # the same, but NaN where a lane is dark or off
 
     def finding(self, lane: int, kind: str, risk: float, text: str, whole: bool = False) -> Finding:
-        name = "" if whole else self.fleet.telemetry.lanes[lane]
+        name = "" if whole or not self.fleet.telemetry.lanes else self.fleet.telemetry.lanes[lane]
         text = f"Lane {name}: {text}" if name else text[0].upper() + text[1:]
         return Finding(self.fleet.telemetry.ids[lane], kind, risk, text)
 
@@ -148,8 +148,8 @@ def _flags(lanes: _Lanes, explained: set[str]) -> Iterator[Finding]:
     lit = ~np.isnan(lanes.working["tx_power_dbm"])
     raised: dict[tuple[str, bool], Finding] = {}
     for lane, port in enumerate(lanes.ports):
-        module, name = lanes.fleet.telemetry.ids[lane], lanes.fleet.telemetry.lanes[lane]
         for flag in port.flags:
+            module, name = lanes.fleet.telemetry.ids[lane], lanes.fleet.telemetry.lanes[lane]
             is_fault = flag.name.endswith("fault")
             in_use = receives[lane] if "rx" in flag.name else lit[lane]
             in_use = in_use or (is_fault and (sends[lane] or receives[lane]))

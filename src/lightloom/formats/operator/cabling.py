@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from lightloom.formats.operator.capture import Capture, Neighbour
 from lightloom.formats.operator.fields import fields, table_rows
-from lightloom.formats.operator.names import meaning
 from lightloom.formats.operator.origin import Origin
 from lightloom.formats.table import find_table
 from lightloom.model.cabling import (
@@ -60,9 +59,7 @@ def read_cable_table(text: str, where: str, capture: Capture) -> None:
 
 
 def is_cable_table(head: str, where: str) -> bool:
-    """A table of readings may name each port's peer too."""
-    table = find_table(head, where, _COLUMNS)
-    return table is not None and not any(map(meaning, table.header))
+    return find_table(head, where, _COLUMNS) is not None
 
 
 def read_lldp(text: str, origin: Origin, capture: Capture) -> None:

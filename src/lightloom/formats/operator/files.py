@@ -26,6 +26,9 @@ from lightloom.model.telemetry import Fleet
 MAX_DUMP_BYTES = 256 * 2**20
 MAX_TABLE_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**16
+_TITLE_LINES = 20
+_HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
+_JSON_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _SECTION_READERS = [
     ("SONiC", sonic.read_modules),
@@ -43,6 +46,13 @@ _UNKNOWN = "holds no module readings, counters, link events or cabling in a know
 def read_fleet(paths: Sequence[PathLike]) -> Fleet:
     """Files may cover other modules, other times or other channels, and may overlap."""
     captures, understood, skipped = _read_all(paths)
+    undated = [path for path, capture in zip(understood, captures, strict=True) if not capture.dated]
+    if undated and any(c.dated and (c.events or c.all_rows()) for c in captures):
+        captures = [capture for capture in captures if capture.dated]
+        understood = {path: name for path, name in understood.items() if path not in undated}
+        skipped |= dict.fromkeys(
+            undated, "counts time from an origin of its own, unlike the others. Give dates."
+        )
     fleet = merge(captures, strict=len(understood) == 1)
     return replace(fleet, understood=understood, skipped=skipped)
 
@@ -114,9 +124,12 @@ def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> 
     opening, capture = _text(head), Capture()
     if "\0" in opening.strip("\0")[:100]:
         raise InputError(f"{where}: is not UTF-8 text. Save it as UTF-8, or unpack it.")
-    is_cabling = cabling.is_cable_table(opening, where)
     is_csv = where.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    if not is_cabling and (is_csv or is_telemetry_table(opening, where)):
+    top = "\n".join(opening.lstrip().split("\n", _TITLE_LINES)[:_TITLE_LINES])
+    is_table = is_csv or bool(_HEADINGS.search(top))  # looking for a header is slow, and most files have none
+    is_telemetry = is_table and is_telemetry_table(top, where)
+    is_cabling = is_table and not is_telemetry and cabling.is_cable_table(top, where)
+    if is_telemetry or (is_csv and not is_cabling):
         _refuse_over(where, size_bytes, MAX_TABLE_BYTES)
         read_telemetry_table(head, file, where, origin.time_s, capture, MAX_TABLE_BYTES)
         return capture, "CSV"
@@ -140,8 +153,8 @@ def _read_dump(text: str, origin: Origin, capture: Capture) -> Iterator[str]:
         yield "Prometheus"
         return
     for section_origin, section in sections(text, origin):
-        is_json = section.lstrip().startswith("{")
-        content = _json(section) if is_json else section
+        is_json = _JSON_START.search(section, endpos=1000)
+        content = _json(section[is_json.start() :]) if is_json else section
         readers = (
             [("mlxlink", mlxlink.read_json), ("SONiC", sonic.read_config)] if is_json else _SECTION_READERS
         )
@@ -161,7 +174,8 @@ def _json(text: str) -> Any:
 
 def _text(content: bytes) -> str:
     """Logs hold stray bytes, and terminals leave colour codes."""
-    return _COLOUR.sub("", content.decode("utf-8-sig", "replace")).replace("\r\n", "\n").replace("\r", "\n")
+    text = _COLOUR.sub("", content.decode("utf-8-sig", "replace"))
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def _refuse_over(where: str, size_bytes: int, limit_bytes: int) -> None:

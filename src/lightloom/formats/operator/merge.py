@@ -21,29 +21,23 @@ def merge(captures: Sequence[Capture], *, strict: bool = False) -> Fleet:
         f"{module} held another module before. Only the readings of the newest count."
         for module in sorted(inserted_s)
     ]
-    lanes, counters, clocks = [], [], set()
+    lanes, counters = [], []
     for capture in captures:
         removed = {module for (_, module), port in capture.ports.items() if module in inserted_s}
         removed -= {
             module for (_, module), port in capture.ports.items() if not _differs(port, ports[module])
         }
         for rows in capture.all_rows():
-            clocks.add(capture.dated)
             of_lanes, of_ports = _split(_since_inserted(rows, inserted_s, removed))
             lanes += of_lanes
             counters += of_ports
     events = sorted({event for capture in captures for event in capture.events})
-    if len(clocks | ({True} if events else set())) > 1:
-        where = next(rows.where for capture in captures if not capture.dated for rows in capture.rows)
-        raise InputError(
-            f"{where}: counts time from an origin of its own, and other files have dates. Use one clock."
-        )
     telemetry, clashes = _telemetry(lanes)
     if clashes and strict:
         raise InputError(f"{clashes[0]} Add a time, lane or host column, or remove one row.")
     return Fleet(
         telemetry=telemetry,
-        dated=False not in clocks,
+        dated=all(capture.dated for capture in captures),
         counters=_telemetry(counters)[0],
         ports=ports,
         events=events,
