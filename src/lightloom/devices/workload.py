@@ -11,7 +11,7 @@ from lightloom.devices.journal import Journal
 from lightloom.devices.observations import Observations
 from lightloom.devices.programs import Program
 from lightloom.devices.tether import Tether
-from lightloom.formats.nccl_tests import _FAILURE, _ROW
+from lightloom.formats.nccl_tests import line_outcome
 
 _LONGEST_LINE = 4096
 
@@ -55,12 +55,3 @@ def _follow(process: "subprocess.Popen[str]", endless: bool, seen: Observations)
     if (status := process.wait()) or endless:
         raise DeviceError(f"the workload exited with status {status}")
     seen.iterations.append((start_s, time.monotonic()))
-
-
-def line_outcome(line: str) -> str:
-    """What one line of a running test shows: "row", "wrong values", "a failure" or nothing."""
-    if match := _ROW.search(line):
-        counts = (count for count in match.group(7, 11) if count and count.lower() != "n/a")
-        # Before 2022 the column held the largest rounding error, which is far below 1.
-        return "wrong values" if any(float(count.replace(",", ".")) >= 1 for count in counts) else "row"
-    return "a failure" if _FAILURE.search(line) else ""

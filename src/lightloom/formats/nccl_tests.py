@@ -72,6 +72,15 @@ def read_tests(path: PathLike) -> list[NcclTest]:
     return tests
 
 
+def line_outcome(line: str) -> str:
+    """What one line of a running test shows: "row", "wrong values", "a failure" or nothing."""
+    if match := _ROW.search(line):
+        counts = (count for count in match.group(7, 11) if count and count.lower() != "n/a")
+        # Before 2022 the column held the largest rounding error, which is far below 1.
+        return "wrong values" if any(float(count.replace(",", ".")) >= 1 for count in counts) else "row"
+    return "a failure" if _FAILURE.search(line) else ""
+
+
 def bus_factor(collective: str, ranks: int) -> float:
     """Bus bandwidth over size / time, as nccl-tests defines it."""
     if collective in ("broadcast", "reduce", "send-receive", "hypercube"):
