@@ -35,6 +35,9 @@ def command(
     policy: Annotated[str, typer.Option(help="agents, failed-before, reactive or static.")] = "agents",
     weights: Annotated[Path | None, typer.Option(help="The agents' weights, from `train`.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the JSON here, for the next --current.")] = None,
+    sonic_ocs: Annotated[
+        Path | None, typer.Option(help="Write each switch's SONiC OCS cross-connects into this folder.")
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
     as_json: Json = False,
 ) -> None:
@@ -43,6 +46,7 @@ def command(
 
     from lightloom.base.files import write_atomic
     from lightloom.control.steer import steer
+    from lightloom.formats.sonic_ocs import write_ocs_configs
     from lightloom.report.steer import steer_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
@@ -59,12 +63,17 @@ def command(
         policy=policy,
         weights=weights,
     )
+    written = []
     if out:
         write_atomic(out, json.dumps(answer.to_dict()))
+        written.append(out)
+    if sonic_ocs and not answer.after.cut_off:
+        write_ocs_configs(sonic_ocs, answer.circuits)
+        written.append(sonic_ocs)
     if as_json:
         print_json(answer.to_dict())
     else:
-        print_blocks([*steer_blocks(answer, top), *([f"Wrote {out}."] if out else [])])
+        print_blocks([*steer_blocks(answer, top), *(f"Wrote {path}." for path in written)])
     if answer.after.cut_off:
         raise CheckError(
             f"{answer.after.cut_off:,} pairs with traffic have no path of one or two hops. "
