@@ -107,6 +107,19 @@ def test_simulated_telemetry_needs_no_lane_names():
     assert len(triage(fleet).modules) == 20
 
 
+def test_counters_in_sysfs_port_tables_and_csv_with_costs_apart(ranked):
+    files = {
+        "n1/counters.txt": "/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed:9\n",
+        "leaf1.txt": table("IFACE|STATE|RX_OK|RX_ERR|RX_DRP|TX_DRP", "Ethernet0|U|900|5|1|2"),
+        "c.csv": "port,fec_uncorrected,crc_errors,link_down_events,pfc_pause,ecn_marked\np,1,2,3,4,5\n",
+        "costs.csv": "port,cost\np,700\n",
+    }
+    modules = ranked(files)
+    assert modules["n1:mlx5_0"].counters == {"link_downs": 9}
+    assert modules["leaf1:Ethernet0"].counters == {"rx_errors": 5, "discards": 3}
+    assert (list(modules["p"].counters.values()), modules["p"].cost) == ([1, 2, 3, 4, 5], 700)
+
+
 def test_decimal_commas_in_a_dump_are_not_thousands(ranked):
     modules = ranked({"eth0.txt": ethtool(), "eth1.txt": ethtool().replace(".", ",")})
     assert modules["eth1"].lanes == modules["eth0"].lanes
@@ -258,6 +271,8 @@ def test_files_that_are_not_understood_are_named(cli, ranked, tmp_path):
     assert set(cli("triage", ".", "--json").json["files_not_understood"]) == set(bad)
     assert "Not understood: b.csv: line 2, column 'ber'" in cli("triage", ".").out
     assert "in a known format" in cli("triage", "notes.md").refusal
+    (tmp_path / "eth1.txt").write_text("netlink error: Operation not supported\n")
+    assert "port may be empty" in cli("triage", "eth1.txt").refusal
     assert "No such file" in cli("triage", "eth0.txt", "absent").refusal
     with (tmp_path / "huge.log").open("wb") as file:
         file.write(b"text\n" * 100)

@@ -150,6 +150,8 @@ def _reason(findings: list[Finding], port: Port, has_readings: bool, has_counter
     """What adds to the risk, or else what was looked at."""
     grave = [finding for finding in findings if finding.risk >= _WORTH_SAYING]
     said = grave + [f for f in findings if f.risk < _WORTH_SAYING and (f.kind == "congestion" or not grave)]
+    if any(finding.kind == "trend" for finding in said):
+        said = [finding for finding in said if finding.kind != "margin"]
     texts = [finding.text for finding in said[:_MOST_SAID]]
     if port.state == SHUT:
         texts.append("The port is shut down.")

@@ -57,10 +57,17 @@ def _input_notes(result: Triage) -> list[str]:
         f"{count:,} {name}" for name, count in Counter(result.understood.values()).most_common()
     )
     notes = [f"Files read: {formats}."] if len(result.understood) + len(result.skipped) > 1 else []
-    notes += _some([f"Not understood: {path}: {why}" for path, why in result.skipped.items()], "files")
+    by_reason: dict[str, list[str]] = {}
+    for path, why in result.skipped.items():
+        by_reason.setdefault(why, []).append(path)
+    notes += _some([f"Not understood: {_named(paths)}: {why}" for why, paths in by_reason.items()], "reasons")
     if result.unread:
         notes.append(f"Columns not used: {', '.join(result.unread)}.")
     return notes + _some(list(result.notes), "notes")
+
+
+def _named(paths: list[str]) -> str:
+    return ", ".join(paths[:3]) + f" and {len(paths) - 3:,} more" * (len(paths) > 3)
 
 
 def _some(lines: list[str], what: str) -> list[str]:

@@ -29,6 +29,7 @@ _HEAD_BYTES = 2**16
 _TITLE_LINES = 20
 _HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
 _JSON_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
+_TOOL_ERROR = re.compile(r"(?:netlink error|Cannot get|-E-).{0,120}")
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _SECTION_READERS = [
     ("SONiC", sonic.read_modules),
@@ -142,6 +143,8 @@ def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> 
         return capture, "cabling CSV"
     formats = dict.fromkeys(_read_dump(text, origin, capture))
     if not formats and not syslog.is_log(text):
+        if refusal := _TOOL_ERROR.fullmatch(text.strip()):
+            raise InputError(f"{where}: holds only the tool's error, {refusal[0]!r}. The port may be empty.")
         raise InputError(f"{where}: {_UNKNOWN if text.strip() else 'is empty'}.")
     return capture, " and ".join(formats) or "syslog"
 
