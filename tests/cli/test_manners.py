@@ -1,14 +1,20 @@
 """What every command owes its user, whatever it does."""
 
+import ctypes
 import os
+import signal
 import subprocess
 import sys
+import time
 from itertools import count
 from types import SimpleNamespace
 
+import numba
+import numpy as np
 import pytest
 
 from lightloom.base.kernel import kernel
+from lightloom.cli.app import _interrupt
 
 SMALL = "job: {model: llama-3.1-8b, parallel: {tensor: 2}}\ngpus: {count: 16}\nruns: 2"
 
@@ -58,6 +64,19 @@ def test_ctrl_c_ends_quietly(cli, monkeypatch, place):
     monkeypatch.setattr(place, interrupt)
     outcome = cli("run")
     assert (outcome.status, outcome.err) == (130, "")
+
+
+def test_ctrl_c_inside_a_kernel_ends_quietly(cli, monkeypatch):
+    interrupt = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None)))
+    number = int(signal.SIGINT)
+    interrupted = numba.njit(lambda: (np.zeros(1 + interrupt(number)), np.zeros(1)))
+    interrupted.compile(())
+    monkeypatch.setattr("lightloom.study.run.run", lambda *_, **__: (interrupted(), time.sleep(5)))
+    before = signal.signal(signal.SIGINT, _interrupt)
+    try:
+        assert cli("run").status == 130
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_a_closed_pipe_ends_quietly():

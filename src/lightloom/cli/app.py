@@ -3,9 +3,13 @@
 import io
 import os
 import pkgutil
+import signal
 import sys
 import warnings
 from importlib import import_module
+from threading import Timer
+from traceback import walk_stack
+from types import FrameType
 
 import typer
 
@@ -59,7 +63,16 @@ def _refuse(message: str, status: int) -> int:
     return status
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Raised while Numba wraps a kernel's results, Ctrl-C is lost and leaves them corrupt. So it waits."""
+    if not any(caller.f_code.co_name == "_numba_unpickle" for caller, _ in walk_stack(frame)):
+        raise KeyboardInterrupt
+    Timer(0.01, os.kill, (os.getpid(), number)).start()
+
+
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     warnings.formatwarning = lambda message, *_, **__: f"lightloom: warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
