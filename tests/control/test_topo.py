@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from lightloom.control.steer import steer
+from lightloom.control.steer_rules import Rule
 from lightloom.control.topo import match_circuits, mesh
 
 
@@ -55,3 +57,9 @@ def test_heavy_traffic_leaves_a_risky_port_only_with_caution():
     risk[switch, 0] = 0.4
     assert matched(present, ring, risk=risk)[switch, 0] != 1
     assert matched(present, ring, risk=risk, caution=0.0, change_price=0.5)[switch, 0] == 1
+
+
+def test_steer_takes_a_policy_object():
+    ring = np.roll(np.eye(4), 1, 1)
+    idle, eager = (steer(ring, uplinks=8, policy=Rule(reconfigure=choice)) for choice in (False, True))
+    assert (idle.policy, idle.reconfigure, eager.reconfigure) == ("Rule", False, True)

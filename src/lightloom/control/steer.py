@@ -24,7 +24,7 @@ from lightloom.control.steer_inputs import (
     recorded_faults,
 )
 from lightloom.control.steer_past import Past, Seen
-from lightloom.control.steer_rules import FAILED_BEFORE, REACTIVE, STATIC
+from lightloom.control.steer_rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steer_step import rewire, split
 from lightloom.control.topo import bundles, mesh, usable
 from lightloom.model.catalogue import SWITCHES
@@ -52,14 +52,16 @@ def steer(
     bandwidth: str = "400 Gb/s",
     interval: str = "1 min",
     switch: str = "mems",
-    policy: str = "agents",
+    policy: str | Policy = "agents",
     weights: PathLike | None = None,
 ) -> Steering:
     """`demand` is the bytes between pods in one `interval`: the coming one, or with `traffic` the latest.
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
+    `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
-    policy = choose("policy", policy, POLICIES)
+    if isinstance(policy, str) or not hasattr(policy, "act"):
+        policy = choose("policy", str(policy), POLICIES)
     circuit_bytes = parse_rate(bandwidth) * parse_time(interval, "interval")
     sizes = demand_of(demand)
     circuits = _present(current, len(sizes), uplinks)
@@ -82,7 +84,7 @@ def decide(
     series: Floats,
     record: PortFaults | None,
     known: Floats,
-    policy: Agents | str,
+    policy: Policy | str,
 ) -> Steering:
     """`series` is the traffic so far, in circuits' worth. `record` ends with the interval that starts."""
     down = (known >= 1) | (record.down[-1] if record else False)
@@ -97,7 +99,7 @@ def decide(
         topo, route = guarded.given(seen, estimate)
         expected, notes = estimate.demand, guarded.notes()
     else:
-        topo, route = RULES[str(policy)].act(seen)
+        topo, route = (RULES[policy] if isinstance(policy, str) else policy).act(seen)
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
     before = _outlook(seen, circuits, topo, route, expected)
@@ -111,7 +113,7 @@ def decide(
     after = after if reason else before
     kept = np.where(after.circuits == circuits, circuits, NO_RECEIVER)
     return Steering(
-        policy="agents" if guarded else str(policy),
+        policy="agents" if guarded else policy if isinstance(policy, str) else type(policy).__name__,
         fabric=fabric,
         reason=reason
         or ("No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."),
