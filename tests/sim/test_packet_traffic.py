@@ -86,3 +86,17 @@ def test_a_failed_link_costs_packets_a_timeout_and_a_lost_host_stops_both():
 def test_hours_of_packets_are_refused():
     with pytest.raises(InputError, match="packet hops"):
         run_packets(*on_tree("all-reduce", "ring", 2**42), Settings())
+
+
+def test_the_engine_option(cli):
+    work = "simulate", "all-reduce", "--size", "16MiB", "--nodes", 4, "--algorithm", "ring"
+    flows, packets = (cli(*work, "--json", "--engine", engine).json for engine in ("flow", "packet"))
+    assert packets["engine"] == "packet" and 1.01 < packets["time_s"] / flows["time_s"] < 1.1
+    small = cli(*work, "--json", "--engine", "packet", "--set", "nic.mtu=256").json
+    assert small["time_s"] > 1.2 * packets["time_s"]
+    assert (
+        "every packet queued"
+        in cli(*work, "--engine", "packet", "--report", "r.html", "--trace", "t.json").out
+    )
+    assert "--engine packet" in cli(*work, "--set", "nic.mtu=256").refusal
+    assert "no effect" in cli(*work, "--engine", "packet", "--set", "damping.enabled=on").refusal

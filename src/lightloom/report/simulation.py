@@ -28,11 +28,12 @@ def summary_blocks(found: Simulation, rows: int) -> Iterator[Block]:
     if not found.time_s:
         return
     routed = any(stage.pattern and not stage.pattern.pinned for stage in found.traffic.stages)
+    sharing = "sharing by bytes" if settings.by_bytes else "max-min fair sharing"
     routes = _ROUTINGS[settings.routing] if routed else "planned routes"
     yield (
         f"{found.flows:,} flows delivered, with {routes}, "
         f"{'step barriers' if settings.barriers else 'per-rank dependencies'} and "
-        f"{'sharing by bytes' if settings.by_bytes else 'max-min fair sharing'}."
+        f"{'every packet queued' if found.engine == 'packet' else sharing}."
     )
     if found.planned_s:
         change = round(found.time_s / found.planned_s - 1, 4) + 0.0

@@ -1,8 +1,9 @@
 """`lightloom.simulate`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,13 +77,16 @@ def simulate(
     timeout: str = "30 s",
     tolerance: float = Settings().tolerance,
     timeline: bool = False,
+    engine: str = "flow",
+    roce: Mapping[str, object] | None = None,
     seed: int = 0,
 ) -> Simulation:
     """Play a plan, a collective or a training iteration, flow by flow.
 
     `work` is a Plan or plan file, a collective's name, a Schedule or a file of steps, or a cluster
     file, mapping or bundled example. An event is text such as "2ms down leaf0-spine1", or the path of a
-    table of them. `timeline` keeps each link's load over time. docs/simulate.md has the rest.
+    table of them. `timeline` keeps each link's load over time. `engine="packet"` moves packets, under the
+    settings in `roce`. docs/simulate.md has the rest.
     """
     given = {"size": size, "nodes": nodes, "algorithm": algorithm, "fabric": fabric, "ports": ports}
     given |= {"bandwidth": bandwidth, "startup": startup, "hop": hop, "reconfig": reconfig, "radix": radix}
@@ -98,10 +102,20 @@ def simulate(
         sampled=timeline,
     )
     routing = routing and choose("routing", routing, ROUTINGS)
-    scene = _scene(work, options)
+    play, scene = _engine(engine, roce or {}), _scene(work, options)
     network, changes = _events([events] if isinstance(events, str | os.PathLike) else events, scene)
-    found = run_traffic(network, scene.traffic, replace(settings, routing=routing or scene.routing), changes)
+    found = play(network, scene.traffic, replace(settings, routing=routing or scene.routing), changes)
     return replace(found, planned_s=scene.planned_s)
+
+
+def _engine(name: str, roce: Mapping[str, object]) -> Callable[..., Simulation]:
+    if choose("engine", name, ("flow", "packet")) == "packet":
+        from lightloom.sim.packet.run import packet_settings, run_packets
+
+        return partial(run_packets, roce=packet_settings(roce))
+    if roce:
+        raise InputError("set: applies to packets only. Add --engine packet, or leave it out.")
+    return run_traffic
 
 
 @dataclass

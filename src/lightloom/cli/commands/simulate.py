@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from lightloom.base.errors import CheckError
 from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.pairs import pairs
 
 Text = str | None
 Count = int | None
@@ -54,6 +55,10 @@ def command(
     tolerance: Annotated[
         float, Option(help="Of each rate, against exact max-min. Larger is quicker.")
     ] = 1e-4,
+    engine: Annotated[str, Option(help="flow: fair rates. packet: queues, PFC and DCQCN.")] = "flow",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="For packets, such as ecn.enabled=off.")
+    ] = None,
     trace: Annotated[Path | None, Option(help="Write a trace that Perfetto opens.")] = None,
     report: Report = None,
     as_json: Json = False,
@@ -88,13 +93,15 @@ def command(
         timeout=timeout,
         tolerance=tolerance,
         timeline=bool(report or trace),
+        engine=engine,
+        roce=pairs(settings, "--set"),
         seed=seed,
     )
     if report:
         from lightloom.report.html import write_html
         from lightloom.report.simulation_page import simulation_page
 
-        write_html(report, "Flow simulation", simulation_page(found))
+        write_html(report, f"{found.engine.capitalize()} simulation", simulation_page(found))
     if trace:
         from lightloom.report.simulation_trace import simulation_trace
 

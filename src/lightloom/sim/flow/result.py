@@ -59,6 +59,7 @@ class Simulation:
     open_s: Floats  # [stage, lane]: when its delay was over; NaN if a time-out came first
     end_s: Floats
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
+    engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
 
     @property
@@ -120,6 +121,7 @@ class Simulation:
         settings = self.settings
         return {
             "schema": SCHEMA,
+            "engine": self.engine,
             "traffic": self.traffic.description,
             "fabric": self.network.description,
             "ranks": self.network.ranks,

@@ -1,6 +1,7 @@
 """The flow simulator's traffic, stages and link events, played with packets."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def run_packets(
     run = _PacketRun(network, traffic, settings, events, roce or packet_settings({}))
     for _ in progress(run.percents(), "Simulating packets", 100):
         pass
-    return run.result()
+    return replace(run.result(), engine="packet")
 
 
 class _PacketRun(Run):
@@ -68,9 +69,9 @@ class _PacketRun(Run):
         self.posted = np.zeros(flows, bool)
 
     def _begin_epoch(self) -> None:
-        first, rerouted = not len(self.routed_for), not np.array_equal(self.routed_for, self.believed)
+        rerouted = not np.array_equal(self.routed_for, self.believed)
         super()._begin_epoch()
-        if first:
+        if not len(self.fabric.memory.hops) and not self.posted.any():
             self._refuse_too_many_packets()
             self._size_windows()
         self.fabric.set_rates(self.actual)
@@ -138,13 +139,10 @@ class _PacketRun(Run):
             self.clock["stalled_s"] = np.inf
 
     def _end_epoch(self, began_s: float) -> None:
-        now_s, flows, mtu_bytes = self.clock["now_s"], self.records, self.fabric.roce.mtu_bytes
-        self.carried_bytes = self._carried_bytes()
-        self.full_s = self.carried_bytes * (1 + HEADER_BYTES / mtu_bytes) / self.network.bytes_per_s
-        self.peak_flows = np.maximum(self.peak_flows, self.net.links["peak_flows"])
-        self.stalled_s += max(0.0, now_s - max(began_s, self.clock["stalled_s"]))
-        flows["left_bytes"], flows["level"] = self.due_bytes - self.fabric.flows["delivered_bytes"], 0.0
-        flows["since_s"][flows["owner"] >= 0] = now_s
+        super()._end_epoch(began_s)
+        wire_bytes = self.carried_bytes * (1 + HEADER_BYTES / self.fabric.roce.mtu_bytes)
+        self.full_s = wire_bytes / self.network.bytes_per_s
+        self.records["left_bytes"] = self.due_bytes - self.fabric.flows["delivered_bytes"]
 
     def _carried_bytes(self) -> Floats:
         return self.fabric.ports["carried_bytes"].copy()
