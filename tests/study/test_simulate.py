@@ -181,6 +181,17 @@ def test_an_iteration_is_close_to_the_cost_model_and_feels_one_slow_gpu(tiers):
     assert "gpu3" in slowed.network.link_name(slowed.critical_link_s().argmax()).split("#")[0].split(">")
 
 
+@pytest.mark.parametrize("switch", ["tunable-laser", "mems"])
+def test_experts_on_circuits_get_skewed_traffic(switch):
+    job = {"model": "mixtral-8x7b", "parallel": {"data": 8, "expert": 8}, "sequence": 4096, "batch": 16}
+    found = simulate(
+        {"job": job, "gpus": {"count": 8}, "scale_up": {"size": 8, "ports": 2, "switch": switch}}
+    )
+    received = np.bincount(found.network.dst, found.links.carried_bytes)[:8]
+    assert received.max() > 1.05 * received.min()
+    assert found.time_s == approx(found.planned_s, rel=0.1)
+
+
 def test_an_iteration_whose_groups_do_not_fill_their_domains():
     tiers = {
         "scale_up": {"size": 16, "switch": "silicon-photonic"},

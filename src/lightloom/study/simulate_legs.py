@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,13 @@ from lightloom.model.cluster import SCALE_OUT, SCALE_UP, Tier
 from lightloom.model.iteration import Collective
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
-from lightloom.planning.online_estimate import skew_factor
+from lightloom.model.step import Step
+from lightloom.planning.foldfit import plan_demand
+from lightloom.planning.online_estimate import sample_demands, skew_factor
 from lightloom.planning.planner import plan_collective
+from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.routing.network_shapes import occurrence
+from lightloom.routing.pricing import route_step
 from lightloom.sim.flow.plans import CircuitLinks, PlannedSteps
 from lightloom.sim.flow.schedules import RoutedSteps
 from lightloom.study.network import Network
@@ -52,13 +57,17 @@ class Legs:
             parts = self._scale_up(leg[0], ranks, inside) if on_ports else self._scale_out(leg, ranks, across)
             tier = SCALE_UP if on_ports and not priced.by_nics else SCALE_OUT
             seconds = max(self._prices[use].seconds for use in leg)
-            crossings.append(Crossing(parts, _skew(leg[0]), tier, priced if priced.plan else None, seconds))
+            scale = 1.0 if _is_sampled(leg[0], priced) else _skew(leg[0])
+            crossings.append(Crossing(parts, scale, tier, priced if priced.plan else None, seconds))
         return crossings
 
     def _scale_up(self, use: Use, ranks: Ints, sets: Ints) -> list[Part]:
         priced = self._prices[use]
         if priced.plan:
             planned = self._planned(use, priced.plan, ranks, sets)
+            if _is_sampled(use, priced):
+                online_s = self._network.reconfig_s[SCALE_UP] if priced.online else None
+                planned = ((_skewed(plan, use.size_bytes, online_s), rows) for plan, rows in planned)
             return [PlannedSteps(plan, members, self._lanes, self._links) for plan, members in planned]
         tier = self._network.scale_out if priced.by_nics else self._network.scale_up
         return [*self._routed(use.kind, use.size_bytes, ranks, sets, tier)]
@@ -111,6 +120,26 @@ class Legs:
                     kind, "scatter-gather" if kind == "broadcast" else "direct", members.shape[1], size_bytes
                 )
             yield RoutedSteps(schedule, members, self._lanes, tier.startup_s, over=over)
+
+
+def _is_sampled(use: Use, priced: Priced) -> bool:
+    """Circuits can relay around a busy expert, so they are given a skewed demand itself."""
+    return use.routed and priced.plan is not None and priced.plan.fabric.nodes == use.shape.size
+
+
+@lru_cache(16)
+def _skewed(even: Plan, size_bytes: float, reconfig_s: float | None) -> Plan:
+    """One sample of the experts' routing, on the even plan's circuits unless they may retune for it."""
+    fabric, demand = even.fabric, size_bytes * sample_demands(even.fabric.nodes)[0]
+    if reconfig_s is not None:
+        return plan_demand(demand, replace(fabric, reconfig_s=reconfig_s))
+    circuits = np.array([circuit for circuit in even.first_circuits() if circuit is not None])
+    src, dst = np.indices(demand.shape)
+    step = Step.from_transfers(fabric.nodes, src, dst, demand)
+    routed = route_step(step, circuits, fabric)
+    assert routed, "an all-to-all's circuits join every pair"
+    phase = PhaseChoice(1.0, even.first_circuits(), routed)
+    return assemble(Schedule.from_steps("experts", fabric.nodes, [step]), fabric, [[phase]], method="static")
 
 
 def _skew(use: Use) -> float:
