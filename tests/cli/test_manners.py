@@ -28,6 +28,9 @@ SMALL = "job: {model: llama-3.1-8b, parallel: {tensor: 2}}\ngpus: {count: 16}\nr
         "calibrate absent.log --out",
         "export absent.json --out",
         "verify --hold 0 --verilog",
+        "steer absent.csv --out",
+        "train --start absent.npz --out",
+        "chaos run absent.yaml --junit",
     ],
 )
 @pytest.mark.parametrize(

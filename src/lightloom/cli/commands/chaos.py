@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lightloom.base.errors import InputError, choose
-from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.options import Json, Report, Seed, writable
 from lightloom.cli.pairs import pairs
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, like watchdog.detect=200ms."),
 ]
-Junit = Annotated[Path | None, typer.Option(help="Write the checks as JUnit XML.")]
+Junit = Annotated[Path | None, typer.Option(callback=writable, help="Write the checks as JUnit XML.")]
 
 
 @command.command()

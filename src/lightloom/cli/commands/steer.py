@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json
+from lightloom.cli.options import Json, writable
 
 
 def command(
@@ -34,7 +34,9 @@ def command(
     ] = "mems",
     policy: Annotated[str, typer.Option(help="agents, failed-before, reactive or static.")] = "agents",
     weights: Annotated[Path | None, typer.Option(help="The agents' weights, from `train`.")] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the JSON here, for the next --current.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(callback=writable, help="Write the JSON here, for the next --current.")
+    ] = None,
     sonic_ocs: Annotated[
         Path | None, typer.Option(help="Write each switch's SONiC OCS cross-connects into this folder.")
     ] = None,
