@@ -61,9 +61,8 @@ def cores():
         line = f"sweep {written('cluster.yaml', cluster(3072))} {grid} --json"
         measure("run cluster.yaml")
         walls_s = [measure(f"{line} --workers {n} --seed {time.time_ns() % 10**9}")[1] for n in (1, 2)]
-    print(
-        f"54 points: {walls_s[0]:.1f} s on one worker, {walls_s[1]:.1f} s on two: {walls_s[0] / walls_s[1]:.2f}x"
-    )
+    one_s, two_s = walls_s
+    print(f"54 points: {one_s:.1f} s on one worker, {two_s:.1f} s on two: {one_s / two_s:.2f}x")
 
 
 def peers(astra, htsim):

@@ -190,7 +190,7 @@ def watch(modules):
     from lightloom.devices.watch_metrics import module_metrics
 
     def poll():
-        watcher = Watcher([FileSource(Path("fleet.csv"), Path())])
+        watcher = Watcher([FileSource(Path("fleet.csv").resolve(), Path.cwd())])
         watcher.poll()
         return module_metrics(watcher)
 

@@ -15,6 +15,8 @@ _HOMES = {
     "Guard": "lightloom.control.guard",
     "build": "lightloom.collectives.library",
     "calibrate": "lightloom.planning.calibrate",
+    "checklist": "lightloom.chaos.api",
+    "run_experiment": "lightloom.chaos.api",
     "check": "lightloom.planning.verdict",
     "pack": "lightloom.planning.packing",
     "plan": "lightloom.planning.api",
