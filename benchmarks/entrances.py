@@ -185,9 +185,9 @@ def chaos_checklist(hosts):
 @case("modules", 30, 600, 6000)
 def watch(modules):
     """One poll and one scrape, as the command never ends."""
-    from lightloom.devices.watch import Watcher
-    from lightloom.devices.watch_files import FileSource
-    from lightloom.devices.watch_metrics import module_metrics
+    from lightloom.devices.watch.files import FileSource
+    from lightloom.devices.watch.metrics import module_metrics
+    from lightloom.devices.watch.watcher import Watcher
 
     def poll():
         watcher = Watcher([FileSource(Path("fleet.csv").resolve(), Path.cwd())])

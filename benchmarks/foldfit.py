@@ -11,10 +11,10 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks.inputs import DATA
 from lightloom.model.fabric import Fabric
-from lightloom.planning.decompose import Cover
-from lightloom.planning.foldfit import plan_demand
-from lightloom.planning.foldfit_switches import direct_bound_s, finish_s, schedule_switches, share_out
-from lightloom.planning.packing import fewest_windows, first_fit_decreasing, pack
+from lightloom.planning.foldfit.decompose import Cover
+from lightloom.planning.foldfit.packing import fewest_windows, first_fit_decreasing, pack
+from lightloom.planning.foldfit.plans import plan_demand
+from lightloom.planning.foldfit.switches import direct_bound_s, finish_s, schedule_switches, share_out
 
 SWITCHES = (1, 2, 4, 8)
 DELAYS = (0.001, 0.01, 0.04, 0.16)  # of the busiest sender's or receiver's time on one port

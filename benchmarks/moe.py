@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from lightloom.model.fabric import Fabric
-from lightloom.planning.online import plan_moe
-from lightloom.planning.online_planner import OnlinePlanner
-from lightloom.planning.online_replay import all_to_alls
+from lightloom.planning.online.api import plan_moe
+from lightloom.planning.online.planner import OnlinePlanner
+from lightloom.planning.online.replay import all_to_alls
 
 
 def decision_times_s(ports):

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from lightloom.control.reserve import reserve
+from lightloom.control.reserve.pool import reserve
 
 INDEPENDENT = {"p_laser": 1e-3, "enclosure": 8, "p_enclosure": 2e-4}
 SHARED = {**INDEPENDENT, "cooling_paths": 16, "p_cooling": 1e-4, "power_feeds": 4, "p_power": 1e-4}

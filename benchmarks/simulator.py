@@ -22,7 +22,7 @@ from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic
 from lightloom.sim.flow.settings import Settings
-from lightloom.study.simulate import simulate
+from lightloom.study.simulate.api import simulate
 
 MODES = {
     "barriers, by bytes": Settings(barriers=True, by_bytes=True),

@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.simulator import uneven_all_to_all
 from lightloom.collectives.library import build
-from lightloom.study.simulate import simulate
+from lightloom.study.simulate.api import simulate
 
 PLATFORM = """<?xml version="1.0"?>
 <!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">

@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from benchmarks.steer_flows import bundled_job, on_circuits, on_fat_tree
-from lightloom.control.agents import load_agents
-from lightloom.control.steer_guard import GuardedAgents
-from lightloom.control.steer_rules import FAILED_BEFORE, INFORMED, REACTIVE, STATIC
-from lightloom.control.topo import mesh
-from lightloom.formats.steer_traffic import read_traffic
+from lightloom.control.steering.agents import load_agents
+from lightloom.control.steering.guarded import GuardedAgents
+from lightloom.control.steering.rules import FAILED_BEFORE, INFORMED, REACTIVE, STATIC
+from lightloom.control.steering.topology import mesh
+from lightloom.formats.steering.traffic import read_traffic
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import port_faults
 from lightloom.learning.curriculum import TRAINED_FAMILIES

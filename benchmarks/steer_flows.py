@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from lightloom.control.topo import usable
+from lightloom.control.steering.topology import usable
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.network import Paths
 from lightloom.model.traffic import Pattern, Stage, Traffic

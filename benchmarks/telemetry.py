@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inputs import DATA
-from lightloom.devices.watch import Watcher
+from lightloom.devices.watch.watcher import Watcher
 from lightloom.formats.operator.capture import Capture, Rows
 from lightloom.formats.operator.files import read_fleet
 

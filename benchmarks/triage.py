@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.inputs import DATA
-from lightloom.control.triage_api import triage
+from lightloom.control.triage.api import triage
 from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import LaserModel, steady_histories
 from lightloom.health.telemetry import observe

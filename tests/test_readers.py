@@ -21,7 +21,7 @@ from lightloom.base.errors import CheckError, InputError
 from lightloom.base.units import parse_size
 from lightloom.chaos.experiment_file import read_experiment
 from lightloom.chaos.locate import locate
-from lightloom.control.agents import SHIPPED
+from lightloom.control.steering.agents import SHIPPED
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.config_db import read_config_db
 from lightloom.formats.demand import read_demand
@@ -31,11 +31,11 @@ from lightloom.formats.hf_config import read_config
 from lightloom.formats.link_events import read_changes
 from lightloom.formats.operator.files import read_cabling, read_fleet
 from lightloom.formats.power import read_power
-from lightloom.formats.steer_circuits import read_circuits
-from lightloom.formats.steer_history import read_history
-from lightloom.formats.steer_risk import read_risks
-from lightloom.formats.steer_traffic import read_traffic
-from lightloom.formats.steer_weights import read_weights
+from lightloom.formats.steering.circuits import read_circuits
+from lightloom.formats.steering.history import read_history
+from lightloom.formats.steering.risk import read_risks
+from lightloom.formats.steering.traffic import read_traffic
+from lightloom.formats.steering.weights import read_weights
 from lightloom.formats.steps import read_schedule
 from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.model.faults import TraceSource

@@ -10,7 +10,7 @@ from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
 from lightloom.model.roce import Roce
 from lightloom.routing.network_shapes import Wiring, fat_tree, torus
-from lightloom.sim.timers_transport import outage_limit_s
+from lightloom.sim.timers.transport import outage_limit_s
 
 
 def has_cycle_by_listing_paths(edges, leaves):

@@ -10,7 +10,7 @@ from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin import run_on_twin
 from lightloom.chaos.verdict import Observed, judge
 from lightloom.model.roce import Roce
-from lightloom.sim.timers_transport import ack_timeout_s, outage_limit_s
+from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
 
 SMALL = {"hosts": 16, "leaves": 4, "spines": 2}
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lightloom.formats.steer_history import read_history
+from lightloom.formats.steering.history import read_history
 
 RING = 8e12 * np.roll(np.eye(4), 1, 1)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from lightloom.base.errors import CheckError
-from lightloom.control.reserve import reserve
+from lightloom.control.reserve.pool import reserve
 
 SHORT_FORM = ["--lasers", 512, "--enclosure", 8, "--p-laser", 1e-3, "--p-enclosure", 2e-4]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import poisson
 
-from lightloom.control.reserve_online import best_move, demand_tail, spares_to_warm
+from lightloom.control.reserve.online import best_move, demand_tail, spares_to_warm
 
 
 def tail_of(risks, background, length=12):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from lightloom.control.thermal import compare_on_schedule, compare_on_traces
-from lightloom.control.thermal_api import example_schedule
-from lightloom.control.thermal_plant import FEEDBACK, GUARD, GUARDED, STEP_S, UNGUARDED, build_plant, simulate
+from lightloom.control.thermal.api import example_schedule
+from lightloom.control.thermal.compare import compare_on_schedule, compare_on_traces
+from lightloom.control.thermal.plant import FEEDBACK, GUARD, GUARDED, STEP_S, UNGUARDED, build_plant, simulate
 from lightloom.formats.power import read_power
 from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lightloom.control.steer import steer
-from lightloom.control.steer_rules import Rule
-from lightloom.control.topo import match_circuits, mesh
+from lightloom.control.steering.api import steer
+from lightloom.control.steering.rules import Rule
+from lightloom.control.steering.topology import match_circuits, mesh
 
 
 def counts(circuits):

@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from lightloom.control.triage import most_urgent, spend
-from lightloom.control.triage_api import triage
+from lightloom.control.triage.api import triage
+from lightloom.control.triage.budget import most_urgent, spend
 from lightloom.formats.operator.files import read_fleet
 
 FAILED_AT_H = {"110": 3374, "101": 3781, "106": 3523}  # where each unit's readings cross 10%

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from lightloom.control.triage_api import triage
+from lightloom.control.triage.api import triage
 from lightloom.formats import table_codes
 from lightloom.formats.operator.files import read_cabling, read_fleet
 from lightloom.health import predict

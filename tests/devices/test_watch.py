@@ -21,11 +21,11 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from lightloom.devices.prometheus import PrometheusSource
-from lightloom.devices.watch import Watcher
-from lightloom.devices.watch_files import FileSource
-from lightloom.devices.watch_metrics import module_metrics, source_metrics
-from lightloom.devices.watch_server import WatchServer, write_shipped
+from lightloom.devices.watch.files import FileSource
+from lightloom.devices.watch.metrics import module_metrics, source_metrics
+from lightloom.devices.watch.prometheus import PrometheusSource
+from lightloom.devices.watch.server import WatchServer, write_shipped
+from lightloom.devices.watch.watcher import Watcher
 from lightloom.formats.operator.capture import Capture
 from lightloom.health.fec import lost_codewords_per_s
 from lightloom.report.watch import changes, conditions
@@ -305,7 +305,7 @@ def test_history_is_bounded_and_a_clock_far_ahead_is_ignored():
 def test_a_gnmi_stream_is_a_source_and_survives_a_dropped_connection():
     pytest.importorskip("pygnmi")
     from lightloom.devices.gnmi_endpoint import Endpoint
-    from lightloom.devices.watch_gnmi import GnmiSource
+    from lightloom.devices.watch.gnmi import GnmiSource
     from tests.devices.gnmi_switch import Switch
 
     port, part = "/interfaces/interface[name=Ethernet0]", "/components/component[name=Xcvr1]"

@@ -9,8 +9,8 @@ import pytest
 from lightloom.base.errors import CheckError, InputError
 from lightloom.collectives.library import algorithm_names, build, form_names
 from lightloom.collectives.replay import replay
-from lightloom.formats.msccl_write import to_msccl
-from lightloom.formats.msccl_xml import to_xml
+from lightloom.formats.msccl.elements import to_xml
+from lightloom.formats.msccl.write import to_msccl
 from lightloom.formats.steps import read_schedule
 from lightloom.model.schedule import COLLECTIVES
 

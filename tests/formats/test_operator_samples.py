@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from lightloom.control.triage_api import triage
+from lightloom.control.triage.api import triage
 from lightloom.formats.operator.files import read_fleet
 from lightloom.model.telemetry import FEC_BINS
 

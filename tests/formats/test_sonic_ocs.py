@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from lightloom.formats.sonic_ocs import ocs_config
+from lightloom.formats.steering.sonic_ocs import ocs_config
 
 
 def test_ports_are_simplex_and_count_from_one():

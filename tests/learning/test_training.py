@@ -7,9 +7,9 @@ jnp = pytest.importorskip("jax.numpy")
 pettingzoo_tests = pytest.importorskip("pettingzoo.test")
 
 from lightloom.base import extras  # noqa: E402
-from lightloom.control.agent_features import port_features  # noqa: E402
-from lightloom.control.agent_nets import choices, failure_logits, new_weights  # noqa: E402
-from lightloom.control.agents import load_agents  # noqa: E402
+from lightloom.control.steering.agents import load_agents  # noqa: E402
+from lightloom.control.steering.features import port_features  # noqa: E402
+from lightloom.control.steering.nets import choices, failure_logits, new_weights  # noqa: E402
 from lightloom.learning import curriculum, ppo, train  # noqa: E402
 from lightloom.learning.env import SteerEnv  # noqa: E402
 from lightloom.learning.rollout import NOISE, explore, lessons  # noqa: E402

@@ -5,8 +5,8 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.foldfit import birkhoff, eclipse, synthetic
 from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
-from lightloom.planning.foldfit import fold, plan_demand
-from lightloom.planning.foldfit_switches import direct_bound_s, finish_s, schedule_switches, share_out
+from lightloom.planning.foldfit.plans import fold, plan_demand
+from lightloom.planning.foldfit.switches import direct_bound_s, finish_s, schedule_switches, share_out
 from lightloom.planning.matching import heaviest_matching
 
 

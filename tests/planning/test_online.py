@@ -5,12 +5,12 @@ from scipy.sparse.csgraph import shortest_path
 from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
-from lightloom.planning.foldfit import demand_bound_s
-from lightloom.planning.online import plan_moe
-from lightloom.planning.online_estimate import moe_all_to_all_s, sample_demands
-from lightloom.planning.online_planner import ACTIONS, OnlinePlanner
-from lightloom.planning.online_search import Traffic, designed, load_on, reversed_links
-from lightloom.planning.online_timing import routed_plan
+from lightloom.planning.foldfit.plans import demand_bound_s
+from lightloom.planning.online.api import plan_moe
+from lightloom.planning.online.estimate import moe_all_to_all_s, sample_demands
+from lightloom.planning.online.planner import ACTIONS, OnlinePlanner
+from lightloom.planning.online.search import Traffic, designed, load_on, reversed_links
+from lightloom.planning.online.timing import routed_plan
 
 
 def fabric(nodes, ports, reconfig_s):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.planning.packing import fewest_windows, first_fit_decreasing, pack
+from lightloom.planning.foldfit.packing import fewest_windows, first_fit_decreasing, pack
 
 TIGHT = [51] * 4 + [27] * 4 + [26] * 4 + [23] * 8
 

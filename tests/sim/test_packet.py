@@ -10,8 +10,8 @@ from lightloom.routing.ecmp import Router
 from lightloom.routing.network_shapes import Wiring, fat_tree
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
-from lightloom.sim.timers_transport import ack_timeout_s, outage_limit_s
-from lightloom.sim.timers_watchdog import Watchdog
+from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
+from lightloom.sim.timers.watchdog import Watchdog
 
 RATE, HOP_S, MTU = 12.5e9, 1e-6, 4096
 PACKET_S = (MTU + HEADER_BYTES) / RATE

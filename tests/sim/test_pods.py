@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.steer_flows import bundled_job, on_circuits, on_fat_tree
-from lightloom.control.agents import Agents, load_agents
-from lightloom.control.steer_guard import GuardedAgents
-from lightloom.control.steer_rules import REACTIVE
-from lightloom.control.topo import mesh
+from lightloom.control.steering.agents import Agents, load_agents
+from lightloom.control.steering.guarded import GuardedAgents
+from lightloom.control.steering.rules import REACTIVE
+from lightloom.control.steering.topology import mesh
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import CARD_PORTS, FAMILIES, port_faults
 from lightloom.model.pods import PodFabric, PortFaults, RouteAction, TopoAction

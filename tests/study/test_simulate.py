@@ -10,7 +10,7 @@ from lightloom import InputError, plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.planning.plan_file import plan_from_dict
-from lightloom.study.simulate import simulate
+from lightloom.study.simulate.api import simulate
 
 AS_PLANNED = {"sync": "barrier", "sharing": "bytes"}
 BARE = {"bandwidth": "1 GB/s", "startup": "0 s", "hop": "0 s"}

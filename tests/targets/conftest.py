@@ -1,6 +1,7 @@
 import pytest
 
-from lightloom.chaos import real_run, recover
+from lightloom.chaos.real import recover
+from lightloom.chaos.real import run as real_run
 
 
 @pytest.fixture(autouse=True)

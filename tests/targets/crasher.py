@@ -12,7 +12,7 @@ import threading
 
 from lightloom.chaos import real_devices, real_run, recover  # noqa: F401
 from lightloom.chaos.experiment_file import read_experiment
-from lightloom.chaos.real import run_on_target
+from lightloom.chaos.real.api import run_on_target
 from lightloom.devices import programs
 
 experiment, target = read_experiment(sys.argv[1]), sys.argv[2]

@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 
-from lightloom.chaos import real_devices
+from lightloom.chaos.real import devices as real_devices
 from lightloom.devices.change import DeviceError
 from lightloom.devices.gnmi_endpoint import Endpoint
 from tests.targets.small_site import (

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from lightloom.chaos.experiment_file import read_experiment
-from lightloom.chaos.real import run_on_target
+from lightloom.chaos.real.api import run_on_target
 from lightloom.devices import lab_shell
 from lightloom.devices.lab_rank import JobError, Ring
 from tests.targets.small_site import alive, checks_of, descendants, journals

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.chaos.safety import check_blast_radius
+from lightloom.chaos.real.safety import check_blast_radius
 from lightloom.model.cabling import UPLINK, Cable, Cabling, LeafSpine
 
 

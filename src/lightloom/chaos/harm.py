@@ -13,7 +13,7 @@ from lightloom.chaos.testbed import Testbed
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
 from lightloom.health.optics import LOSS_OF_SIGNAL_MARGIN_DB, ber_at_margin
 from lightloom.sim.packet.state import HEADER_BYTES
-from lightloom.sim.timers import Span
+from lightloom.sim.timers.links import Span
 
 Level = tuple[float, float, float]  # from, until, and a ratio
 SILENT_FAULTS = (kinds.SILENT_DROP, kinds.CORRUPTION)

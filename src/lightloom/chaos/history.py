@@ -15,7 +15,7 @@ from lightloom.chaos.harm import SILENT_FAULTS, Harm, harm_of, packet_loss
 from lightloom.chaos.monitors import Alarm, fec_alarms, first_lost_codewords, probe_alarms
 from lightloom.chaos.testbed import Avoided, Testbed
 from lightloom.health.optics import ber_at_margin
-from lightloom.sim.timers import Span, believe
+from lightloom.sim.timers.links import Span, believe
 
 _NEGLIGIBLE_LOSS = 1e-15
 

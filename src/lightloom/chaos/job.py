@@ -12,7 +12,7 @@ from lightloom.base.units import format_time
 from lightloom.chaos.conditions import Condition, Conditions
 from lightloom.chaos.experiment import Experiment
 from lightloom.health.faults import Stream
-from lightloom.sim.timers_transport import ack_timeout_s, rdma_retry
+from lightloom.sim.timers.transport import ack_timeout_s, rdma_retry
 
 MAX_ITERATIONS = 500_000
 

@@ -13,9 +13,9 @@ from lightloom.chaos.history import History
 from lightloom.chaos.job import Played
 from lightloom.chaos.verdict import Reading
 from lightloom.model.cabling import STORAGE_PORT
-from lightloom.sim.timers import merged
-from lightloom.sim.timers_storage import Storage, stream_io
-from lightloom.sim.timers_transport import tcp_retry
+from lightloom.sim.timers.links import merged
+from lightloom.sim.timers.storage import Storage, stream_io
+from lightloom.sim.timers.transport import tcp_retry
 
 Readings = Iterator[tuple[str, Reading]]
 

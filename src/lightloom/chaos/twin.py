@@ -18,7 +18,7 @@ from lightloom.chaos.verdict import Event, Observed, Reading, Verdict, judge
 from lightloom.chaos.window import reordering_drag, run_window
 from lightloom.formats.roce_keys import KEYS, Settings, with_settings
 from lightloom.model.roce import Roce
-from lightloom.sim.timers_storage import Storage
+from lightloom.sim.timers.storage import Storage
 
 TARGET = "twin"
 _MOST_COMBINED = 3  # remedies in one fix

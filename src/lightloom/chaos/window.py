@@ -18,7 +18,7 @@ from lightloom.health.faults import Stream
 from lightloom.model.roce import BULK_DSCP, ROCE_DSCP
 from lightloom.sim.flow.sharing import fair_rates
 from lightloom.sim.packet.fabric import ROCE_PRIORITY, PacketFabric
-from lightloom.sim.timers_watchdog import Watchdog, promised_s
+from lightloom.sim.timers.watchdog import Watchdog, promised_s
 
 _STUCK_S = 1e-3  # no healthy pause lasts this long
 

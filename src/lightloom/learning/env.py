@@ -10,9 +10,9 @@ from pettingzoo import ParallelEnv
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.units import parse_count
-from lightloom.control.agent_nets import AGENTS, ROUTE, TOPO
-from lightloom.control.steer_past import PORT_MEMORIES, TRAFFIC_MEMORIES, Seen
-from lightloom.formats.steer_traffic import checked_traffic
+from lightloom.control.steering.nets import AGENTS, ROUTE, TOPO
+from lightloom.control.steering.past import PORT_MEMORIES, TRAFFIC_MEMORIES, Seen
+from lightloom.formats.steering.traffic import checked_traffic
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
 from lightloom.learning.curriculum import TRAINED_FAMILIES

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from lightloom.control.agent_nets import AGENTS, Array, Weights, choices, failure_logits, forecast
+from lightloom.control.steering.nets import AGENTS, Array, Weights, choices, failure_logits, forecast
 from lightloom.learning.rollout import NOISE, Decisions, Lessons
 
 _CLIP, _EPOCHS = 0.2, 3

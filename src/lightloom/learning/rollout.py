@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.control.agent_features import (
+from lightloom.control.steering.agents import Agents, as_actions
+from lightloom.control.steering.features import (
     Estimate,
     pair_features,
     pod_features,
     port_features,
     traffic_frame,
 )
-from lightloom.control.agent_nets import AGENTS, CHOICES, Array
-from lightloom.control.agents import Agents, as_actions
+from lightloom.control.steering.nets import AGENTS, CHOICES, Array
 from lightloom.sim.pods.episode import Episode
 from lightloom.sim.pods.play import Play
 

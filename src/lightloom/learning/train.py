@@ -16,11 +16,11 @@ from lightloom.base.extras import require_extra
 from lightloom.base.files import PathLike
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count, parse_time
-from lightloom.control.agent_nets import Weights, new_weights
-from lightloom.control.agents import Agents, load_agents
-from lightloom.formats.steer_history import read_history
-from lightloom.formats.steer_traffic import read_traffic
-from lightloom.formats.steer_weights import read_weights, write_weights
+from lightloom.control.steering.agents import Agents, load_agents
+from lightloom.control.steering.nets import Weights, new_weights
+from lightloom.formats.steering.history import read_history
+from lightloom.formats.steering.traffic import read_traffic
+from lightloom.formats.steering.weights import read_weights, write_weights
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
 from lightloom.learning.curriculum import EPISODES, INTERVALS, TRAINED_FAMILIES, Curriculum

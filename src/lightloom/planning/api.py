@@ -157,7 +157,7 @@ def _given(schedule: object, nodes: int | None, size: object, algorithm: str) ->
 
 def _plan_matrix(schedule: Schedule, fabric: Fabric, **options: Any) -> Plan:
     """A demand matrix has no order, so FoldFit may cut it into steps."""
-    from lightloom.planning.foldfit import plan_demand
+    from lightloom.planning.foldfit.plans import plan_demand
 
     whole = plan_schedule(schedule, fabric, **options)
     if options["method"] != "best" or whole.failed_nodes or whole.failed_ports:

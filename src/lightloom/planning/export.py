@@ -8,8 +8,8 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, write_atomic
 from lightloom.collectives.library import algorithm_names, build, rebuild
 from lightloom.collectives.replay import replay
-from lightloom.formats.msccl_write import to_msccl
-from lightloom.formats.msccl_xml import to_xml
+from lightloom.formats.msccl.elements import to_xml
+from lightloom.formats.msccl.write import to_msccl
 from lightloom.formats.pattern import read_listed_steps
 from lightloom.model.schedule import Schedule
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lightloom.base.units import format_rate, format_time
-from lightloom.planning.online_replay import Replay
+from lightloom.planning.online.replay import Replay
 from lightloom.report.document import Block, Heading, Table
 
 _POLICIES = {

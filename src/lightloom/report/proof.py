@@ -1,6 +1,6 @@
 """The proof of the guard's circuit, for a person."""
 
-from lightloom.control.proof import SEARCHED_CYCLES, Proof
+from lightloom.control.circuit.proof import SEARCHED_CYCLES, Proof
 from lightloom.report.document import Block, Heading, Table
 
 

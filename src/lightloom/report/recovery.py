@@ -1,6 +1,6 @@
 """What `chaos recover` did."""
 
-from lightloom.chaos.recover import Recovery
+from lightloom.chaos.real.recover import Recovery
 from lightloom.devices.journal import journal_folder
 from lightloom.report.document import Block
 

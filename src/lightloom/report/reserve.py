@@ -2,7 +2,7 @@
 
 import math
 
-from lightloom.control.reserve import Pool
+from lightloom.control.reserve.pool import Pool
 from lightloom.report.document import Block, Heading, Table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightloom.base.units import format_time
-from lightloom.control.steer_answer import Outlook, Steering
+from lightloom.control.steering.answer import Outlook, Steering
 from lightloom.report.document import Block, Heading, Table
 from lightloom.study.steering import Relief
 

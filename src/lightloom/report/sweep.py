@@ -12,8 +12,8 @@ from lightloom.base.extras import require_extra
 from lightloom.base.files import PathLike, write_atomic
 from lightloom.base.units import format_time
 from lightloom.report.document import Block, Chart, Heading, Table
-from lightloom.study.sweep import Point, Sweep
-from lightloom.study.sweep_grid import POLICY, shown
+from lightloom.study.sweep.api import Point, Sweep
+from lightloom.study.sweep.grid import POLICY, shown
 
 SCHEMA = "lightloom.sweep/1"
 _TERMINAL_ROWS, _PAGE_ROWS = 16, 2000

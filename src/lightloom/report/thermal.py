@@ -1,7 +1,7 @@
 """Time out of lock, for a person."""
 
 from lightloom.base.units import format_time
-from lightloom.control.thermal_api import ThermalStudy
+from lightloom.control.thermal.api import ThermalStudy
 from lightloom.report.document import Block, Heading, Table
 
 

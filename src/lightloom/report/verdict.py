@@ -11,7 +11,7 @@ from lightloom.chaos.probes import PROBES
 from lightloom.chaos.twin import TARGET
 from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, Check, Verdict
 from lightloom.report.document import Block, Chart, Heading, Table
-from lightloom.sim.timers_transport import outage_limit_s
+from lightloom.sim.timers.transport import outage_limit_s
 
 _LANES = ("storage", "job", "monitor", "network", "fault")  # from the bottom
 _SONIC_FASTEST_S = 0.1

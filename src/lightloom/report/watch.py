@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from lightloom.devices.watch import Watcher
+from lightloom.devices.watch.watcher import Watcher
 
 Conditions = dict[tuple[str, str], str]  # by kind and subject
 

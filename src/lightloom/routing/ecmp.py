@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.errors import InputError
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import entry_kernel, lean_kernel
 from lightloom.model.network import Network, Paths
 
 ROUTINGS = ("ecmp", "spray", "destination")
@@ -156,7 +155,7 @@ def _trace_all(graph: _Graph, flows: _Flows, mode: int, out: _Out) -> None:
         done = end
 
 
-@inner_kernel
+@lean_kernel
 def _measure(graph: _Graph, target: int, senders: int) -> None:
     """Search back from `target`, until all its senders have a distance."""
     graph.nodes[target]["seen"], graph.nodes[target]["distance"], graph.queue[0] = target + 1, 0, target
@@ -175,7 +174,7 @@ def _measure(graph: _Graph, target: int, senders: int) -> None:
                     tail += 1
 
 
-@inner_kernel
+@lean_kernel
 def _list_next_hops(graph: _Graph, here: int, target: int) -> None:
     node, first, best = graph.nodes[here], graph.leaving_start[here], 0
     node["listed"], node["choices"] = target + 1, 0
@@ -190,7 +189,7 @@ def _list_next_hops(graph: _Graph, here: int, target: int) -> None:
             node["choices"] += 1
 
 
-@inner_kernel
+@lean_kernel
 def _trace(graph: _Graph, flows: _Flows, flow: int, mode: int, out: _Out, written: int) -> int:
     """Follow one flow from node to node, dividing it where it is sprayed."""
     source, target, key = flows.src[flow], flows.dst[flow], _mix(np.uint64(flows.key[flow]))
@@ -230,7 +229,7 @@ def _trace(graph: _Graph, flows: _Flows, flow: int, mode: int, out: _Out, writte
     return written
 
 
-@inner_kernel
+@lean_kernel
 def _hashed(onward: Ints, first: int, count: int, key: np.uint64) -> int:
     """The choice with the highest hash, so that losing a link moves only the flows that were on it."""
     best, highest = first, np.uint64(0)
@@ -241,7 +240,7 @@ def _hashed(onward: Ints, first: int, count: int, key: np.uint64) -> int:
     return best
 
 
-@inner_kernel
+@lean_kernel
 def _mix(value: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

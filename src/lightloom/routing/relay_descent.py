@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.base.kernel import kernel
-from lightloom.base.lean_kernel import lean_kernel
+from lightloom.base.kernel import kernel, lean_kernel
 
 _FIRST_SHARPNESS = 6.0  # a link's price falls e-fold as its use falls by the MLU over this
 _SWEEPS = 5000  # before giving up, and more on a fabric small enough to afford them

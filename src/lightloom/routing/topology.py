@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.kernel import kernel
-from lightloom.base.lean_kernel import lean_kernel
+from lightloom.base.kernel import kernel, lean_kernel
 from lightloom.model.plan import NO_RECEIVER
 
 UNREACHABLE = 30_000

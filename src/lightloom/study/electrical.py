@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lightloom.model.cluster import Tier
-from lightloom.planning.online_estimate import skew_factor
+from lightloom.planning.online.estimate import skew_factor
 from lightloom.workload.placement import NICS, PORTS, Use
 
 

@@ -14,7 +14,7 @@ from lightloom.model.iteration import Group
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.planning.online_estimate import skew_factor
+from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_schedule
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.routing.pricing import route_step

@@ -36,9 +36,9 @@ def steer_uplinks(network: Network) -> tuple[Relief, ...]:
     tier, pods = network.scale_out, network.placement.pods
     if UPLINKS not in network.optical_levels or pods > MOST_PODS or not 2 <= tier.ports <= MAX_UPLINKS:
         return ()
-    from lightloom.control.agents import load_agents
-    from lightloom.control.steer import decide
-    from lightloom.control.topo import bundles, match_circuits, mesh
+    from lightloom.control.steering.agents import load_agents
+    from lightloom.control.steering.api import decide
+    from lightloom.control.steering.topology import bundles, match_circuits, mesh
 
     demand = pod_flows(network.timer.iteration, network.placement).demand()
     fabric = PodFabric(pods=len(demand), uplinks=tier.ports, reconfig_s=network.reconfig_s[tier.name])

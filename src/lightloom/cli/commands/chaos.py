@@ -62,7 +62,7 @@ def run(
     if choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
         verdict = run_experiment(experiment, profile=profile, settings=changed, seed=seed)
     else:
-        from lightloom.chaos.real import run_on_target
+        from lightloom.chaos.real.api import run_on_target
 
         verdict = run_on_target(load_experiment(experiment, profile, changed), target, seed, apply=apply)
     _show(json, verdict.to_dict, lambda: verdict_summary(verdict))
@@ -78,7 +78,7 @@ def recover(
 ) -> None:
     """Finish the rollback of experiments that crashed. Exit status 1 if anything is still changed."""
     from lightloom.base.units import parse_time
-    from lightloom.chaos.recover import recover
+    from lightloom.chaos.real.recover import recover
     from lightloom.report.recovery import recovery_blocks
 
     recovery = recover(parse_time(within, "--within"))
@@ -182,7 +182,7 @@ def cycles(
     """Find the cycles of buffers in which PFC can deadlock. Exit status 1 if there is one."""
     from lightloom.chaos.cycles import find_hazards
     from lightloom.report.diagnosis import hazards_blocks, hazards_json
-    from lightloom.study.simulate_fabrics import Hardware, fixed_network
+    from lightloom.study.simulate.fabrics import Hardware, fixed_network
 
     # Only the shape matters, so the rates and delays are arbitrary.
     hardware = Hardware(

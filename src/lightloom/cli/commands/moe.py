@@ -26,7 +26,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Choose circuits online for a mixture of experts' recorded routing."""
-    from lightloom.planning.online import plan_moe
+    from lightloom.planning.online.api import plan_moe
     from lightloom.report.moe import moe_blocks
     from lightloom.report.terminal import print_blocks, print_json
 

@@ -27,7 +27,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Size and place a pool of spare lasers under correlated failure."""
-    from lightloom.control.reserve import reserve
+    from lightloom.control.reserve.pool import reserve
     from lightloom.report.reserve import pool_blocks
     from lightloom.report.terminal import print_blocks, print_json
 

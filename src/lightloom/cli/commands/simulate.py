@@ -67,7 +67,7 @@ def command(
     """Play a plan, a collective or a training iteration, flow by flow."""
     from lightloom.report.simulation import simulation_blocks, timeout_message
     from lightloom.report.terminal import print_blocks, print_json
-    from lightloom.study.simulate import simulate
+    from lightloom.study.simulate.api import simulate
 
     found = simulate(
         work,

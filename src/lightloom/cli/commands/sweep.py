@@ -34,8 +34,8 @@ def command(
     from lightloom.report.html import write_html
     from lightloom.report.sweep import check_table_path, sweep_blocks, sweep_json, sweep_page, write_table
     from lightloom.report.terminal import print_blocks, print_json
-    from lightloom.study.sweep import sweep
-    from lightloom.study.sweep_grid import parse_vary
+    from lightloom.study.sweep.api import sweep
+    from lightloom.study.sweep.grid import parse_vary
 
     if out:
         check_table_path(out)

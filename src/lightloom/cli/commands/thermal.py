@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Keep microrings in lock: ThermaLead against tuned feedback."""
     from lightloom.base.units import parse_time
-    from lightloom.control.thermal_api import thermal
+    from lightloom.control.thermal.api import thermal
     from lightloom.model.ring import Ring
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.report.thermal import thermal_blocks

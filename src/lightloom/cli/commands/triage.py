@@ -29,7 +29,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Rank optical modules by risk, say why, and spend a budget on them."""
-    from lightloom.control.triage_api import triage
+    from lightloom.control.triage.api import triage
     from lightloom.report.terminal import print_blocks
     from lightloom.report.triage import triage_blocks, triage_json
 

@@ -7,7 +7,7 @@ from lightloom.base.errors import InputError
 from lightloom.cli.options import Json
 
 if TYPE_CHECKING:
-    from lightloom.devices.watch import Source, Watcher
+    from lightloom.devices.watch.watcher import Source, Watcher
 
 
 def command(
@@ -43,9 +43,9 @@ def command(
 
     from lightloom.base.extras import require_extra
     from lightloom.devices.gnmi_endpoint import Endpoint
-    from lightloom.devices.prometheus import PrometheusSource
-    from lightloom.devices.watch import Watcher
-    from lightloom.devices.watch_files import FileSource
+    from lightloom.devices.watch.files import FileSource
+    from lightloom.devices.watch.prometheus import PrometheusSource
+    from lightloom.devices.watch.watcher import Watcher
     from lightloom.formats.operator.files import common_folder
 
     if write_config:
@@ -62,7 +62,7 @@ def command(
     with ExitStack() as stack:
         for address in dict.fromkeys(gnmi or []):
             require_extra("watch --gnmi", "devices", "grpc", "pygnmi")
-            from lightloom.devices.watch_gnmi import GnmiSource
+            from lightloom.devices.watch.gnmi import GnmiSource
 
             endpoint = Endpoint(
                 address=address,
@@ -87,7 +87,7 @@ def _time_s(text: str, where: str) -> float:
 
 
 def _write_config(folder: Path, as_json: bool) -> None:
-    from lightloom.devices.watch_server import write_shipped
+    from lightloom.devices.watch.server import write_shipped
     from lightloom.report.terminal import print_blocks, print_json
 
     rules, dashboard = write_shipped(folder)
@@ -104,7 +104,7 @@ def _serve(watcher: "Watcher", listen: str, interval_s: float, as_json: bool) ->
     import time
     from contextlib import suppress
 
-    from lightloom.devices.watch_server import WatchServer
+    from lightloom.devices.watch.server import WatchServer
     from lightloom.report.terminal import print_blocks
     from lightloom.report.watch import Conditions, change_line, changes, conditions
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
-from lightloom.control.reserve_online import best_move
+from lightloom.control.reserve.online import best_move
 from lightloom.sim.campaign.domains import Domains, Event, Repairs, change_free
 
 CYCLE_S = 3600.0

@@ -14,7 +14,7 @@ from lightloom.model.fault_rates import DAY_S, Reliability, Repair
 from lightloom.model.faults import FROM_FILE, FaultSettings, Inventory, Parts
 from lightloom.model.roce import Roce
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, STALL, TIME
-from lightloom.sim.timers_transport import Retry, flap_retry
+from lightloom.sim.timers.transport import Retry, flap_retry
 
 _SIGMA = 0.87  # an assumption: 95% of flaps last within a factor of 5.5 of the median
 _GRAIN = 0.005  # lengths this near, in their logarithm, share one verdict

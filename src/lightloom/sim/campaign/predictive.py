@@ -7,8 +7,8 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.control.guard import HIT, MISS, UNSCORED, GuardLimits, guard_step, judge_risk, new_guard
-from lightloom.control.reserve_online import demand_tail, spares_to_warm
-from lightloom.control.triage import most_urgent
+from lightloom.control.reserve.online import demand_tail, spares_to_warm
+from lightloom.control.triage.budget import most_urgent
 from lightloom.health.faults import Faults
 from lightloom.model.guard import FULL_CONFIDENCE
 from lightloom.sim.campaign.actions import (

@@ -27,8 +27,8 @@ class RingDrag:
 def ring_drag(bursts: Bursts | None, settings: RingSettings | None, seed: int) -> RingDrag:
     if bursts is None or settings is None:
         return RingDrag()
-    from lightloom.control.thermal import LONGEST_ITERATION_S, compare_on_schedule
-    from lightloom.control.thermal_plant import STEP_S
+    from lightloom.control.thermal.compare import LONGEST_ITERATION_S, compare_on_schedule
+    from lightloom.control.thermal.plant import STEP_S
 
     schedule = PowerSchedule(
         durations_s=np.clip([bursts.compute_s, bursts.wait_s], (STEP_S, 0), LONGEST_ITERATION_S / 2),

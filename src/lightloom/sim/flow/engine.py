@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.entry_kernel import entry_kernel
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import entry_kernel, lean_kernel
 from lightloom.sim.flow.heap import Heap, least, pop, put
 from lightloom.sim.flow.sharing import STALLED, Records, Shared, drain_s, launch, seat, settle, unseat
 
@@ -80,7 +79,7 @@ def advance(work: Work, net: Shared, until_s: float, timeout_s: float) -> bool:
     return False
 
 
-@inner_kernel
+@lean_kernel
 def admit(work: Work, net: Shared) -> None:
     clock = work.clock[0]
     for position in range(clock["fresh"]):
@@ -95,7 +94,7 @@ def admit(work: Work, net: Shared) -> None:
     clock["fresh"] = 0
 
 
-@inner_kernel
+@lean_kernel
 def _collect(work: Work, net: Shared, link: int) -> int:
     """End the link's flows that have run dry, and return the work done."""
     clock, next_s = work.clock[0], np.inf
@@ -119,7 +118,7 @@ def _collect(work: Work, net: Shared, link: int) -> int:
     return end - first
 
 
-@inner_kernel
+@lean_kernel
 def deliver(work: Work, stage: int, lane: int, flow: int, link: int, flight_s: float) -> None:
     """A flow's last byte has left, and arrives `flight_s` later."""
     task, arrival_s = work.tasks[stage * work.lanes + lane], work.clock[0]["now_s"] + flight_s
@@ -130,7 +129,7 @@ def deliver(work: Work, stage: int, lane: int, flow: int, link: int, flight_s: f
         _close(work, stage, lane, task["end_s"])
 
 
-@inner_kernel
+@lean_kernel
 def open_task(work: Work, net: Shared, index: int) -> None:
     """Start those of the task's flows whose other lane is there too."""
     number, lane = index // work.lanes, index % work.lanes
@@ -149,7 +148,7 @@ def open_task(work: Work, net: Shared, index: int) -> None:
             clock["fresh"] += 1
 
 
-@inner_kernel
+@lean_kernel
 def _close(work: Work, number: int, lane: int, end_s: float) -> None:
     """The task's end is known, though it may lie ahead. Time the tasks that waited only for it."""
     index = number * work.lanes + lane

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import lean_kernel
 
 # Row i holds the i-th entry of a binary heap that starts at row 1, and also where item i is (0 if absent).
 _ROW = np.dtype([("key", "f8"), ("item", "i4"), ("place", "i4")], align=True)
@@ -19,12 +19,12 @@ def new_heap(items: int, *, rekeyed: bool = True) -> Heap:
     return heap
 
 
-@inner_kernel
+@lean_kernel
 def least(heap: Heap) -> float:
     return heap[1]["key"] if heap[0]["item"] else np.inf
 
 
-@inner_kernel
+@lean_kernel
 def put(heap: Heap, item: int, key: float) -> None:
     """Add `item`, or change its key."""
     place = heap[item]["place"] if heap[0]["key"] else 0
@@ -34,7 +34,7 @@ def put(heap: Heap, item: int, key: float) -> None:
     _sift(heap, place, item, key)
 
 
-@inner_kernel
+@lean_kernel
 def pop(heap: Heap) -> int:
     item, last = heap[1]["item"], heap[heap[0]["item"]]
     if heap[0]["key"]:
@@ -45,7 +45,7 @@ def pop(heap: Heap) -> int:
     return item
 
 
-@inner_kernel
+@lean_kernel
 def _sift(heap: Heap, place: int, item: int, key: float) -> None:
     size = heap[0]["item"]
     while place > 1 and heap[place >> 1]["key"] > key:
@@ -60,7 +60,7 @@ def _sift(heap: Heap, place: int, item: int, key: float) -> None:
     _set(heap, place, item, key)
 
 
-@inner_kernel
+@lean_kernel
 def _set(heap: Heap, place: int, item: int, key: float) -> None:
     heap[place]["key"], heap[place]["item"] = key, item
     if heap[0]["key"]:

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.base.entry_kernel import entry_kernel
 from lightloom.base.errors import InputError
+from lightloom.base.kernel import entry_kernel
 from lightloom.model.traffic import MAX_TASKS, Pattern, Traffic
 from lightloom.sim.flow.engine import CLOCK, STAGE, TASK, Work
 from lightloom.sim.flow.heap import new_heap, put

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.entry_kernel import entry_kernel
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import entry_kernel, lean_kernel
 from lightloom.model.network import Paths
 from lightloom.sim.flow.heap import Heap, least, new_heap, pop, put
 
@@ -102,7 +101,7 @@ def _share(net: Shared, running: Ints) -> None:
     settle(net, 0.0)
 
 
-@inner_kernel
+@lean_kernel
 def seat(net: Shared, index: int) -> None:
     """Put a flow on its links, at no rate yet."""
     flow = net.flows[index]
@@ -117,7 +116,7 @@ def seat(net: Shared, index: int) -> None:
         link["peak_flows"] = max(link["peak_flows"], link["end"] - link["first"])
 
 
-@inner_kernel
+@lean_kernel
 def launch(net: Shared, index: int, now_s: float) -> None:
     """Start a seated flow at its least equal share, which is often its fair rate already."""
     flow, level = net.flows[index], np.inf
@@ -130,7 +129,7 @@ def launch(net: Shared, index: int, now_s: float) -> None:
     _set_level(net, flow, level, now_s)
 
 
-@inner_kernel
+@lean_kernel
 def unseat(net: Shared, index: int, now_s: float) -> None:
     flow = net.flows[index]
     for position in range(flow["first"], flow["end"]):
@@ -147,13 +146,13 @@ def unseat(net: Shared, index: int, now_s: float) -> None:
     flow["owner"] = IDLE
 
 
-@inner_kernel
+@lean_kernel
 def drain_s(flow: Any) -> float:
     """When the last byte leaves, at the present rate."""
     return flow["since_s"] + flow["left_bytes"] / (flow["level"] * flow["weight"])
 
 
-@inner_kernel
+@lean_kernel
 def settle(net: Shared, now_s: float) -> int:
     """Balance every disturbed link, and return the work done."""
     work = 0
@@ -164,7 +163,7 @@ def settle(net: Shared, now_s: float) -> int:
     return work
 
 
-@inner_kernel
+@lean_kernel
 def _balance(net: Shared, index: int, now_s: float) -> None:
     """Give the link's own flows what the others leave, and take over any that run faster than that."""
     link = net.links[index]
@@ -188,7 +187,7 @@ def _balance(net: Shared, index: int, now_s: float) -> None:
         put(net.drains, index, first_s)
 
 
-@inner_kernel
+@lean_kernel
 def _fair_level(net: Shared, index: int) -> tuple[float, int, float, float]:
     """The level that fills the link, if other links' flows keep theirs where it is lower.
 
@@ -219,7 +218,7 @@ def _fair_level(net: Shared, index: int) -> tuple[float, int, float, float]:
         level = estimate
 
 
-@inner_kernel
+@lean_kernel
 def _set_level(net: Shared, flow: Any, level: float, now_s: float) -> None:
     flow["left_bytes"] -= flow["level"] * flow["weight"] * (now_s - flow["since_s"])
     change = (level - flow["level"]) * flow["weight"]
@@ -236,14 +235,14 @@ def _set_level(net: Shared, flow: Any, level: float, now_s: float) -> None:
             _disturb(net, hop["link"], link["ceiling"] if link["ceiling"] < np.inf else level)
 
 
-@inner_kernel
+@lean_kernel
 def _disturb(net: Shared, index: int, level: float) -> None:
     if not net.links[index]["queued"]:
         net.links[index]["queued"] = 1
         put(net.disturbed, index, level)
 
 
-@inner_kernel
+@lean_kernel
 def _account(link: Any, now_s: float) -> None:
     elapsed_s = now_s - link["since_s"]
     link["carried_bytes"] += link["load"] * elapsed_s

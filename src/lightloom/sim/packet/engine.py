@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from lightloom.base.inner_kernel import inner_kernel
-from lightloom.base.lean_kernel import lean_kernel
+from lightloom.base.kernel import lean_kernel
 from lightloom.sim.flow.heap import least, pop, put
 from lightloom.sim.packet.nic import check_timeout, fill, hear, may_queue, receive, should_notify
 from lightloom.sim.packet.state import (
@@ -70,7 +69,7 @@ def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bo
     return False
 
 
-@inner_kernel
+@lean_kernel
 def _arrive(m: Memory, wire: int) -> tuple[int, int]:
     """A wire's first packet reaches its end. Returns a link or a flow that may now have work."""
     index = int(m.wires[wire]["head"])
@@ -102,7 +101,7 @@ def _arrive(m: Memory, wire: int) -> tuple[int, int]:
     return link, flow
 
 
-@inner_kernel
+@lean_kernel
 def _answer(m: Memory, index: int) -> None:
     packet = m.packets[index]
     flow = m.flows[packet["flow"]]
@@ -112,7 +111,7 @@ def _answer(m: Memory, index: int) -> None:
             _inject(m, new_packet(m, kind, packet["flow"], priority, flow["expected"]))
 
 
-@inner_kernel
+@lean_kernel
 def _inject(m: Memory, index: int) -> None:
     """A NIC queues a turn or a reply."""
     packet = m.packets[index]
@@ -129,7 +128,7 @@ def _inject(m: Memory, index: int) -> None:
         recycle(m, index)
 
 
-@inner_kernel
+@lean_kernel
 def _send(m: Memory, link: int) -> int:
     """Start a port's next packet. Returns the flow whose turn that was, or NONE."""
     index, flow = next_packet(m, link), NONE

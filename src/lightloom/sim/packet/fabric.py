@@ -13,7 +13,7 @@ from lightloom.sim.flow.heap import new_heap, put
 from lightloom.sim.packet import state
 from lightloom.sim.packet.engine import advance
 from lightloom.sim.packet.state import HEADER_BYTES, NONE, PRIORITIES, Memory, Records
-from lightloom.sim.timers_transport import ack_timeout_s
+from lightloom.sim.timers.transport import ack_timeout_s
 
 ROCE_PRIORITY = ROCE_DSCP >> 3
 _QUANTUM_BYTES = 64

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import lean_kernel
 from lightloom.sim.flow.heap import put
 from lightloom.sim.packet.state import ACK, CNP, DATA, HEADER_BYTES, NAK, NONE, Memory
 
@@ -13,7 +13,7 @@ _ADDITIVE_STEP, _HYPER_STEP = 5 / 25e3, 50 / 25e3  # of the line rate
 _LEAST_RATE = 100 / 25e3
 
 
-@inner_kernel
+@lean_kernel
 def may_queue(m: Memory, index: int) -> bool:
     """Whether a flow may take another turn in its NIC's queue. If only its rate forbids it, it is woken."""
     flow = m.flows[index]
@@ -25,12 +25,12 @@ def may_queue(m: Memory, index: int) -> bool:
     return True
 
 
-@inner_kernel
+@lean_kernel
 def _stop(flow: Any) -> int:
     return min(flow["limit"], flow["acked"] + flow["window"]) if flow["failed_s"] == np.inf else 0
 
 
-@inner_kernel
+@lean_kernel
 def fill(m: Memory, packet: Any) -> bool:
     """Turn a flow's turn into its next packet, if it still has one."""
     flow, setup, tally = m.flows[packet["flow"]], m.setup[0], m.tally[0]
@@ -47,7 +47,7 @@ def fill(m: Memory, packet: Any) -> bool:
     return True
 
 
-@inner_kernel
+@lean_kernel
 def receive(m: Memory, packet: Any) -> int:
     """Take in a data packet. Returns the kind of reply that it draws, or NONE."""
     flow, tally, payload = m.flows[packet["flow"]], m.tally[0], packet["bytes"] - HEADER_BYTES
@@ -74,7 +74,7 @@ def receive(m: Memory, packet: Any) -> int:
     return ACK
 
 
-@inner_kernel
+@lean_kernel
 def should_notify(m: Memory, packet: Any) -> bool:
     flow, now_s = m.flows[packet["flow"]], m.tally[0]["now_s"]
     if not packet["marked"] or now_s < flow["notified_s"] + m.setup[0]["notify_gap_s"]:
@@ -83,7 +83,7 @@ def should_notify(m: Memory, packet: Any) -> bool:
     return True
 
 
-@inner_kernel
+@lean_kernel
 def hear(m: Memory, packet: Any) -> None:
     """The sender gets a reply."""
     flow, now_s = m.flows[packet["flow"]], m.tally[0]["now_s"]
@@ -96,7 +96,7 @@ def hear(m: Memory, packet: Any) -> None:
         flow["next"] = flow["acked"]
 
 
-@inner_kernel
+@lean_kernel
 def check_timeout(m: Memory, index: int, event: int) -> None:
     """The timer is not moved by each acknowledgement. It looks at the last one when it fires."""
     flow, setup, tally = m.flows[index], m.setup[0], m.tally[0]
@@ -112,14 +112,14 @@ def check_timeout(m: Memory, index: int, event: int) -> None:
     put(m.events, event, flow["heard_s"] + setup["timeout_s"])
 
 
-@inner_kernel
+@lean_kernel
 def _report(m: Memory, index: int) -> None:
     m.done[m.tally[0]["done"]] = index
     m.tally[0]["done"] += 1
     m.flows[index]["done_s"] = m.tally[0]["now_s"]
 
 
-@inner_kernel
+@lean_kernel
 def _cut(flow: Any, setup: Any, now_s: float) -> None:
     _recover(flow, setup, now_s)
     if flow["cut_s"] >= 0:
@@ -131,7 +131,7 @@ def _cut(flow: Any, setup: Any, now_s: float) -> None:
     flow["stage"], flow["cut_s"], flow["raised_s"] = 0, now_s, now_s
 
 
-@inner_kernel
+@lean_kernel
 def _recover(flow: Any, setup: Any, now_s: float) -> None:
     """Catch up with the increase timer: halfway to the target, which itself rises after the first step."""
     while flow["rate"] < flow["line"] and flow["raised_s"] + setup["raise_period_s"] <= now_s:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
-from lightloom.base.lean_kernel import lean_kernel
+from lightloom.base.kernel import lean_kernel
 from lightloom.base.progress import progress
 from lightloom.formats.roce_keys import with_settings
 from lightloom.model.network import LinkEvent, Network

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import lean_kernel
 from lightloom.sim.flow.heap import Heap, put
 
 Records = NDArray[Any]
@@ -80,13 +80,13 @@ class Memory(NamedTuple):
     done: NDArray[np.int32]  # flows that have finished or failed since the last call
 
 
-@inner_kernel
+@lean_kernel
 def uniform(tally: Any) -> float:
     tally["random"] = tally["random"] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return (tally["random"] >> np.uint64(11)) / 2.0**53
 
 
-@inner_kernel
+@lean_kernel
 def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> int:
     tally = m.tally[0]
     index = tally["free"]
@@ -97,21 +97,21 @@ def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> i
     return index
 
 
-@inner_kernel
+@lean_kernel
 def recycle(m: Memory, index: int) -> None:
     tally = m.tally[0]
     m.packets[index]["next"], m.packets[index]["kind"] = tally["free"], NONE
     tally["free"], tally["free_count"] = index, tally["free_count"] + 1
 
 
-@inner_kernel
+@lean_kernel
 def drop(m: Memory, index: int, cause: int) -> None:
     if m.packets[index]["kind"] == DATA:
         m.tally[0]["dropped_bytes"][cause] += m.packets[index]["bytes"] - HEADER_BYTES
     recycle(m, index)
 
 
-@inner_kernel
+@lean_kernel
 def append(packets: Records, line: Any, index: int) -> bool:
     """Add a packet to a wire or a queue. True if that was empty."""
     packets[index]["next"] = NONE
@@ -124,7 +124,7 @@ def append(packets: Records, line: Any, index: int) -> bool:
     return was_empty
 
 
-@inner_kernel
+@lean_kernel
 def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
     """A wire keeps its order, so only its first packet needs an event."""
     m.packets[index]["time_s"] = arrival_s
@@ -132,7 +132,7 @@ def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
         put(m.events, wire, arrival_s)
 
 
-@inner_kernel
+@lean_kernel
 def wake(m: Memory, link: int) -> None:
     """Have a port look at its queues once it is free, if there is anything that it may send."""
     port, event = m.ports[link], len(m.wires) + link

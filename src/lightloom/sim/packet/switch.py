@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lightloom.base.inner_kernel import inner_kernel
+from lightloom.base.kernel import lean_kernel
 from lightloom.sim.packet.state import (
     DATA,
     NO_BUFFER,
@@ -21,7 +21,7 @@ from lightloom.sim.packet.state import (
 )
 
 
-@inner_kernel
+@lean_kernel
 def forward(m: Memory, index: int, first: int, end: int) -> int:
     """Queue a packet on one of the hops from `first` to `end`. Returns the link, or NONE if it is dropped."""
     packet = m.packets[index]
@@ -40,7 +40,7 @@ def forward(m: Memory, index: int, first: int, end: int) -> int:
     return link
 
 
-@inner_kernel
+@lean_kernel
 def _choose(m: Memory, first: int, end: int, priority: int) -> int:
     """Adaptive routing takes the link that can send soonest. Otherwise each gets its share, in turns."""
     best, highest, total = int(first), -np.inf, 0.0
@@ -59,7 +59,7 @@ def _choose(m: Memory, first: int, end: int, priority: int) -> int:
     return best
 
 
-@inner_kernel
+@lean_kernel
 def _admit(m: Memory, packet: Any, queue: Any) -> bool:
     """A lossy packet is charged to its queue, and a lossless one to the link that it came by."""
     setup, size, link = m.setup[0], packet["bytes"], packet["ingress"] // PRIORITIES
@@ -81,7 +81,7 @@ def _admit(m: Memory, packet: Any, queue: Any) -> bool:
     return True
 
 
-@inner_kernel
+@lean_kernel
 def _signal(m: Memory, ingress: int, kind: int) -> None:
     """A pause holds until it is lifted, as if it were renewed in time."""
     link, tally = ingress // PRIORITIES, m.tally[0]
@@ -91,14 +91,14 @@ def _signal(m: Memory, ingress: int, kind: int) -> None:
     launch(m, len(m.ports) + link, index, tally["now_s"] + m.ports[link]["pause_delay_s"])
 
 
-@inner_kernel
+@lean_kernel
 def _resume_if_drained(m: Memory, index: int) -> None:
     ingress = m.queues[index]
     if ingress["pausing"] and not ingress["headroom"] and ingress["held"] <= m.setup[0]["xon_bytes"]:
         _signal(m, index, RESUME)
 
 
-@inner_kernel
+@lean_kernel
 def obey(m: Memory, link: int, packet: Any) -> None:
     port, queue = m.ports[link], m.queues[link * PRIORITIES + packet["priority"]]
     if packet["kind"] == PAUSE:
@@ -109,7 +109,7 @@ def obey(m: Memory, link: int, packet: Any) -> None:
         queue["paused_s"], queue["resumed_s"] = np.inf, m.tally[0]["now_s"]
 
 
-@inner_kernel
+@lean_kernel
 def next_packet(m: Memory, link: int) -> int:
     """Take the packet whose turn it is out of the port's queues and the switch's buffer."""
     port = m.ports[link]
@@ -133,7 +133,7 @@ def next_packet(m: Memory, link: int) -> int:
     return index
 
 
-@inner_kernel
+@lean_kernel
 def _release(m: Memory, packet: Any, port: Any) -> None:
     """Headroom is given back first."""
     ingress = m.queues[packet["ingress"]]
@@ -144,7 +144,7 @@ def _release(m: Memory, packet: Any, port: Any) -> None:
     _resume_if_drained(m, packet["ingress"])
 
 
-@inner_kernel
+@lean_kernel
 def _observe(m: Memory, packet: Any, port: Any, queue: Any) -> None:
     """Note how long the packet waited, and mark it by the queue that it leaves behind."""
     setup, tally, flow = m.setup[0], m.tally[0], m.flows[packet["flow"]]

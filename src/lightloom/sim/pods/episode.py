@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.control.steer_past import Past
-from lightloom.control.topo import match_circuits, mesh
+from lightloom.control.steering.past import Past
+from lightloom.control.steering.topology import match_circuits, mesh
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import port_faults
 from lightloom.model.pods import PodFabric, PortFaults

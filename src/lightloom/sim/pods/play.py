@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.control.steer_past import Seen
-from lightloom.control.steer_rules import Policy
-from lightloom.control.steer_step import paid_capacity, rewire, split
-from lightloom.control.topo import bundles, usable
+from lightloom.control.steering.past import Seen
+from lightloom.control.steering.rules import Policy
+from lightloom.control.steering.step import paid_capacity, rewire, split
+from lightloom.control.steering.topology import bundles, usable
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import RouteAction, TopoAction
 from lightloom.routing.mlu import Routing, balance, reachable

@@ -6,7 +6,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.planning.online_estimate import sample_demands
+from lightloom.planning.online.estimate import sample_demands
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.placement import Placement
 from lightloom.workload.pod_traffic import pod_flows

@@ -1,0 +1,1 @@
+"""The same experiments on real networks, with the safety that this needs."""

@@ -1,0 +1,70 @@
+"""Running an experiment on a real network: the namespace lab, gNMI switches or the user's programs."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from lightloom.base.errors import InputError, choose
+from lightloom.chaos.experiment import Experiment
+from lightloom.chaos.probes import usual_limits
+from lightloom.chaos.real.lab import lab_rig
+from lightloom.chaos.real.readings import observed
+from lightloom.chaos.real.rig import Rig
+from lightloom.chaos.real.run import Run
+from lightloom.chaos.verdict import Event, Observed, Verdict, judge
+from lightloom.model.section import Section
+
+TARGETS = ("lab", "gnmi", "command")
+_OWN_PROBES = ("faults_injected", "aborts", "left_changed")
+
+
+def run_on_target(
+    experiment: Experiment, target: str, seed: int = 0, *, apply: bool | None = None
+) -> Verdict:
+    """Unless `apply` says otherwise, the lab is run and real devices get a dry run."""
+    target = choose("--target", target, TARGETS)
+    content = Section(experiment.targets, "targets", TARGETS, []).raw(target)
+    experiment = replace(experiment, limits={**experiment.limits, **usual_limits(_OWN_PROBES)})
+    with ExitStack() as stack:
+        if target == "lab":
+            rig = lab_rig(experiment, content, seed)
+        else:
+            from lightloom.chaos.real.devices import command_rig, gnmi_rig  # with the slow cabling readers
+
+            rig = (
+                gnmi_rig(experiment, content, seed, stack)
+                if target == "gnmi"
+                else command_rig(experiment, content, seed)
+            )
+        if not rig.steps:
+            skipped = [
+                Event(fault.start_s, "fault", f"{fault.kind} is not run") for fault in experiment.faults
+            ]
+            return judge(experiment, Observed(readings={}, events=skipped, notes=rig.unproduced), target)
+        seen = (
+            _run(experiment, rig) if (target == "lab" if apply is None else apply) else _dry_run(rig, target)
+        )
+    unmeasured = [probe for probe in experiment.limits if probe not in (*rig.probes, *_OWN_PROBES)]
+    blind = [f"Not run, since this target has no way to measure them: {', '.join(unmeasured)}."] * bool(
+        unmeasured
+    )
+    return judge(experiment, replace(seen, notes=[*rig.unproduced, *blind, *rig.notes, *seen.notes]), target)
+
+
+def _dry_run(rig: Rig, target: str) -> Observed:
+    how = "Leave out --dry-run" if target == "lab" else "Add --apply"
+    return Observed(
+        readings={},
+        events=[Event(step.at_s, "fault", f"would {step.text}") for step in rig.steps],
+        notes=[f"This was a dry run: nothing was contacted or changed. {how} to take these steps."],
+    )
+
+
+def _run(experiment: Experiment, rig: Rig) -> Observed:
+    with rig.journal:
+        if rig.journal.pending:
+            raise InputError(
+                f"{rig.journal.path}: an earlier rollback is unfinished. Run: lightloom chaos recover"
+            )
+        run = Run(experiment, rig)
+        run.play()
+    return observed(run)

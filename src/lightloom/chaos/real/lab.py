@@ -1,0 +1,171 @@
+"""The `lab` target: which part of the fabric is built, and what each fault becomes there."""
+
+import math
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from lightloom.base.errors import InputError
+from lightloom.base.progress import notice
+from lightloom.base.units import format_size, format_time
+from lightloom.chaos import experiment as kinds
+from lightloom.chaos.experiment import Experiment, Fault
+from lightloom.chaos.real.rig import JOB_PROBES, Rig, Wait, steps_of
+from lightloom.chaos.selectors import select_cables, select_switches
+from lightloom.devices.change import Change, DeviceError
+from lightloom.devices.journal import Journal
+from lightloom.devices.lab import KIND, Lab, LinkDown, Loss
+from lightloom.devices.lab_layout import Layout
+from lightloom.devices.lab_rank import Job
+from lightloom.devices.lab_shell import lab_obstacle
+from lightloom.devices.observations import Observations
+from lightloom.formats.roce_keys import size
+from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
+from lightloom.model import section as values
+from lightloom.model.cabling import HOST, LEAF, SPINE, UPLINK, Cable, Cabling
+from lightloom.model.roce import Roce
+from lightloom.model.section import Section
+
+# Of each role: its key, how many the lab builds unless the file says, and the most.
+_COUNTS = {HOST: ("hosts", 8, 32), LEAF: ("leaves", 4, 8), SPINE: ("spines", 4, 8)}
+_SIZE_BYTES, _MOST_BYTES = 2**20, 2**28
+_FLOWS_A_PATH, _MOST_FLOWS = 12, 192  # enough that no faulted cable is idle by chance
+_CONVERGING_S = 120.0
+_SPARE_LIFE_S = 900.0
+_LACKS = {
+    **dict.fromkeys(kinds.PACKET_FAULTS, "PFC or shared buffers"),
+    kinds.ATTENUATION: "optics",
+    kinds.CORRUPTION: "RoCE checksum",
+    kinds.STORAGE_PATH: "NVMe-oF",
+}
+
+
+def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
+    section = Section(content, "targets.lab", ("hosts", "leaves", "spines", "size", "compute"), [])
+    whole = experiment.fabric.cabling(experiment.roce.nic_ports)
+    aimed, lacking, needed = [], [], set[str]()
+    for i, fault in enumerate(experiment.faults):
+        cables = [whole.cables[cable] for cable in select_cables(whole, fault, seed + i)]
+        if fault.kind in _LACKS or all(whole.roles[cable.lower] not in _COUNTS for cable in cables):
+            lacking.append(f"{fault.kind} was not run: the lab has no {_LACKS.get(fault.kind, 'storage')}.")
+            continue
+        aimed.append((i, fault, cables))
+        ends = (device for cable in cables for device in (cable.lower, cable.upper))
+        needed.update(select_switches(whole, fault, seed + i) if fault.kind == kinds.POWER_CYCLE else ends)
+    lab, journal = (
+        Lab(Layout(_part(whole, needed, section), experiment.roce)),
+        Journal(f"lab-{uuid.uuid4().hex}"),
+    )
+    job, built = _job(experiment, section, lab.layout), set(lab.layout.cabling.cables)
+    timed = (
+        (_change(lab, experiment, i, fault, cable), fault.spans())
+        for i, fault, cables in aimed
+        for cable in cables
+        if cable in built
+    )
+    return Rig(
+        journal=journal,
+        steps=steps_of(timed),
+        running=partial(_running, lab, job, journal),
+        probes=(*JOB_PROBES, "reroute", "tcp_drops"),
+        unproduced=lacking,
+        notes=list(_notes(lab.layout.cabling, whole, job, experiment.roce)),
+    )
+
+
+@contextmanager
+def _running(lab: Lab, job: Job, journal: Journal, seen: Observations, wait: Wait) -> Iterator[None]:
+    if obstacle := lab_obstacle():
+        raise InputError(obstacle)
+
+    def converged() -> bool:
+        time.sleep(0.1)  # each look starts several programs
+        return lab.converged()
+
+    notice("Building the lab.")
+    try:
+        with lab.built(journal, seen):
+            if not wait(converged, _CONVERGING_S):
+                raise DeviceError(f"the lab's routes did not converge in {format_time(_CONVERGING_S)}")
+            lab.start_job(job)
+            yield
+    finally:
+        for record in [entry["record"] for entry in journal.pending.values()]:
+            if record["kind"] == KIND:
+                journal.close(record)
+
+
+def _part(whole: Cabling, needed: set[str], section: Section) -> Cabling:
+    """The devices that the faults touch, and as many others as fit. All keep their names and ports."""
+    leaf_of = {cable.lower: cable.upper for cable in whole.cables if whole.roles[cable.lower] == HOST}
+
+    def chosen(role: str, musts: set[str], others: Sequence[str]) -> set[str]:
+        key, usual, most = _COUNTS[role]
+        room = section.get(key, values.count(1 if role == SPINE else 2, most), usual)
+        musts = musts.intersection(whole.devices(role))
+        if len(musts) > room:
+            raise section.refusal(
+                key,
+                f"is {room}, and the lab needs {len(musts)}. Raise it, up to {most}, or select less.",
+            )
+        return musts.union([name for name in others if name not in musts][: room - len(musts)])
+
+    leaves = chosen(LEAF, needed, whole.devices(LEAF))
+    served = {leaf_of[host] for host in needed & leaf_of.keys()}
+    firsts = {leaf: host for host, leaf in reversed(leaf_of.items()) if leaf in leaves - served}
+    hosts = chosen(HOST, needed.union(firsts.values()), [host for host in leaf_of if leaf_of[host] in leaves])
+    kept = hosts | leaves | chosen(SPINE, needed, whole.devices(SPINE))
+    cables = tuple(cable for cable in whole.cables if cable.lower in kept and cable.upper in kept)
+    return Cabling({name: role for name, role in whole.roles.items() if name in kept}, cables)
+
+
+def _job(experiment: Experiment, section: Section, layout: Layout) -> Job:
+    workload, roce = experiment.workload, experiment.roce
+    uplinks = sum(cable.role == UPLINK for cable in layout.cabling.cables)
+    paths = max(uplinks / len(layout.hosts), roce.nic_ports)
+    compute_s = section.get("compute", values.time(0, 3600), workload.compute_s)
+    return Job(
+        names=list(layout.hosts),
+        addresses=[str(address) for address in layout.hosts.values()],
+        flows=min(math.ceil(_FLOWS_A_PATH * paths), _MOST_FLOWS),
+        size_bytes=section.get("size", size(1024, _MOST_BYTES), min(workload.size_bytes, _SIZE_BYTES)),
+        compute_s=compute_s,
+        collective_timeout_s=min(roce.collective_timeout_s, 1e6),
+        tcp_timeout_s=min(roce.tcp_timeout_s, 1e6),
+        lifetime_s=2 * experiment.end_s + 10 * compute_s + _SPARE_LIFE_S,
+    )
+
+
+def _change(lab: Lab, experiment: Experiment, index: int, fault: Fault, cable: Cable) -> Change:
+    place = lab, index, cable.upper, cable.upper_port
+    if fault.kind == kinds.SILENT_DROP:
+        return Loss(*place, fault.loss, transit_only=True)
+    if fault.kind == kinds.BIT_ERRORS:
+        share = frame_loss_ratio(
+            codeword_error_ratio(fault.ber), experiment.fabric.bytes_per_s, experiment.roce.mtu_bytes
+        )
+        return Loss(*place, float(share), transit_only=False)
+    return Loss(*place, 1.0, transit_only=False) if fault.carrier else LinkDown(*place)
+
+
+def _notes(built: Cabling, whole: Cabling, job: Job, roce: Roce) -> Iterator[str]:
+    hosts, leaves, spines = (
+        f"{len(built.devices(role))}"
+        + f" of the {len(whole.devices(role))}" * (built.devices(role) != whole.devices(role))
+        for role in _COUNTS
+    )
+    yield (
+        f"The lab has {hosts} hosts, {leaves} leaves and {spines} spines. An iteration sleeps for "
+        f"{format_time(job.compute_s)} and all-reduces {format_size(job.size_bytes)} over TCP."
+    )
+    settings = {
+        "adaptive routing": roce.routing != "ecmp",
+        "damping": roce.damping,
+        "hold times": roce.hold_down_s or roce.hold_up_s,
+        "LACP": roce.nic_ports > 1,
+        "isolation of links": roce.isolate or math.isfinite(roce.probe_interval_s),
+    }
+    if ignored := [name for name, used in settings.items() if used]:
+        yield f"The lab lacks these of the file's settings: {', '.join(ignored)}."

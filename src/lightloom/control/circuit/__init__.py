@@ -1,0 +1,1 @@
+"""The guard as hardware, and its proof."""

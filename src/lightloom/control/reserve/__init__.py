@@ -1,0 +1,1 @@
+"""LightReserve: pools of spare lasers."""

@@ -1,0 +1,1 @@
+"""TopoCrafter: circuits and routes between pods, away from links about to fail."""

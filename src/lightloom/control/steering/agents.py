@@ -1,0 +1,89 @@
+"""TopoCrafter's two agents, run by NumPy."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from lightloom.base.arrays import Bools, Floats
+from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike
+from lightloom.control.steering.features import (
+    Estimate,
+    pair_features,
+    pod_features,
+    port_features,
+    traffic_frame,
+)
+from lightloom.control.steering.nets import (
+    AGENTS,
+    Array,
+    Weights,
+    choices,
+    failure_logits,
+    forecast,
+    new_weights,
+)
+from lightloom.control.steering.past import Past, Seen
+from lightloom.formats.steering.weights import read_weights
+from lightloom.model.pods import RouteAction, TopoAction
+
+SHIPPED = Path(__file__).with_name("agents.npz")
+
+
+@dataclass(frozen=True)
+class Agents:
+    weights: Weights
+
+    def risk(self, past: Past, down: Bools) -> Floats:
+        logits = failure_logits(np, self.weights, port_features(past, down)).astype(np.float64)
+        return ~down * (1 + np.tanh(logits / 2)) / 2
+
+    def traffic(self, past: Past) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation. A pair that has never sent is expected to stay silent."""
+        usual, unit = traffic_frame(past)
+        change, log_spread = forecast(np, self.weights, pair_features(past))
+        sends = usual > 0
+        return sends * np.maximum(usual + unit * change, 0.1 * usual), sends * unit * np.exp(log_spread)
+
+    def estimate(self, past: Past, down: Bools) -> Estimate:
+        return Estimate(self.risk(past, down), *self.traffic(past))
+
+    def choose(self, pods: Array, wiring: Array) -> Array:
+        """`[agent, choice]`."""
+        return np.array([choices(np, self.weights, agent, pods, wiring) for agent in AGENTS])
+
+    def given(self, seen: Seen, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
+        return as_actions(estimate, self.choose(*pod_features(seen, estimate)))
+
+    def act(self, seen: Seen) -> tuple[TopoAction, RouteAction]:
+        return self.given(seen, self.estimate(seen.past, seen.down))
+
+
+def as_actions(estimate: Estimate, chosen: Array) -> tuple[TopoAction, RouteAction]:
+    (timing, caution, thrift), (margin, hedge, aversion) = np.clip(chosen, -4, 4).tolist()
+    planned = estimate.demand + max(0.0, 1 + margin) * estimate.spread
+    return (
+        TopoAction(estimate.risk, timing > -0.5, math.exp(caution), math.exp(thrift)),
+        RouteAction(planned, 10 * math.exp(hedge) * estimate.spread, 10 * math.exp(aversion)),
+    )
+
+
+def load_agents(path: PathLike | None = None) -> Agents:
+    """Those of a file that `train` wrote, or the shipped ones."""
+    if path is None:
+        return _shipped()
+    arrays, _ = read_weights(path)
+    wanted = new_weights(np.random.default_rng(0))
+    if any(name not in arrays or arrays[name].shape != array.shape for name, array in wanted.items()):
+        raise InputError(
+            f"{path}: holds the weights of other networks. Make new ones with `lightloom train`."
+        )
+    return Agents({name: arrays[name] for name in wanted})
+
+
+@cache
+def _shipped() -> Agents:
+    return load_agents(SHIPPED)

@@ -1,0 +1,1 @@
+"""ThermaLead: microrings, heated ahead of the job's power."""

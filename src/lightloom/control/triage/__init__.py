@@ -1,0 +1,1 @@
+"""TriageGuard: which modules to act on first."""

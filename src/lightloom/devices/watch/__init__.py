@@ -1,0 +1,1 @@
+"""Following telemetry, and serving risk to Prometheus."""

@@ -1,0 +1,1 @@
+"""FoldFit: demand matrices as matchings, on parallel switches and in time windows."""

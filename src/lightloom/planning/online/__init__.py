@@ -1,0 +1,1 @@
+"""Circuits for a mixture of experts, chosen from past traffic only."""

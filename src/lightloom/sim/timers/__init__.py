@@ -1,0 +1,1 @@
+"""Timers of switches and hosts, shared by every simulator."""

@@ -1,0 +1,1 @@
+"""A plan, a collective or an iteration, handed to a simulator."""

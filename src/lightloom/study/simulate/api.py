@@ -1,0 +1,259 @@
+"""`lightloom.simulate`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightloom.base.errors import InputError, choose
+from lightloom.base.files import PathLike, read_json
+from lightloom.base.units import parse_count
+from lightloom.collectives.library import build
+from lightloom.formats.pattern import LIMIT_BYTES
+from lightloom.model.network import LinkEvent, Network
+from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
+from lightloom.model.plan import Plan
+from lightloom.model.schedule import Schedule, collective_name
+from lightloom.model.traffic import Traffic
+from lightloom.planning.request import collective_size, delay, port_rate
+from lightloom.routing.ecmp import ROUTINGS
+from lightloom.sim.flow.plans import plan_traffic
+from lightloom.sim.flow.result import Simulation
+from lightloom.sim.flow.run import run_traffic
+from lightloom.sim.flow.schedules import schedule_traffic
+from lightloom.sim.flow.settings import Settings
+from lightloom.study.bundled import cluster_path, example_names
+from lightloom.study.simulate.fabrics import (
+    CIRCUITS,
+    EDGE_LIST,
+    Hardware,
+    fabric_kind,
+    fixed_network,
+    sized_network,
+)
+
+Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
+_ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
+_FABRIC_OPTIONS = {
+    "radix": ("fat-tree", "rail"),
+    "oversubscription": ("fat-tree", "rail"),
+    "server_bandwidth": ("rail",),
+    "ranks": (EDGE_LIST,),
+}
+
+
+class Scene(NamedTuple):
+    network: Network
+    traffic: Traffic
+    routing: str  # unless the caller says otherwise
+    planned_s: float | None = None
+    reconfig_s: float | None = None  # of a link that an event retunes; None where the plan holds the circuits
+
+
+def simulate(
+    work: Work,
+    *,
+    size: str | float | None = None,
+    nodes: int | None = None,
+    algorithm: str | None = None,
+    fabric: PathLike | None = None,
+    ports: int | None = None,
+    bandwidth: str | None = None,
+    startup: str | None = None,
+    hop: str | None = None,
+    reconfig: str | None = None,
+    radix: int | None = None,
+    oversubscription: float | None = None,
+    server_bandwidth: str | None = None,
+    ranks: str | None = None,
+    connections: int | None = None,
+    routing: str | None = None,
+    sync: str = "rank",
+    sharing: str = "fair",
+    events: Iterable[str | Path] | str | Path = (),
+    reroute: str = "100 ms",
+    timeout: str = "30 s",
+    tolerance: float = Settings().tolerance,
+    timeline: bool = False,
+    engine: str = "flow",
+    roce: Mapping[str, object] | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Play a plan, a collective or a training iteration, flow by flow.
+
+    `work` is a Plan or plan file, a collective's name, a Schedule or a file of steps, or a cluster
+    file, mapping or bundled example. An event is text such as "2ms down leaf0-spine1", or the path of a
+    table of them. `timeline` keeps each link's load over time. `engine="packet"` moves packets, under the
+    settings in `roce`. docs/simulate.md has the rest.
+    """
+    given = {"size": size, "nodes": nodes, "algorithm": algorithm, "fabric": fabric, "ports": ports}
+    given |= {"bandwidth": bandwidth, "startup": startup, "hop": hop, "reconfig": reconfig, "radix": radix}
+    given |= {"oversubscription": oversubscription, "server_bandwidth": server_bandwidth, "ranks": ranks}
+    options = _Options(given | {"connections": connections})
+    settings = Settings(
+        barriers=choose("sync", sync, ("rank", "barrier")) == "barrier",
+        by_bytes=choose("sharing", sharing, ("fair", "bytes")) == "bytes",
+        seed=parse_count(seed, "seed", 0, 2**63 - 1),
+        reroute_s=delay(reroute, "reroute"),
+        timeout_s=delay(timeout, "timeout"),
+        tolerance=_number(tolerance, "tolerance", 0, 0.1),
+        sampled=timeline,
+    )
+    routing = routing and choose("routing", routing, ROUTINGS)
+    play, scene = _engine(engine, roce or {}), _scene(work, options)
+    network, changes = _events([events] if isinstance(events, str | os.PathLike) else events, scene)
+    found = play(network, scene.traffic, replace(settings, routing=routing or scene.routing), changes)
+    return replace(found, planned_s=scene.planned_s)
+
+
+def _engine(name: str, roce: Mapping[str, object]) -> Callable[..., Simulation]:
+    if choose("engine", name, ("flow", "packet")) == "packet":
+        from lightloom.sim.packet.run import packet_settings, run_packets
+
+        return partial(run_packets, roce=packet_settings(roce))
+    if roce:
+        raise InputError("set: applies to packets only. Add --engine packet, or leave it out.")
+    return run_traffic
+
+
+@dataclass
+class _Options:
+    """The caller's options. One that has no effect on the work is refused, not passed over."""
+
+    given: dict[str, Any]
+    _read: set[str] = field(default_factory=set)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        return default if self.given[name] is None else self.given[name]
+
+    def refuse_others(self, what: str) -> None:
+        for name, value in self.given.items():
+            if value is not None and name not in self._read:
+                raise InputError(f"{name.replace('_', '-')}: does not apply to {what}. Leave it out.")
+
+
+def _scene(work: Work, options: _Options) -> Scene:
+    source = _source(work)
+    if isinstance(source, dict) or (isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml")):
+        from lightloom.study.simulate.iteration import iteration_scene
+
+        options.refuse_others("a cluster file, which describes its own fabric")
+        network, traffic, planned_s = iteration_scene(source)
+        return Scene(network, traffic, "spray", planned_s)
+    fabric = options.get("fabric", CIRCUITS)
+    if fabric_kind(fabric) != CIRCUITS:
+        return _routed(source, fabric, options)
+    plan = source if isinstance(source, Plan) else _planned(source, options)
+    options.refuse_others("a plan, which has its own circuits")
+    return Scene(*plan_traffic(plan), "spray", plan.time_s)
+
+
+def _source(work: Work) -> str | Path | Plan | Schedule | dict[str, Any]:
+    """A collective's name, a plan, a cluster's mapping, or the path of a cluster file or of steps."""
+    if isinstance(work, Plan | Schedule):
+        return work
+    if isinstance(work, dict):
+        return _read_plan(work, "plan") or work
+    if not isinstance(work, str | os.PathLike):
+        raise InputError(
+            f"simulate: cannot run a {type(work).__name__}. Give a plan, a collective or a file."
+        )
+    path = cluster_path(work) if work in example_names() else Path(work)
+    if path.suffix.lower() == ".json":
+        return _read_plan(read_json(path, LIMIT_BYTES), str(path)) or path
+    if not isinstance(work, str) or path.suffix:
+        return path
+    try:
+        return collective_name(work)
+    except InputError:
+        if len(path.parts) > 1 or os.path.exists(path):  # noqa: PTH110 (it never raises)
+            return path
+        raise
+
+
+def _read_plan(document: Any, where: str) -> Plan | None:
+    from lightloom.planning.plan_file import plan_from_dict
+
+    is_plan = isinstance(document, dict) and document.get("schema") == PLAN_SCHEMA
+    return plan_from_dict(document, where) if is_plan else None
+
+
+def _planned(source: str | Path | Schedule, options: _Options) -> Plan:
+    from lightloom.planning.api import plan
+
+    chosen = {
+        name: options.get(name)
+        for name in ("size", "nodes", "ports", "bandwidth", "startup", "hop", "reconfig")
+    }
+    chosen["algorithm"] = options.get("algorithm", "auto")
+    options.refuse_others("circuits")
+    return plan(steps=source, **chosen) if isinstance(source, Path) else plan(source, **chosen)
+
+
+def _routed(source: str | Path | Plan | Schedule, fabric: PathLike, options: _Options) -> Scene:
+    """A plan lends its steps, rate and latencies."""
+    kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else None
+    shaping = {name: options.get(name) for name, kinds in _FABRIC_OPTIONS.items() if kind in kinds}
+    shaping = {name: value for name, value in shaping.items() if value is not None}
+    hardware = Hardware(
+        bytes_per_s=port_rate(options.get("bandwidth", f"{own.bytes_per_s} B/s" if own else "800 Gb/s")),
+        hop_s=delay(options.get("hop", f"{own.hop_s} s" if own else "500 ns"), "hop"),
+        radix=parse_count(shaping.get("radix", 64), "radix", 4, 4096),
+        oversubscription=_number(shaping.get("oversubscription", 1), "oversubscription", 1, 1000),
+        server_bytes_per_s=port_rate(shaping.get("server_bandwidth", "450 GB/s")),
+        ranks=shaping.get("ranks"),
+    )
+    startup_s = delay(options.get("startup", f"{own.startup_s} s" if own else "500 ns"), "startup")
+    reconfig_s = delay(options.get("reconfig", "10 us"), "reconfig")
+    connections = parse_count(options.get("connections", 1), "connections", 1, 1024)
+    network = fixed_network(fabric, hardware)
+    schedule = _schedule(source, network.ranks if network else None, options)
+    options.refuse_others(f"this work on the fabric {str(fabric)!r}")
+    network = network or sized_network(fabric, schedule.nodes, hardware)
+    if schedule.nodes > network.ranks:
+        raise InputError(
+            f"fabric {fabric}: has {network.ranks:,} ranks, too few for {schedule.nodes:,}. Give a larger one"
+            + (", or a pattern for the ranks' names with --ranks." if kind == EDGE_LIST else ".")
+        )
+    routing = "spray" if kind in ("torus", "ring") else "ecmp"
+    return Scene(network, schedule_traffic(schedule, startup_s, connections), routing, reconfig_s=reconfig_s)
+
+
+def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, options: _Options) -> Schedule:
+    if isinstance(source, Plan | Schedule):
+        return source.schedule if isinstance(source, Plan) else source
+
+    def expand(collective: str, nodes: int, size_bytes: float) -> Schedule:
+        algorithm = str(options.get("algorithm", "auto")).strip().lower()
+        usual = _ALGORITHMS.get(collective, "ring")
+        return build(collective, usual if algorithm == "auto" else algorithm, nodes, size_bytes)
+
+    size_bytes = None if options.get("size") is None else collective_size(options.get("size"))
+    if isinstance(source, Path):
+        from lightloom.formats.steps import read_schedule
+
+        return read_schedule(source, size_bytes=size_bytes, nodes=options.get("nodes"), expand=expand)
+    if size_bytes is None or options.get("nodes", ranks) is None:
+        raise InputError(f"{source}: needs a size and a node count, such as --size 64MiB --nodes 64.")
+    return expand(source, options.get("nodes", ranks), size_bytes)
+
+
+def _events(events: Iterable[str | Path], scene: Scene) -> tuple[Network, list[LinkEvent]]:
+    if not (listed := list(events)):
+        return scene.network, []
+    from lightloom.formats.link_events import link_events, parse_change, read_changes
+
+    changes = []
+    for event in listed:
+        is_file = isinstance(event, os.PathLike) or str(event).lower().endswith((".csv", ".tsv", ".txt"))
+        changes += read_changes(event) if is_file else [parse_change(str(event))]
+    return link_events(changes, scene.network, scene.reconfig_s)
+
+
+def _number(value: object, where: str, least: float, most: float) -> float:
+    if not isinstance(value, int | float) or not least <= value <= most:
+        raise InputError(f"{where}: {value!r} is out of range. Give a number from {least:,} to {most:,}.")
+    return float(value)
