@@ -4,10 +4,10 @@ import math
 import random
 import time
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import simpy
 
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
@@ -87,8 +87,6 @@ def speed():
 
 def simpy_goodput(servers, spares, checkpoint, rng):
     """One run as processes. The repairs under way at first are those left from 10,000 days of faults."""
-    import simpy
-
     env, repair = simpy.Environment(), catalogue_reliability("server").repair
     state = {"down": 0, "kept": 0.0, "repaired": env.event()}
 
@@ -134,8 +132,6 @@ def shown(goodputs):
 
 
 def against_simpy(servers=12_500, spares=275, runs=1000):
-    if find_spec("simpy") is None:
-        return ["Install simpy to compare with it."]
     checkpoint, rng = Checkpoint(30, 300, 900), random.Random(0)
     campaign, seconds = simulate(Inventory(servers, spares), checkpoint, SERVERS_ONLY, runs)
     goodputs, times = zip(

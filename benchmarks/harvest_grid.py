@@ -24,7 +24,7 @@ from tests.planning.grid import fabric_of, grid_cells, grid_rows, usual_fabric
 def show(groups):
     for name, values in groups.items():
         print(
-            f"{name}: {len(values)} cases, least {min(values):.4f}, "
+            f"{name}: {len(values)} cases, least {min(values):.6f}, "
             f"geometric mean {geometric_mean(values):.4f}, most {max(values):.4f}"
         )
 

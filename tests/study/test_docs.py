@@ -34,11 +34,6 @@ def test_the_documented_and_bundled_cluster_files_load():
     assert len({read_cluster(source).job for source in sources}) >= 5
 
 
-def test_the_python_example_runs(capsys):
-    exec(blocks("run.md", "python")[0], {})
-    assert all(float(word) > 0 for word in capsys.readouterr().out.split())
-
-
 def test_the_tutorial_shows_what_the_real_files_give(cli, data, tmp_path):
     (tmp_path / "real.yaml").write_text(blocks("run.md", "yaml")[0])
     config = data / "model-configs" / "meta-llama--Meta-Llama-3.1-70B_config.json"

@@ -76,6 +76,7 @@ def _intervals(plan: Plan, most_rows: int) -> Iterator[Block]:
             ]
         )
     yield Table(["Steps", "From", "To", "Hops", "Circuit on each port"], rows, (1, 2, 3))
+    yield "On u+k, each node u sends to u + k. #c is circuit c of the plan file."
     if len(runs) > most_rows:
         yield f"{len(runs) - most_rows:,} more intervals are in the plan file (--out)."
 
