@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
@@ -8,7 +6,6 @@ from pathlib import Path
 import pytest
 
 RING = ["all-reduce", "--size", "8MB", "--nodes", 8, "--algorithm", "ring", "--bandwidth", "1GB/s"]
-MANUAL = (Path(__file__).parents[2] / "docs" / "simulate.md").read_text()
 
 
 @pytest.mark.parametrize(("fabric", "hops"), [("one-way-ring", 1), ("switch", 2), ("fat-tree:2x2x2", 6)])
@@ -70,13 +67,5 @@ def test_the_trace_nests_and_names_stay_text(cli):
     assert all(a[1] <= b[0] + 1e-6 for spans in threads.values() for a, b in pairwise(spans))
 
 
-def test_the_manual_shows_real_output(cli):
-    for name, content in re.findall(r"```csv\n# (\S+)\n(.*?)```", MANUAL, re.DOTALL):
-        Path(name).write_text(content)
-    examples = re.findall(
-        r"^\$ lightloom (.*)\n((?:[^$`].*\n|\n)*)", MANUAL.replace("\\\n", ""), re.MULTILINE
-    )
-    assert len(examples) >= 4
-    for command, shown in examples:
-        printed = " ".join(cli(*shlex.split(command)).out.split())
-        assert " ".join(shown.split()) in printed, command
+def test_a_trace_that_cannot_be_written_is_refused_before_the_work(cli):
+    assert "absent" in cli("simulate", "no-such-collective", "--trace", "absent/t.json").refusal

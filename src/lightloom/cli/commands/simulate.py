@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, Report, Seed
+from lightloom.cli.options import Json, Report, Seed, writable
 from lightloom.cli.pairs import pairs
 
 Text = str | None
@@ -59,7 +59,7 @@ def command(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="For packets, such as ecn.enabled=off.")
     ] = None,
-    trace: Annotated[Path | None, Option(help="Write a trace that Perfetto opens.")] = None,
+    trace: Annotated[Path | None, Option(callback=writable, help="Write a trace that Perfetto opens.")] = None,
     report: Report = None,
     as_json: Json = False,
     seed: Seed = 0,
