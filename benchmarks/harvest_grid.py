@@ -1,6 +1,6 @@
 """Plan quality against an independent implementation of Harvest, and outside its grid.
 
-python -m benchmarks.harvest_grid [harvest] [auto] [outside] [overlap]
+python -m benchmarks.harvest_grid [harvest] [auto] [outside] [overlap] [claims]
 """
 
 import sys
@@ -94,6 +94,24 @@ def outside():
     show(groups)
 
 
+def claims():
+    """Harvest's published gains, on the grid's rows of 64 nodes."""
+    groups = defaultdict(list)
+    for row in grid_rows(REFERENCE):
+        size_bytes, fabric, name = float(row["bytes"]), fabric_of(row), row["algorithm"]
+        if fabric.nodes < 64 or name not in ("recursive-doubling", "swing", "pairwise"):
+            continue
+        plan = plan_collective(row["collective"], size_bytes, fabric, algorithm=name, method="harvest")
+        static, best_static, every_step = (time_s / plan.time_s for time_s in plan.baselines.values())
+        groups["over the better of static and every-step"].append(min(static, every_step))
+        groups["over the better of best-static and every-step"].append(min(best_static, every_step))
+        if size_bytes <= 2**18 and fabric.reconfig_s < 1e-6 and (name, fabric.ports) != ("swing", 1):
+            groups[f"{name} over static, under 1 us"].append(static)
+        if size_bytes <= 2**18 and fabric.reconfig_s == 1e-4:
+            groups[f"{name} over every-step, at 100 us"].append(every_step)
+    show(dict(sorted(groups.items())))
+
+
 def overlap():
     """The gain of overlap alone: the same steps and candidate topologies, with and without it."""
     delays_s = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
@@ -112,6 +130,6 @@ def overlap():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (harvest, auto, outside, overlap)}
+    parts = {part.__name__: part for part in (harvest, auto, outside, overlap, claims)}
     for name in sys.argv[1:] or parts:
         parts[name]()
