@@ -32,7 +32,7 @@ def test_a_time_out_is_stated_and_fails(cli):
     )
     assert done.status == 1
     assert "At 2.5 ms: down Host3." in done.out
-    assert "host2 to host3 had no path for 30 s" in done.err
+    assert "host2 to host3 had no path for 30.06 s" in done.err
     assert "outage" in Path("r.html").read_text()
 
 

@@ -181,6 +181,35 @@ def test_an_iteration_is_close_to_the_cost_model_and_feels_one_slow_gpu(tiers):
     assert "gpu3" in slowed.network.link_name(slowed.critical_link_s().argmax()).split("#")[0].split(">")
 
 
+@pytest.mark.parametrize(
+    ("section", "options", "reroute_s", "timeout_s"),
+    [
+        ({}, {}, 0.13, 7 * 4.096e-6 * 2**20),
+        ({"profile": "commodity", "nccl.timeout": 14}, {}, 2.1, 7 * 4.096e-6 * 2**14),
+        ({"profile": "commodity"}, {"roce": {"routing.converge": "1 s", "nccl.timeout": 0}}, 1.1, 600),
+        ({"profile": "tuned"}, {"roce": {"nccl.retries": 1}, "reroute": "1 ms", "timeout": "2 s"}, 1e-3, 2),
+    ],
+)
+def test_timers_come_from_the_file_then_the_settings_then_the_options(section, options, reroute_s, timeout_s):
+    described = cluster(tensor=8, pipeline=8, data=1) | {"roce": section}
+    found = simulate(described, events="0s down gpu0", **options)
+    assert (found.settings.reroute_s, found.stalled_s) == approx((reroute_s, timeout_s))
+
+
+@pytest.mark.parametrize(
+    ("roce", "completed", "time_s"),
+    [
+        ({"nccl.timeout": 14}, True, 2 * 4.096e-6 * 2**14),
+        ({"nccl.timeout": 14, "nccl.retries": 1}, False, 4.096e-6 * 2**14),
+        ({"nccl.timeout": 0}, False, 600),
+    ],
+)
+def test_packets_retry_as_the_settings_say(roce, completed, time_s):
+    events, roce = ["10us down host1", "80ms up host1"], roce | {"routing.converge": "10 ms"}
+    found = simulate(send(2, (0, 1, 1e7)), fabric="switch", events=events, engine="packet", roce=roce)
+    assert (found.completed, found.time_s) == (completed, approx(time_s, rel=0.01))
+
+
 @pytest.mark.parametrize("switch", ["tunable-laser", "mems"])
 def test_experts_on_circuits_get_skewed_traffic(switch):
     job = {"model": "mixtral-8x7b", "parallel": {"data": 8, "expert": 8}, "sequence": 4096, "batch": 16}

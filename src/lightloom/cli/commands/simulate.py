@@ -50,16 +50,25 @@ def command(
         list[str] | None, Option(help="Such as '2ms down leaf0-spine1'. Repeat it for more.")
     ] = None,
     events: Annotated[Path | None, Option(help="A table of time, action, link and value.")] = None,
-    reroute: Annotated[str, Option(help="Until routing learns that a link has changed.")] = "100ms",
-    timeout: Annotated[str, Option(help="How long a flow may have no path.")] = "30s",
+    reroute: Annotated[
+        Text, Option(help="Until routing learns that a link has changed.  [default: by the RoCE settings]")
+    ] = None,
+    timeout: Annotated[
+        Text, Option(help="How long a flow may have no path.  [default: by the RoCE settings]")
+    ] = None,
     tolerance: Annotated[
         float, Option(help="Of each rate, against exact max-min. Larger is quicker.")
     ] = 1e-4,
     engine: Annotated[str, Option(help="flow: fair rates. packet: queues, PFC and DCQCN.")] = "flow",
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="For packets, such as ecn.enabled=off.")
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="A RoCE setting, such as nccl.timeout=18 or ecn.enabled=off."
+        ),
     ] = None,
-    trace: Annotated[Path | None, Option(callback=writable, help="Write a trace that Perfetto opens.")] = None,
+    trace: Annotated[
+        Path | None, Option(callback=writable, help="Write a trace that Perfetto opens.")
+    ] = None,
     report: Report = None,
     as_json: Json = False,
     seed: Seed = 0,

@@ -1,6 +1,7 @@
 """The flow simulator's traffic, stages and link events, played with packets."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import lean_kernel
 from lightloom.base.progress import progress
-from lightloom.formats.roce_keys import with_settings
 from lightloom.model.network import LinkEvent, Network
 from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.model.traffic import Traffic
@@ -18,23 +18,14 @@ from lightloom.sim.flow.engine import Work, admit, deliver, open_task
 from lightloom.sim.flow.heap import least, pop
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import Run
-from lightloom.sim.flow.settings import Settings
+from lightloom.sim.flow.settings import Settings, timeout_s
 from lightloom.sim.flow.sharing import IDLE, STALLED, Shared, unseat
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
+from lightloom.sim.timers.transport import ack_timeout_s
 
 MAX_FLOWS, MAX_PACKET_HOPS = 1_000_000, 5e9
-_FELT = ("nic.", "qos.", "buffer.", "pfc.", "ecn.", "routing.mode")
 _ROUND_TRIPS = 4  # of data that a relayed flow keeps in flight
-
-
-def packet_settings(settings: Mapping[str, object]) -> Roce:
-    """Keys as in a `roce:` section. One that no packet would feel is refused."""
-    roce = with_settings(Roce(reorder=True), settings, "set")
-    for key in sorted(roce.given):
-        if not key.startswith(_FELT) or key in ("nic.ports", "nic.connections"):
-            raise InputError(f"set.{key}: has no effect here. It belongs in a chaos experiment.")
-    return roce
 
 
 def run_packets(
@@ -44,10 +35,18 @@ def run_packets(
     events: Sequence[LinkEvent] = (),
     roce: Roce | None = None,
 ) -> Simulation:
-    run = _PacketRun(network, traffic, settings, events, roce or packet_settings({}))
+    run = _PacketRun(network, traffic, settings, events, roce or Roce(reorder=True))
     for _ in progress(run.percents(), "Simulating packets", 100):
         pass
     return replace(run.result(), engine="packet")
+
+
+def _retrying(roce: Roce, settings: Settings) -> tuple[float, int]:
+    """The ACK time-out and the retries. They are the NIC's own, unless the run has another time-out."""
+    if settings.timeout_s != timeout_s(roce):
+        return settings.timeout_s / max(roce.retries, 1), roce.retries
+    wait_s = min(ack_timeout_s(roce), roce.collective_timeout_s)
+    return wait_s, min(roce.retries, math.ceil(roce.collective_timeout_s / wait_s) - 1)
 
 
 class _PacketRun(Run):
@@ -64,7 +63,8 @@ class _PacketRun(Run):
             )
         self.steady[:] = False  # no link stands for another
         self.fabric = PacketFabric(network, roce, np.full(flows, ROCE_DSCP), settings.seed)
-        self.fabric.memory.setup["timeout_s"] = settings.timeout_s / max(roce.retries, 1)
+        setup = self.fabric.memory.setup
+        setup["timeout_s"], setup["retries"] = _retrying(roce, settings)
         self.due_bytes = np.zeros(flows)  # that each flow will have delivered when its message ends
         self.posted = np.zeros(flows, bool)
 

@@ -1,9 +1,8 @@
 """`lightloom.simulate`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from lightloom.formats.pattern import LIMIT_BYTES
 from lightloom.model.network import LinkEvent, Network
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
+from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic
 from lightloom.planning.request import collective_size, delay, port_rate
@@ -23,7 +23,7 @@ from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic
-from lightloom.sim.flow.settings import Settings
+from lightloom.sim.flow.settings import Settings, reroute_s, timeout_s
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
     CIRCUITS,
@@ -33,6 +33,7 @@ from lightloom.study.simulate.fabrics import (
     fixed_network,
     sized_network,
 )
+from lightloom.study.simulate.roce import run_roce
 
 Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
 _ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
@@ -50,6 +51,7 @@ class Scene(NamedTuple):
     routing: str  # unless the caller says otherwise
     planned_s: float | None = None
     reconfig_s: float | None = None  # of a link that an event retunes; None where the plan holds the circuits
+    roce: Roce = Roce()
 
 
 def simulate(
@@ -73,8 +75,8 @@ def simulate(
     sync: str = "rank",
     sharing: str = "fair",
     events: Iterable[str | Path] | str | Path = (),
-    reroute: str = "100 ms",
-    timeout: str = "30 s",
+    reroute: str | None = None,
+    timeout: str | None = None,
     tolerance: float = Settings().tolerance,
     timeline: bool = False,
     engine: str = "flow",
@@ -85,8 +87,9 @@ def simulate(
 
     `work` is a Plan or plan file, a collective's name, a Schedule or a file of steps, or a cluster
     file, mapping or bundled example. An event is text such as "2ms down leaf0-spine1", or the path of a
-    table of them. `timeline` keeps each link's load over time. `engine="packet"` moves packets, under the
-    settings in `roce`. docs/simulate.md has the rest.
+    table of them. `timeline` keeps each link's load over time. `engine="packet"` moves packets. `roce`
+    changes RoCE settings, which also give the defaults of `reroute` and `timeout`.
+    docs/simulate.md has the rest.
     """
     given = {"size": size, "nodes": nodes, "algorithm": algorithm, "fabric": fabric, "ports": ports}
     given |= {"bandwidth": bandwidth, "startup": startup, "hop": hop, "reconfig": reconfig, "radix": radix}
@@ -96,26 +99,27 @@ def simulate(
         barriers=choose("sync", sync, ("rank", "barrier")) == "barrier",
         by_bytes=choose("sharing", sharing, ("fair", "bytes")) == "bytes",
         seed=parse_count(seed, "seed", 0, 2**63 - 1),
-        reroute_s=delay(reroute, "reroute"),
-        timeout_s=delay(timeout, "timeout"),
         tolerance=_number(tolerance, "tolerance", 0, 0.1),
         sampled=timeline,
     )
     routing = routing and choose("routing", routing, ROUTINGS)
-    play, scene = _engine(engine, roce or {}), _scene(work, options)
+    packets = choose("engine", engine, ("flow", "packet")) == "packet"
+    scene = _scene(work, options)
+    chosen = run_roce(scene.roce, roce or {}, packets=packets)
+    settings = replace(
+        settings,
+        routing=routing or ("ecmp" if packets and not chosen.reorder else scene.routing),
+        reroute_s=reroute_s(chosen) if reroute is None else delay(reroute, "reroute"),
+        timeout_s=timeout_s(chosen) if timeout is None else delay(timeout, "timeout"),
+    )
     network, changes = _events([events] if isinstance(events, str | os.PathLike) else events, scene)
-    found = play(network, scene.traffic, replace(settings, routing=routing or scene.routing), changes)
+    if packets:
+        from lightloom.sim.packet.run import run_packets
+
+        found = run_packets(network, scene.traffic, settings, changes, chosen)
+    else:
+        found = run_traffic(network, scene.traffic, settings, changes)
     return replace(found, planned_s=scene.planned_s)
-
-
-def _engine(name: str, roce: Mapping[str, object]) -> Callable[..., Simulation]:
-    if choose("engine", name, ("flow", "packet")) == "packet":
-        from lightloom.sim.packet.run import packet_settings, run_packets
-
-        return partial(run_packets, roce=packet_settings(roce))
-    if roce:
-        raise InputError("set: applies to packets only. Add --engine packet, or leave it out.")
-    return run_traffic
 
 
 @dataclass
@@ -141,8 +145,8 @@ def _scene(work: Work, options: _Options) -> Scene:
         from lightloom.study.simulate.iteration import iteration_scene
 
         options.refuse_others("a cluster file, which describes its own fabric")
-        network, traffic, planned_s = iteration_scene(source)
-        return Scene(network, traffic, "spray", planned_s)
+        network, traffic, planned_s, roce = iteration_scene(source)
+        return Scene(network, traffic, "spray", planned_s, roce=roce)
     fabric = options.get("fabric", CIRCUITS)
     if fabric_kind(fabric) != CIRCUITS:
         return _routed(source, fabric, options)

@@ -9,6 +9,7 @@ from lightloom.base.progress import progress
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model import network as links
 from lightloom.model.job import Job
+from lightloom.model.roce import Roce
 from lightloom.model.traffic import Traffic, check_stages
 from lightloom.sim.flow.script import After, Script
 from lightloom.study.circuits import plan_circuits
@@ -24,8 +25,8 @@ from lightloom.workload.placement import UPLINKS
 from lightloom.workload.timing import Prices
 
 
-def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.Network, Traffic, float]:
-    """The links, the traffic, and the cost model's time. Uplinks hold their best single topology."""
+def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.Network, Traffic, float, Roce]:
+    """The links, the traffic, the cost model's time and the file's settings. Uplinks hold one topology."""
     cluster = with_calibrations(read_cluster(source))
     if isinstance(cluster.job, Job):
         cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
@@ -45,7 +46,8 @@ def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.Network,
     traffic = Traffic(
         f"one iteration of {iteration.ranks:,} GPUs", iteration.pipeline.stride, tuple(script.stages)
     )
-    return wired.wiring.network(" and ".join(tiers), ranks_forward=True), traffic, network.time_s(prices)
+    fabric = wired.wiring.network(" and ".join(tiers), ranks_forward=True)
+    return fabric, traffic, network.time_s(prices), cluster.faults.roce
 
 
 def _pipeline(network: Network, prices: Prices, wired: WiredCluster) -> Script:
