@@ -13,6 +13,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from benchmarks.entrances import CASES, cluster, written
+from lightloom.routing.pricing import forget
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,28 +31,30 @@ def measure(line, cache=None):
     return used.ru_utime + used.ru_stime, time.perf_counter() - started, used.ru_maxrss / 1024
 
 
-def time_case(name, cache, cold):
-    """The first command compiles into an empty cache if `cold`; the first call loads the kernels."""
+def time_case(name, cache):
+    """With an empty `cache`, the usual size runs first, and compiles. A small call loads the kernels."""
     unit, sizes, prepare = CASES[name]
-    commands, calls, peak = [], [], ""
-    for size in (sizes[0], *sizes):
+    first, commands, calls, peak = "", [], [], ""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if cache and (line := prepare(sizes[1])[0]):
+            first = f"{measure(line, cache)[0]:.1f}"
+        if call := prepare(sizes[0])[1]:
+            call()
+    for size in sizes:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             line, call = prepare(size)
             if line:
                 cpu_s, _, peak_mib = measure(line, cache)
-                commands, peak = [*commands, f"{cpu_s:.2f}"], f"{peak_mib:.0f}"
+                commands, peak = [*commands, f"{cpu_s:.1f}"], f"{peak_mib:.0f}"
             if call:
+                forget()
                 started = time.process_time()
                 call()
                 calls.append(f"{time.process_time() - started:.3f}")
-    first = commands[0] if commands and cold else ""
-    cells = (
-        f"`{name}`",
-        f"{' / '.join(f'{size:,}' for size in sizes)} {unit}",
-        first,
-        " / ".join(commands[1:]),
+    shown = f"{' / '.join(f'{size:,}' for size in sizes)} {unit}"
+    print(
+        "|", " | ".join((name, shown, first, " / ".join(commands), " / ".join(calls), peak)), "|", flush=True
     )
-    print("|", " | ".join((*cells, " / ".join(calls[1:]), peak)), "|", flush=True)
 
 
 def cores():
@@ -93,7 +96,7 @@ def main():
         print("| Job | Sizes | First use | Command | Call | MiB |\n|---|---|--:|--:|--:|--:|")
     for name in options.cases or CASES if everything or options.cases else ():
         with tempfile.TemporaryDirectory() as empty:
-            time_case(name, None if options.no_cold else Path(empty), not options.no_cold)
+            time_case(name, None if options.no_cold else Path(empty))
     if everything or options.cores:
         cores()
     if everything or options.peers:
