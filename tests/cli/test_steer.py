@@ -132,3 +132,9 @@ def test_traffic_that_no_circuits_can_carry_fails_the_command(cli):
     np.save("all.npy", np.ones((6, 6)))
     outcome = cli("steer", "all.npy", "--uplinks", 1)
     assert outcome.status == 1 and "18 pairs" in outcome.err
+
+
+def test_a_switch_with_too_few_ports_is_flagged(cli):
+    np.save("wide.npy", np.ones((17, 17)))
+    assert "16 ports, too few for 17 pods" in cli("steer", "wide.npy", "--switch", "plzt").out
+    assert "too few" not in cli("steer", "wide.npy").out

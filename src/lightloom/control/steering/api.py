@@ -65,12 +65,17 @@ def steer(
     circuit_bytes = parse_rate(bandwidth) * parse_time(interval, "interval")
     sizes = demand_of(demand)
     circuits = _present(current, len(sizes), uplinks)
-    fabric = _fabric(circuits, switch, parse_time(interval, "interval"))
+    technology = SWITCHES[choose("switch", switch, SWITCHES)]
+    fabric = _fabric(circuits, technology.reconfig_s, parse_time(interval, "interval"))
     series = np.concatenate([earlier_traffic(traffic, len(sizes)), [sizes]]) if traffic else sizes[None]
     known, notes = given_risk(risk, fabric) if risk is not None else (np.zeros(circuits.shape), [])
     record = recorded_faults(history, fabric) if history else None
     agents = load_agents(weights) if policy == "agents" else None
     answer = decide(fabric, circuits, series / circuit_bytes, record, known, agents or policy)
+    if fabric.pods > technology.ports:
+        notes.append(
+            f"A {technology.name} switch has {technology.ports} ports, too few for {fabric.pods} pods."
+        )
     if current is None:
         notes.append(
             f"No circuits were given, so the {fabric.uplinks} switches are taken to hold an even mesh."
@@ -141,8 +146,7 @@ def _present(current: PathLike | ArrayLike | None, pods: int, uplinks: int | Non
     )
 
 
-def _fabric(circuits: Ints, switch: str, interval_s: float) -> PodFabric:
-    reconfig_s = SWITCHES[choose("switch", switch, SWITCHES)].reconfig_s
+def _fabric(circuits: Ints, reconfig_s: float, interval_s: float) -> PodFabric:
     fabric = PodFabric(
         pods=circuits.shape[1], uplinks=len(circuits), reconfig_s=reconfig_s, interval_s=interval_s
     )
