@@ -76,6 +76,10 @@ def parse_count(value: object, where: str, least: int, most: int) -> int:
     return int(value)
 
 
+def format_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
+
+
 def format_time(seconds: float) -> str:
     units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("days", 86400)]
     return _format(seconds, units) if seconds else "0 s"

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from lightloom.base.units import format_count
 from lightloom.model.cabling import HOST_PORT, STORAGE_PORT, UPLINK, Cabling
 from lightloom.model.port import port_id
 from lightloom.model.telemetry import Fleet
@@ -26,7 +27,7 @@ def link_loads(cabling: Cabling) -> dict[str, Load]:
     loads = {}
     for cable in cabling.cables:
         hosts, ways = len(below.get(cable.lower, ())), uplinks[cable.lower]
-        behind = f", for {hosts} host{'s' * (hosts > 1)}" if hosts else ""
+        behind = f", for {format_count(hosts, 'host')}" if hosts else ""
         if cable.role in (HOST_PORT, STORAGE_PORT):
             ports = own_ports[cable.lower]
             load = Load(1.0, f"{'the only link' if ports == 1 else f'1 of {ports} links'} of {cable.lower}")

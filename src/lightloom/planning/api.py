@@ -66,8 +66,8 @@ def plan(
         schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, switch)
     elif not name:
         schedule = _given(collective, nodes, size, algorithm)
-    elif size_bytes is None or nodes is None:
-        raise InputError(f"{name}: needs a size and a node count, such as --size 64MiB --nodes 64.")
+    elif nodes is None:
+        raise InputError(f"{name}: needs a node count, such as --nodes 64.")
     fabric = _sized(fabric, schedule.nodes if schedule else nodes, switch)
     options: dict[str, Any] = {
         "method": method,
@@ -80,8 +80,10 @@ def plan(
         is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
         solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
         job = partial(solver, schedule, fabric, **options)
-    else:
+    elif name and size_bytes:
         job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **options)
+    else:
+        raise InputError(f"{name}: needs a size, such as --size 64MiB.")
     return remembered(job) if cache else job()
 
 

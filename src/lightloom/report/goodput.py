@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from lightloom.base.units import format_time
+from lightloom.base.units import format_count, format_time
 from lightloom.model.faults import DARK_CHANNELS, WINDOW
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.sim.campaign.outcome import Campaign, Outcome
@@ -128,7 +128,7 @@ def goodput_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: floa
 
 
 def _runs(campaign: Campaign) -> str:
-    return f"{campaign.runs:,} run{'s' * (campaign.runs > 1)} of {format_time(campaign.span_s)}"
+    return f"{format_count(campaign.runs, 'run')} of {format_time(campaign.span_s)}"
 
 
 def _policy_table(policies: Mapping[str, Outcome], tokens_per_s: float | None, power_w: float) -> Table:

@@ -6,7 +6,7 @@ from textwrap import shorten
 
 import numpy as np
 
-from lightloom.base.units import format_rate, format_size, format_time
+from lightloom.base.units import format_count, format_rate, format_size, format_time
 from lightloom.model.plan import NO_RECEIVER, Phase, Plan
 from lightloom.report.document import Block, Chart, Heading, Table
 
@@ -22,16 +22,16 @@ def plan_blocks(plan: Plan, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:
         else f"{format_size(schedule.size_bytes)} {schedule.collective}"
     )
     yield Heading(
-        f"{what} on {_count(fabric.nodes - len(plan.failed_nodes), 'node')}: {format_time(plan.time_s)}"
+        f"{what} on {format_count(fabric.nodes - len(plan.failed_nodes), 'node')}: {format_time(plan.time_s)}"
     )
     yield (
-        f"Fabric: {_count(fabric.ports, 'port')} of {format_rate(fabric.bytes_per_s)}, "
+        f"Fabric: {format_count(fabric.ports, 'port')} of {format_rate(fabric.bytes_per_s)}, "
         f"startup {format_time(fabric.startup_s)}, hop {format_time(fabric.hop_s)}, "
         f"reconfiguration {format_time(fabric.reconfig_s)}."
     )
     yield (
         f"Algorithm {shorten(plan.algorithm.replace('/', '/ '), 60, placeholder='...').replace('/ ', '/')}: "
-        f"{_count(len(plan.phases), 'step')}, {_count(plan.reconfigurations, 'reconfiguration')}."
+        f"{format_count(len(plan.phases), 'step')}, {format_count(plan.reconfigurations, 'reconfiguration')}."
     )
     if plan.gap is not None:
         yield f"Exact search: within {plan.gap:.2%} of the best plan with one topology a step."
@@ -130,7 +130,3 @@ def _timeline(plan: Plan) -> Chart:
         "yaxis": {"categoryorder": "array", "categoryarray": order},
     }
     return Chart([trace], layout)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

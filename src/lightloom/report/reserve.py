@@ -2,6 +2,7 @@
 
 import math
 
+from lightloom.base.units import format_count
 from lightloom.control.reserve.pool import Pool
 from lightloom.report.document import Block, Heading, Table
 
@@ -10,7 +11,9 @@ def pool_blocks(pool: Pool) -> list[Block]:
     ratio = f"{100 * pool.spares / pool.lasers:.3g}%"
     verdict = "meets" if pool.coverage >= pool.target - 1e-12 else "misses"
     blocks: list[Block] = [
-        Heading(f"{_count(pool.spares, 'spare')} for {_count(pool.lasers, 'working laser')} ({ratio})"),
+        Heading(
+            f"{format_count(pool.spares, 'spare')} for {format_count(pool.lasers, 'working laser')} ({ratio})"
+        ),
         f"Coverage is {_coverage(pool.shortfall)}, which {verdict} the target of {100 * pool.target:.10g}%.",
     ]
     if pool.shortfall_with_one_fewer is not None:
@@ -33,12 +36,14 @@ def pool_blocks(pool: Pool) -> list[Block]:
 
 def _placement(pool: Pool) -> list[str]:
     placement = pool.placement
-    shared = [_count(placement.cooling_paths, "cooling path")] if pool.hazards.p_cooling else []
-    shared += [_count(placement.power_feeds, "power feed")] if pool.hazards.p_power else []
+    shared = [format_count(placement.cooling_paths, "cooling path")] if pool.hazards.p_cooling else []
+    shared += [format_count(placement.power_feeds, "power feed")] if pool.hazards.p_power else []
     if placement.per_enclosure == 1 and not shared:
         return []
     dealt = f", dealt in turn to {' and '.join(shared)}" if shared else ""
-    return [f"Placement: {_count(pool.enclosures, 'enclosure')} of up to {placement.per_enclosure:,}{dealt}."]
+    return [
+        f"Placement: {format_count(pool.enclosures, 'enclosure')} of up to {placement.per_enclosure:,}{dealt}."
+    ]
 
 
 def _ceiling(limit: float) -> str:
@@ -54,7 +59,3 @@ def _coverage(shortfall: float) -> str:
     if shortfall < 1e-11:
         return "over 99.999999999%"
     return f"{100 * (1 - shortfall):.{max(math.ceil(-math.log10(shortfall)), 2)}f}%"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

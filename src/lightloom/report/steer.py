@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lightloom.base.units import format_time
+from lightloom.base.units import format_count, format_time
 from lightloom.control.steering.answer import Outlook, Steering
 from lightloom.report.document import Block, Heading, Table
 from lightloom.study.steering import Relief
@@ -50,7 +50,7 @@ def _changes(answer: Steering, top: int) -> list[Block]:
     removed, added = sum(len(c.remove) for c in changes), sum(len(c.add) for c in changes)
     meanwhile = "some traffic has no path" if busy is None else f"the MLU is {busy:.3g} at best"
     return [
-        f"Remove {removed:,} and add {added:,} circuits, on {len(changes):,} switches.",
+        f"Remove {removed:,} and add {added:,} circuits, on {format_count(len(changes), 'switch')}.",
         f"Draining, switching and locking take {format_time(answer.fabric.change_s)}. "
         f"If all change at once, {meanwhile} meanwhile.",
         Table(

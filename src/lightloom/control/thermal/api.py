@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.progress import progress
-from lightloom.base.units import parse_count, parse_time
+from lightloom.base.units import format_count, parse_count, parse_time
 from lightloom.control.thermal.compare import LockComparison, compare_on_schedule, compare_on_traces
 from lightloom.formats.power import read_power
 from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
@@ -73,9 +73,7 @@ def thermal(
         if jitter is not None:
             raise InputError(f"jitter: applies to a schedule, but {source} is a trace. Leave it out.")
         cases = [(None, compare_on_traces(power, ring, seed=seed))]
-        return ThermalStudy(
-            source=f"{source} ({len(power)} GPU{'s' * (len(power) > 1)})", ring=ring, cases=cases
-        )
+        return ThermalStudy(source=f"{source} ({format_count(len(power), 'GPU')})", ring=ring, cases=cases)
     jitters_s = [
         parse_time(each, "jitter") for each in ([jitter] if isinstance(jitter, str) else jitter or JITTERS)
     ]

@@ -146,8 +146,9 @@ def _with_front(points: list[Point]) -> list[Point]:
     front = np.empty((0, 3))
     # In this order, whatever beats a point comes before it.
     for i in sorted(losses, key=losses.__getitem__):
-        if not ((front <= losses[i]).all(axis=1) & (front < losses[i]).any(axis=1)).any():
-            front, points[i] = np.vstack((front, np.array(losses[i]))), replace(points[i], pareto=True)
+        own = np.array(losses[i], float)
+        if not ((front <= own).all(axis=1) & (front < own).any(axis=1)).any():
+            front, points[i] = np.vstack((front, own)), replace(points[i], pareto=True)
     return points
 
 
