@@ -42,6 +42,23 @@ EXPERTS_ACROSS_PODS = {
     "scale_up": {"size": 8, "switch": "electrical"},
     "scale_out": {"pod": 32, "uplinks": 16, "switch": "mems"},
 }
+SHARED_UPLINKS = {
+    "job": {
+        "model": "llama-3.1-70b",
+        "parallel": {"tensor": 8, "pipeline": 4, "data": 16},
+        "sequence": 4096,
+        "batch": 128,
+    },
+    "gpus": {"count": 512},
+    "scale_up": {"size": 8, "switch": "electrical"},
+    "scale_out": {"pod": 32, "uplinks": 16, "switch": "silicon-photonic"},
+}
+UNEVEN_PODS = {
+    "job": SHARED_UPLINKS["job"] | {"parallel": {"tensor": 8, "pipeline": 2, "data": 13}, "batch": 52},
+    "gpus": {"count": 208},
+    "scale_up": {"size": 24, "ports": 4, "switch": "mems"},
+    "scale_out": {"pod": 48, "uplinks": 8, "switch": "mems"},
+}
 
 
 def rows(name, folder=REFERENCE):
@@ -129,6 +146,8 @@ def astra():
 
 def iteration():
     _timed("experts across pods", EXPERTS_ACROSS_PODS)
+    _timed("shared uplinks", SHARED_UPLINKS)
+    _timed("uneven pods", UNEVEN_PODS)
     for example in ("llama-70b", "mixtral", "deepseek-v3", "stress"):
         _timed(example, example)
 

@@ -221,6 +221,23 @@ def test_experts_on_circuits_get_skewed_traffic(switch):
     assert found.time_s == approx(found.planned_s, rel=0.1)
 
 
+@pytest.mark.parametrize("described", [simulator.EXPERTS_ACROSS_PODS, simulator.SHARED_UPLINKS])
+def test_flows_between_pods_follow_the_planner(described):
+    found = simulate(described)
+    assert found.time_s == approx(found.planned_s, rel=0.05)
+    network, carried = found.network, found.links.carried_bytes
+    arriving, leaving = (np.bincount(end, carried)[network.ranks :] for end in (network.dst, network.src))
+    assert arriving == approx(leaving)
+
+
+def test_a_detour_over_a_dead_link_gives_way_to_shortest_paths():
+    healthy = simulate(simulator.EXPERTS_ACROSS_PODS)
+    found = simulate(simulator.EXPERTS_ACROSS_PODS, events="50ms down pod0>pod1", reroute="1 ms")
+    assert (found.completed, found.flows) == (True, healthy.flows)
+    assert found.time_s > healthy.time_s
+    assert not simulate(simulator.EXPERTS_ACROSS_PODS, events="50ms down pod1.switch0").completed
+
+
 def test_an_iteration_whose_groups_do_not_fill_their_domains():
     tiers = {
         "scale_up": {"size": 16, "switch": "silicon-photonic"},

@@ -1,6 +1,7 @@
 """A path for every flow, given which links routing believes to be up."""
 
 from collections import defaultdict
+from itertools import accumulate
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.network import Paths
 from lightloom.model.traffic import Pattern
 from lightloom.routing.ecmp import Router, check_hops
+from lightloom.sim.flow.detours import Detoured, Detours, chained, picked
 from lightloom.sim.flow.layout import Flows, column
 
 
@@ -29,12 +31,49 @@ def route_all(router: Router, flows: Flows, bytes_per_s: Floats, steady: Bools) 
     connection = column(flows.patterns, "connection")
     for members, usable in zip(groups.values(), allowed, strict=True):
         numbers = np.concatenate([numbers for _, numbers in members])
-        paths, merged = router.paths(
-            flows.src[numbers], flows.dst[numbers], connection[numbers], bytes_per_s * usable, mergeable
-        )
+        ends = flows.src[numbers], flows.dst[numbers], connection[numbers]
+        detours = _detours(members, bytes_per_s) if router.routing == "spray" else []
+        if detours:
+            paths, merged = _by_detours(router, ends, detours, bytes_per_s * usable, mergeable)
+        else:
+            paths, merged = router.paths(*ends, bytes_per_s * usable, mergeable)
         stand_in = merged[stand_in]
         parts.append((numbers, paths))
     return _joined(parts, len(flows.src)), stand_in
+
+
+def _detours(members: list[tuple[Pattern, Ints]], bytes_per_s: Floats) -> list[Detours]:
+    """Those that work, with their flows numbered through the whole group."""
+    starts = accumulate((len(numbers) for _, numbers in members), initial=0)
+    return [
+        pattern.detours._replace(flows=pattern.detours.flows + start).working(bytes_per_s)
+        for (pattern, _), start in zip(members, starts, strict=False)
+        if isinstance(pattern, Detoured)
+    ]
+
+
+def _by_detours(
+    router: Router,
+    ends: tuple[Ints, Ints, Ints],
+    detours: list[Detours],
+    bytes_per_s: Floats,
+    mergeable: Bools,
+) -> tuple[Paths, Ints]:
+    """The ways to and from a detour are routed as two flows."""
+    (src, dst, connection), count, mergeable = ends, len(ends[0]), mergeable.copy()
+    for detour in detours:
+        mergeable[detour.planned.link] = False
+    at, enter, leave = (np.concatenate([detour[field] for detour in detours]) for field in range(3))
+    src, dst, connection = (
+        np.append(src, leave),
+        np.append(dst, dst[at]),
+        np.append(connection, connection[at]),
+    )
+    dst[at] = enter
+    routed, merged = router.paths(src, dst, connection, bytes_per_s, mergeable)
+    planned = _joined([(detour.flows, detour.planned) for detour in detours], count)
+    onward = _joined([(at, picked(routed, np.arange(count, len(src))))], count)
+    return chained([picked(routed, np.arange(count)), planned, onward]), merged
 
 
 def _allowed(over: Ints | None, links: int) -> Bools:
@@ -44,8 +83,8 @@ def _allowed(over: Ints | None, links: int) -> Bools:
 
 
 def _joined(parts: list[tuple[Ints, Paths]], flows: int) -> Paths:
-    """Later parts replace the paths of earlier ones."""
-    if len(parts) == 1:
+    """Later parts replace the paths of earlier ones. A flow that is in none gets an empty path."""
+    if len(parts) == 1 and len(parts[0][0]) == flows:
         return parts[0][1]
     first, end, latency_s, hops = np.zeros(flows, np.int32), np.zeros(flows, np.int32), np.zeros(flows), 0
     for numbers, paths in parts:

@@ -1,6 +1,6 @@
 """A collective's steps as traffic that the network routes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -23,7 +23,8 @@ def schedule_traffic(schedule: Schedule, startup_s: float, connections: int = 1)
 class RoutedSteps:
     """A schedule, run by every row of `members` at once. A node's lane is its number modulo `lanes`.
 
-    Each transfer is cut into `connections` equal flows, which may use the links `over`.
+    Each transfer is cut into `connections` equal flows, which may use the links `over`. `steer`
+    may then plan some of their way.
     """
 
     def __init__(
@@ -35,12 +36,14 @@ class RoutedSteps:
         *,
         over: Ints | None = None,
         connections: int = 1,
+        steer: Callable[[Pattern], Pattern] = lambda pattern: pattern,
     ) -> None:
         shapes = distinct_shapes(schedule.steps)
         distinct = dict.fromkeys(shapes.values())
         check_flows(connections * members.size * sum(len(step.src) / step.period for step in distinct))
         patterns = {
-            step: _pattern(step, members.astype(np.int32), lanes, over, connections) for step in distinct
+            step: steer(_pattern(step, members.astype(np.int32), lanes, over, connections))
+            for step in distinct
         }
         self._startup_s = startup_s
         self._steps = [(patterns[shapes[step]], growth(step, shapes[step])) for step in schedule.steps]

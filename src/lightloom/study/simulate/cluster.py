@@ -1,17 +1,16 @@
 """A cluster's two tiers as one network of links."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.model.iteration import Group
-from lightloom.model.plan import NO_RECEIVER, Plan
+from lightloom.model.traffic import Pattern
 from lightloom.routing.network_shapes import Wiring, tree_shape, wire_tree
 from lightloom.study.network import Network
-from lightloom.workload.placement import UPLINKS, Use
+from lightloom.study.simulate.uplinks import PodRoutes, wire_uplinks
+from lightloom.workload.placement import UPLINKS, Leg, Use
 from lightloom.workload.timing import Prices
 
 
@@ -24,6 +23,11 @@ class WiredCluster:
     pod: Ints
     scale_up: Ints  # links
     scale_out: Ints
+    routes: dict[Use, PodRoutes]
+
+    def steer(self, leg: Leg, pattern: Pattern) -> Pattern:
+        """The pattern, with the planner's routes for those of its flows that go between pods."""
+        return self.routes[leg[-1]].steer(pattern) if leg[-1] in self.routes else pattern
 
     @classmethod
     def of(cls, network: Network, prices: Prices) -> Self:
@@ -53,13 +57,9 @@ class WiredCluster:
             wiring.cable(tops, gateways[number], out.ports * out.bytes_per_s, 0.0)
         if out.switch is None:
             wiring.cable(gateways, wiring.add_switches("core", 1), out.ports * out.bytes_per_s, out.hop_s)
-        else:
-            _wire_circuits(
-                wiring,
-                gateways,
-                {use: p.plan for use, p in prices.items() if use.level == UPLINKS and p.plan},
-            )
-        return cls(wiring, domain, pod, np.arange(inside), np.arange(inside, wiring.links))
+        plans = {use: p.plan for use, p in prices.items() if use.level == UPLINKS and p.plan}
+        routes = wire_uplinks(wiring, pod, gateways, plans)
+        return cls(wiring, domain, pod, np.arange(inside), np.arange(inside, wiring.links), routes)
 
 
 def _block_of(ranks: int, block: int, spans: tuple[int, ...]) -> Ints:
@@ -70,22 +70,3 @@ def _block_of(ranks: int, block: int, spans: tuple[int, ...]) -> Ints:
 
 def _runs(block: Ints) -> list[Ints]:
     return np.split(np.arange(len(block)), np.flatnonzero(np.diff(block)) + 1)
-
-
-def _wire_circuits(wiring: Wiring, gateways: Ints, plans: dict[Use, Plan]) -> None:
-    """Uses of one shape hold the same circuits, and so do all those that were planned together."""
-    pods, wired = len(gateways), set[Hashable]()
-    for use, plan in plans.items():
-        fabric = plan.fabric
-        shape = use.shape if fabric.nodes == use.shape.size else Group("", fabric.nodes, 1)
-        members = shape.members(-(-pods // shape.span) * shape.span)
-        held = [
-            c if own is None else plan.circuits[own]
-            for own, c in zip(plan.holding, plan.first_circuits(), strict=True)
-        ]
-        for port, circuit in enumerate(held):
-            if circuit is not None and (key := (shape, port)) not in wired:
-                wired.add(key)
-                src, dst = members.ravel(), members[:, circuit].ravel()
-                lit = np.tile(circuit != NO_RECEIVER, len(members)) & (src < pods) & (dst < pods)
-                wiring.link(gateways[src[lit]], gateways[dst[lit]], fabric.bytes_per_s, fabric.hop_s)

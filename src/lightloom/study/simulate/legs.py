@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.collectives.library import build
 from lightloom.model.cluster import SCALE_OUT, SCALE_UP, Tier
-from lightloom.model.iteration import Collective
+from lightloom.model.iteration import Collective, Group
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
@@ -70,7 +70,7 @@ class Legs:
                 planned = ((_skewed(plan, use.size_bytes, online_s), rows) for plan, rows in planned)
             return [PlannedSteps(plan, members, self._lanes, self._links) for plan, members in planned]
         tier = self._network.scale_out if priced.by_nics else self._network.scale_up
-        return [*self._routed(use.kind, use.size_bytes, ranks, sets, tier)]
+        return [*self._routed((use,), use.size_bytes, ranks, sets, tier)]
 
     def _planned(self, use: Use, plan: Plan, ranks: Ints, sets: Ints) -> Iterator[tuple[Plan, Ints]]:
         """The study's plan for each full set. A set that its domain cuts short gets one of its own."""
@@ -93,23 +93,25 @@ class Legs:
         """Between pods, each member works with its like, on what is left after the part inside its pod."""
         use, tier = leg[0], self._network.scale_out
         if len(leg) == 1 or use.kind in ("all-to-all", "send-receive"):
-            return [*self._routed(use.kind, use.size_bytes, ranks, sets, tier)]
+            return [*self._routed(leg, use.size_bytes, ranks, sets, tier)]
         inside, across = _split(sets, self._cluster.pod[ranks])
         share_bytes, plan = use.size_bytes / np.bincount(inside).max(), self._prices[leg[1]].plan
+        planned = _of_one_group(plan.schedule, leg[1].shape) if plan else None
         return [
-            *self._routed(use.kind, use.size_bytes, ranks, inside, tier),
-            *self._routed(use.kind, share_bytes, ranks, across, tier, plan.schedule if plan else None),
+            *self._routed(leg[:1], use.size_bytes, ranks, inside, tier),
+            *self._routed(leg, share_bytes, ranks, across, tier, planned),
         ]
 
     def _routed(
         self,
-        kind: str,
+        leg: Leg,
         size_bytes: float,
         ranks: Ints,
         sets: Ints,
         tier: Tier,
         planned: Schedule | None = None,
     ) -> Iterator[RoutedSteps]:
+        kind, steer = leg[0].kind, partial(self._cluster.steer, leg)
         over = self._cluster.scale_up if tier.name == SCALE_UP else self._cluster.scale_out
         for members in _members(ranks, sets):
             if planned and planned.nodes == members.shape[1]:
@@ -119,7 +121,22 @@ class Legs:
                 schedule = build(
                     kind, "scatter-gather" if kind == "broadcast" else "direct", members.shape[1], size_bytes
                 )
-            yield RoutedSteps(schedule, members, self._lanes, tier.startup_s, over=over)
+            yield RoutedSteps(schedule, members, self._lanes, tier.startup_s, over=over, steer=steer)
+
+
+def _of_one_group(schedule: Schedule, shape: Group) -> Schedule:
+    """Groups that were planned side by side all take the same steps."""
+    if schedule.nodes == shape.size:
+        return schedule
+    first = shape.members(schedule.nodes)[0]
+
+    def own(step: Step) -> Step:
+        src, dst, size_bytes = step.transfers()
+        kept = np.isin(src, first)
+        senders, receivers = (np.searchsorted(first, ends[kept]) for ends in (src, dst))
+        return Step.from_transfers(shape.size, senders, receivers, size_bytes[kept])
+
+    return replace(schedule, nodes=shape.size, steps=tuple(map(cache(own), schedule.steps)))
 
 
 def _is_sampled(use: Use, priced: Priced) -> bool:

@@ -165,7 +165,7 @@ class StagePlayer:
         over = self._wired.scale_up if inside else self._wired.scale_out
         size_bytes = np.full(len(lane), self._iteration.handoff_bytes)
         pattern = Pattern(src=src, dst=dst, size_bytes=size_bytes, src_lane=lane, dst_lane=lane, over=over)
-        return pattern, SCALE_UP if inside else SCALE_OUT
+        return self._wired.steer(leg, pattern), SCALE_UP if inside else SCALE_OUT
 
     def _cue(self, label: str, row: str, repeats: int = 1) -> Cue:
         return Cue(label, f"stage {self._number} {row}", repeats)
