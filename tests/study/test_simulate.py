@@ -86,6 +86,14 @@ def test_sharing_and_dependencies_by_hand():
     assert simulate(staggered, fabric="switch", sync="barrier", **BARE).time_s == approx(0.006)
 
 
+def test_when_each_rank_opened_each_step():
+    steps = send(4, (0, 1, 1e6), (2, 3, 3e6)).steps + 2 * send(4, (1, 0, 3e6), (3, 2, 1e6)).steps
+    work, options = Schedule.from_steps("test", 4, steps), BARE | {"fabric": "switch", "startup": "1 ms"}
+    assert 1e3 * simulate(work, **options).open_s[:, ::2] == approx(np.array([[1, 1], [3, 5], [7, 7]]))
+    cut = simulate(work, events="4ms down host0", **options)
+    assert 1e3 * cut.open_s[:, ::2] == approx(np.array([[1, 1], [3, 5], [np.nan, 7]]), nan_ok=True)
+
+
 def test_ecmp_collides_where_spraying_and_more_connections_do_not():
     shift = Schedule.from_steps("shift", 64, [Step.shifts(64, 8, 1e6)])
     hashed, many, sprayed, thin = (

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lightloom.base.arrays import Floats
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.engine import Work
 from lightloom.sim.flow.layout import Flows
 from lightloom.sim.flow.sharing import Records
 
-_TASK_FIELDS = ("open_s", "end_s", "cause", "flow", "link")
+_TASK_FIELDS = ("end_s", "cause", "flow", "link")
 Outages = dict[
     tuple[int, int], dict[float, float]
 ]  # (stage, flow) -> start -> end, of each time with no path
@@ -39,18 +40,23 @@ def critical_path(
 def _backwards(
     traffic: Traffic, flows: Flows, work: Work, records: Records, outages: Outages, stuck: int | None
 ) -> Iterator[Segment]:
-    lanes, (open_s, end_s, cause, last, link) = work.lanes, (work.tasks[name] for name in _TASK_FIELDS)
+    lanes, (end_s, cause, last, link) = work.lanes, (work.tasks[name] for name in _TASK_FIELDS)
     sides, flight_s = (
         (records["src_lane"], records["dst_lane"]),
         np.nan_to_num(records["latency_s"], posinf=0.0),
     )
-    task = int(end_s.argmax() if stuck is None else records["stage"][stuck] * lanes + sides[0][stuck])
+    delay_s = work.stages["delay_s"].tolist()
+
+    def ready_s(task: int) -> float:
+        return float(end_s.item(cause.item(task) - 1)) if cause.item(task) else 0.0
+
+    task = _latest(end_s, lanes) if stuck is None else int(records["stage"][stuck] * lanes + sides[0][stuck])
     while task >= 0:
         number, flow = task // lanes, last.item(task) - 1 if stuck is None else stuck
         if flow >= 0:
             ends = flows.src.item(flow), flows.dst.item(flow)
-            opener = max((number * lanes + side.item(flow) for side in sides), key=open_s.item)
-            start_s, left_s, bottleneck = open_s.item(opener), end_s.item(task), None
+            opener = max((number * lanes + side.item(flow) for side in sides), key=ready_s)
+            start_s, left_s, bottleneck = ready_s(opener) + delay_s[number], end_s.item(task), None
             if stuck is None:
                 left_s = max(start_s, left_s - flight_s.item(flow) * traffic.stages[number].repeats)
                 bottleneck = link.item(task)
@@ -61,5 +67,12 @@ def _backwards(
                 left_s, bottleneck = down_s, None
             yield Segment("transfer", number, start_s, left_s, *ends, bottleneck)
             task, stuck = opener, None
-        opened_s, task = open_s.item(task), cause.item(task) - 1
-        yield Segment(traffic.stages[number].kind, number, end_s.item(task) if task >= 0 else 0.0, opened_s)
+        since_s, task = ready_s(task), cause.item(task) - 1
+        yield Segment(traffic.stages[number].kind, number, since_s, since_s + delay_s[number])
+
+
+def _latest(end_s: Floats, lanes: int) -> int:
+    """By stage first, since `argmax` would copy the whole field."""
+    by_stage = end_s.reshape(-1, lanes)
+    stage = int(by_stage.max(axis=1).argmax())
+    return stage * lanes + int(by_stage[stage].argmax())

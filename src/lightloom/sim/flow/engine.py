@@ -27,8 +27,7 @@ STAGE = np.dtype(
 )
 TASK = np.dtype(
     [
-        ("open_s", "f8"),
-        ("end_s", "f8"),
+        ("end_s", "f8"),  # until it opens, that of its cause
         ("count", "i4"),  # minus the tasks that it has waited for; once open, its flows left; then DONE
         ("cause", "i4"),  # the task that it waited for longest, plus one
         ("flow", "i4"),  # that ended it, plus one
@@ -40,6 +39,7 @@ CLOCK = np.dtype(
     [("now_s", "f8"), ("stalled_s", "f8"), ("fresh", "i8"), ("tasks_done", "i8"), ("flows_done", "i8")]
 )
 DONE = -(2**31)
+NEVER_OPENED = -1  # in place of a cause, after a time-out
 
 
 class Work(NamedTuple):
@@ -135,9 +135,10 @@ def open_task(work: Work, net: Shared, index: int) -> None:
     number, lane = index // work.lanes, index % work.lanes
     stage, task, clock = work.stages[number], work.tasks[index], work.clock[0]
     row = stage["pattern"] * work.lanes + lane
-    task["count"] = work.touch_start[row + 1] - work.touch_start[row]
+    open_s = task["end_s"] + stage["delay_s"]
+    task["count"], task["end_s"] = work.touch_start[row + 1] - work.touch_start[row], 0.0
     if task["count"] == 0:
-        _close(work, number, lane, task["open_s"])
+        _close(work, number, lane, open_s)
     for position in range(work.touch_start[row], work.touch_start[row + 1]):
         flow = net.flows[work.touch[position]]
         if work.tasks[index + flow["src_lane"] + flow["dst_lane"] - 2 * lane]["count"] > 0:
@@ -158,11 +159,10 @@ def _close(work: Work, number: int, lane: int, end_s: float) -> None:
         stage = work.stages[work.followers[position]]
         first = work.followers[position] * work.lanes + (0 if stage["joint"] else lane)
         task, width = work.tasks[first], work.lanes if stage["joint"] else 1
-        if end_s >= task["open_s"]:
-            task["open_s"], task["cause"] = end_s, index + 1
+        if end_s >= task["end_s"]:
+            task["end_s"], task["cause"] = end_s, index + 1
         task["count"] -= 1
         if -task["count"] == stage["waits"] * width:
-            open_s = task["open_s"] + stage["delay_s"]
             for other in range(first, first + width):
-                work.tasks[other]["open_s"], work.tasks[other]["cause"] = open_s, task["cause"]
-                put(work.timers, other, open_s)
+                work.tasks[other]["end_s"], work.tasks[other]["cause"] = task["end_s"], task["cause"]
+                put(work.timers, other, task["end_s"] + stage["delay_s"])

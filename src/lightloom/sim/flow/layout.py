@@ -108,5 +108,4 @@ def _prepare(work: Work, flows: Records, pattern_start: Ints) -> None:
     for number in range(len(work.stages)):
         if work.stages[number]["waits"] == 0:
             for task in range(number * work.lanes, (number + 1) * work.lanes):
-                work.tasks[task]["open_s"] = work.stages[number]["delay_s"]
                 put(work.timers, task, work.stages[number]["delay_s"])

@@ -11,6 +11,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.model.network import LinkEvent, Network
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.critical import Segment
+from lightloom.sim.flow.engine import NEVER_OPENED
 from lightloom.sim.flow.settings import Settings
 
 SCHEMA = "lightloom.simulation/1"
@@ -56,8 +57,8 @@ class Simulation:
     stuck: Stuck
     links: LinkLoads
     critical_path: tuple[Segment, ...]
-    open_s: Floats  # [stage, lane]: when its delay was over; NaN if a time-out came first
-    end_s: Floats
+    end_s: Floats  # [stage, lane]
+    cause: Ints  # likewise: the place in `end_s` that it waited for longest, plus one
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
     engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
@@ -65,6 +66,15 @@ class Simulation:
     @property
     def completed(self) -> bool:
         return not len(self.stuck)
+
+    @cached_property
+    def open_s(self) -> Floats:
+        """[stage, lane]: when its delay was over; NaN if a time-out came first."""
+        delay_s = np.array([stage.delay_s * stage.repeats for stage in self.traffic.stages])
+        open_s: Floats = np.append(0.0, self.end_s)[self.cause]
+        open_s += delay_s[:, None]
+        open_s[self.cause == NEVER_OPENED] = np.nan
+        return open_s
 
     @cached_property
     def utilisation(self) -> Floats:
@@ -99,7 +109,7 @@ class Simulation:
 
     def spaced_lanes(self, most: int) -> list[int]:
         """Evenly spaced, for a view that cannot show them all."""
-        lanes = self.open_s.shape[1]
+        lanes = self.end_s.shape[1]
         return np.linspace(0, lanes - 1, min(lanes, most)).round().astype(int).tolist()
 
     def critical_s(self) -> dict[str, float]:

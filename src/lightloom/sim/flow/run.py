@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -12,7 +13,7 @@ from lightloom.model.network import LinkEvent, Network
 from lightloom.model.traffic import Traffic
 from lightloom.routing.ecmp import Router
 from lightloom.sim.flow.critical import Outages, critical_path
-from lightloom.sim.flow.engine import DONE, advance
+from lightloom.sim.flow.engine import DONE, NEVER_OPENED, advance
 from lightloom.sim.flow.layout import Flows, lay_out
 from lightloom.sim.flow.result import LinkLoads, Simulation, Stuck
 from lightloom.sim.flow.routes import route_all
@@ -101,6 +102,7 @@ class Run:
         self.net = empty_links(
             self.records, self.paths, self.actual, self.settings.tolerance, self.clock["now_s"]
         )
+        self.paths = replace(self.paths, link=self.net.hops["link"], share=self.net.hops["share"])  # one copy
         if not self.actual.all():
             self.records["latency_s"][self.paths.crosses(self.actual == 0)] = np.inf
         waiting = np.flatnonzero(self.records["owner"] != IDLE)
@@ -153,7 +155,7 @@ class Run:
         time_s = float(self.clock["now_s"] if len(stuck) else tasks["end_s"].max(initial=0.0))
         if len(stuck):
             tasks["end_s"][tasks["count"] != DONE] = time_s
-            tasks["open_s"][(tasks["count"] != DONE) & (tasks["count"] <= 0)] = np.nan
+            tasks["cause"][(tasks["count"] != DONE) & (tasks["count"] <= 0)] = NEVER_OPENED
         first = int(stuck[0]) if len(stuck) else None
         return Simulation(
             network=self.network,
@@ -171,7 +173,7 @@ class Run:
             critical_path=critical_path(
                 self.traffic, self.flows, self.work, self.records, self.outages, first
             ),
-            open_s=tasks["open_s"].reshape(-1, self.work.lanes),
+            cause=tasks["cause"].reshape(-1, self.work.lanes),
             end_s=tasks["end_s"].reshape(-1, self.work.lanes),
             arrival_s=np.where(self.records["owner"] == IDLE, self.records["since_s"], np.inf)
             + self.records["latency_s"],

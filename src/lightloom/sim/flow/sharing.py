@@ -74,11 +74,12 @@ class Shared(NamedTuple):
 def empty_links(flows: Records, paths: Paths, bytes_per_s: Floats, tolerance: float, now_s: float) -> Shared:
     """Give the flows their paths, with none of them seated yet."""
     flows["first"], flows["end"], flows["latency_s"] = paths.first, paths.end, paths.latency_s
-    hops, links = np.empty(len(paths.link), HOP), np.zeros(len(bytes_per_s), LINK)
-    hops["link"], hops["share"] = paths.link, paths.share
+    links = np.zeros(len(bytes_per_s), LINK)
     links["first"][1:] = links["end"][1:] = np.bincount(paths.link, minlength=len(links)).cumsum()[:-1]
     links["capacity"], links["high"], links["since_s"] = bytes_per_s, bytes_per_s * (1 + EXACT), now_s
     links["low"], links["ceiling"] = -np.inf, np.inf
+    hops = np.empty(len(paths.link), HOP)
+    hops["link"], hops["share"] = paths.link, paths.share
     seats, queues = np.empty(len(hops), SEAT), (new_heap(len(links), rekeyed=False), new_heap(len(links)))
     return Shared(flows, links, hops, seats, *queues, np.empty(len(flows), np.int32), max(tolerance, EXACT))
 
