@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from lightloom.base.arrays import Bools, Floats
-from lightloom.base.errors import InputError
+from lightloom.base.errors import InputError, letters
 from lightloom.base.files import PathLike, read_text
 from lightloom.formats.cells import CellError, is_missing, is_number, parse_numbers, parse_times, proven_mark
 
@@ -216,24 +216,20 @@ def _filled(row: Sequence[str]) -> int:
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
 
 
-def _letters(heading: str) -> str:
-    return "".join(filter(str.isalnum, heading.lower()))
-
-
 def _places(row: Sequence[str], columns: Columns) -> dict[str, int]:
-    bare = {_letters(_UNIT.sub("", cell)): place for place, cell in reversed(list(enumerate(row)))}
-    spelled = bare | {_letters(cell): place for place, cell in enumerate(row)}
+    bare = {letters(_UNIT.sub("", cell)): place for place, cell in reversed(list(enumerate(row)))}
+    spelled = bare | {letters(cell): place for place, cell in enumerate(row)}
     matches = {
-        name: [spelled[key] for key in map(_letters, (name, *aliases)) if key in spelled]
+        name: [spelled[key] for key in map(letters, (name, *aliases)) if key in spelled]
         for name, aliases in columns.items()
     }
     return {name: places[0] for name, places in matches.items() if places}
 
 
 def _refuse_twins(where: str, header: Sequence[str], named: Mapping[str, int]) -> None:
-    counts = Counter(map(_letters, header))
+    counts = Counter(map(letters, header))
     for place in named.values():
-        if counts[_letters(header[place])] > 1:
+        if counts[letters(header[place])] > 1:
             raise InputError(f"{where}: two columns are named {header[place]!r}. Rename or remove one.")
 
 
