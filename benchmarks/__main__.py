@@ -4,7 +4,6 @@ python -m benchmarks [CASE...] [--no-cold] [--peers] [--cores] [--astra BINARY] 
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,22 +12,10 @@ from contextlib import chdir
 from pathlib import Path
 
 from benchmarks.entrances import CASES, cluster, written
+from benchmarks.processes import measure
 from lightloom.routing.pricing import forget
 
 ROOT = Path(__file__).parents[1]
-
-
-def measure(line, cache=None):
-    """CPU seconds, wall seconds and peak MiB of a command, workers included."""
-    environment = os.environ | ({"LIGHTLOOM_CACHE": str(cache)} if cache else {})
-    command, started = [sys.executable, "-m", "lightloom", *line.split()], time.perf_counter()
-    with tempfile.TemporaryFile("w+") as errors:
-        child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, used = os.wait4(child.pid, 0)
-        errors.seek(0)
-        if "Traceback" in (said := errors.read()) or os.waitstatus_to_exitcode(status) not in (0, 1):
-            raise SystemExit(f"{line}: {said}")
-    return used.ru_utime + used.ru_stime, time.perf_counter() - started, used.ru_maxrss / 1024
 
 
 def time_case(name, cache):

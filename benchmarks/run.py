@@ -1,14 +1,12 @@
 """The time and memory of `lightloom run` as a whole process, report included."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
+from contextlib import chdir
 from pathlib import Path
 
 from benchmarks.inputs import DATA
+from benchmarks.processes import measure
 
 LARGE = {
     "job": {"model": "llama-3.1-405b", "parallel": {"tensor": 8, "pipeline": 10, "data": 1250}},
@@ -28,28 +26,15 @@ CASES = {
 }
 
 
-def measure(label, cluster, folder):
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "lightloom", "run", cluster],
-        cwd=folder,
-        env=os.environ | {"LIGHTLOOM_CACHE": str(folder / "cache")},
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{label} failed")
-    cpu_s, wall_s = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
-    print(f"{label:52} {cpu_s:5.1f} s CPU {wall_s:5.1f} s wall {usage.ru_maxrss / 1024:5.0f} MiB", flush=True)
-
-
 def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for name, content in CASES.items():
-            (folder / "cluster.yaml").write_text(json.dumps(content))
+            Path("cluster.yaml").write_text(json.dumps(content))
             for state in ("first", "again"):
-                measure(f"{name}, {state}", "cluster.yaml" if content else name, folder)
+                cpu_s, wall_s, peak_mib = measure(f"run {'cluster.yaml' if content else name}", Path("cache"))
+                print(
+                    f"{name}, {state}: {cpu_s:.1f} s CPU, {wall_s:.1f} s wall, {peak_mib:.0f} MiB", flush=True
+                )
 
 
 if __name__ == "__main__":
