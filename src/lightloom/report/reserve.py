@@ -42,7 +42,8 @@ def _placement(pool: Pool) -> list[str]:
         return []
     dealt = f", dealt in turn to {' and '.join(shared)}" if shared else ""
     return [
-        f"Placement: {format_count(pool.enclosures, 'enclosure')} of up to {placement.per_enclosure:,}{dealt}."
+        f"Placement: {format_count(pool.enclosures, 'enclosure')} "
+        f"of up to {placement.per_enclosure:,}{dealt}."
     ]
 
 
