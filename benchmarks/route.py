@@ -1,17 +1,18 @@
 """`route` beside HiGHS and SSDO, by CPU time on one thread.
 
-python -m benchmarks.route highs | ssdo | large
+python -m benchmarks.route highs [KIND [METHOD [SEEDS]]] | ssdo | large
 """
 
 import sys
 import time
+from itertools import product
 
 import numpy as np
 
 from benchmarks.route_peers import KINDS, highs_mlu, instance, ssdo
 from lightloom.routing.mlu import port_bound, route
 
-SEEDS = range(100, 105)  # the solvers were tuned on 0 and 1
+SEEDS = range(100, 105)  # the solvers were tuned on seeds below 40
 # HiGHS's simplex is ten times slower than these at 32 pods, and crossover adds nothing that is needed.
 HIGHS = {
     "ipm": lambda tolerance: {"run_crossover": "off", "ipm_optimality_tolerance": tolerance},
@@ -28,18 +29,17 @@ def span(values, scale=1.0):
     return f"{scale * np.median(values):.3g} ({scale * min(values):.3g} to {scale * max(values):.3g})"
 
 
-def against_highs(*kinds):
+def against_highs(only_kind=None, only_solver=None, seeds=1):
     """Each of HiGHS's methods is timed at the loosest tolerance that brings it within 1%."""
-    for kind in kinds or KINDS:
-        capacity, demand = instance(kind, 64, SEEDS[0])
+    for kind, seed in product([only_kind] if only_kind else KINDS, SEEDS[: int(seeds)]):
+        capacity, demand = instance(kind, 64, seed)
         ours, ours_s = timed(route, capacity, demand)
         target = 1.01 * route(capacity, demand, 0.002).lower_bound
         print(f"{kind}: {ours} in {1e3 * ours_s:.1f} ms, port bound {port_bound(capacity, demand):.3f}")
-        for solver, options in HIGHS.items():
+        for solver in [only_solver] if only_solver else HIGHS:
             for tolerance in 1e-2, 3e-3, 1e-3, 3e-4, 1e-4:
-                mlu, highs_s = timed(
-                    highs_mlu, capacity, demand, solver=solver, threads=1, **options(tolerance)
-                )
+                options = HIGHS[solver](tolerance)
+                mlu, highs_s = timed(highs_mlu, capacity, demand, solver=solver, threads=1, **options)
                 if mlu <= target:
                     break
             print(
@@ -78,6 +78,7 @@ def large():
 
 
 if __name__ == "__main__":
-    route(*instance("skewed", 8, 0))
+    for pods in 8, 64:  # loads the kernels of both methods
+        route(*instance("skewed", pods, 0))
     command, *arguments = sys.argv[1:] or ["ssdo"]
     {"highs": against_highs, "ssdo": against_ssdo, "large": large}[command](*arguments)

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.route_peers import KINDS, highs_mlu, instance
 from lightloom.base.errors import InputError
-from lightloom.routing.mlu import route
+from lightloom.routing.mlu import balance, route
 
 TRIANGLE = 1.0 - np.eye(3)
 ONE_PAIR = np.array([[0, 1.0, 0], [0, 0, 0], [0, 0, 0]])
@@ -34,6 +34,38 @@ def test_bound_and_mlu_enclose_the_optimum(kind, pods, hedge):
     assert routing.hops <= 1.1 * highs_mlu(capacity, demand, hedge, shortest_at=routing.mlu)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_scaling_encloses_the_optimum_with_paths_as_short_as_descents(kind):
+    capacity, demand = instance(kind, 32, 7)
+    routing = route(capacity, demand)
+    assert routing._prices is not None
+    assert routing.lower_bound <= highs_mlu(capacity, demand, solver="ipm") * (1 + 1e-7)
+    assert routing.gap <= 0.01
+    assert replayed_mlu(capacity, demand, routing.splits) == pytest.approx(routing.mlu)
+    descended = balance(capacity, demand, np.ones_like(demand), gap=0.01, burst=np.zeros_like(demand))
+    assert routing.hops <= 1.02 * descended.hops
+
+
+def test_descent_takes_over_where_scaling_gives_up(monkeypatch):
+    monkeypatch.setattr("lightloom.routing.relay_scaling._ROUNDS", 2)
+    routing = route(*instance("skewed", 32, 7))
+    assert routing._prices is None and routing.gap <= 0.01
+
+
+@pytest.mark.parametrize("hedge", [0.0, 0.4])
+def test_a_scaled_start_survives_changed_links_and_is_left_as_it_was(hedge):
+    capacity, demand = instance("skewed", 32, 3)
+    capacity[2, 3] = 0
+    first = route(capacity, demand)
+    kept = np.array(first._prices)
+    capacity[0, 1], capacity[2, 3] = 0, 4
+    again = route(capacity, demand, start=first, hedge=hedge)
+    assert replayed_mlu(capacity, demand, again.splits) == pytest.approx(again.mlu)
+    assert again.gap <= 0.01 and again.lower_bound <= route(capacity, demand, hedge=hedge).mlu
+    assert again.splits[2, 3, 3] > 0
+    assert np.array_equal(first._prices, kept)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_capacities_and_demands_of_very_different_sizes(seed):
     rng = np.random.default_rng(seed)
@@ -53,11 +85,12 @@ def test_one_pair_is_shared_between_its_two_paths():
     assert routing.splits[0, 1] == pytest.approx([0, 0.5, 0.5], abs=0.001)
 
 
-def test_traffic_that_does_not_set_the_mlu_goes_direct():
-    demand = np.full((6, 6), 0.01)
+@pytest.mark.parametrize("pods", [6, 32])
+def test_traffic_that_does_not_set_the_mlu_goes_direct(pods):
+    demand = np.full((pods, pods), 0.01)
     demand[0, 1] = 5
-    splits = route(np.ones((6, 6)), demand).splits
-    assert all(splits[s, t, t] == pytest.approx(1) for s in range(2, 6) for t in range(2, 6) if s != t)
+    splits, others = route(np.ones((pods, pods)), demand).splits, range(2, pods)
+    assert all(splits[s, t, t] == pytest.approx(1) for s in others for t in others if s != t)
 
 
 def test_no_demand_is_routed_direct():

@@ -10,9 +10,11 @@ from lightloom.base.arrays import Bools, Floats
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import kernel
 from lightloom.routing.relay_descent import Problem, link_loads, path_capacity, solve
+from lightloom.routing.relay_scaling import Prices, scale_weights
 
 MAX_PODS = 512  # the splits of so many take 1 GiB
 RISK_LENGTH = 10.0  # in the tie-break, a link that is sure to fail counts as so many hops more
+_SCALING_PODS, _SCALING_GAP = 32, 0.005  # below either, descent is the surer method
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +24,7 @@ class Routing:
     splits: Floats  # [s, t, k]: the share that goes through k; k == t is direct
     loads: Floats  # of each link, in the demand's unit
     hops: float  # the mean over all traffic
+    _prices: Prices | None = None  # if scaling found it, for a warm start
 
     @property
     def gap(self) -> float:
@@ -63,14 +66,33 @@ def route(
         if not isinstance(value, Real) or not least <= float(value) <= 1:
             raise InputError(f"{name}: {value!r} is out of range. Give a number from {least:g} to 1.")
     room *= 1 - chance
-    cut_off = np.argwhere((sizes > 0) & ~reachable(room))
-    if len(cut_off):
-        s, t = cut_off[0]
+    cut_off = (sizes > 0) & ~reachable(room)
+    if cut_off.any():
+        s, t = np.argwhere(cut_off)[0]
         raise InputError(
             f"demand: {s} sends to {t}, but no path of one or two links joins them. Add capacity."
         )
+    plain = not (hedge or extra.any() or chance.any())
+    if plain and (routing := _by_scaling(room, sizes, float(gap), start)):
+        return routing
     length = 1 + RISK_LENGTH * chance
     return balance(room, sizes, length, gap=float(gap), hedge=float(hedge), burst=extra, start=start)
+
+
+def _by_scaling(capacity: Floats, demand: Floats, gap: float, start: Routing | None) -> Routing | None:
+    """None where the quick method does not apply, or does not certify `gap`."""
+    if len(capacity) < _SCALING_PODS or gap < _SCALING_GAP or (start and not start._prices):
+        return None
+    widest, floor = capacity.max(), port_bound(capacity, demand)
+    if not floor or (capacity[capacity > 0] < 1e-6 * widest).any():  # too narrow for single precision
+        return None
+    with np.errstate(all="ignore"):
+        prices = start._prices if start else None
+        found = scale_weights(capacity / widest, demand / widest / floor, 0.999 * gap, prices)
+    if not found:
+        return None
+    routing = _measured(capacity, demand, found.splits, found.lower_bound * floor, found.prices)
+    return routing if routing.gap <= gap else None
 
 
 def balance(
@@ -83,17 +105,23 @@ def balance(
     hedge: float = 0.0,
     start: Routing | None = None,
 ) -> Routing:
-    """`route` for arrays that are known to be sound. Pairs that have no path are left out."""
+    """`route` by descent, for arrays that are known to be sound. Pairs that have no path are left out."""
     pods, widest = len(capacity), capacity.max() or 1.0
     demand = demand * reachable(capacity)
     floor = port_bound(capacity, demand)
     allowance = _allowance(capacity / widest, hedge, burst / widest / (floor or 1.0))
     splits = np.zeros((pods, pods, pods)) if start is None else start.splits.copy()
     problem = Problem(capacity / widest, demand / widest / (floor or 1.0), length, allowance, splits)
-    lower = solve(problem, gap) * floor
+    return _measured(capacity, demand, splits, solve(problem, gap) * floor)
+
+
+def _measured(
+    capacity: Floats, demand: Floats, splits: Floats, lower: float, prices: Prices | None = None
+) -> Routing:
     loads = link_loads(demand, splits)
     mlu = float((loads / np.where(capacity > 0, capacity, np.inf)).max())
-    return Routing(mlu, min(lower, mlu), splits, loads, float(loads.sum() / demand.sum()) if floor else 1.0)
+    hops = float(loads.sum() / demand.sum()) if lower else 1.0
+    return Routing(mlu, min(lower, mlu), splits, loads, hops, prices)
 
 
 def reachable(capacity: Floats) -> Bools:
@@ -133,8 +161,8 @@ def _square(values: ArrayLike, name: str) -> Floats:
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not 2 <= len(matrix) <= MAX_PODS:
         raise InputError(f"{name}: has shape {matrix.shape}. Give a square matrix of 2 to {MAX_PODS} pods.")
     np.fill_diagonal(matrix, 0)
-    bad = np.argwhere(~(np.isfinite(matrix) & (matrix >= 0)))
-    if len(bad):
-        s, t = bad[0]
+    sound = np.isfinite(matrix) & (matrix >= 0)
+    if not sound.all():
+        s, t = np.argwhere(~sound)[0]
         raise InputError(f"{name}: entry [{s}, {t}] is {matrix[s, t]}. Give a finite number, 0 or more.")
     return matrix
