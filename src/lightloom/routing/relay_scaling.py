@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from lightloom.base.arrays import Floats
 from lightloom.base.kernel import Function, kernel
@@ -55,6 +56,11 @@ def _summing_kernel(function: Function) -> Function:
     return compiled
 
 
+def _on_one_thread(function: Function) -> Function:
+    """On a busy machine, the threads of a matrix product mostly wait for each other."""
+    return ThreadpoolController().wrap(limits=1, user_api="blas")(function)
+
+
 class _Flow:
     """The loads that link weights give."""
 
@@ -87,6 +93,7 @@ class _Flow:
             self.relayed = np.maximum(self.relayed - np.maximum(back, 0), 0)
 
 
+@_on_one_thread
 def scale_weights(capacity: Floats, demand: Floats, gap: float, start: Prices | None) -> Scaled | None:
     """Splits within `gap` of the bound, or None. The widest link is 1, and an MLU of 1 is a lower bound."""
     flow = _Flow(capacity, demand)
