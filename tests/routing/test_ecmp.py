@@ -85,4 +85,4 @@ def test_shapes():
     assert tree.bytes_per_s[leaving & (tree.dst >= 64)].sum() == pytest.approx(8 * 12 / 3)
     grid = torus((4, 2, 3), 1.0, 1.0)
     assert (np.bincount(grid.src) == 6).all()
-    assert (grid.dst[grid.reverse] == grid.src).all()
+    assert sorted(zip(grid.src, grid.dst, strict=True)) == sorted(zip(grid.dst, grid.src, strict=True))

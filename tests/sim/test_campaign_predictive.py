@@ -16,7 +16,6 @@ from lightloom.model.faults import (
     Inventory,
     LaserSettings,
     Parts,
-    shared_slowdown,
 )
 from lightloom.report.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
@@ -28,6 +27,7 @@ from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
+from tests.sim.slowdowns import shared_slowdown
 
 LASERS = Parts("lasers", "laser", 32_768, domains=256, slowdown=shared_slowdown(0.1, 128), servers_lost=4)
 FLEET = Inventory(1024, parts=(LASERS,), bursts=Bursts(0.02, 0.002, 700))

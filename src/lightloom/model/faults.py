@@ -141,8 +141,3 @@ class FaultSettings:
             median_s = mean_s * found.repair.median_s / found.repair.mean_s
             found = replace(found, repair=Repair(median_s=median_s, mean_s=mean_s, source=FROM_FILE))
         return found
-
-
-def shared_slowdown(exposed_share: float, width: int) -> tuple[float, ...]:
-    """`Parts.slowdown` when `width` units share traffic that takes `exposed_share` of an iteration."""
-    return tuple(exposed_share * down / (width - down) for down in range(1, width))

@@ -1,7 +1,6 @@
 """Any fabric as one-way links between named nodes, and what happens to the links."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -22,13 +21,6 @@ class Network:
     bytes_per_s: Floats
     latency_s: Floats
     preferred: Bools  # among next hops that are equally near the receiver
-
-    @cached_property
-    def reverse(self) -> Ints:
-        """The other direction of each link, or -1."""
-        src, dst, port = self.src.tolist(), self.dst.tolist(), self.port.tolist()
-        number = {key: link for link, key in enumerate(zip(src, dst, port, strict=True))}
-        return np.array([number.get(key, -1) for key in zip(dst, src, port, strict=True)], np.int64)
 
     def link_name(self, link: int) -> str:
         """As an event names it."""
