@@ -28,6 +28,11 @@ def choose(where: str, word: str, known: Iterable[str]) -> str:
     raise InputError(f"{where}: {word!r} is not known. {suggestion(str(word), names)}")
 
 
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would act on or that XML cannot hold."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def letters(word: str) -> str:
     """What is left of a name without its letter case and separators."""
     return "".join(filter(str.isalnum, word.lower()))

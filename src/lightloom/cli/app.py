@@ -13,7 +13,7 @@ from types import FrameType
 
 import typer
 
-from lightloom.base.errors import CheckError, InputError
+from lightloom.base.errors import CheckError, InputError, printable
 from lightloom.cli import commands
 
 
@@ -59,7 +59,7 @@ def run_cli(arguments: list[str]) -> int:
 
 
 def _refuse(message: str, status: int) -> int:
-    print("lightloom:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    print("lightloom:", printable(message), file=sys.stderr)
     return status
 
 

@@ -11,19 +11,16 @@ import numpy as np
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
-from lightloom.base.units import parse_count
 from lightloom.collectives.library import build
 from lightloom.collectives.replay import replay
-from lightloom.model.fabric import MAX_PORTS, Fabric
+from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
-from lightloom.model.schedule import MAX_NODES, Schedule, collective_name
+from lightloom.model.schedule import Schedule, collective_name
 from lightloom.planning import request
 from lightloom.planning.failures import FailedPort
 from lightloom.planning.methods import METHODS
 from lightloom.planning.planner import plan_collective, plan_schedule
 from lightloom.planning.store import remembered
-
-_TYPICAL = Fabric(nodes=1, ports=2, bytes_per_s=1e11, startup_s=500e-9, hop_s=500e-9, reconfig_s=10e-6)
 
 
 def plan(
@@ -55,12 +52,13 @@ def plan(
     """
     if (collective is None) == (steps is None):
         raise InputError("plan: give either a collective, such as all-reduce, or a file of steps.")
-    if switch and reconfig:
-        raise InputError("reconfig: the switch already sets it. Give one of the two.")
+    request.refuse_two_delays(switch, reconfig)
     method, algorithm = choose("method", method, METHODS), str(algorithm).strip().lower()
     size_bytes = None if size is None else request.collective_size(size)
     name = collective_name(collective) if isinstance(collective, str) else None
-    fabric = _fabric(_calibrated(calibration, name, size_bytes), ports, bandwidth, startup, hop, reconfig)
+    fabric = request.fabric_from(
+        _calibrated(calibration, name, size_bytes), ports, bandwidth, startup, hop, reconfig
+    )
     schedule: Schedule | None = None
     if steps:
         schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, switch)
@@ -68,7 +66,7 @@ def plan(
         schedule = _given(collective, nodes, size, algorithm)
     elif nodes is None:
         raise InputError(f"{name}: needs a node count, such as --nodes 64.")
-    fabric = _sized(fabric, schedule.nodes if schedule else nodes, switch)
+    fabric = request.sized(fabric, schedule.nodes if schedule else nodes, switch)
     options: dict[str, Any] = {
         "method": method,
         "holding": None if holding is None else request.held_circuits(holding, fabric),
@@ -87,36 +85,20 @@ def plan(
     return remembered(job) if cache else job()
 
 
-def _sized(fabric: Fabric, nodes: object, switch: str | None) -> Fabric:
-    count = parse_count(nodes, "nodes", 1, MAX_NODES)
-    return replace(
-        fabric, nodes=count, reconfig_s=request.switch_delay(switch, count) if switch else fabric.reconfig_s
-    )
-
-
-def _fabric(
-    base: Fabric, ports: object, bandwidth: object, startup: object, hop: object, reconfig: object
-) -> Fabric:
-    return replace(
-        base,
-        ports=base.ports if ports is None else parse_count(ports, "ports", 1, MAX_PORTS),
-        bytes_per_s=base.bytes_per_s if bandwidth is None else request.port_rate(bandwidth),
-        startup_s=base.startup_s if startup is None else request.delay(startup, "startup"),
-        hop_s=base.hop_s if hop is None else request.delay(hop, "hop"),
-        reconfig_s=base.reconfig_s if reconfig is None else request.delay(reconfig, "reconfig"),
-    )
-
-
 def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:
     if path is None:
-        return _TYPICAL
+        return request.TYPICAL
     from lightloom.planning.calibrate_file import read_calibration
 
     fit = read_calibration(path, collective)
     if size_bytes and (warning := fit.warning(size_bytes)):
         warnings.warn(warning, stacklevel=3)
     return replace(
-        _TYPICAL, ports=fit.ports, bytes_per_s=fit.bytes_per_s, startup_s=fit.startup_s, hop_s=fit.hop_s
+        request.TYPICAL,
+        ports=fit.ports,
+        bytes_per_s=fit.bytes_per_s,
+        startup_s=fit.startup_s,
+        hop_s=fit.hop_s,
     )
 
 
@@ -138,7 +120,7 @@ def _read_steps(
         if algorithm != "auto":
             return build(collective, algorithm, count, traced_bytes, ports=fabric.ports)
         return plan_collective(
-            collective, traced_bytes, _sized(fabric, count, switch), baselines=False
+            collective, traced_bytes, request.sized(fabric, count, switch), baselines=False
         ).schedule
 
     schedule = read_schedule(path, size_bytes=size_bytes, nodes=nodes, expand=expand)

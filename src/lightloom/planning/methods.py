@@ -133,8 +133,7 @@ class Methods:
         return self._assemble([[PhaseChoice(1.0, circuits[topology], routed)] for topology, routed in pairs])
 
     def _assemble(self, steps: list[list[PhaseChoice]]) -> Plan:
-        holding = [circuit.receivers if circuit else None for circuit in self.ports.held]
-        return assemble(self.schedule, self.fabric, steps, method="best", holding=holding)
+        return assemble(self.schedule, self.fabric, steps, method="best", holding=self.ports.held_receivers)
 
     @cached_property
     def _table(self) -> CostTable:

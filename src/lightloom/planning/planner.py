@@ -71,8 +71,7 @@ def _plan(
 ) -> Plan:
     fabric, ports = survivors.fabric, survivors.ports(holding)
     if idle := [schedule for schedule in entrants.named if not schedule.steps]:
-        held = [circuit.receivers if circuit else None for circuit in ports.held]
-        plan = assemble(idle[0], fabric, [], method=method, holding=held)
+        plan = assemble(idle[0], fabric, [], method=method, holding=ports.held_receivers)
         return survivors.restored(replace(plan, baselines=dict.fromkeys(BASELINES if baselines else (), 0.0)))
     contest = Contest(entrants, fabric, ports)
     if not (found := contest.plan(method, seconds)):

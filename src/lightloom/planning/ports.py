@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from lightloom.base.arrays import Ints
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.routing.topology import Circuit, Topology
 
@@ -13,6 +14,10 @@ class Ports:
 
     held: tuple[Circuit | None, ...]  # None where the first circuit is free
     dark: tuple[frozenset[int], ...]  # [port]: the nodes that can neither send nor receive on it
+
+    @property
+    def held_receivers(self) -> list[Ints | None]:
+        return [circuit.receivers if circuit else None for circuit in self.held]
 
     def repaired(self, topology: Topology) -> Topology:
         """Each port's circuit, with its dark nodes spliced out."""

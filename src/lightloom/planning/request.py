@@ -1,6 +1,8 @@
 """What a caller of `plan` typed, checked and converted."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,16 +11,18 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
-from lightloom.base.units import format_size, parse_rate, parse_size, parse_time
+from lightloom.base.units import format_size, parse_count, parse_rate, parse_size, parse_time
 from lightloom.formats.pattern import LIMIT_BYTES
 from lightloom.model.catalogue import SWITCHES
-from lightloom.model.fabric import Fabric
+from lightloom.model.fabric import MAX_PORTS, Fabric
+from lightloom.model.fault_rates import DAY_S
 from lightloom.model.plan import NO_RECEIVER, Plan
-from lightloom.planning.checker import check_plan
+from lightloom.model.schedule import MAX_NODES
+from lightloom.planning.plan_file import plan_from_dict
 
 Holding = Plan | PathLike | Sequence[Any]
 MAX_SIZE_BYTES = 2.0**44
-_DAY_S = 86400.0
+TYPICAL = Fabric(nodes=1, ports=2, bytes_per_s=1e11, startup_s=500e-9, hop_s=500e-9, reconfig_s=10e-6)
 
 
 def collective_size(size: object) -> float:
@@ -39,12 +43,39 @@ def port_rate(bandwidth: object) -> float:
 
 def delay(value: object, where: str) -> float:
     seconds = parse_time(value, where)
-    if seconds > _DAY_S:
+    if seconds > DAY_S:
         raise InputError(f"{where}: {value!r} is out of range. Give at most 1 day.")
     return seconds
 
 
-def switch_delay(switch: str, nodes: int) -> float:
+def fabric_from(
+    base: Fabric, ports: object, bandwidth: object, startup: object, hop: object, reconfig: object
+) -> Fabric:
+    """`base`, with each value that was given in its place."""
+    return replace(
+        base,
+        ports=base.ports if ports is None else parse_count(ports, "ports", 1, MAX_PORTS),
+        bytes_per_s=base.bytes_per_s if bandwidth is None else port_rate(bandwidth),
+        startup_s=base.startup_s if startup is None else delay(startup, "startup"),
+        hop_s=base.hop_s if hop is None else delay(hop, "hop"),
+        reconfig_s=base.reconfig_s if reconfig is None else delay(reconfig, "reconfig"),
+    )
+
+
+def refuse_two_delays(switch: str | None, reconfig: str | None) -> None:
+    if switch and reconfig:
+        raise InputError("reconfig: the switch already sets it. Give one of the two.")
+
+
+def sized(fabric: Fabric, nodes: object, switch: str | None) -> Fabric:
+    """The fabric on so many nodes, with the delay of the catalogue's switch if one is named."""
+    count = parse_count(nodes, "nodes", 1, MAX_NODES)
+    return replace(
+        fabric, nodes=count, reconfig_s=_switch_delay(switch, count) if switch else fabric.reconfig_s
+    )
+
+
+def _switch_delay(switch: str, nodes: int) -> float:
     chosen = SWITCHES[choose("switch", switch, SWITCHES)]
     if nodes > chosen.ports:
         raise InputError(
@@ -65,10 +96,10 @@ def held_circuits(holding: Holding, fabric: Fabric) -> list[Ints | None]:
     circuits: Sequence[Any]
     if isinstance(holding, Plan):
         circuits = holding.last_circuits()
-    elif isinstance(holding, list | tuple | np.ndarray):
-        circuits = holding
+    elif isinstance(holding, str | os.PathLike):
+        circuits = plan_from_dict(read_json(holding, LIMIT_BYTES), str(holding)).last_circuits()
     else:
-        circuits = _left_by(holding)
+        circuits = holding
     if len(circuits) != fabric.ports:
         raise InputError(
             f"holding: gives {len(circuits)} ports, not {fabric.ports}. Give a circuit or None for each."
@@ -77,15 +108,6 @@ def held_circuits(holding: Holding, fabric: Fabric) -> list[Ints | None]:
         None if circuit is None else _matching(circuit, port, fabric.nodes)
         for port, circuit in enumerate(circuits)
     ]
-
-
-def _left_by(path: Any) -> list[Any]:
-    plan = read_json(path, LIMIT_BYTES)
-    check_plan(plan, str(path))
-    held = list(plan["holding"])
-    for ports in (phase["ports"] for step in plan["steps"] for phase in step["phases"]):
-        held = [old if new is None else new for old, new in zip(held, ports, strict=True)]
-    return [None if number is None else plan["circuits"][number] for number in held]
 
 
 def _matching(circuit: Any, port: int, nodes: int) -> Ints:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from lightloom.base.errors import printable
 from lightloom.report.document import Block, Heading, Table
 
 
@@ -40,4 +41,4 @@ def _table(table: Table) -> RichTable:
 
 def _text(text: str) -> Text:
     """Users' text, with nothing that a terminal would act on."""
-    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text))
+    return Text("\n".join(map(printable, text.split("\n"))))

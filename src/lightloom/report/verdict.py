@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from lightloom.base.errors import printable
 from lightloom.base.units import format_rate, format_size, format_time, parse_time
 from lightloom.chaos.checklist import Checklist
 from lightloom.chaos.probes import PROBES
@@ -79,7 +80,7 @@ def junit(verdicts: Sequence[Verdict]) -> str:
     """A check that is assumed or was not run counts as skipped."""
     root = Element("testsuites")
     for verdict in verdicts:
-        name, statuses = _printable(verdict.name), [check.status for check in verdict.checks]
+        name, statuses = printable(verdict.name), [check.status for check in verdict.checks]
         skipped = statuses.count(ASSUMED) + statuses.count(NOT_RUN)
         counts = {"tests": len(statuses), "failures": statuses.count(FAILED), "errors": 0, "skipped": skipped}
         suite = SubElement(root, "testsuite", {"name": name, **{key: str(n) for key, n in counts.items()}})
@@ -87,7 +88,7 @@ def junit(verdicts: Sequence[Verdict]) -> str:
             case = SubElement(suite, "testcase", classname=name, name=check.probe)
             message = "{}: measured {}, limit {}".format(*_cells(check))
             if check.status == FAILED:
-                SubElement(case, "failure", message=message).text = _printable(
+                SubElement(case, "failure", message=message).text = printable(
                     f"{_failure(check)} {_fix(verdict)}"
                 )
             elif check.status != PASSED:
@@ -198,8 +199,3 @@ def _timeline(verdict: Verdict) -> Chart:
 
 def _clock(at_s: float) -> str:
     return f"{at_s:.3f} s"
-
-
-def _printable(text: str) -> str:
-    """XML cannot hold control characters."""
-    return "".join(c if c.isprintable() else " " for c in text)

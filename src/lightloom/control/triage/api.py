@@ -13,10 +13,10 @@ from lightloom.base.units import format_time, parse_time
 from lightloom.control.triage.rank import rank
 from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import FIT_PER_S, LaserModel
+from lightloom.model.fault_rates import DAY_S
 from lightloom.model.telemetry import ONE_MOMENT_S, Fleet
 from lightloom.model.triage import Triage
 
-_DAY_S = 86400.0
 _COHERENT_BER = 5e-4  # a link with KP4 FEC would lose several blocks a second
 
 
@@ -50,7 +50,7 @@ def triage(
     if first is not None:
         fleet = fleet.during(-math.inf, fleet.span_s[0] + parse_time(first, "first"))
     history_s = _history_s(fleet)
-    horizon_s = min(max(2 * history_s, 7 * _DAY_S), 180 * _DAY_S) if horizon is None else _horizon_s(horizon)
+    horizon_s = min(max(2 * history_s, 7 * DAY_S), 180 * DAY_S) if horizon is None else _horizon_s(horizon)
     return Triage(
         modules=rank(fleet, model, horizon_s, budget),
         horizon_s=horizon_s,
@@ -95,6 +95,6 @@ def _between(name: str, value: float, least: float, most: float, what: str) -> f
 
 def _horizon_s(horizon: str) -> float:
     horizon_s = parse_time(horizon, "horizon")
-    if not 0 < horizon_s <= 3653 * _DAY_S:
+    if not 0 < horizon_s <= 3653 * DAY_S:
         raise InputError(f"horizon: {format_time(horizon_s)} is out of range. Give a time up to 10 years.")
     return horizon_s

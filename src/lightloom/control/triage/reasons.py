@@ -6,10 +6,10 @@ from lightloom.base.arrays import Ints
 from lightloom.base.units import format_time
 from lightloom.health.laser import LaserModel
 from lightloom.health.predict_signals import BER_DECADES, BER_FLOOR
+from lightloom.model.fault_rates import DAY_S
 from lightloom.model.risk import Risks
 from lightloom.model.telemetry import Telemetry
 
-_DAY_S = 86400.0
 _HOT_C = 70.0
 
 
@@ -38,9 +38,7 @@ def explain(telemetry: Telemetry, risks: Risks, series: Ints, model: LaserModel)
 def _finding(risks: Risks, i: int, model: LaserModel, has_trend: bool) -> str:
     if not risks.cause[i] or (not has_trend and risks.cause[i] not in ("ber", "bias_rise")):
         return ""
-    state, trend = _wording(
-        risks.cause[i], float(risks.level[i]), float(risks.level_per_s[i]) * _DAY_S, model
-    )
+    state, trend = _wording(risks.cause[i], float(risks.level[i]), float(risks.level_per_s[i]) * DAY_S, model)
     if risks.fails_in_s[i] == 0:
         return f"{state}: past the limit."
     if not has_trend:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Ints
+from lightloom.base.units import format_count
 from lightloom.model.fabric import Fabric
 from lightloom.model.network import Network, Paths
 from lightloom.model.plan import NO_RECEIVER, Phase, Plan
@@ -22,7 +23,7 @@ def plan_traffic(plan: Plan) -> tuple[Network, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
     wiring, script = Wiring.of_ranks(nodes), Script()
     PlannedSteps(plan, np.arange(nodes)[None], nodes, CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
-    network = wiring.network(f"its planned circuits ({ports} port{'s' * (ports > 1)})", ranks_forward=True)
+    network = wiring.network(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
     return network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
 
 

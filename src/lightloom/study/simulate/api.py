@@ -17,7 +17,7 @@ from lightloom.model.plan import Plan
 from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic
-from lightloom.planning.request import collective_size, delay, port_rate
+from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
 from lightloom.routing.ecmp import ROUTINGS
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
@@ -199,19 +199,20 @@ def _planned(source: str | Path | Schedule, options: _Options) -> Plan:
 
 def _routed(source: str | Path | Plan | Schedule, fabric: PathLike, options: _Options) -> Scene:
     """A plan lends its steps, rate and latencies."""
-    kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else None
+    kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else TYPICAL
     shaping = {name: options.get(name) for name, kinds in _FABRIC_OPTIONS.items() if kind in kinds}
     shaping = {name: value for name, value in shaping.items() if value is not None}
+    timing = (options.get(name) for name in ("bandwidth", "startup", "hop", "reconfig"))
+    link = fabric_from(replace(own, reconfig_s=TYPICAL.reconfig_s), None, *timing)
     hardware = Hardware(
-        bytes_per_s=port_rate(options.get("bandwidth", f"{own.bytes_per_s} B/s" if own else "800 Gb/s")),
-        hop_s=delay(options.get("hop", f"{own.hop_s} s" if own else "500 ns"), "hop"),
+        bytes_per_s=link.bytes_per_s,
+        hop_s=link.hop_s,
         radix=parse_count(shaping.get("radix", 64), "radix", 4, 4096),
         oversubscription=_number(shaping.get("oversubscription", 1), "oversubscription", 1, 1000),
         server_bytes_per_s=port_rate(shaping.get("server_bandwidth", "450 GB/s")),
         ranks=shaping.get("ranks"),
     )
-    startup_s = delay(options.get("startup", f"{own.startup_s} s" if own else "500 ns"), "startup")
-    reconfig_s = delay(options.get("reconfig", "10 us"), "reconfig")
+    startup_s, reconfig_s = link.startup_s, link.reconfig_s
     connections = parse_count(options.get("connections", 1), "connections", 1, 1024)
     network = fixed_network(fabric, hardware)
     schedule = _schedule(source, network.ranks if network else None, options)
