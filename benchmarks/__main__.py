@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.entrances import CASES, cluster, written
 from benchmarks.processes import measure
-from lightloom.routing.pricing import forget
+from lightloom.network.routing.pricing import forget
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from lightloom.model.fabric import Fabric
-from lightloom.planning.calibrate import calibrate, fit_line
+from lightloom.planning.calibration.fit import calibrate, fit_line
 from lightloom.planning.planner import plan_collective
 
 LEAST_BYTES = 0.999 * 2**27

@@ -11,12 +11,12 @@ import simpy
 
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.fault_rates import DAY_S, catalogue_reliability
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint, Inventory
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
 from lightloom.sim.campaign import mean_ci95, simulate_campaign
+from lightloom.spec.catalogue.reliability import DAY_S, catalogue_reliability
 from lightloom.study.run import study_cluster
 
 MTBF_S, SPAN_S = 264 * DAY_S, 30 * DAY_S

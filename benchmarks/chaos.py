@@ -11,8 +11,8 @@ import numpy as np
 from lightloom.chaos.api import checklist
 from lightloom.chaos.locate import suspects
 from lightloom.model.roce import ROCE_DSCP, Roce
-from lightloom.routing.ecmp import Router
-from lightloom.routing.network_shapes import fat_tree
+from lightloom.network.routing.ecmp import Router
+from lightloom.network.shapes import fat_tree
 from lightloom.sim.packet.fabric import PacketFabric, entries
 
 HOSTS, PACKETS = 1024, 10_000

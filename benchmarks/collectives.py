@@ -12,10 +12,10 @@ from lightloom.base.units import format_time
 from lightloom.collectives import families
 from lightloom.collectives.library import build
 from lightloom.collectives.replay import replay
-from lightloom.formats.chakra import read_trace
 from lightloom.formats.msccl.elements import to_xml
 from lightloom.formats.msccl.write import to_msccl
 from lightloom.formats.steps import read_schedule
+from lightloom.formats.workloads.chakra import read_trace
 from lightloom.report.document import Table
 from lightloom.report.terminal import print_blocks
 

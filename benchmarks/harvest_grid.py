@@ -14,9 +14,9 @@ from benchmarks.inputs import REFERENCE
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size, format_time
 from lightloom.collectives.library import algorithm_names
-from lightloom.planning.methods import Methods
 from lightloom.planning.planner import plan_collective
 from lightloom.planning.ports import Ports
+from lightloom.planning.search.methods import Methods
 from tests.planning import slow_flows
 from tests.planning.grid import fabric_of, grid_cells, grid_rows, usual_fabric
 

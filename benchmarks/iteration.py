@@ -4,7 +4,7 @@ from scipy.optimize import brentq
 
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.formats.hf_config import read_config
+from lightloom.formats.workloads.hf_config import read_config
 from lightloom.study.network import Network
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.layers import model_flops

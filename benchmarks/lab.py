@@ -6,7 +6,7 @@ import sys
 from lightloom.base.units import format_time
 from lightloom.chaos.experiment_file import read_experiment
 from lightloom.chaos.real.api import run_on_target
-from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
 from lightloom.report.document import Table
 from lightloom.report.terminal import print_blocks

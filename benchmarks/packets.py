@@ -17,8 +17,8 @@ import numpy as np
 import lightloom
 from lightloom.collectives.library import build
 from lightloom.model.roce import ROCE_DSCP, Roce
-from lightloom.routing.ecmp import Router
-from lightloom.routing.network_shapes import fat_tree
+from lightloom.network.routing.ecmp import Router
+from lightloom.network.shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic

@@ -15,9 +15,10 @@ from scipy.sparse.csgraph import shortest_path
 import lightloom
 from lightloom.collectives.library import algorithm_names, form_names
 from lightloom.model.schedule import COLLECTIVES
-from lightloom.planning import irregular, regroup, topologies
+from lightloom.network.routing import pricing, topology
 from lightloom.planning.doubling import doubling_schedules
-from lightloom.routing import pricing, topology
+from lightloom.planning.topologies import families as topologies
+from lightloom.planning.topologies import irregular, regroup
 from tests.planning.grid import usual_fabric
 
 PATIENCE_S = 20

@@ -9,7 +9,6 @@ from functools import cache
 
 from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.fault_rates import HOUR_S
 from lightloom.model.faults import DARK_CHANNELS, PREDICTORS, REROUTE, WINDOW, RingSettings
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
@@ -17,6 +16,7 @@ from lightloom.sim.campaign import simulate_campaign
 from lightloom.sim.campaign.policies import Tuning, Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
 from lightloom.sim.campaign.simulate import new_trial
+from lightloom.spec.catalogue.reliability import HOUR_S
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
 

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from benchmarks.route_peers import KINDS, highs_mlu, instance, ssdo
-from lightloom.routing.mlu import port_bound, route
+from lightloom.network.routing.mlu import port_bound, route
 
 SEEDS = range(100, 105)  # the solvers were tuned on seeds below 40
 # HiGHS's simplex is ten times slower than these at 32 pods, and crossover adds nothing that is needed.

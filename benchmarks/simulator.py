@@ -16,8 +16,8 @@ from lightloom.collectives.library import build
 from lightloom.model.fabric import Fabric
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.shapes import fat_tree, torus
 from lightloom.planning.planner import plan_collective
-from lightloom.routing.network_shapes import fat_tree, torus
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic

@@ -6,9 +6,9 @@ import numpy as np
 
 from lightloom.control.steering.topology import usable
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.network import Paths
+from lightloom.model.graph import Paths
 from lightloom.model.traffic import Pattern, Stage, Traffic
-from lightloom.routing.network_shapes import Wiring, occurrence
+from lightloom.network.shapes import Wiring, occurrence
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.settings import Settings
 from lightloom.sim.pods.traffic import LOAD

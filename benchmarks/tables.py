@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from lightloom.formats.table import parse_table
+from lightloom.formats.tables.table import parse_table
 
 ROWS = 1_000_000
 

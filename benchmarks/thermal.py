@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.inputs import DATA
 from lightloom.control.thermal.api import example_schedule
 from lightloom.control.thermal.compare import compare_on_schedule, compare_on_traces
-from lightloom.formats.power import read_power
+from lightloom.formats.workloads.power import read_power
 from lightloom.model.ring import PowerSchedule, Ring
 from lightloom.study.power import power_schedule
 

@@ -9,7 +9,7 @@ from lightloom.control.triage.api import triage
 from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import LaserModel, steady_histories
 from lightloom.health.telemetry import observe
-from lightloom.model.telemetry import Fleet
+from lightloom.model.fleet.telemetry import Fleet
 
 
 def crossings_h(telemetry):

@@ -23,24 +23,24 @@ from lightloom.chaos.experiment_file import read_experiment
 from lightloom.chaos.locate import locate
 from lightloom.control.steering.agents import SHIPPED
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.formats.config_db import read_config_db
 from lightloom.formats.demand import read_demand
 from lightloom.formats.edge_list import read_edges
 from lightloom.formats.fault_trace import read_fault_trace
-from lightloom.formats.hf_config import read_config
 from lightloom.formats.link_events import read_changes
+from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.operator.files import read_cabling, read_fleet
-from lightloom.formats.power import read_power
 from lightloom.formats.steering.circuits import read_circuits
 from lightloom.formats.steering.history import read_history
 from lightloom.formats.steering.risk import read_risks
 from lightloom.formats.steering.traffic import read_traffic
 from lightloom.formats.steering.weights import read_weights
 from lightloom.formats.steps import read_schedule
-from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
+from lightloom.formats.workloads.hf_config import read_config
+from lightloom.formats.workloads.power import read_power
+from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.model.faults import TraceSource
 from lightloom.model.job import Parallel
-from lightloom.planning.calibrate_file import read_calibration
+from lightloom.planning.calibration.file import read_calibration
 from lightloom.planning.export import export_msccl
 from lightloom.workload.trace import read_trace
 

@@ -9,7 +9,7 @@ from lightloom.chaos.cycles import find_hazards
 from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
 from lightloom.model.roce import Roce
-from lightloom.routing.network_shapes import Wiring, fat_tree, torus
+from lightloom.network.shapes import Wiring, fat_tree, torus
 from lightloom.sim.timers.transport import outage_limit_s
 
 

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from lightloom.control.thermal.api import example_schedule
 from lightloom.control.thermal.compare import compare_on_schedule, compare_on_traces
 from lightloom.control.thermal.plant import FEEDBACK, GUARD, GUARDED, STEP_S, UNGUARDED, build_plant, simulate
-from lightloom.formats.power import read_power
+from lightloom.formats.workloads.power import read_power
 from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
 
 BURSTS = PowerSchedule(durations_s=np.array([0.3, 0.35]), power_w=np.array([700.0, 100.0]))

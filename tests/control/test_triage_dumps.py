@@ -9,13 +9,13 @@ import pytest
 from scipy.stats import binom
 
 from lightloom.control.triage.api import triage
-from lightloom.formats import table_codes
 from lightloom.formats.operator.files import read_cabling, read_fleet
+from lightloom.formats.tables import codes as table_codes
 from lightloom.health import predict
 from lightloom.health.fec import extrapolated_error_ratio
 from lightloom.health.laser import LaserModel, steady_histories
 from lightloom.health.telemetry import observe
-from lightloom.model.telemetry import Fleet
+from lightloom.model.fleet.telemetry import Fleet
 
 NOON_S = 1772366400  # 2026-03-01 12:00 UTC
 

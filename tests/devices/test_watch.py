@@ -28,7 +28,7 @@ from lightloom.devices.watch.server import WatchServer, write_shipped
 from lightloom.devices.watch.watcher import Watcher
 from lightloom.formats.operator.capture import Capture
 from lightloom.health.fec import lost_codewords_per_s
-from lightloom.report.watch import changes, conditions
+from lightloom.report.operations.watch import changes, conditions
 
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")),

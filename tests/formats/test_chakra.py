@@ -5,8 +5,8 @@ import pytest
 
 from lightloom.base.errors import InputError
 from lightloom.collectives.library import build
-from lightloom.formats.chakra import read_trace, trace_files
 from lightloom.formats.steps import read_schedule
+from lightloom.formats.workloads.chakra import read_trace, trace_files
 
 COMPUTE, SEND, RECEIVE, COLLECTIVE = 4, 5, 6, 7
 

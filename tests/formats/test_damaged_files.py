@@ -9,10 +9,10 @@ import pytest
 
 from lightloom.base.errors import InputError
 from lightloom.formats.demand import read_demand
-from lightloom.formats.table import read_table
-from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
+from lightloom.formats.tables.table import read_table
+from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.model.job import Parallel
-from lightloom.planning.calibrate import calibrate
+from lightloom.planning.calibration.fit import calibrate
 from lightloom.workload.trace import read_trace
 
 PIECES = [

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from lightloom.base.errors import InputError
 from lightloom.formats.fault_trace import read_fault_trace
-from lightloom.model.fault_rates import DAY_S, KINDS
 from lightloom.model.faults import TraceSource
+from lightloom.spec.catalogue.reliability import DAY_S, KINDS
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.formats.hf_config import read_config
-from lightloom.model.catalogue_models import MODELS
+from lightloom.formats.workloads.hf_config import read_config
+from lightloom.spec.catalogue.models import MODELS
 
 PUBLISHED = [
     ("meta-llama--Meta-Llama-3.1-70B", "llama-3.1-70b", 70.6e9, None),

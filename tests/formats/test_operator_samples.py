@@ -9,7 +9,7 @@ import pytest
 
 from lightloom.control.triage.api import triage
 from lightloom.formats.operator.files import read_fleet
-from lightloom.model.telemetry import FEC_BINS
+from lightloom.model.fleet.telemetry import FEC_BINS
 
 
 @pytest.fixture

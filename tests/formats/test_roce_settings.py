@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.formats.config_db import read_config_db
+from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.roce_section import parse_roce
 
 DAMPED = {

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lightloom.base.errors import InputError
-from lightloom.formats.table import parse_matrix, parse_table
+from lightloom.formats.tables.table import parse_matrix, parse_table
 
 COLUMNS = {"id": ["port"], "bias": ["tx bias"]}
 

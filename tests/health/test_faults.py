@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from lightloom.health.faults import Stream, draw_faults, laser_causes, replay_faults
-from lightloom.model.fault_rates import DAY_S, Reliability, Repair
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import LaserSettings
+from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
 
 REPAIR = Repair(median_s=2 * DAY_S, mean_s=5 * DAY_S, source="")
 PART = Reliability(mtbf_s=100 * DAY_S, source="", repair=REPAIR)

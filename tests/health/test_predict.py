@@ -10,7 +10,7 @@ from lightloom.health.predict import learn_habits, predict, risk_over_time
 from lightloom.health.predict_signals import Habits
 from lightloom.health.risk_alarms import draw_alarms, rehearse
 from lightloom.health.telemetry import observe
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.fleet.telemetry import Telemetry
 
 MODEL = LaserModel(warned_per_s=50_000 * FIT_PER_S)
 

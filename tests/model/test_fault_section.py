@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.model.fault_rates import DAY_S, HOUR_S
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Parts
+from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 
 SERVERS, LINKS = Parts("servers", "server", 8), Parts("links", "link", 8, "co-packaged")
 

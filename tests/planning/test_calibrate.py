@@ -6,8 +6,8 @@ from scipy.optimize import linprog
 
 import lightloom
 from lightloom.base.errors import InputError
-from lightloom.planning.calibrate import calibrate, fit_line
-from lightloom.planning.calibrate_file import read_calibration
+from lightloom.planning.calibration.file import read_calibration
+from lightloom.planning.calibration.fit import calibrate, fit_line
 
 SIZES = [2**power for power in range(20, 33, 2)]
 HEADER = "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong"

@@ -7,7 +7,7 @@ from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
 from lightloom.planning.foldfit.plans import fold, plan_demand
 from lightloom.planning.foldfit.switches import direct_bound_s, finish_s, schedule_switches, share_out
-from lightloom.planning.matching import heaviest_matching
+from lightloom.planning.topologies.matching import heaviest_matching
 
 
 def fabric(nodes, ports, reconfig_s=1e-5, latency_s=5e-7):

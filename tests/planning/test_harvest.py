@@ -6,8 +6,8 @@ from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.planning.checker import check_plan
 from lightloom.planning.doubling import doubling_schedules
-from lightloom.planning.intervals import cheapest_path
 from lightloom.planning.planner import plan_collective, plan_schedule
+from lightloom.planning.search.intervals import cheapest_path
 from tests.planning import slow_flows
 from tests.planning.grid import fabric_of, grid_rows, usual_fabric
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import shortest_path
 
-from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
+from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
 from lightloom.planning.foldfit.plans import demand_bound_s

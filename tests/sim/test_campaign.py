@@ -7,12 +7,12 @@ import pytest
 from scipy import optimize, stats
 
 from lightloom.base.errors import InputError
-from lightloom.model.fault_rates import DAY_S
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint, Inventory, Parts
 from lightloom.report.document import Chart
-from lightloom.report.goodput import campaign_json, goodput_blocks, goodput_summary
+from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import mean_ci95, simulate_campaign
+from lightloom.spec.catalogue.reliability import DAY_S
 from tests.sim.slowdowns import shared_slowdown
 
 SERVERS_ONLY = {"mtbf": {"server": "264 days"}}

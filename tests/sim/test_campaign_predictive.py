@@ -7,7 +7,6 @@ import pytest
 from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.health.faults import Faults, Stream
-from lightloom.model.fault_rates import DAY_S, HOUR_S
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import (
     Bursts,
@@ -17,7 +16,7 @@ from lightloom.model.faults import (
     LaserSettings,
     Parts,
 )
-from lightloom.report.goodput import campaign_json, goodput_blocks, goodput_summary
+from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
 from lightloom.sim.campaign.actions import Controller
 from lightloom.sim.campaign.domains import new_domains
@@ -25,6 +24,7 @@ from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
 from lightloom.sim.campaign.simulate import new_trial
+from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
 from tests.sim.slowdowns import shared_slowdown

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lightloom.model.network import LinkEvent, Paths
+from lightloom.model.graph import LinkEvent, Paths
 from lightloom.model.traffic import Pattern, Stage, Traffic
-from lightloom.routing.network_shapes import Wiring
+from lightloom.network.shapes import Wiring
 from lightloom.sim.flow.heap import least, new_heap, pop, put
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.settings import Settings

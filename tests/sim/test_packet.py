@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lightloom.chaos.conditions import go_back_n
 from lightloom.chaos.cycles import find_cycle, find_hazards
+from lightloom.chaos.twin.conditions import go_back_n
 from lightloom.model.roce import BULK_DSCP, ROCE_DSCP, Roce
-from lightloom.routing.ecmp import Router
-from lightloom.routing.network_shapes import Wiring, fat_tree
+from lightloom.network.routing.ecmp import Router
+from lightloom.network.shapes import Wiring, fat_tree
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s

@@ -4,9 +4,9 @@ import pytest
 import lightloom
 from lightloom.base.errors import InputError
 from lightloom.collectives.library import build
-from lightloom.model.network import LinkEvent
+from lightloom.model.graph import LinkEvent
 from lightloom.model.roce import Roce
-from lightloom.routing.network_shapes import fat_tree
+from lightloom.network.shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic

@@ -7,9 +7,9 @@ import yaml
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.job_section import JOB_KEYS
 from lightloom.formats.tier_section import SCALE_OUT_KEYS, SCALE_UP_KEYS
-from lightloom.model.catalogue import SWITCHES
-from lightloom.model.catalogue_models import MODELS
-from lightloom.model.catalogue_parts import GPUS
+from lightloom.spec.catalogue.models import MODELS
+from lightloom.spec.catalogue.parts import GPUS
+from lightloom.spec.catalogue.switches import SWITCHES
 from lightloom.study.bundled import cluster_path, example_names
 
 DOCS = Path(__file__).parents[2] / "docs"

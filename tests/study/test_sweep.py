@@ -13,7 +13,7 @@ import yaml
 from distributed import Client, LocalCluster
 
 import lightloom
-from lightloom.report.sweep import write_table
+from lightloom.report.study.sweep import write_table
 
 CLUSTER = {
     "job": {"model": "llama-3.1-70b", "parallel": {"tensor": 8, "pipeline": 4, "data": 4}},

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.formats.chakra import TraceNode
+from lightloom.formats.workloads.chakra import TraceNode
 from lightloom.model.iteration import Collective, Compute
 from lightloom.model.job import Parallel
 from lightloom.workload import trace_chakra

@@ -9,10 +9,10 @@ from lightloom.chaos.checklist import Checklist, run_items
 from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench, leaf_spine
 from lightloom.chaos.experiment import Experiment, Workload
 from lightloom.chaos.experiment_file import parse_limits, read_experiment
-from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
 from lightloom.formats import roce_keys
-from lightloom.formats.config_db import read_config_db
+from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.roce_keys import PROFILES, Settings, with_settings
 from lightloom.model.roce import Roce
 

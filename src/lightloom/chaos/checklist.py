@@ -9,7 +9,7 @@ from lightloom.chaos.clusters import Bench
 from lightloom.chaos.experiment import Experiment, Workload
 from lightloom.chaos.fault_entries import parse_faults
 from lightloom.chaos.probes import usual_limits
-from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict, worst_status
 
 SCHEMA = "lightloom.checklist/1"

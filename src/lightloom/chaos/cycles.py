@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
-from lightloom.model.network import Network
+from lightloom.model.graph import LinkGraph
 
 MAX_ROUTES = 2e7  # links times destinations
 MAX_WORK = 5e9  # that, times the cases
@@ -46,7 +46,7 @@ def find_cycle(waiting: Ints, awaited: Ints, links: int) -> list[int]:
     return cycle[::-1]
 
 
-def find_hazards(network: Network, failures: int) -> Hazards:
+def find_hazards(network: LinkGraph, failures: int) -> Hazards:
     """Try every set of up to `failures` failed cables, none included, under shortest-path routing."""
     routing = _Routing(network)
     cases = sum(comb(len(routing.cables), size) for size in range(failures + 1))
@@ -70,7 +70,7 @@ def _sets(cables: int, most: int) -> Iterator[tuple[int, ...]]:
 class _Routing:
     """Only the links between nodes that forward can be in a cycle. Traffic enters and leaves at `edges`."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: LinkGraph) -> None:
         forwards = network.ranks_forward | (np.arange(len(network.names)) >= network.ranks)
         number = np.cumsum(forwards) - 1
         self.nodes, self.links = (

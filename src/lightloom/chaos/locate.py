@@ -10,7 +10,7 @@ from scipy.special import xlogy
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.table import read_table
+from lightloom.formats.tables.table import read_table
 
 LIMIT_BYTES = 256 * 2**20
 _FALSE_ALARMS = 1e-3  # the chance that chance alone makes some link look this guilty

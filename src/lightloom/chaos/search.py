@@ -9,7 +9,7 @@ from lightloom.base.progress import progress
 from lightloom.chaos.clusters import Bench
 from lightloom.chaos.experiment import Experiment
 from lightloom.chaos.fault_entries import parse_faults
-from lightloom.chaos.twin import run_on_twin
+from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import FAILED
 
 FAULT_S = 300

@@ -11,12 +11,12 @@ from lightloom.formats.job_section import JOB_KEYS, parse_job
 from lightloom.formats.roce_section import parse_roce
 from lightloom.formats.tier_section import SCALE_OUT_KEYS, SCALE_UP_KEYS, parse_scale_out, parse_scale_up
 from lightloom.formats.yaml_file import read_yaml
-from lightloom.model.catalogue_parts import GPU_SOURCE, GPUS, HOST_POWER_SOURCE, HOST_POWER_W
 from lightloom.model.cluster import MAX_GPUS, SCHEMA, Cluster, Gpus
-from lightloom.model.fault_rates import DAY_S
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint
 from lightloom.model.section import Section, count, number, one_of, time, within
+from lightloom.spec.catalogue.parts import GPU_SOURCE, GPUS, HOST_POWER_SOURCE, HOST_POWER_W
+from lightloom.spec.catalogue.reliability import DAY_S
 
 _KEYS = ("job", "gpus", "scale_up", "scale_out", "faults", "roce", "days", "runs", "schema")
 _GPU_KEYS = ("count", "kind", "per_server", "spare_servers", "tflops", "memory", "power")

@@ -12,7 +12,7 @@ from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_bytes, read_text
 from lightloom.base.units import parse_size
-from lightloom.formats.table import MAX_TABLE_BYTES, Matrix, Table, find_table, parse_matrix
+from lightloom.formats.tables.table import MAX_TABLE_BYTES, Matrix, Table, find_table, parse_matrix
 from lightloom.model.schedule import MAX_NODES
 
 _TRANSFERS = {

@@ -12,8 +12,8 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_rate, parse_time
-from lightloom.formats.cells import is_missing, is_number
-from lightloom.formats.table import Table, read_table
+from lightloom.formats.tables.cells import is_missing, is_number
+from lightloom.formats.tables.table import Table, read_table
 
 LIMIT_BYTES = 32 * 2**20
 MAX_LINKS = 2_000_000

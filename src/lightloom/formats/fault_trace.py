@@ -13,11 +13,11 @@ from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import read_text
 from lightloom.base.units import format_time, parse_time
-from lightloom.formats.table import Table, parse_table
-from lightloom.model.fault_rates import DAY_S, KINDS
+from lightloom.formats.tables.table import Table, parse_table
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import TraceSource
 from lightloom.model.section import number
+from lightloom.spec.catalogue.reliability import DAY_S, KINDS
 
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates

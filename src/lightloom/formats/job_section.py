@@ -4,8 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from lightloom.base.errors import InputError, choose
-from lightloom.formats.hf_config import MAX_LAYERS, read_config
-from lightloom.model.catalogue_models import MODELS
+from lightloom.formats.workloads.hf_config import MAX_LAYERS, read_config
 from lightloom.model.cluster import MAX_GPUS
 from lightloom.model.job import (
     MAX_PASSES,
@@ -18,6 +17,7 @@ from lightloom.model.job import (
     Transformer,
 )
 from lightloom.model.section import Section, count, number, one_of, path_from
+from lightloom.spec.catalogue.models import MODELS
 
 _MODEL_KEYS = (
     "micro_batch",

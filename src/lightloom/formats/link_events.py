@@ -12,8 +12,8 @@ from lightloom.base.errors import InputError, choose, suggestion
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_time
 from lightloom.formats.edge_list import quantities, with_units
-from lightloom.formats.table import read_table
-from lightloom.model.network import LinkEvent, Network
+from lightloom.formats.tables.table import read_table
+from lightloom.model.graph import LinkEvent, LinkGraph
 
 LIMIT_BYTES = 4 * 2**20
 ACTIONS = ("down", "up", "degrade", "retune")
@@ -52,8 +52,8 @@ def read_changes(path: PathLike) -> list[Change]:
 
 
 def link_events(
-    changes: Iterable[Change], network: Network, reconfig_s: float | None
-) -> tuple[Network, list[LinkEvent]]:
+    changes: Iterable[Change], network: LinkGraph, reconfig_s: float | None
+) -> tuple[LinkGraph, list[LinkEvent]]:
     """The events, and the network with the links that retunes make. With no `reconfig_s`, none may retune."""
     events: list[LinkEvent] = []
     nodes = {name.casefold(): node for node, name in enumerate(network.names)}
@@ -93,7 +93,9 @@ def _speed(change: Change, action: str) -> float:
     return speed
 
 
-def _target(change: Change, network: Network, nodes: dict[str, int], unlit: Ints) -> tuple[Ints, int | None]:
+def _target(
+    change: Change, network: LinkGraph, nodes: dict[str, int], unlit: Ints
+) -> tuple[Ints, int | None]:
     """The links of `node`, `a-b` (both ways) or `a>b`, on one port with `#k`; and b."""
     text, port = change.target.casefold(), None
     if text not in nodes and (numbered := re.fullmatch(r"(.+)#(\d{1,9})", text)):
@@ -132,8 +134,8 @@ def _no_node(change: Change, name: str, nodes: dict[str, int]) -> InputError:
 
 
 def _retuned(
-    change: Change, network: Network, nodes: dict[str, int], links: Ints, far: int | None
-) -> tuple[Network, Ints]:
+    change: Change, network: LinkGraph, nodes: dict[str, int], links: Ints, far: int | None
+) -> tuple[LinkGraph, Ints]:
     """Copies of the links, which lead to the new far end."""
     if far is None or not change.value:
         raise InputError(f"{change.where}: needs a link and its new far end, like '1ms retune a-b to c'.")

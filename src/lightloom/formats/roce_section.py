@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lightloom.base.errors import InputError
-from lightloom.formats.config_db import read_config_db
+from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.roce_keys import KEYS, Settings, profile, with_settings
 from lightloom.model.roce import Roce
 from lightloom.model.section import Section, path_from

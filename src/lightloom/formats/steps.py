@@ -8,10 +8,10 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.chakra_steps import Expand, read_chakra
 from lightloom.formats.demand import read_demand
 from lightloom.formats.msccl.read import read_msccl
-from lightloom.formats.pattern import read_listed_steps
+from lightloom.formats.schedules.chakra import Expand, read_chakra
+from lightloom.formats.schedules.pattern import read_listed_steps
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lightloom.base.units import format_rate, format_time, parse_rate
-from lightloom.model.catalogue import SWITCHES, Switch
-from lightloom.model.catalogue_parts import (
+from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
+from lightloom.model.section import Section, count, number, one_of, path_from, time, within
+from lightloom.spec.catalogue.parts import (
     CO_PACKAGED,
     COPPER,
     GPU_SOURCE,
@@ -16,8 +17,7 @@ from lightloom.model.catalogue_parts import (
     PartCost,
     part_cost,
 )
-from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
-from lightloom.model.section import Section, count, number, one_of, path_from, time, within
+from lightloom.spec.catalogue.switches import SWITCHES, Switch
 
 _SHARED_KEYS = (
     *("bandwidth", "switch", "radix", "electrical_radix", "oversubscription", "move", "relock"),

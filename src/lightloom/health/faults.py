@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.fault_rates import Reliability
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import LaserSettings
+from lightloom.spec.catalogue.reliability import Reliability
 
 # An assumption: how the lasers that fail together divide among enclosure, cooling path and power feed.
 SHARED_CAUSE_SPLIT = (0.6, 0.25, 0.15)

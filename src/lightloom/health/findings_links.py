@@ -17,9 +17,9 @@ from lightloom.health.fec import (
     frame_loss_ratio,
 )
 from lightloom.health.link_load import far_ends
-from lightloom.model.port import DOWN, FAULT, SHUT, UP, Port, PortEvent
-from lightloom.model.risk import Finding
-from lightloom.model.telemetry import FEC_BINS, ONE_MOMENT_S, Fleet, Telemetry
+from lightloom.model.fleet.port import DOWN, FAULT, SHUT, UP, Port, PortEvent
+from lightloom.model.fleet.risk import Finding
+from lightloom.model.fleet.telemetry import FEC_BINS, ONE_MOMENT_S, Fleet, Telemetry
 
 RECENT_S = 86400.0  # counters are judged by what they gained in this time
 EVENTS_S = 7 * 86400.0

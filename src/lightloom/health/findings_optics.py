@@ -11,9 +11,9 @@ import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.health.link_load import far_ends
-from lightloom.model.port import DOWN, SHUT, UP, Limits, Port
-from lightloom.model.risk import Finding
-from lightloom.model.telemetry import DARK_DBM, Fleet
+from lightloom.model.fleet.port import DOWN, SHUT, UP, Limits, Port
+from lightloom.model.fleet.risk import Finding
+from lightloom.model.fleet.telemetry import DARK_DBM, Fleet
 
 FAILED = "failed"  # the kind of finding that the predictor usually makes too
 PAST_ALARM, PAST_WARNING, AT_WARNING = 0.8, 0.3, 0.05

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from lightloom.base.units import format_count
 from lightloom.model.cabling import HOST_PORT, STORAGE_PORT, UPLINK, Cabling
-from lightloom.model.port import port_id
-from lightloom.model.telemetry import Fleet
+from lightloom.model.fleet.port import port_id
+from lightloom.model.fleet.telemetry import Fleet
 
 REROUTED = 0.25  # an assumption: traffic that has another way is slowed, where a lost NIC stops a job
 

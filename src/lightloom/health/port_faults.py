@@ -10,8 +10,8 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.health.faults import Cause, Stream, draw_faults
-from lightloom.model.fault_rates import Reliability, Repair
 from lightloom.model.pods import PortFaults
+from lightloom.spec.catalogue.reliability import Reliability, Repair
 
 INDEPENDENT, FLAPPING, AGEING, CORRELATED, CYCLIC = FAMILIES = (
     "independent",

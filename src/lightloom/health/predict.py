@@ -15,8 +15,8 @@ from lightloom.base.progress import progress
 from lightloom.health.laser import WANDER, LaserModel
 from lightloom.health.predict_filter import CHANCE, D, WearOut, X, follow, summarise
 from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals
-from lightloom.model.risk import Risks
-from lightloom.model.telemetry import SURROUNDINGS, Telemetry
+from lightloom.model.fleet.risk import Risks
+from lightloom.model.fleet.telemetry import SURROUNDINGS, Telemetry
 
 _BLOCK_SAMPLES = 500_000
 _MOST_THREADS = 8

@@ -9,7 +9,7 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.health.laser import REFERENCE_C, LaserModel, acceleration
-from lightloom.model.telemetry import DARK_DBM, SURROUNDINGS, Telemetry
+from lightloom.model.fleet.telemetry import DARK_DBM, SURROUNDINGS, Telemetry
 
 BER_DECADES = 4.0  # a BER this far under its limit is level 0
 BER_FLOOR = 1e-6  # of the limit; lower rates rest on too few errors to show a trend

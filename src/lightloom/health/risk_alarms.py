@@ -12,7 +12,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.health.laser import LaserModel, steady_histories, wear_out_histories
 from lightloom.health.predict import learn_habits, predict, risk_over_time
 from lightloom.health.telemetry import observe
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.fleet.telemetry import Telemetry
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lightloom.health.laser import REFERENCE_C, Histories, LaserModel
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.fleet.telemetry import Telemetry
 
 
 def observe(model: LaserModel, histories: Histories, rng: np.random.Generator) -> Telemetry:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import AGEING, CORRELATED, FLAPPING, INDEPENDENT
-from lightloom.model.catalogue import SWITCHES
 from lightloom.model.pods import PodFabric, PortFaults
 from lightloom.sim.pods.episode import TRAFFIC, Episode, draw_episode
+from lightloom.spec.catalogue.switches import SWITCHES
 
 TRAINED_FAMILIES = (INDEPENDENT, FLAPPING, AGEING, CORRELATED)
 SHAPES = ((6, 32), (8, 64), (16, 32))  # pods and uplinks. Each is compiled once.

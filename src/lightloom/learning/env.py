@@ -17,7 +17,7 @@ from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
 from lightloom.learning.curriculum import TRAINED_FAMILIES
 from lightloom.model.pods import MAX_UPLINKS, PodFabric, RouteAction, TopoAction
-from lightloom.routing.mlu import MAX_PODS
+from lightloom.network.routing.mlu import MAX_PODS
 from lightloom.sim.pods.episode import JOBS, TRAFFIC, draw_episode
 from lightloom.sim.pods.play import Play
 

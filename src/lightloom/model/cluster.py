@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lightloom.model.calibration import Calibration
-from lightloom.model.catalogue import Switch
-from lightloom.model.catalogue_parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, Gpu, PartCost
 from lightloom.model.faults import Assumption, Checkpoint, FaultSettings
 from lightloom.model.job import Job, TracedJob
+from lightloom.spec.catalogue.parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, Gpu, PartCost
+from lightloom.spec.catalogue.switches import Switch
 
 SCHEMA = "lightloom.cluster/1"
 SCALE_UP, SCALE_OUT = "scale-up", "scale-out"

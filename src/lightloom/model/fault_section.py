@@ -8,7 +8,6 @@ from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
-from lightloom.model.fault_rates import DAY_S, HOUR_S, KINDS
 from lightloom.model.faults import (
     LOSS_MODELS,
     PREDICTORS,
@@ -21,6 +20,7 @@ from lightloom.model.faults import (
     TraceSource,
 )
 from lightloom.model.section import Parser, Section, count, number, one_of, path_from, time
+from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S, KINDS
 
 _Keys = Mapping[str, tuple[str, Parser[Any]]]  # a key of the file: the field that it sets, and its parser
 _YEAR_S = 365.25 * DAY_S

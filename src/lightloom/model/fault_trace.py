@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.model.fault_rates import KINDS
+from lightloom.spec.catalogue.reliability import KINDS
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lightloom.model.fault_rates import DAY_S, Reliability, Repair, catalogue_reliability
 from lightloom.model.roce import Roce
+from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair, catalogue_reliability
 
 WINDOW, DARK_CHANNELS = LOSS_MODELS = ("window", "dark-channels")
 CHEAPEST, REROUTE = REMEDIES = ("cheapest", "reroute")

@@ -7,7 +7,7 @@ that s sends to through switch j, or NO_RECEIVER. A port that is down neither se
 from dataclasses import dataclass
 
 from lightloom.base.arrays import Bools, Floats
-from lightloom.model.catalogue import SWITCHES
+from lightloom.spec.catalogue.switches import SWITCHES
 
 MAX_UPLINKS = 1024
 

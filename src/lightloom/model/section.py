@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.units import format_time, parse_count, parse_time
-from lightloom.model.catalogue import ASSUMPTION
 from lightloom.model.faults import Assumption
+from lightloom.spec.catalogue.switches import ASSUMPTION
 
 Value = TypeVar("Value")
 Parser = Callable[[Any, str], Value]  # (value, where)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
-from lightloom.model.network import Paths
+from lightloom.model.graph import Paths
 
 MAX_FLOWS = 20_000_000  # in all patterns together; a pattern that is run again counts once
 MAX_STAGES = 2_000_000

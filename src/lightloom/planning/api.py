@@ -18,8 +18,8 @@ from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.planning import request
 from lightloom.planning.failures import FailedPort
-from lightloom.planning.methods import METHODS
 from lightloom.planning.planner import plan_collective, plan_schedule
+from lightloom.planning.search.methods import METHODS
 from lightloom.planning.store import remembered
 
 
@@ -88,7 +88,7 @@ def plan(
 def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:
     if path is None:
         return request.TYPICAL
-    from lightloom.planning.calibrate_file import read_calibration
+    from lightloom.planning.calibration.file import read_calibration
 
     fit = read_calibration(path, collective)
     if size_bytes and (warning := fit.warning(size_bytes)):

@@ -11,7 +11,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import kernel
 from lightloom.model.fabric import Fabric
-from lightloom.planning.intervals import cheapest_path
+from lightloom.planning.search.intervals import cheapest_path
 
 
 def doubling_schedules(fabric: Fabric, size_bytes: ArrayLike, reconfig_s: ArrayLike) -> tuple[Floats, Ints]:

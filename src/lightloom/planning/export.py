@@ -10,7 +10,7 @@ from lightloom.collectives.library import algorithm_names, build, rebuild
 from lightloom.collectives.replay import replay
 from lightloom.formats.msccl.elements import to_xml
 from lightloom.formats.msccl.write import to_msccl
-from lightloom.formats.pattern import read_listed_steps
+from lightloom.formats.schedules.pattern import read_listed_steps
 from lightloom.model.schedule import Schedule
 
 

@@ -15,9 +15,9 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.plan import NO_RECEIVER, Plan, Routes
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.routing.topology import Circuit
 from lightloom.planning.ports import Ports
 from lightloom.planning.timeline import Circuits
-from lightloom.routing.topology import Circuit
 
 FailedPort = int | tuple[int, int]  # a whole plane, or (node, port)
 

@@ -8,11 +8,11 @@ from lightloom.collectives.library import build
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
-from lightloom.planning.algorithms import Candidates, candidates
 from lightloom.planning.bounds import collective_bound_s
-from lightloom.planning.contest import Contest
 from lightloom.planning.failures import FailedPort, Survivors
-from lightloom.planning.methods import BASELINES
+from lightloom.planning.search.algorithms import Candidates, candidates
+from lightloom.planning.search.contest import Contest
+from lightloom.planning.search.methods import BASELINES
 from lightloom.planning.timeline import Circuits, assemble
 
 EXACT_SECONDS = 60.0

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from lightloom.base.arrays import Ints
 from lightloom.model.plan import NO_RECEIVER
-from lightloom.routing.topology import Circuit, Topology
+from lightloom.network.routing.topology import Circuit, Topology
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
 from lightloom.base.units import format_size, parse_count, parse_rate, parse_size, parse_time
-from lightloom.formats.pattern import LIMIT_BYTES
-from lightloom.model.catalogue import SWITCHES
+from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.fabric import MAX_PORTS, Fabric
-from lightloom.model.fault_rates import DAY_S
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import MAX_NODES
 from lightloom.planning.plan_file import plan_from_dict
+from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.catalogue.switches import SWITCHES
 
 Holding = Plan | PathLike | Sequence[Any]
 MAX_SIZE_BYTES = 2.0**44

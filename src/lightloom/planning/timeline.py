@@ -9,8 +9,8 @@ from lightloom.base.arrays import Ints
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Phase, Plan, Retune
 from lightloom.model.schedule import Schedule
+from lightloom.network.routing.pricing import Routed
 from lightloom.planning.bounds import steps_bound_s
-from lightloom.routing.pricing import Routed
 
 Circuits = Sequence[Ints | None]  # each port's receivers, or None
 

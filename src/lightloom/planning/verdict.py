@@ -7,7 +7,7 @@ from lightloom.base.errors import CheckError, InputError
 from lightloom.base.files import PathLike, read_json
 from lightloom.collectives.library import build, rebuild
 from lightloom.collectives.replay import replay
-from lightloom.formats.pattern import LIMIT_BYTES, schedule_of_plan
+from lightloom.formats.schedules.pattern import LIMIT_BYTES, schedule_of_plan
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.planning.checker import check_plan

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from lightloom.report.goodput import campaign_json
+from lightloom.report.study.goodput import campaign_json
 from lightloom.study.result import FabricResult, Study
 from lightloom.workload.placement import Use
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import COLLECTIVES
+from lightloom.network.routing.pricing import route_step
 from lightloom.planning.planner import plan_collective
-from lightloom.routing.pricing import route_step
 from lightloom.study.lanes import NEVER_S
 from lightloom.study.network import Network
 from lightloom.workload.placement import PORTS, Use

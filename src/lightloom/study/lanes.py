@@ -14,9 +14,9 @@ from lightloom.model.iteration import Group
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.routing.pricing import route_step
 from lightloom.planning.online.estimate import moe_all_to_all_s, sample_demands
 from lightloom.planning.planner import plan_collective, plan_schedule
-from lightloom.routing.pricing import route_step
 from lightloom.study.network import Network
 from lightloom.workload.placement import HANDOFF, Use
 from lightloom.workload.streams import Circuits

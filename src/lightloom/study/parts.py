@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lightloom.model.catalogue_parts import CO_PACKAGED, COPPER, PLUGGABLE
 from lightloom.model.cluster import Gpus, Tier
 from lightloom.model.faults import Bursts, Inventory, Parts
 from lightloom.model.iteration import Compute
+from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER, PLUGGABLE
 from lightloom.study.degraded import slowdowns
 from lightloom.study.electrical import Clos, domain_plane, pod_network
 from lightloom.study.network import Network

@@ -14,10 +14,10 @@ from lightloom.model.iteration import Group
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.routing.pricing import route_step
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_schedule
 from lightloom.planning.timeline import PhaseChoice, assemble
-from lightloom.routing.pricing import route_step
 from lightloom.study.lanes import Lane, bundled
 from lightloom.study.network import Network, by_shape
 from lightloom.workload.placement import PORTS, Use

@@ -5,7 +5,7 @@ from dataclasses import replace
 from lightloom.base.units import format_rate, format_time
 from lightloom.model.cluster import SCALE_UP, Cluster, Tier
 from lightloom.model.faults import Assumption
-from lightloom.planning.calibrate_file import read_calibration
+from lightloom.planning.calibration.file import read_calibration
 
 _KEYS = {
     "bandwidth": ("bytes_per_s", format_rate),

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from lightloom.base.errors import InputError
-from lightloom.model.catalogue_parts import Gpu
 from lightloom.model.cluster import Cluster
 from lightloom.model.iteration import Chunk, Compute, Iteration, Op, Stage
 from lightloom.model.job import Job, TracedJob
+from lightloom.spec.catalogue.parts import Gpu
 from lightloom.workload.layers import GRADIENT_BYTES, Layers
 from lightloom.workload.memory import (
     OPTIMIZER_BYTES,

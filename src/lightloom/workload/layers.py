@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from lightloom.model.catalogue_parts import Gpu
 from lightloom.model.iteration import Chunk, Collective, Compute, Op
 from lightloom.model.job import Job, Transformer
+from lightloom.spec.catalogue.parts import Gpu
 
 GRADIENT_BYTES = 4  # gradients are accumulated and reduced in fp32
 

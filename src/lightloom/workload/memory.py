@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lightloom.model.catalogue_parts import Gpu
 from lightloom.model.job import RECOMPUTE, Job
+from lightloom.spec.catalogue.parts import Gpu
 from lightloom.workload.layers import GRADIENT_BYTES
 from lightloom.workload.pipeline import pass_table
 

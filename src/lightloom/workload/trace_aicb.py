@@ -8,7 +8,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.aicb import Layer, Work, read_aicb
+from lightloom.formats.workloads.aicb import Layer, Work, read_aicb
 from lightloom.model.iteration import Chunk, Collective, Compute, Iteration, Op, Stage
 from lightloom.model.job import Parallel
 

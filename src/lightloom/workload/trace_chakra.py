@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.chakra import TraceNode, read_trace, trace_files
+from lightloom.formats.workloads.chakra import TraceNode, read_trace, trace_files
 from lightloom.model.iteration import Chunk, Collective, Compute, Group, Iteration, Op, Stage
 from lightloom.model.job import Parallel
 

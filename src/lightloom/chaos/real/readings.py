@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lightloom.base.units import format_time
-from lightloom.chaos.job import Played, Stall
 from lightloom.chaos.probes import PROBES
-from lightloom.chaos.readings import Readings, job_readings
 from lightloom.chaos.real.run import Run
+from lightloom.chaos.twin.job import Played, Stall
+from lightloom.chaos.twin.readings import Readings, job_readings
 from lightloom.chaos.verdict import Event, Observed, Reading
 
 _NOTABLE_LATENESS_S = 0.25

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Fit startup and bandwidth to nccl-tests logs."""
     from lightloom.base.files import write_atomic
-    from lightloom.planning.calibrate import calibrate
-    from lightloom.report.calibrate import calibration_blocks
+    from lightloom.planning.calibration.fit import calibrate
+    from lightloom.report.collectives.calibrate import calibration_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     found = calibrate(

@@ -56,7 +56,7 @@ def run(
     """
     from lightloom.chaos.api import load_experiment, run_experiment
     from lightloom.report.html import write_html
-    from lightloom.report.verdict import verdict_page, verdict_summary
+    from lightloom.report.operations.verdict import verdict_page, verdict_summary
 
     changed = pairs(settings, "--set")
     if choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
@@ -79,7 +79,7 @@ def recover(
     """Finish the rollback of experiments that crashed. Exit status 1 if anything is still changed."""
     from lightloom.base.units import parse_time
     from lightloom.chaos.real.recover import recover
-    from lightloom.report.recovery import recovery_blocks
+    from lightloom.report.operations.recovery import recovery_blocks
 
     recovery = recover(parse_time(within, "--within"))
     _show(json, recovery.to_dict, lambda: recovery_blocks(recovery))
@@ -110,7 +110,7 @@ def checklist(
     """
     from lightloom.chaos import api
     from lightloom.report.html import write_html
-    from lightloom.report.verdict import checklist_page, checklist_summary
+    from lightloom.report.operations.verdict import checklist_page, checklist_summary
 
     result = api.checklist(
         cluster,
@@ -146,7 +146,7 @@ def search(
     """Find the attenuation, bit error ratio and flap rate at which the job breaks."""
     from lightloom.chaos.api import load_bench
     from lightloom.chaos.search import search
-    from lightloom.report.diagnosis import thresholds_blocks, thresholds_json
+    from lightloom.report.operations.diagnosis import thresholds_blocks, thresholds_json
 
     bench = load_bench(cluster, hosts, profile, config_db, _settings(nccl_version, settings))
     found = list(search(bench, select, throughput, seed))
@@ -160,7 +160,7 @@ def locate(
 ) -> None:
     """Rank the links that may be dropping packets in silence."""
     from lightloom.chaos.locate import locate
-    from lightloom.report.diagnosis import suspects_blocks, suspects_json
+    from lightloom.report.operations.diagnosis import suspects_blocks, suspects_json
 
     names, found = locate(flows)
     _show(json, lambda: suspects_json(names, found), lambda: suspects_blocks(names, found))
@@ -181,7 +181,7 @@ def cycles(
 ) -> None:
     """Find the cycles of buffers in which PFC can deadlock. Exit status 1 if there is one."""
     from lightloom.chaos.cycles import find_hazards
-    from lightloom.report.diagnosis import hazards_blocks, hazards_json
+    from lightloom.report.operations.diagnosis import hazards_blocks, hazards_json
     from lightloom.study.simulate.fabrics import Hardware, fixed_network
 
     # Only the shape matters, so the rates and delays are arbitrary.
@@ -213,7 +213,7 @@ def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Seque
 
 def _conclude(verdicts: "Sequence[Verdict]", junit_path: Path | None) -> None:
     from lightloom.base.files import write_atomic
-    from lightloom.report.verdict import junit
+    from lightloom.report.operations.verdict import junit
 
     if junit_path:
         write_atomic(junit_path, junit(verdicts))

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Write an algorithm as MSCCL XML, for a runtime to execute."""
     from lightloom.planning.export import chosen_schedule, export_msccl
-    from lightloom.report.export import export_blocks
+    from lightloom.report.collectives.export import export_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     result = export_msccl(chosen_schedule(source, algorithm, nodes, ports), out, out_of_place=out_of_place)

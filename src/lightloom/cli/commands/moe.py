@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Choose circuits online for a mixture of experts' recorded routing."""
     from lightloom.planning.online.api import plan_moe
-    from lightloom.report.moe import moe_blocks
+    from lightloom.report.collectives.moe import moe_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     replay = plan_moe(

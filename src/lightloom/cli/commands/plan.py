@@ -64,7 +64,7 @@ def command(
     """Choose when and how the circuits change during one collective."""
     from lightloom.base.files import write_atomic
     from lightloom.planning.api import plan
-    from lightloom.report.plan import plan_blocks, plan_page
+    from lightloom.report.collectives.plan import plan_blocks, plan_page
     from lightloom.report.terminal import print_blocks, print_json
 
     found = plan(

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Size and place a pool of spare lasers under correlated failure."""
     from lightloom.control.reserve.pool import reserve
-    from lightloom.report.reserve import pool_blocks
+    from lightloom.report.control.reserve import pool_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     if enclosure is None and (p_enclosure or enclosures):

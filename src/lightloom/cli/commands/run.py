@@ -28,8 +28,8 @@ def command(
     The report goes to lightloom-report.html, or with --json only where --report says.
     """
     from lightloom.report.html import write_html
-    from lightloom.report.run import report_blocks, summary_blocks, title_of
     from lightloom.report.run_json import study_json
+    from lightloom.report.study.run import report_blocks, summary_blocks, title_of
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.study.run import run
 

@@ -74,7 +74,7 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Play a plan, a collective or a training iteration, flow by flow."""
-    from lightloom.report.simulation import simulation_blocks, timeout_message
+    from lightloom.report.simulation.text import simulation_blocks, timeout_message
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.study.simulate.api import simulate
 
@@ -108,11 +108,11 @@ def command(
     )
     if report:
         from lightloom.report.html import write_html
-        from lightloom.report.simulation_page import simulation_page
+        from lightloom.report.simulation.page import simulation_page
 
         write_html(report, f"{found.engine.capitalize()} simulation", simulation_page(found))
     if trace:
-        from lightloom.report.simulation_trace import simulation_trace
+        from lightloom.report.simulation.trace import simulation_trace
 
         simulation_trace(found).write(trace)
     if as_json:

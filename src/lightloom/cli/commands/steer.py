@@ -49,7 +49,7 @@ def command(
     from lightloom.base.files import write_atomic
     from lightloom.control.steering.api import steer
     from lightloom.formats.steering.sonic_ocs import write_ocs_configs
-    from lightloom.report.steer import steer_blocks
+    from lightloom.report.operations.steer import steer_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     answer = steer(

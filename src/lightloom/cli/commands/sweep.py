@@ -32,7 +32,13 @@ def command(
     The report goes to lightloom-sweep.html, or with --json only where --report says.
     """
     from lightloom.report.html import write_html
-    from lightloom.report.sweep import check_table_path, sweep_blocks, sweep_json, sweep_page, write_table
+    from lightloom.report.study.sweep import (
+        check_table_path,
+        sweep_blocks,
+        sweep_json,
+        sweep_page,
+        write_table,
+    )
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.study.sweep.api import sweep
     from lightloom.study.sweep.grid import parse_vary

@@ -51,8 +51,8 @@ def command(
     from lightloom.base.units import parse_time
     from lightloom.control.thermal.api import thermal
     from lightloom.model.ring import Ring
+    from lightloom.report.control.thermal import thermal_blocks
     from lightloom.report.terminal import print_blocks, print_json
-    from lightloom.report.thermal import thermal_blocks
 
     times = {"heater_tau": heater_tau, "die_tau": die_tau, "package_tau": package_tau}
     settings: dict[str, Any] = {

@@ -34,8 +34,8 @@ def command(
     """Train the steering agents. Run it again to resume after an interruption."""
     from lightloom.learning.curriculum import TRAINED_FAMILIES
     from lightloom.learning.train import train
+    from lightloom.report.control.train import train_blocks
     from lightloom.report.terminal import print_blocks, print_json
-    from lightloom.report.train import train_blocks
 
     training = train(
         out,

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Rank optical modules by risk, say why, and spend a budget on them."""
     from lightloom.control.triage.api import triage
+    from lightloom.report.operations.triage import triage_blocks, triage_json
     from lightloom.report.terminal import print_blocks
-    from lightloom.report.triage import triage_blocks, triage_json
 
     result = triage(
         files,

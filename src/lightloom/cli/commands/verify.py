@@ -30,7 +30,7 @@ def command(
     """Prove the guard's fallback circuit, and export it as Verilog."""
     from lightloom.base.files import write_atomic
     from lightloom.control.circuit.proof import verify
-    from lightloom.report.proof import proof_blocks
+    from lightloom.report.control.proof import proof_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
     limits = GuardLimits(

@@ -105,8 +105,8 @@ def _serve(watcher: "Watcher", listen: str, interval_s: float, as_json: bool) ->
     from contextlib import suppress
 
     from lightloom.devices.watch.server import WatchServer
+    from lightloom.report.operations.watch import Conditions, change_line, changes, conditions
     from lightloom.report.terminal import print_blocks
-    from lightloom.report.watch import Conditions, change_line, changes, conditions
 
     def say(line: str, record: object) -> None:
         print(json.dumps(record)) if as_json else print_blocks([line])

@@ -27,11 +27,11 @@ from lightloom.control.steering.past import Past, Seen
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, mesh, usable
-from lightloom.model.catalogue import SWITCHES
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults, RouteAction, TopoAction
-from lightloom.routing.mlu import Routing, balance, reachable
-from lightloom.routing.relay_descent import link_loads
+from lightloom.network.routing.mlu import Routing, balance, reachable
+from lightloom.network.routing.relay_descent import link_loads
+from lightloom.spec.catalogue.switches import SWITCHES
 
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
 POLICIES = ("agents", *RULES)

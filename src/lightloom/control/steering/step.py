@@ -7,7 +7,7 @@ from lightloom.control.steering.past import Seen
 from lightloom.control.steering.topology import bundles, match_circuits, usable
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import PodFabric, RouteAction, TopoAction
-from lightloom.routing.mlu import Routing, balance
+from lightloom.network.routing.mlu import Routing, balance
 
 _LEAST_CHANGE_PRICE = 0.01  # even an instant switch is not rewired for nothing
 

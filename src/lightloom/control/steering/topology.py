@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel, lean_kernel
 from lightloom.model.plan import NO_RECEIVER
-from lightloom.planning.matching import heaviest_matching
+from lightloom.planning.topologies.matching import heaviest_matching
 
 # Prices are in a unit in which one more byte on a full circuit costs 1.
 _RELAY_PRICE = 2.5

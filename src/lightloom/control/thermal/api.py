@@ -12,7 +12,7 @@ from lightloom.base.files import PathLike
 from lightloom.base.progress import progress
 from lightloom.base.units import format_count, parse_count, parse_time
 from lightloom.control.thermal.compare import LockComparison, compare_on_schedule, compare_on_traces
-from lightloom.formats.power import read_power
+from lightloom.formats.workloads.power import read_power
 from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
 
 JITTERS = ("0 ms", "1 ms", "2 ms", "5 ms", "10 ms", "20 ms", "50 ms")

@@ -13,9 +13,9 @@ from lightloom.base.units import format_time, parse_time
 from lightloom.control.triage.rank import rank
 from lightloom.formats.operator.files import read_fleet
 from lightloom.health.laser import FIT_PER_S, LaserModel
-from lightloom.model.fault_rates import DAY_S
-from lightloom.model.telemetry import ONE_MOMENT_S, Fleet
-from lightloom.model.triage import Triage
+from lightloom.model.fleet.telemetry import ONE_MOMENT_S, Fleet
+from lightloom.model.fleet.triage import Triage
+from lightloom.spec.catalogue.reliability import DAY_S
 
 _COHERENT_BER = 5e-4  # a link with KP4 FEC would lose several blocks a second
 

@@ -16,10 +16,10 @@ from lightloom.health.findings_optics import FAILED, PAST_ALARM, optics_findings
 from lightloom.health.laser import LaserModel
 from lightloom.health.link_load import Load, link_loads
 from lightloom.health.predict import predict
-from lightloom.model.port import DOWN, SHUT, Port
-from lightloom.model.risk import Finding
-from lightloom.model.telemetry import LANE_CHANNELS, Fleet, Telemetry
-from lightloom.model.triage import WORTH_ACTING, ModuleRisk
+from lightloom.model.fleet.port import DOWN, SHUT, Port
+from lightloom.model.fleet.risk import Finding
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, Fleet, Telemetry
+from lightloom.model.fleet.triage import WORTH_ACTING, ModuleRisk
 
 _DOUBT = 3.0  # an assumption: a finding's odds may be wrong by this factor
 _WORTH_SAYING = 1e-3

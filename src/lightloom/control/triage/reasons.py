@@ -6,9 +6,9 @@ from lightloom.base.arrays import Ints
 from lightloom.base.units import format_time
 from lightloom.health.laser import LaserModel
 from lightloom.health.predict_signals import BER_DECADES, BER_FLOOR
-from lightloom.model.fault_rates import DAY_S
-from lightloom.model.risk import Risks
-from lightloom.model.telemetry import Telemetry
+from lightloom.model.fleet.risk import Risks
+from lightloom.model.fleet.telemetry import Telemetry
+from lightloom.spec.catalogue.reliability import DAY_S
 
 _HOT_C = 70.0
 

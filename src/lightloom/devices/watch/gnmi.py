@@ -10,7 +10,7 @@ from lightloom.devices.gnmi import Gnmi, Update
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.watch.watcher import SourceState
 from lightloom.formats.operator.capture import Capture
-from lightloom.model.port import DOWN, SHUT, UP, port_id
+from lightloom.model.fleet.port import DOWN, SHUT, UP, port_id
 
 SILENT_AFTER_S = 900.0
 PATHS = (

@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from lightloom.devices.watch.watcher import Watcher
-from lightloom.model.telemetry import COUNTERS
-from lightloom.model.triage import WORTH_ACTING, ModuleRisk
+from lightloom.model.fleet.telemetry import COUNTERS
+from lightloom.model.fleet.triage import WORTH_ACTING, ModuleRisk
 
 _MODULE = ("device", "module")
 _MODULE_GAUGES = {

@@ -14,7 +14,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import write_atomic
 from lightloom.devices.watch.metrics import module_metrics, source_metrics
 from lightloom.devices.watch.watcher import Watcher
-from lightloom.model.triage import Triage
+from lightloom.model.fleet.triage import Triage
 
 SHIPPED = ("lightloom.rules.yml", "lightloom.dashboard.json")
 _LISTEN = re.compile(r"(?:(\[[\da-fA-F:.]+\]|[\w.-]*):)?(\d{1,5})", re.ASCII)

@@ -13,7 +13,7 @@ from lightloom.control.triage.api import triage
 from lightloom.formats.operator.capture import Capture, Neighbour, Rows
 from lightloom.formats.operator.merge import merge
 from lightloom.health.laser import LaserModel
-from lightloom.model.telemetry import NO_TELEMETRY, Fleet, Telemetry
+from lightloom.model.fleet.telemetry import NO_TELEMETRY, Fleet, Telemetry
 
 HISTORY_S = 7 * 86400.0
 ALARM_RISK = 0.5

@@ -12,7 +12,7 @@ from lightloom.base.errors import CheckError, InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.msccl.elements import EFFECTS, NOBODY, Algorithm, Instruction, Place, read_xml
 from lightloom.formats.msccl.races import Races
-from lightloom.formats.ordering import in_steps
+from lightloom.formats.schedules.ordering import in_steps
 from lightloom.model.program import Program, Round
 from lightloom.model.schedule import Schedule
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from lightloom.formats.operator.capture import Capture, Neighbour
 from lightloom.formats.operator.fields import fields, table_rows
 from lightloom.formats.operator.origin import Origin
-from lightloom.formats.table import find_table
+from lightloom.formats.tables.table import find_table
 from lightloom.model.cabling import (
     HOST,
     HOST_PORT,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.port import Limits, Port, PortEvent
-from lightloom.model.telemetry import LANE_CHANNELS, SURROUNDINGS, Telemetry
+from lightloom.model.fleet.port import Limits, Port, PortEvent
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, SURROUNDINGS, Telemetry
 
 # Outside these ranges a value is a monitor's way to say that it has none.
 _POSSIBLE = {

@@ -6,8 +6,8 @@ from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.fields import fields, note_identity
 from lightloom.formats.operator.names import meaning, quantity, record, words
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.port import Flag
-from lightloom.model.telemetry import COUNTERS
+from lightloom.model.fleet.port import Flag
+from lightloom.model.fleet.telemetry import COUNTERS
 
 _MODULE = re.compile(r"^\s*Identifier\s*: 0x", re.MULTILINE | re.IGNORECASE)
 _MONITOR = re.compile(r"^\s*(?:Module temperature|Laser [\w ]*bias current)", re.MULTILINE | re.IGNORECASE)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from lightloom.formats.cells import is_missing
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.names import words
+from lightloom.formats.tables.cells import is_missing
 
 _DASHES = re.compile(r" *-{2,}(?: +-{2,})+ *")
 _GAP = re.compile(r" {2,}|\t")

@@ -19,9 +19,9 @@ from lightloom.formats.operator import cabling, ethtool, mlxlink, prometheus, so
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.merge import merge
 from lightloom.formats.operator.origin import Origin, origin_of, sections
-from lightloom.formats.telemetry import is_telemetry_table, read_telemetry_table
+from lightloom.formats.operator.telemetry import is_telemetry_table, read_telemetry_table
 from lightloom.model.cabling import Cabling
-from lightloom.model.telemetry import Fleet
+from lightloom.model.fleet.telemetry import Fleet
 
 MAX_DUMP_BYTES = 256 * 2**20
 MAX_TABLE_BYTES = 8 * 2**30

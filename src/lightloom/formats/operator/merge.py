@@ -10,8 +10,8 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.formats.operator.cabling import cabling_of
 from lightloom.formats.operator.capture import Capture, Rows
-from lightloom.model.port import Limits, Port
-from lightloom.model.telemetry import LANE_CHANNELS, NO_TELEMETRY, Fleet, Telemetry
+from lightloom.model.fleet.port import Limits, Port
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, NO_TELEMETRY, Fleet, Telemetry
 
 
 def merge(captures: Sequence[Capture], *, strict: bool = False) -> Fleet:

@@ -8,8 +8,8 @@ from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.fields import fields, note_identity
 from lightloom.formats.operator.names import meaning, quantity, record, words
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.port import DOWN, SHUT, UP, Flag
-from lightloom.model.telemetry import LANE_CHANNELS, SURROUNDINGS
+from lightloom.model.fleet.port import DOWN, SHUT, UP, Flag
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, SURROUNDINGS
 
 _SIGN = re.compile(
     "Operational Info|Module Info|Physical Counters|Histogram of FEC|Raw Physical BER|Power Current",

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lightloom.formats.operator.capture import Capture
-from lightloom.model.telemetry import FEC_BINS, SURROUNDINGS
+from lightloom.model.fleet.telemetry import FEC_BINS, SURROUNDINGS
 
 # Each is matched against whole words of a name, and the first match counts.
 _CHANNELS = {

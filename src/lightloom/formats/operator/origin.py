@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-from lightloom.formats.cells import CellError, parse_times
-from lightloom.model.port import port_id
+from lightloom.formats.tables.cells import CellError, parse_times
+from lightloom.model.fleet.port import port_id
 
 _PORT = (
     r"(?:ethernet|eth|swp|ib|rdma|rail|port|osfp|qsfp)\d+(?:[sp/]\d+)*|(?:en|ib)[ops]\d+(?:[a-z]{1,2}\d+)*"

@@ -12,7 +12,7 @@ from lightloom.formats.operator.ethtool import rdma_port
 from lightloom.formats.operator.names import lacks_unit, measured, record
 from lightloom.formats.operator.origin import Origin
 from lightloom.formats.operator.syslog import is_logical
-from lightloom.model.port import DOWN, SHUT, UP, port_id
+from lightloom.model.fleet.port import DOWN, SHUT, UP, port_id
 
 _SAMPLE = re.compile(r"^([a-zA-Z_:][\w:]*)(?:\{.*\})? +[-+\w.]+(?: +[\d.]+)? *$", re.MULTILINE)
 _SIGN = re.compile(r'^(?:# (?:HELP|TYPE) \w|\w+\{\w+=")', re.MULTILINE)

@@ -8,8 +8,8 @@ from lightloom.formats.operator.capture import Capture, Neighbour
 from lightloom.formats.operator.fields import fields, note_identity, table_rows
 from lightloom.formats.operator.names import meaning, quantity, record
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.port import DOWN, SHUT, UP, port_id
-from lightloom.model.telemetry import LANE_CHANNELS, REPORTED
+from lightloom.model.fleet.port import DOWN, SHUT, UP, port_id
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, REPORTED
 
 _MODULE = re.compile(r"^\s*(\S+) *: SFP (?:EEPROM )?(not )?detected", re.MULTILINE | re.IGNORECASE)
 _EXTERNAL_LASER = re.compile(r"(?:ELS|RLM\d*)[ _]", re.IGNORECASE)

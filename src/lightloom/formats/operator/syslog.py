@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.port import DOWN, FAULT, SHUT, UP, PortEvent, port_id
+from lightloom.model.fleet.port import DOWN, FAULT, SHUT, UP, PortEvent, port_id
 
 _EVENTS = [
     re.compile(pattern, re.IGNORECASE)

@@ -8,7 +8,7 @@ from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json, read_text
 from lightloom.formats.steering.ports import counted
-from lightloom.formats.table import parse_table
+from lightloom.formats.tables.table import parse_table
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import MAX_UPLINKS
 

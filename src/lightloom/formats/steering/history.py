@@ -9,7 +9,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_time
 from lightloom.formats.steering.ports import PORT_COLUMNS, table_ports
-from lightloom.formats.table import Table, read_table
+from lightloom.formats.tables.table import Table, read_table
 from lightloom.model.pods import PortFaults
 
 MAX_HISTORY_BYTES = 32 * 2**20

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.formats.table import Table
+from lightloom.formats.tables.table import Table
 from lightloom.model.pods import MAX_UPLINKS
 
 PORT_COLUMNS = {

@@ -9,7 +9,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json, read_text
 from lightloom.formats.steering.ports import NAMING, PORT_COLUMNS, named_port, table_ports
-from lightloom.formats.table import parse_table
+from lightloom.formats.tables.table import parse_table
 
 MAX_RISK_BYTES = 128 * 2**20
 

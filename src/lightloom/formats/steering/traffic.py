@@ -9,7 +9,7 @@ from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_bytes, read_text
 from lightloom.formats.demand import parse_array
-from lightloom.formats.table import MAX_TABLE_BYTES, parse_matrix
+from lightloom.formats.tables.table import MAX_TABLE_BYTES, parse_matrix
 
 
 def read_traffic(path: PathLike) -> Floats:

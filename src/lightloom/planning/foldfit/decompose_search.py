@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
-from lightloom.planning.matching import heaviest_matching
+from lightloom.planning.topologies.matching import heaviest_matching
 
 NEGLIGIBLE = 1e-12  # of the largest entry: what rounding leaves
 _SLACK = 1e-8  # for each edge, as larger graphs gain more from a rough matching

@@ -14,12 +14,12 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.plan import NO_RECEIVER, Plan, Routes
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.routing.pricing import Routed
 from lightloom.planning.foldfit.decompose import FULL_EFFORT, decompose
 from lightloom.planning.foldfit.packing import pack
 from lightloom.planning.foldfit.steps import Slice, best_slices
 from lightloom.planning.foldfit.switches import covers
 from lightloom.planning.timeline import Circuits, PhaseChoice, assemble
-from lightloom.routing.pricing import Routed
 
 MAX_CONFIGURATIONS = 1_000_000
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
-from lightloom.formats.token_counts import read_token_counts, tokens_between_ranks
+from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.planning import request
 from lightloom.planning.online.replay import Replay, replay
 

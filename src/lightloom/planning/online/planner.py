@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from lightloom.base.arrays import Floats, Ints
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
+from lightloom.network.routing.pricing import FULL_EFFORT
 from lightloom.planning.foldfit.plans import between_nodes
 from lightloom.planning.online.search import Load, Traffic, designed, load_on, reversed_links, rewired
 from lightloom.planning.online.timing import Sweep, routed_plan
-from lightloom.routing.pricing import FULL_EFFORT
 
 ACTIONS = ("keep", "adjust", "replace", "sweep")
 SEARCH_EFFORT = 200_000  # pairs of nodes visited for each decision

@@ -14,7 +14,7 @@ from lightloom.model.plan import Plan
 from lightloom.planning.online.planner import ACTIONS, SEARCH_EFFORT, OnlinePlanner
 from lightloom.planning.online.search import Traffic, designed
 from lightloom.planning.online.timing import routed_plan
-from lightloom.planning.topologies import base_strides
+from lightloom.planning.topologies.families import base_strides
 
 _HINDSIGHT_EFFORT = 250 * SEARCH_EFFORT
 

@@ -6,11 +6,11 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.step import Step
+from lightloom.network.routing.pricing import FULL_EFFORT, Routed, price
+from lightloom.network.routing.topology import Topology
 from lightloom.planning.foldfit.plans import demand_plan, direct_steps
 from lightloom.planning.foldfit.steps import Slice
 from lightloom.planning.timeline import PhaseChoice
-from lightloom.routing.pricing import FULL_EFFORT, Routed, price
-from lightloom.routing.topology import Topology
 
 _METHOD = "online"
 

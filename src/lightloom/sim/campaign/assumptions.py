@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from lightloom.base.units import format_time
-from lightloom.model.fault_rates import KINDS
 from lightloom.model.faults import (
     FROM_FILE,
     Assumption,
@@ -16,6 +15,7 @@ from lightloom.model.faults import (
 )
 from lightloom.sim.campaign.domains import spares_per_pool
 from lightloom.sim.campaign.sources import SPARE_SHORTAGE, Sources
+from lightloom.spec.catalogue.reliability import KINDS
 
 
 def fault_scope(sources: Sources, settings: FaultSettings) -> str:

@@ -9,12 +9,12 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream, draw_faults
-from lightloom.model.catalogue_parts import COPPER
-from lightloom.model.fault_rates import DAY_S, Reliability, Repair
 from lightloom.model.faults import FROM_FILE, FaultSettings, Inventory, Parts
 from lightloom.model.roce import Roce
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, STALL, TIME
 from lightloom.sim.timers.transport import Retry, flap_retry
+from lightloom.spec.catalogue.parts import COPPER
+from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
 
 _SIGMA = 0.87  # an assumption: 95% of flaps last within a factor of 5.5 of the median
 _GRAIN = 0.005  # lengths this near, in their logarithm, share one verdict

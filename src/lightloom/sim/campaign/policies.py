@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from lightloom.control.guard import GuardLimits
 from lightloom.health.faults import Faults, Stream
-from lightloom.model.fault_rates import DAY_S, HOUR_S
 from lightloom.sim.campaign.actions import CYCLE_S, Controller
 from lightloom.sim.campaign.domains import new_domains, reactive_events
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import SILENT, Predictor
 from lightloom.sim.campaign.trial import Policy, Response, Trial
+from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lightloom.model.fault_rates import DAY_S
 from lightloom.model.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
 from lightloom.sim.campaign.outcome import Campaign, Outcome
@@ -17,6 +16,7 @@ from lightloom.sim.campaign.sources import (
     with_cheapest_remedies,
 )
 from lightloom.sim.campaign.trial import Trial
+from lightloom.spec.catalogue.reliability import DAY_S
 
 _Contenders = dict[str, tuple[Variant, float]]  # by name: what answers laser faults, and the microrings' drag
 

@@ -10,12 +10,12 @@ from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
 from lightloom.formats.fault_trace import read_fault_trace
 from lightloom.health.faults import Cause, Faults, Stream, draw_faults, laser_causes
-from lightloom.model.fault_rates import Reliability
 from lightloom.model.fault_trace import FaultTrace
 from lightloom.model.faults import Checkpoint, FaultSettings, Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.flaps import Flapping, flapping_links, under_timers
 from lightloom.sim.campaign.job import best_interval_s
+from lightloom.spec.catalogue.reliability import Reliability
 
 MAX_FAULTS_PER_RUN = 2_000_000
 MAX_FAULTS = 200_000_000

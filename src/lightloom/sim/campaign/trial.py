@@ -10,7 +10,6 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.health.faults import Faults, Stream, replay_faults
-from lightloom.model.fault_rates import KINDS
 from lightloom.model.faults import Checkpoint, FaultSettings
 from lightloom.sim.campaign.domains import outage_events, reactive_events
 from lightloom.sim.campaign.job import (
@@ -24,6 +23,7 @@ from lightloom.sim.campaign.job import (
 )
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
 from lightloom.sim.campaign.sources import Sources
+from lightloom.spec.catalogue.reliability import KINDS
 
 Key = TypeVar("Key", bound=Hashable)
 _PILOT_RUNS = range(2**31, 2**31 + 4)  # apart from the runs that are reported

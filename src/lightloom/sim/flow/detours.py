@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.model.network import Paths
+from lightloom.model.graph import Paths
 from lightloom.model.traffic import Pattern
-from lightloom.routing.ecmp import check_hops
+from lightloom.network.routing.ecmp import check_hops
 
 
 class Detours(NamedTuple):

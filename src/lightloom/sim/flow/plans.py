@@ -9,17 +9,17 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.base.units import format_count
 from lightloom.model.fabric import Fabric
-from lightloom.model.network import Network, Paths
+from lightloom.model.graph import LinkGraph, Paths
 from lightloom.model.plan import NO_RECEIVER, Phase, Plan
 from lightloom.model.step import Step
 from lightloom.model.traffic import Pattern, Traffic, check_flows
-from lightloom.routing.ecmp import check_hops
-from lightloom.routing.network_shapes import Wiring
+from lightloom.network.routing.ecmp import check_hops
+from lightloom.network.shapes import Wiring
 from lightloom.sim.flow.schedules import describe, distinct_shapes, growth
 from lightloom.sim.flow.script import After, Cue, Script
 
 
-def plan_traffic(plan: Plan) -> tuple[Network, Traffic]:
+def plan_traffic(plan: Plan) -> tuple[LinkGraph, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
     wiring, script = Wiring.of_ranks(nodes), Script()
     PlannedSteps(plan, np.arange(nodes)[None], nodes, CircuitLinks(wiring)).play(script, Cue("", "steps"), ())

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.model.network import LinkEvent, Network
+from lightloom.model.graph import LinkEvent, LinkGraph
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.critical import Segment
 from lightloom.sim.flow.engine import NEVER_OPENED
@@ -46,7 +46,7 @@ class Stuck:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Simulation:
-    network: Network
+    network: LinkGraph
     traffic: Traffic
     settings: Settings
     events: tuple[LinkEvent, ...]  # those that came before the end

@@ -6,9 +6,9 @@ from itertools import accumulate
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.network import Paths
+from lightloom.model.graph import Paths
 from lightloom.model.traffic import Pattern
-from lightloom.routing.ecmp import Router, check_hops
+from lightloom.network.routing.ecmp import Router, check_hops
 from lightloom.sim.flow.detours import Detoured, Detours, chained, picked
 from lightloom.sim.flow.layout import Flows, column
 

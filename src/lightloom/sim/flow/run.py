@@ -9,9 +9,9 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
-from lightloom.model.network import LinkEvent, Network
+from lightloom.model.graph import LinkEvent, LinkGraph
 from lightloom.model.traffic import Traffic
-from lightloom.routing.ecmp import Router
+from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.critical import Outages, critical_path
 from lightloom.sim.flow.engine import DONE, NEVER_OPENED, advance
 from lightloom.sim.flow.layout import Flows, lay_out
@@ -25,7 +25,7 @@ _FIRST_SAMPLE_S = 1e-7
 
 
 def run_traffic(
-    network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent] = ()
+    network: LinkGraph, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent] = ()
 ) -> Simulation:
     run = Run(network, traffic, settings, events)
     for _ in progress(run.percents(), "Simulating", 100):
@@ -34,7 +34,7 @@ def run_traffic(
 
 
 class Run:
-    def __init__(self, network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent]):
+    def __init__(self, network: LinkGraph, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent]):
         self.network, self.traffic, self.settings = network, traffic, settings
         self.events = tuple(sorted(events, key=lambda event: event.time_s))
         self.flows = Flows.of(traffic)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import entry_kernel, lean_kernel
-from lightloom.model.network import Paths
+from lightloom.model.graph import Paths
 from lightloom.sim.flow.heap import Heap, least, new_heap, pop, put
 
 Records = NDArray[Any]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.network import Network, Paths
+from lightloom.model.graph import LinkGraph, Paths
 from lightloom.model.roce import BULK_DSCP, NOTIFY_DSCP, ROCE_DSCP, Roce
 from lightloom.sim.flow.heap import new_heap, put
 from lightloom.sim.packet import state
@@ -38,7 +38,7 @@ class Ledger:
 class PacketFabric:
     """A flow is a queue pair. Give it a route, post messages to it, and run."""
 
-    def __init__(self, network: Network, roce: Roce, dscp: Ints, seed: int = 0) -> None:
+    def __init__(self, network: LinkGraph, roce: Roce, dscp: Ints, seed: int = 0) -> None:
         self.network, self.roce = network, roce
         links, flows = len(network.src), _flows(roce, dscp)
         wires = _filled(2 * links + len(flows), state.WIRE, head=NONE)
@@ -252,7 +252,7 @@ def _setup(roce: Roce) -> Records:
     )
 
 
-def _ports(network: Network, roce: Roce) -> Records:
+def _ports(network: LinkGraph, roce: Roce) -> Records:
     """Headroom holds a round trip on the cable, what the peer sends until it reacts, and three packets."""
     rate = network.bytes_per_s
     reaction_bytes = _QUANTUM_BYTES * np.select([rate <= 12.5e9, rate <= 25e9], [394, 453], 905)

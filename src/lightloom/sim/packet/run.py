@@ -10,10 +10,10 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import lean_kernel
 from lightloom.base.progress import progress
-from lightloom.model.network import LinkEvent, Network
+from lightloom.model.graph import LinkEvent, LinkGraph
 from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.model.traffic import Traffic
-from lightloom.routing.ecmp import Router
+from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.engine import Work, admit, deliver, open_task
 from lightloom.sim.flow.heap import least, pop
 from lightloom.sim.flow.result import Simulation
@@ -29,7 +29,7 @@ _ROUND_TRIPS = 4  # of data that a relayed flow keeps in flight
 
 
 def run_packets(
-    network: Network,
+    network: LinkGraph,
     traffic: Traffic,
     settings: Settings,
     events: Sequence[LinkEvent] = (),
@@ -53,7 +53,12 @@ class _PacketRun(Run):
     """Stages open and close as in the flow simulator. Packets, and not fair rates, say when a flow ends."""
 
     def __init__(
-        self, network: Network, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent], roce: Roce
+        self,
+        network: LinkGraph,
+        traffic: Traffic,
+        settings: Settings,
+        events: Sequence[LinkEvent],
+        roce: Roce,
     ) -> None:
         super().__init__(network, traffic, settings, events)
         flows = len(self.records)

@@ -11,8 +11,8 @@ from lightloom.control.steering.step import paid_capacity, rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import RouteAction, TopoAction
-from lightloom.routing.mlu import Routing, balance, reachable
-from lightloom.routing.relay_descent import link_loads
+from lightloom.network.routing.mlu import Routing, balance, reachable
+from lightloom.network.routing.relay_descent import link_loads
 from lightloom.sim.pods.episode import Episode
 
 LOSS_WEIGHT = 5.0  # 1% of the traffic meeting a failure is as bad as 5% more MLU

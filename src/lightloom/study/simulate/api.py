@@ -10,15 +10,15 @@ from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
 from lightloom.base.units import parse_count
 from lightloom.collectives.library import build
-from lightloom.formats.pattern import LIMIT_BYTES
-from lightloom.model.network import LinkEvent, Network
+from lightloom.formats.schedules.pattern import LIMIT_BYTES
+from lightloom.model.graph import LinkEvent, LinkGraph
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
 from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic
+from lightloom.network.routing.ecmp import ROUTINGS
 from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
-from lightloom.routing.ecmp import ROUTINGS
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
@@ -46,7 +46,7 @@ _FABRIC_OPTIONS = {
 
 
 class Scene(NamedTuple):
-    network: Network
+    network: LinkGraph
     traffic: Traffic
     routing: str  # unless the caller says otherwise
     planned_s: float | None = None
@@ -246,7 +246,7 @@ def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, options: 
     return expand(source, options.get("nodes", ranks), size_bytes)
 
 
-def _events(events: Iterable[str | Path], scene: Scene) -> tuple[Network, list[LinkEvent]]:
+def _events(events: Iterable[str | Path], scene: Scene) -> tuple[LinkGraph, list[LinkEvent]]:
     if not (listed := list(events)):
         return scene.network, []
     from lightloom.formats.link_events import link_events, parse_change, read_changes

@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.model.traffic import Pattern
-from lightloom.routing.network_shapes import Wiring, tree_shape, wire_tree
+from lightloom.network.shapes import Wiring, tree_shape, wire_tree
 from lightloom.study.network import Network
 from lightloom.study.simulate.uplinks import PodRoutes, wire_uplinks
 from lightloom.workload.placement import UPLINKS, Leg, Use

@@ -8,8 +8,8 @@ from pathlib import Path
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
-from lightloom.model.network import Network
-from lightloom.routing import network_shapes as shapes
+from lightloom.model.graph import LinkGraph
+from lightloom.network import shapes
 
 CIRCUITS = "circuits"
 FABRICS = (CIRCUITS, "fat-tree", "rail", "torus", "ring", "one-way-ring", "switch")
@@ -39,12 +39,12 @@ def fabric_kind(fabric: PathLike) -> str:
         raise
 
 
-def fixed_network(fabric: PathLike, hardware: Hardware) -> Network | None:
+def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
     """The network, if its name or file says how large it is."""
     kind = fabric_kind(fabric)
     if kind == EDGE_LIST:
         from lightloom.formats.edge_list import read_edges
-        from lightloom.routing.network_edges import edge_network
+        from lightloom.network.edges import edge_network
 
         edges = read_edges(fabric, hardware.bytes_per_s, hardware.hop_s)
         links = (edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
@@ -58,7 +58,7 @@ def fixed_network(fabric: PathLike, hardware: Hardware) -> Network | None:
     return _shaped(kind, ranks, shape, hardware)
 
 
-def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> Network:
+def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> LinkGraph:
     kind, link = fabric_kind(fabric), (hardware.bytes_per_s, hardware.hop_s)
     if kind == "one-way-ring":
         return shapes.one_way_ring(nodes, *link)
@@ -73,7 +73,7 @@ def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> Network:
     return _shaped(kind, nodes, shape.get(kind, (nodes,)), hardware)
 
 
-def _shaped(kind: str, ranks: int, shape: tuple[int, ...], hardware: Hardware) -> Network:
+def _shaped(kind: str, ranks: int, shape: tuple[int, ...], hardware: Hardware) -> LinkGraph:
     if kind in ("torus", "ring"):
         return shapes.torus(shape, hardware.bytes_per_s, hardware.hop_s)
     return shapes.fat_tree(ranks, shape, hardware.bytes_per_s, hardware.hop_s, hardware.oversubscription)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lightloom.base.progress import progress
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model import network as links
+from lightloom.model import graph as links
 from lightloom.model.job import Job
 from lightloom.model.roce import Roce
 from lightloom.model.traffic import Traffic, check_stages
@@ -25,7 +25,7 @@ from lightloom.workload.placement import UPLINKS
 from lightloom.workload.timing import Prices
 
 
-def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.Network, Traffic, float, Roce]:
+def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.LinkGraph, Traffic, float, Roce]:
     """The links, the traffic, the cost model's time and the file's settings. Uplinks hold one topology."""
     cluster = with_calibrations(read_cluster(source))
     if isinstance(cluster.job, Job):

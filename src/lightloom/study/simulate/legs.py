@@ -14,12 +14,12 @@ from lightloom.model.iteration import Collective, Group
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.routing.pricing import route_step
+from lightloom.network.shapes import occurrence
 from lightloom.planning.foldfit.plans import plan_demand
 from lightloom.planning.online.estimate import sample_demands, skew_factor
 from lightloom.planning.planner import plan_collective
 from lightloom.planning.timeline import PhaseChoice, assemble
-from lightloom.routing.network_shapes import occurrence
-from lightloom.routing.pricing import route_step
 from lightloom.sim.flow.plans import CircuitLinks, PlannedSteps
 from lightloom.sim.flow.schedules import RoutedSteps
 from lightloom.study.network import Network

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from lightloom.base.arrays import Ints
+from lightloom.model.graph import Paths
 from lightloom.model.iteration import Group
-from lightloom.model.network import Paths
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.traffic import Pattern
-from lightloom.routing.network_shapes import Wiring
+from lightloom.network.shapes import Wiring
 from lightloom.sim.flow.detours import Detoured, Detours, picked
 from lightloom.workload.placement import Use
 

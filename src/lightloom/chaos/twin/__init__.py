@@ -1,0 +1,1 @@
+"""The simulated fabric that experiments run on."""

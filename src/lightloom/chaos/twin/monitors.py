@@ -1,0 +1,93 @@
+"""What the operator's monitoring sees: FEC counters at each poll, and a mesh of end-to-end probes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.chaos.experiment import Fault
+from lightloom.chaos.locate import suspects
+from lightloom.chaos.twin.harm import Harm
+from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed, path_loss
+from lightloom.health.faults import Stream
+from lightloom.health.fec import lost_codewords_per_s
+from lightloom.sim.packet.fabric import entries
+
+# Assumptions about the mesh. A probe is a flow of small packets in each round.
+_PROBES_PER_CABLE, _PACKETS_PER_ROUND, _SPURIOUS_SHARE = 16, 100, 1e-3
+
+
+@dataclass(frozen=True, slots=True)
+class Alarm:
+    at_s: float
+    cable: int
+    text: str
+    isolates_until_s: float | None  # None if it only tells
+
+
+def first_lost_codewords(bed: Testbed, harms: Mapping[int, Harm]) -> dict[int, float]:
+    """When each noisy cable first loses a codeword, or infinity."""
+    found = {}
+    for cable, harm in harms.items():
+        if harm.bers:
+            start_s, end_s, ber = np.array(harm.bers).T
+            per_s = lost_codewords_per_s(ber, bed.fabric.bytes_per_s)
+            with np.errstate(divide="ignore", over="ignore"):
+                at_s = start_s + _rng(bed, f"codewords {cable}").exponential(size=len(ber)) / per_s
+            found[cable] = float(np.min(at_s, where=at_s < end_s, initial=math.inf))
+    return found
+
+
+def fec_alarms(bed: Testbed, harms: Mapping[int, Harm], lost_s: Mapping[int, float]) -> Iterator[Alarm]:
+    """The first alert of each cable. A poll sees the mean bit error ratio since the last one."""
+    roce, period_s = bed.roce, bed.roce.telemetry_poll_s
+    for cable in lost_s if roce.alert != "off" else ():
+        harm = harms[cable]
+        polls_s = np.arange(-_rng(bed, "polls").random() * period_s, harm.undone_s + period_s, period_s)
+        ber = np.diff(_bit_errors(harm, polls_s), prepend=0.0) / period_s
+        firing = (polls_s >= lost_s[cable]) | ((ber >= roce.alert_ber) & (roce.alert == "ber"))
+        if firing.any():
+            poll = int(firing.argmax())
+            seen = "uncorrectable codewords and " * bool(polls_s[poll] >= lost_s[cable])
+            text = f"alert on {bed.cable_name(cable)}: {seen}a pre-FEC BER of {ber[poll]:.1e}"
+            yield Alarm(float(polls_s[poll]), cable, text, harm.undone_s if roce.isolate else None)
+
+
+def probe_alarms(bed: Testbed, fault: Fault, cables: list[int]) -> Iterator[Alarm]:
+    """Symptoms gather round by round, until they convict a cable."""
+    period_s, rng, count = bed.roce.probe_interval_s, _rng(bed, "probes"), len(bed.cabling.cables)
+    if math.isinf(period_s):
+        return
+    src = rng.integers(bed.network.ranks, size=_PROBES_PER_CABLE * count)
+    dst = (src + rng.integers(1, bed.network.ranks, size=len(src))) % bed.network.ranks
+    paths = bed.routes(Pairs(src, dst, np.arange(len(src))), Avoided(), hashed=True).out
+    chance = (
+        1
+        - (1 - path_loss(paths, np.where(np.isin(np.arange(count), cables), fault.loss, 0.0)))
+        ** _PACKETS_PER_ROUND
+    )
+    first_round = np.where(chance > 0, rng.geometric(np.maximum(chance, 1e-15)), np.inf)
+    first_round[rng.random(len(src)) < _SPURIOUS_SHARE] = 1
+    flow, entry = entries(paths)
+    cable, wait = paths.link[entry] // 2, rng.random()
+    for number in np.unique(first_round[fault.start_s + (first_round + wait) * period_s < fault.end_s]):
+        while (found := suspects(flow, cable, first_round <= number, count)).convincing().any():
+            worst = int(found.ranked()[0])
+            share = f"{found.suffering[worst]} of {found.flows[worst]}"
+            text = f"probes blame {bed.cable_name(worst)}: {share} lost packets"
+            yield Alarm(fault.start_s + float(number + wait) * period_s, worst, text, fault.end_s)
+            first_round[flow[cable == worst]] = np.inf
+
+
+def _bit_errors(harm: Harm, times_s: Floats) -> Floats:
+    """The integral of the bit error ratio up to each time."""
+    start_s, end_s, ber = np.array(harm.bers).T
+    edges_s, place = np.unique([start_s, end_s], return_inverse=True)
+    level = np.bincount(place.ravel(), np.append(ber, -ber)).cumsum()
+    return np.interp(times_s, edges_s, np.append(0, np.cumsum(level[:-1] * np.diff(edges_s))))
+
+
+def _rng(bed: Testbed, purpose: str) -> np.random.Generator:
+    return Stream(bed.seed, 0, "monitors").rng(purpose)

@@ -1,0 +1,138 @@
+"""Running an experiment on the simulated fabric, and finding the settings that make it pass."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
+
+from lightloom.base.progress import progress
+from lightloom.chaos.experiment import PACKET_FAULTS, Experiment, Fault
+from lightloom.chaos.selectors import select_cables
+from lightloom.chaos.twin import readings
+from lightloom.chaos.twin.conditions import Conditions
+from lightloom.chaos.twin.history import History
+from lightloom.chaos.twin.job import Played, play
+from lightloom.chaos.twin.settings_used import assumed_settings, remedies
+from lightloom.chaos.twin.testbed import Testbed
+from lightloom.chaos.twin.window import reordering_drag, run_window
+from lightloom.chaos.verdict import Event, Observed, Reading, Verdict, judge
+from lightloom.formats.roce_keys import KEYS, Settings, with_settings
+from lightloom.model.roce import Roce
+from lightloom.sim.timers.storage import Storage
+
+TARGET = "twin"
+_MOST_COMBINED = 3  # remedies in one fix
+_MOST_TRIES = 120
+_MOST_EVENTS = 400  # of one lane
+
+
+def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> Verdict:
+    """If it fails, the verdict's `fix` is the first change of settings with which a new run passed."""
+    verdict = judge(experiment, observe(experiment, seed), TARGET, assumed_settings(experiment))
+    if not (fix and verdict.failed):
+        return verdict
+    for settings in progress(islice(_candidates(experiment), _MOST_TRIES), "Trying fixes"):
+        changed = replace(experiment, roce=with_settings(experiment.roce, settings))
+        if not run_on_twin(changed, seed, fix=False).failed:
+            return replace(verdict, fix=settings)
+    return verdict
+
+
+def observe(experiment: Experiment, seed: int) -> Observed:
+    bed, roce = Testbed(experiment.fabric, experiment.roce, seed), experiment.roce
+    aimed = [
+        (fault, select_cables(bed.cabling, fault, seed + i)) for i, fault in enumerate(experiment.faults)
+    ]
+    history = History(bed, aimed)
+    conditions, storage = Conditions(history, experiment.workload), readings.storage_of(history)
+    windows = [run_window(history, fault, cables) for fault, cables in aimed if fault.kind in PACKET_FAULTS]
+    drags = [drag for window in windows for drag in window.drags]
+    if roce.routing == "adaptive" and not roce.reorder:
+        drags.append(reordering_drag(bed))
+    played = play(experiment, conditions, [hold for window in windows for hold in window.holds], drags)
+    in_queues = sorted(
+        (item for window in windows for item in window.readings.items()), key=lambda i: i[1].value
+    )
+    found: dict[str, Reading] = {
+        **dict(
+            readings.job_readings(experiment, played, experiment.workload.compute_s + conditions.healthy_s)
+        ),
+        **dict(readings.routing_readings(conditions)),
+        **dict(readings.session_readings(conditions) if "tcp_drops" in experiment.limits else ()),
+        **dict(readings.monitor_readings(history)),
+        **dict(readings.storage_readings(storage)),
+        **dict(in_queues),
+    }
+    events = [
+        *_network_events(history, aimed),
+        *_host_events(played, storage),
+        *(e for w in windows for e in w.events),
+    ]
+    unmet = [
+        f"{probe} was not run: nothing happened that it could measure."
+        for probe in experiment.limits
+        if probe not in found
+    ]
+    kept = _thinned(events)
+    cut = [f"Only the first {_MOST_EVENTS} events of each kind are listed."] * (len(kept) < len(events))
+    return Observed(readings=found, events=kept, iterations=played.iterations, notes=[*unmet, *cut])
+
+
+def _candidates(experiment: Experiment) -> Iterator[Settings]:
+    """Single remedies first, then pairs and triples of those that touch different settings."""
+    changes = {
+        str(change): change for remedy in remedies(experiment) if (change := _new(experiment.roce, remedy))
+    }
+    for size in range(1, _MOST_COMBINED + 1):
+        for chosen in combinations(changes.values(), size):
+            together = {key: value for change in chosen for key, value in change.items()}
+            if len(together) == sum(map(len, chosen)):
+                yield together
+
+
+def _new(roce: Roce, remedy: Settings) -> Settings:
+    changed = with_settings(roce, remedy)
+    return {
+        key: value
+        for key, value in remedy.items()
+        if getattr(changed, KEYS[key][0]) != getattr(roce, KEYS[key][0])
+    }
+
+
+def _network_events(history: History, aimed: Sequence[tuple[Fault, list[int]]]) -> Iterator[Event]:
+    bed = history.bed
+
+    def named(cables: Sequence[int]) -> str:
+        return bed.cable_name(cables[0]) + f" and {len(cables) - 1} more" * (len(cables) > 1)
+
+    for fault, cables in aimed:
+        yield Event(fault.start_s, "fault", f"{fault.kind} on {named(cables)}")
+        yield Event(fault.end_s, "fault", f"{fault.kind} is rolled back")
+    for at_s, old, new in zip(history.times_s[1:], history.states, history.states[1:], strict=False):
+        before, after = old.avoided.everywhere, new.avoided.everywhere
+        for verb, cables in (("avoid", sorted(after - before)), ("return to", sorted(before - after))):
+            yield from [Event(at_s, "network", f"routes {verb} {named(cables)}")] if cables else ()
+    for cable, belief in history.beliefs.items():
+        yield from (
+            Event(at_s, "network", f"damping holds {named([cable])} down") for at_s, _ in belief.suppressed
+        )
+    for cable, at_s in history.first_loss_s.items():
+        yield from [Event(at_s, "network", f"{named([cable])} loses its first codeword")] * (at_s < math.inf)
+    yield from (Event(alarm.at_s, "monitor", alarm.text) for alarm in history.alarms)
+
+
+def _host_events(played: Played, storage: Storage) -> Iterator[Event]:
+    for stall in played.stalls:
+        yield Event(stall.start_s, "job", f"the all-reduce stops: {stall.why}")
+        yield Event(stall.end_s, "job", "the job fails" if stall.fatal else "the all-reduce resumes")
+    for start_s, end_s in storage.stalls:
+        yield Event(start_s, "storage", "I/O stops")
+        yield Event(end_s, "storage", "I/O fails" if end_s == storage.error_s else "I/O resumes")
+
+
+def _thinned(events: list[Event]) -> list[Event]:
+    """The first of each lane, and its last."""
+    ordered = sorted(events, key=lambda event: event.at_s)
+    lanes = ([event for event in ordered if event.lane == lane] for lane in sorted({e.lane for e in events}))
+    kept = (event for lane in lanes for event in (*lane[:_MOST_EVENTS], *lane[_MOST_EVENTS:][-1:]))
+    return sorted(kept, key=lambda event: event.at_s)

@@ -1,0 +1,1 @@
+"""Models, traces and measurements of a training job."""

@@ -1,0 +1,1 @@
+"""Records of a fleet of optical modules: what they report, and their risks."""

@@ -1,0 +1,86 @@
+"""The result of triage: every module's risk, the evidence for it, and what to act on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightloom.model.fleet.risk import Finding
+
+SCHEMA = "lightloom.triage/1"
+WORTH_ACTING = 0.01  # under this risk, a replacement is about as likely to fail as the module
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModuleRisk:
+    """Intervals are 90%. Times are on the files' clock, and infinite where no failure is in sight."""
+
+    id: str
+    risk: float
+    low: float
+    high: float
+    reason: str
+    seen_at_s: float
+    fails_at_s: float
+    earliest_s: float
+    latest_s: float
+    impact: float
+    cost: float
+    chosen: bool
+    findings: Sequence[Finding]  # gravest first
+    carries: str  # empty without cabling
+    frame_loss_ratio: float | None
+    lanes: Mapping[str, Mapping[str, float]]  # the newest readings, by lane and channel
+    counters: Mapping[str, float]  # likewise
+
+    def to_dict(self) -> dict[str, Any]:
+        def finite(time_s: float) -> float | None:
+            return time_s if math.isfinite(time_s) else None
+
+        return {
+            "id": self.id,
+            "risk": self.risk,
+            "reason": self.reason,
+            "risk_interval": [self.low, self.high],
+            "seen_at_s": self.seen_at_s,
+            "fails_in_s": finite(self.fails_at_s - self.seen_at_s),
+            "fails_at_s": finite(self.fails_at_s),
+            "fails_at_interval_s": [finite(self.earliest_s), finite(self.latest_s)],
+            "impact": self.impact,
+            "cost": self.cost,
+            "chosen": self.chosen,
+            "findings": [{"kind": f.kind, "risk": f.risk, "text": f.text} for f in self.findings],
+            "carries": self.carries or None,
+            "frame_loss_ratio": self.frame_loss_ratio,
+            "lanes": self.lanes,
+            "counters": self.counters,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Triage:
+    modules: Sequence[ModuleRisk]  # riskiest first
+    horizon_s: float
+    history_s: float
+    dated: bool
+    budget: float | None
+    channels: Sequence[str]
+    unread: Sequence[str]
+    understood: Mapping[str, str] = field(compare=False)  # the format of each file that was read
+    skipped: Mapping[str, str]  # why each of the others was not
+    notes: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "horizon_s": self.horizon_s,
+            "history_s": self.history_s,
+            "clock": "unix" if self.dated else "file",
+            "budget": self.budget,
+            "channels": list(self.channels),
+            "unread_columns": list(self.unread),
+            "files_read": dict(self.understood),
+            "files_not_understood": dict(self.skipped),
+            "notes": list(self.notes),
+            "modules": [module.to_dict() for module in self.modules],
+        }

@@ -1,0 +1,55 @@
+"""Any fabric as one-way links between named nodes, and what happens to the links."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightloom.base.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LinkGraph:
+    """The first `ranks` nodes send and receive; the rest are switches. A cable is two links."""
+
+    description: str
+    names: tuple[str, ...]
+    ranks: int
+    ranks_forward: bool  # whether a route may pass through a rank
+    src: Ints
+    dst: Ints
+    port: Ints  # tells apart the links that join the same two nodes
+    bytes_per_s: Floats
+    latency_s: Floats
+    preferred: Bools  # among next hops that are equally near the receiver
+
+    def link_name(self, link: int) -> str:
+        """As an event names it."""
+        name = f"{self.names[self.src[link]]}>{self.names[self.dst[link]]}"
+        return f"{name}#{self.port[link]}" if self.port[link] else name
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Flow f puts `share[i]` of its bytes on `link[i]`, for i from `first[f]` up to `end[f]`."""
+
+    first: Ints
+    end: Ints
+    link: Ints
+    share: Floats
+    latency_s: Floats  # of each flow's longest path; infinite where it has none
+
+    def crosses(self, marked: Bools) -> Bools:
+        """Which flows use a marked link."""
+        so_far = np.append(0, marked[self.link].cumsum())
+        return so_far[self.end] > so_far[self.first]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class LinkEvent:
+    """From `time_s` on, `links` run at `speed` times their nominal rate."""
+
+    time_s: float
+    links: Ints
+    speed: float
+    label: str  # empty if it is not worth reporting
+    planned: bool = False  # routing knows of it at once

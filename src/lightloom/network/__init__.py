@@ -1,0 +1,1 @@
+"""A cluster's levels, with their parts, links and routes."""

@@ -1,0 +1,1 @@
+"""The cost model's values, from nccl-tests."""

@@ -1,0 +1,51 @@
+"""The values of one fit, from the file that `lightloom calibrate --out` wrote or from a log."""
+
+import math
+from typing import Any
+
+from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike, read_json, read_text
+from lightloom.base.units import parse_count
+from lightloom.formats.nccl_tests import MAX_LOG_BYTES
+from lightloom.model.calibration import SCHEMA, Calibration
+from lightloom.model.fabric import MAX_PORTS
+from lightloom.planning.calibration.fit import calibrate
+
+_AMOUNTS = ("bytes_per_s", "startup_s", "hop_s", "least_bytes", "most_bytes")
+
+
+def read_calibration(path: PathLike, collective: str | None = None, tier: str | None = None) -> Calibration:
+    """The fit of `collective`, or else of all-reduce, or else any; of several, the one on the most nodes."""
+    stored = '"lightloom.' in read_text(path, MAX_LOG_BYTES)
+    document = read_json(path, MAX_LOG_BYTES) if stored else calibrate(path).to_dict()
+    try:
+        if document["schema"] != SCHEMA:
+            raise ValueError
+        problems = {fit["collective"]: fit["problem"] for fit in document["fits"] if fit["problem"]}
+        found = [_calibration(fit["calibration"], path) for fit in document["fits"] if fit["calibration"]]
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{path}: is not a {SCHEMA} file. Write it with `lightloom calibrate --out`."
+        ) from None
+    found = [calibration for calibration in found if tier in (None, calibration.tier)]
+    if collective in problems and collective not in {calibration.collective for calibration in found}:
+        raise InputError(f"{path}: for {collective}, {problems[collective]}. Calibrate on another log.")
+    if not found:
+        raise InputError(f"{path}: has no usable {tier or 'nccl-tests'} fit. `lightloom calibrate` says why.")
+    if len({calibration.tier for calibration in found}) > 1:
+        raise InputError(f"{path}: mixes scale-up and scale-out logs. Calibrate each tier into its own file.")
+    return max(found, key=lambda c: (c.collective == collective, c.collective == "all-reduce", c.nodes))
+
+
+def _calibration(values: dict[str, Any], path: PathLike) -> Calibration:
+    amounts = {name: float(values[name]) for name in _AMOUNTS}
+    if not all(0 <= amount < math.inf for amount in amounts.values()) or not amounts["bytes_per_s"]:
+        raise ValueError
+    return Calibration(
+        collective=str(values["collective"]),
+        algorithm=str(values["algorithm"]),
+        tier=str(values["tier"]),
+        nodes=int(values["nodes"]),
+        ports=parse_count(values["ports"], str(path), 1, MAX_PORTS),
+        **amounts,
+    )

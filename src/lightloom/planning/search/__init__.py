@@ -1,0 +1,1 @@
+"""The choice of algorithm, and of when the circuits change."""

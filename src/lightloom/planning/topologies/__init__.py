@@ -1,0 +1,1 @@
+"""Candidate sets of circuits, and the searches that find them."""

@@ -1,0 +1,99 @@
+"""Local search for the strides of a circulant that suits a run of steps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.kernel import kernel
+from lightloom.model.fabric import Fabric
+from lightloom.model.step import Step
+from lightloom.network.routing.topology import Topology, fill_distances
+
+_STARTS = 6
+_PASSES = 3
+
+
+class Wish(NamedTuple):
+    """What distances cost. Step i wants `shifts[start[i]:start[i + 1]]`."""
+
+    start: Ints
+    shifts: Ints
+    shift_s: Floats  # for each hop of each shift: its bytes, spread over the ports
+    step_s: Floats  # for each hop of each step's longest shift
+    nodes: int
+
+
+def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
+    """The steps, as the mean traffic at each offset."""
+    merged: dict[bytes, tuple[Step, list[float]]] = {}
+    for step in steps:
+        merged.setdefault(step.pattern, (step, []))[1].append(step.peak_bytes)
+    shifts, shift_s = [], []
+    for step, peaks in merged.values():
+        traffic = np.bincount((step.dst - step.src) % step.nodes, step.size_bytes / step.period)
+        shifts.append(np.flatnonzero(traffic))
+        shift_s.append(traffic[shifts[-1]] * sum(peaks) / (step.peak_bytes or 1) / fabric.bytes_per_s)
+    return Wish(
+        start=np.cumsum([0, *map(len, shifts)]),
+        shifts=np.concatenate(shifts),
+        shift_s=np.concatenate(shift_s) / fabric.ports,
+        step_s=np.array([fabric.hop_s * len(peaks) for _, peaks in merged.values()]),
+        nodes=fabric.nodes,
+    )
+
+
+def searched_circulants(steps: Sequence[Step], fabric: Fabric, effort: float) -> list[Topology]:
+    """Local optima from several starts, best first. They are judged by distance; pricing tells them apart."""
+    wish = wish_of(steps, fabric)
+    if not len(wish.shifts):
+        return []
+    rng = np.random.default_rng(0)
+    heaviest = wish.shifts[np.argsort(-wish.shift_s, kind="stable")]
+    starts = [np.resize(heaviest, fabric.ports), *rng.choice(wish.shifts, (_STARTS - 1, fabric.ports))]
+    found = dict(improve_strides(strides, wish, effort / _STARTS, rng) for strides in starts)
+    return [Topology.circulant(fabric.nodes, strides) for strides in sorted(found, key=found.__getitem__)]
+
+
+def improve_strides(
+    strides: Ints, wish: Wish, effort: float, rng: np.random.Generator
+) -> tuple[tuple[int, ...], float]:
+    """Replace one stride at a time while that helps. Returns the strides and their estimated seconds."""
+    nodes, ports = wish.nodes, len(strides)
+    affordable = int(effort / (_PASSES * ports * (nodes * min(ports, 8) + len(wish.shifts)))) + 2
+    tries = np.arange(1, nodes)
+    if affordable < len(tries):
+        wanted = rng.choice(wish.shifts, affordable // 2)
+        tries = np.unique(np.concatenate((wanted, rng.choice(tries, affordable // 2))))
+    offset = np.array([strides], np.int64)
+    seconds = _descend(offset, tries, *wish)
+    return tuple(sorted(offset[0].tolist())), seconds
+
+
+@kernel
+def _descend(
+    offset: Ints, tries: Ints, start: Ints, shifts: Ints, shift_s: Floats, step_s: Floats, nodes: int
+) -> float:
+    distance, queue = np.empty(nodes, np.int16), np.empty(nodes, np.int64)
+    best_s, ports, settled = np.inf, offset.shape[1], 0
+    for turn in range(_PASSES * ports):
+        port = turn % ports
+        kept = offset[0, port]
+        for attempt in range(-1, len(tries)):
+            offset[0, port] = kept if attempt < 0 else tries[attempt]
+            fill_distances(offset, 0, distance, queue)
+            seconds = 0.0
+            for step in range(len(step_s)):
+                longest = 0
+                for i in range(start[step], start[step + 1]):
+                    hops = distance[shifts[i]]
+                    seconds, longest = seconds + shift_s[i] * hops, max(longest, hops)
+                seconds += step_s[step] * longest
+            if seconds < best_s * (1 - 1e-12):
+                best_s, kept, settled = seconds, offset[0, port], 0
+        offset[0, port] = kept
+        settled += 1
+        if settled == ports:
+            break
+    return best_s

@@ -1,0 +1,1 @@
+"""The results of the controllers and their proof."""

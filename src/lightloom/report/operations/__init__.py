@@ -1,0 +1,1 @@
+"""What operators are told: verdicts, rankings and steering."""

@@ -1,0 +1,201 @@
+"""A chaos verdict or checklist as tables, a timeline and JUnit."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from lightloom.base.errors import printable
+from lightloom.base.units import format_rate, format_size, format_time, parse_time
+from lightloom.chaos.checklist import Checklist
+from lightloom.chaos.probes import PROBES
+from lightloom.chaos.twin.run import TARGET
+from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, Check, Verdict
+from lightloom.report.document import Block, Chart, Heading, Table
+from lightloom.sim.timers.transport import outage_limit_s
+
+_LANES = ("storage", "job", "monitor", "network", "fault")  # from the bottom
+_SONIC_FASTEST_S = 0.1
+_MOST_POINTS = 4000
+
+
+def verdict_summary(verdict: Verdict) -> list[Block]:
+    where = "simulated" if verdict.target == TARGET else f"on {verdict.target}"
+    rows = [(check.probe, *_cells(check), PROBES[check.probe].meaning) for check in verdict.checks]
+    return [
+        Heading(f"{verdict.name} ({where}): {verdict.status}"),
+        Table(("probe", "result", "measured", "limit", "what it measures"), rows),
+        *_failures(verdict),
+        *_assumptions([verdict]),
+        *verdict.observed.notes,
+        *[_events(verdict)] * all(check.status == NOT_RUN for check in verdict.checks),  # a dry run's plan
+    ]
+
+
+def verdict_page(verdict: Verdict) -> list[Block]:
+    events = _events(verdict)
+    summary = (block for block in verdict_summary(verdict) if block != events)
+    return [*summary, Heading("Timeline"), _timeline(verdict), events]
+
+
+def checklist_summary(checklist: Checklist) -> list[Block]:
+    fabric, roce, workload = checklist.bench
+    verdicts, limit_s = checklist.verdicts, outage_limit_s(roce)
+    patience = (
+        "never retries" if math.isinf(limit_s) else f"survives an outage of up to {format_time(limit_s)}"
+    )
+    rows = [(v.name, check.probe, *_cells(check)) for v in verdicts for check in v.checks]
+    statuses = [check.status for verdict in verdicts for check in verdict.checks]
+    tally = [f"{statuses.count(s)} {s}" for s in (PASSED, FAILED, ASSUMED, NOT_RUN) if s in statuses]
+    return [
+        Heading(f"Checklist (simulated): {', '.join(tally)}"),
+        f"{fabric.hosts} hosts, {fabric.leaves} leaves and {fabric.spines} spines at "
+        f"{format_rate(fabric.bytes_per_s)}. An iteration computes for {format_time(workload.compute_s)} "
+        f"and all-reduces {format_size(workload.size_bytes)}.",
+        f"Settings: {checklist.settings_from}. With NCCL_IB_TIMEOUT={roce.ack_exponent}, NCCL {patience}.",
+        Table(("test", "probe", "result", "measured", "limit"), rows),
+        *(
+            line
+            for v in verdicts
+            if v.failed
+            for line in (f"{v.name}:", *(f"  {text}" for text in _failures(v)))
+        ),
+        *_assumptions(verdicts),
+        *(
+            f"{verdict.name}: {note}"
+            for verdict in verdicts
+            for note in verdict.observed.notes
+            if NOT_RUN in note
+        ),
+        *_matrix(checklist.matrix),
+    ]
+
+
+def checklist_page(checklist: Checklist) -> list[Block]:
+    timelines = (block for v in checklist.verdicts for block in (Heading(v.name.capitalize()), _timeline(v)))
+    return [*checklist_summary(checklist), *timelines]
+
+
+def junit(verdicts: Sequence[Verdict]) -> str:
+    """A check that is assumed or was not run counts as skipped."""
+    root = Element("testsuites")
+    for verdict in verdicts:
+        name, statuses = printable(verdict.name), [check.status for check in verdict.checks]
+        skipped = statuses.count(ASSUMED) + statuses.count(NOT_RUN)
+        counts = {"tests": len(statuses), "failures": statuses.count(FAILED), "errors": 0, "skipped": skipped}
+        suite = SubElement(root, "testsuite", {"name": name, **{key: str(n) for key, n in counts.items()}})
+        for check in verdict.checks:
+            case = SubElement(suite, "testcase", classname=name, name=check.probe)
+            message = "{}: measured {}, limit {}".format(*_cells(check))
+            if check.status == FAILED:
+                SubElement(case, "failure", message=message).text = printable(
+                    f"{_failure(check)} {_fix(verdict)}"
+                )
+            elif check.status != PASSED:
+                SubElement(case, "skipped", message=message).text = ", ".join(check.assumed)
+    indent(root)
+    return tostring(root, encoding="unicode", xml_declaration=False) + "\n"
+
+
+def _events(verdict: Verdict) -> Table:
+    rows = [(_clock(event.at_s), event.lane, event.text) for event in verdict.observed.events]
+    return Table(("at", "what", "event"), rows, (0,))
+
+
+def _cells(check: Check) -> tuple[str, str, str]:
+    probe, status = PROBES[check.probe], check.status
+    result = "FAILED" + " (assumed)" * bool(check.assumed) if status == FAILED else status
+    return result, probe.show(check.measured), probe.show_limit(check.limit)
+
+
+def _failures(verdict: Verdict) -> Iterator[str]:
+    failed = sorted((c for c in verdict.checks if c.status == FAILED), key=lambda check: check.at_s or 0.0)
+    yield from map(_failure, failed)
+    if failed and verdict.target == TARGET:
+        yield _fix(verdict)
+
+
+def _failure(check: Check) -> str:
+    when = "" if check.at_s is None else f" at {_clock(check.at_s)}"
+    return f"{check.probe}{when}: {check.why or 'over its limit'}."
+
+
+def _fix(verdict: Verdict) -> str:
+    if not verdict.fix:
+        return "None of the settings tried made it pass." * (verdict.target == TARGET)
+    options = " ".join(f"--set {key}={str(value).replace(' ', '')}" for key, value in verdict.fix.items())
+    waits = (value for key, value in verdict.fix.items() if key in ("watchdog.detect", "watchdog.poll"))
+    beyond = any(parse_time(value) < _SONIC_FASTEST_S for value in waits)
+    return f"Fix, seen to pass in a new run: {options}" + " (SONiC accepts nothing under 100 ms)" * beyond
+
+
+def _assumptions(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    if keys := sorted({key for verdict in verdicts for check in verdict.checks for key in check.assumed}):
+        yield f"Assumed, since nothing states them: {', '.join(keys)}. Give them under 'roce:' or with --set."
+
+
+def _matrix(matrix: Mapping[str, Sequence[Verdict]]) -> Iterator[Block]:
+    if matrix:
+        columns = [[(v.name, check) for v in verdicts for check in v.checks] for verdicts in matrix.values()]
+        rows = [
+            (row[0][0], row[0][1].probe, *(_brief(check) for _, check in row))
+            for row in zip(*columns, strict=True)
+        ]
+        yield Heading("The same tests under the three bundled profiles")
+        yield Table(("test", "probe", *matrix), rows)
+
+
+def _brief(check: Check) -> str:
+    result, measured, _ = _cells(check)
+    return result if check.status == NOT_RUN else f"{result}, {measured}"
+
+
+def _timeline(verdict: Verdict) -> Chart:
+    """Iteration times above, and a lane of events for each actor below."""
+    iterations, events = verdict.observed.iterations, verdict.observed.events
+    stride = len(iterations) // _MOST_POINTS + 1
+    groups = (iterations[first : first + stride] for first in range(0, len(iterations), stride))
+    shown = [max(group, key=lambda span: span[1] - span[0]) for group in groups]
+    traces: list[dict[str, Any]] = [
+        {
+            "x": [t for span in shown for t in span],
+            "y": [end - start for start, end in shown for _ in "12"],
+            "mode": "lines",
+            "name": "iteration",
+        }
+    ]
+    for lane in (lane for lane in _LANES if any(event.lane == lane for event in events)):
+        own = [event for event in events if event.lane == lane]
+        points = {"x": [e.at_s for e in own], "y": [lane] * len(own), "text": [e.text for e in own]}
+        traces.append(
+            points
+            | {
+                "mode": "markers",
+                "yaxis": "y2",
+                "name": lane,
+                "hovertemplate": "%{x:.3f} s: %{text}<extra></extra>",
+            }
+        )
+    broke_s = {check.at_s for check in verdict.checks if check.status == FAILED and check.at_s is not None}
+    line = {
+        "type": "line",
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "line": {"color": "#c0392b", "dash": "dot", "width": 1},
+    }
+    layout = {
+        "xaxis": {
+            "title": {"text": "seconds" + "; a dotted line marks a failed check" * bool(broke_s)},
+            "anchor": "y2",
+        },
+        "yaxis": {"title": {"text": "iteration (s)"}, "domain": [0.45, 1], "rangemode": "tozero"},
+        "yaxis2": {"domain": [0, 0.38], "type": "category", "automargin": True},
+        "shapes": [line | {"x0": at_s, "x1": at_s} for at_s in sorted(broke_s)],
+        "showlegend": False,
+    }
+    return Chart(traces, layout)
+
+
+def _clock(at_s: float) -> str:
+    return f"{at_s:.3f} s"

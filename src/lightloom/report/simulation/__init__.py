@@ -1,0 +1,1 @@
+"""A simulation as text, a page or a trace."""

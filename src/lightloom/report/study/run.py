@@ -1,0 +1,274 @@
+"""The main job's result in words and tables: a verdict for the terminal, and the full report."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple
+
+from lightloom.base.units import format_rate, format_size, format_time
+from lightloom.model.cluster import SCALE_UP, Tier
+from lightloom.model.faults import Assumption
+from lightloom.model.job import TracedJob
+from lightloom.report.document import Block, Heading, Table
+from lightloom.report.operations.steer import relief_blocks
+from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
+from lightloom.report.study.goodput import goodput_blocks, goodput_summary
+from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
+from lightloom.workload.placement import LEVELS, NICS, Use
+
+_FABRICS = {"design": "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
+
+
+def title_of(study: Study) -> str:
+    job = study.cluster.job
+    name = job.path.name if isinstance(job, TracedJob) else job.model.name
+    return f"{name} on {study.iteration.ranks:,} {study.cluster.gpus.kind.name.upper()} GPUs"
+
+
+def summary_blocks(study: Study) -> list[Block]:
+    design = study.design
+    return [
+        Heading(title_of(study)),
+        *_verdict(study),
+        *goodput_summary(design.campaign, design.fault_free_tokens_per_s, design.power_w),
+        *_warnings(study),
+        _defaults_line(study.cluster.defaults),
+    ]
+
+
+def report_blocks(study: Study) -> list[Block]:
+    design = study.design
+    return [
+        Heading("Verdict"),
+        "Every figure here is modelled or simulated, from the assumptions at the end.",
+        *_warnings(study),
+        *_verdict(study),
+        Heading("One iteration"),
+        breakdown_chart({_FABRICS[name]: fabric.breakdown for name, fabric in study.fabrics.items()}),
+        *_memory_table(study),
+        Heading("Circuit timeline"),
+        *timeline_charts(design),
+        _collectives_table(study),
+        *delay_blocks(study),
+        *goodput_blocks(design.campaign, design.fault_free_tokens_per_s, design.power_w),
+        Heading("What one fault does"),
+        "Traffic is re-routed over the links that are left, and the iteration is timed again.",
+        _faults_table(study),
+        *relief_blocks(study.steering),
+        Heading("Parts, power and cost"),
+        *(_tier_line(tier) for tier in (study.cluster.scale_up, study.cluster.scale_out)),
+        _parts_table(study),
+        Heading("Assumptions"),
+        _assumptions_table("Key left at its default", study.cluster.defaults),
+        _assumptions_table("Of the model", (*study.assumptions, *design.campaign.assumptions)),
+    ]
+
+
+def _verdict(study: Study) -> Iterator[Block]:
+    design, job = study.design, study.job
+    shares = zip(CAUSES, (seconds / design.iteration_s for seconds in astuple(design.breakdown)), strict=True)
+    causes = ", ".join(f"{share:.1%} {cause}" for cause, share in shares if share >= 0.0005)
+    if job and study.memory and study.flops_per_s_per_gpu:
+        recompute = "" if job.recompute == "none" else f", with {job.recompute} recomputation"
+        yield (
+            f"{job.model.parameters() / 1e9:,.1f} B parameters. A GPU does "
+            f"{study.flops_per_s_per_gpu / 1e12:,.0f} TFLOP/s and holds "
+            f"{format_size(study.memory.total_bytes)}{recompute}."
+        )
+    yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
+    yield from _advice(study)
+    yield _fabrics_table(study)
+    if FAT_TREE in study.fabrics:
+        yield _worth_of_retuning(study)
+        yield _against_fat_tree(study)
+    elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
+        yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
+
+
+def _advice(study: Study) -> Iterator[str]:
+    """Where the job's own settings cost more than any choice of switch."""
+    job, design = study.job, study.design
+    large_s = design.iteration_s / 4
+    if job and design.breakdown.bubble_s > large_s:
+        yield "No fabric shrinks the bubble. Raise job.interleave or job.batch, or use fewer pipeline stages."
+    if (
+        job
+        and design.breakdown.scale_out_s > large_s
+        and any(use.routed for use in design.network.uses(NICS))
+    ):
+        yield (
+            f"The experts' traffic leaves the scale-up domain. Try a scale_up.size of "
+            f"{job.parallel.group('expert').span:,}, or a smaller job.parallel.expert."
+        )
+
+
+def _fabrics_table(study: Study) -> Table:
+    scale, unit = _throughput_unit(study)
+    rows = [
+        [
+            _FABRICS[name],
+            format_time(fabric.iteration_s),
+            f"{fabric.campaign.policies['reactive'].goodput:.1%}",
+            f"{scale * fabric.iterations_per_s():,.0f}",
+            _watts(fabric.network_power_w),
+            _dollars(fabric.cost_usd),
+        ]
+        for name, fabric in study.fabrics.items()
+    ]
+    return Table(
+        ["Fabric", "Iteration", "Goodput", unit.capitalize(), "Network power", "Network cost"],
+        rows,
+        range(1, 6),
+    )
+
+
+def _throughput_unit(study: Study) -> tuple[int, str]:
+    """What iterations a second are multiplied by, and the unit that gives."""
+    return (study.iteration.tokens, "tokens/s") if study.iteration.tokens else (86_400, "iterations/day")
+
+
+def _lead(study: Study, baseline: str) -> str:
+    design, other, (_, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
+    theirs = other.iterations_per_s()
+    low, high = (_change(theirs + end, theirs) for end in design.lead_ci95(other))
+    interval = f" (95% interval {low} to {high})" if theirs and low != high else ""
+    return f"{_change(design.iterations_per_s(), theirs)} {unit}{interval}"
+
+
+def _change(ours: float, theirs: float) -> str:
+    if not theirs:
+        return "more" if ours else "no"
+    change = ours / theirs - 1
+    return f"{change:+z.1%}" if abs(change) >= 0.01 else f"{change:+z.2%}"
+
+
+def _worth_of_retuning(study: Study) -> str:
+    design, static, network = study.design, study.fabrics[BEST_STATIC], study.design.network
+    changing = [
+        level
+        for level in network.optical_levels
+        if any(design.prices[use] is not static.prices[use] for use in network.uses(level))
+    ]
+    if not changing:
+        return "Reconfiguring gains nothing here: set the circuits once, and leave them."
+    fixed = "".join(f" Leave the {level} fixed." for level in network.optical_levels if level not in changing)
+    return f"Reconfiguring the {' and '.join(changing)}: {_lead(study, BEST_STATIC)}.{fixed}"
+
+
+def _against_fat_tree(study: Study) -> str:
+    design, tree = study.design, study.fabrics[FAT_TREE]
+    power, cost = (
+        _change(design.network_power_w, tree.network_power_w),
+        _change(design.cost_usd, tree.cost_usd),
+    )
+    return f"Against the fat tree: {_lead(study, FAT_TREE)}, {power} network power, {cost} network cost.\n"
+
+
+def _warnings(study: Study) -> list[Block]:
+    return [f"Warning: {warning}" for warning in study.warnings]
+
+
+def _defaults_line(defaults: Iterable[Assumption]) -> str:
+    sections: dict[str, list[str]] = {}
+    for default in defaults:
+        section, _, key = default.name.partition(".")
+        sections.setdefault(section if key else "", []).append(f"{key or section} {default.value}")
+    lines = [f"  {section}{': ' * bool(section)}{'; '.join(keys)}" for section, keys in sections.items()]
+    return "\n".join(["\nDefaults assumed (the report gives their sources):", *lines])
+
+
+def _memory_table(study: Study) -> Iterator[Table]:
+    if study.memory:
+        sizes = (*astuple(study.memory), study.memory.total_bytes, study.cluster.gpus.kind.memory_bytes)
+        header = ["Memory", "Weights", "Gradients", "Optimizer", "Activations", "Total", "Capacity"]
+        yield Table(header, [["the fullest GPU", *map(format_size, sizes)]], range(1, 7))
+
+
+def _collectives_table(study: Study) -> Table:
+    design, network = study.design, study.design.network
+
+    def how(use: Use) -> str:
+        priced = design.prices[use]
+        if priced.plan is None:
+            return "round by the NICs" if priced.by_nics else "packet switches"
+        if use.routed:
+            return f"{'the online planner' if priced.online else 'fixed circuits'} on {priced.ports} ports"
+        changes = priced.plan.reconfigurations
+        return f"{priced.plan.algorithm:.40} on {priced.ports} ports" + f", retuned {changes} times" * bool(
+            changes
+        )
+
+    def row(use: Use) -> list[str]:
+        kind = "" if use.kind in network.timer.labels[use] else f" ({use.kind})"
+        numbers = [f"{use.shape.size:,}", format_size(use.size_bytes), f"{network.timer.counts[use]:,}"]
+        times = [format_time(prices[use].seconds) for prices in (design.prices, study.circuitry.static)]
+        return [network.timer.labels[use] + kind, use.level, *numbers, *times, how(use)]
+
+    header = ["Collective", "On the", "Nodes", "Size", "Count", "Each", "If static", "Carried by"]
+    return Table(header, [row(use) for level in LEVELS for use in network.uses(level)], range(2, 7))
+
+
+def _faults_table(study: Study) -> Table:
+    effects = [
+        {
+            p.name: f"{p.slowdown[0]:.2%} slower" if p.slowdown else "interrupts"
+            for p in fabric.inventory.parts
+        }
+        for fabric in study.fabrics.values()
+    ]
+    names = dict.fromkeys(name for each in effects for name in each)
+    rows = [[name, *(each.get(name, "") for each in effects)] for name in names]
+    return Table(["One of the", *map(_FABRICS.__getitem__, study.fabrics)], rows, range(1, len(effects) + 1))
+
+
+def _tier_line(tier: Tier) -> str:
+    switch = (
+        f"{tier.switch.name}, {format_time(tier.switch.reconfig_s)} to reconfigure"
+        if tier.switch
+        else "electrical"
+    )
+    links = f"{tier.ports:,} × {format_rate(tier.bytes_per_s)}"
+    layout = (
+        f"domains of {tier.size:,} GPUs with {links} each"
+        if tier.name == SCALE_UP
+        else f"pods of {tier.size:,} GPUs with {links} uplinks"
+    )
+    return f"{tier.name.capitalize()}: {layout}; {switch}."
+
+
+def _parts_table(study: Study) -> Table:
+    rows = []
+    for name, fabric in study.fabrics.items():
+        if name != BEST_STATIC:
+            rows += [
+                [
+                    _FABRICS[name],
+                    line.tier,
+                    line.part,
+                    f"{line.count:,}",
+                    _watts(line.power_w),
+                    _dollars(line.price_usd),
+                ]
+                for line in fabric.parts
+            ]
+            rows.append(
+                [
+                    _FABRICS[name],
+                    "both",
+                    "TOTAL",
+                    "",
+                    _watts(fabric.network_power_w),
+                    _dollars(fabric.cost_usd),
+                ]
+            )
+    return Table(["Fabric", "Tier", "Part", "Count", "Power", "Cost"], rows, (3, 4, 5))
+
+
+def _assumptions_table(heading: str, assumptions: Iterable[Assumption]) -> Table:
+    return Table([heading, "Value", "Source"], [astuple(assumption) for assumption in assumptions])
+
+
+def _watts(power_w: float) -> str:
+    return f"{power_w / 1e6:,.2f} MW" if power_w >= 1e6 else f"{power_w / 1e3:,.1f} kW"
+
+
+def _dollars(price_usd: float) -> str:
+    return f"${price_usd / 1e6:,.1f} M" if price_usd >= 1e6 else f"${price_usd:,.0f}"

@@ -1,0 +1,1 @@
+"""What users write, and the catalogue that it can name."""
