@@ -70,6 +70,19 @@ def test_tier_keys_override_the_catalogue():
     assert tier.costs["optical_port"].price_usd == 1200
 
 
+@pytest.mark.parametrize("order", ["tp-cp-pp-dp", "TP, PP, DP", ["tensor", "pipeline", "expert", "data"]])
+def test_an_order_is_filled_in(order):
+    filled = read_cluster(changed(job__parallel__order=order)).job.parallel.order
+    assert len(filled) == 5
+    assert [axis for axis in filled if axis != "context"] == ["tensor", "pipeline", "expert", "data"]
+
+
+def test_a_topology_decides_the_usual_switch():
+    cluster = read_cluster(changed(scale_up__topology="Circuits", scale_out__topology="rail-only"))
+    assert (cluster.scale_up.switch.name, cluster.scale_up.topology) == ("mems", "Circuits")
+    assert (cluster.scale_out.switch, cluster.scale_out.oversubscription) == (None, 1)
+
+
 def test_the_ends_of_a_pipeline_take_the_shortfall_of_layers():
     big = changed(job__model="llama-3.1-405b", job__parallel={"tensor": 4, "pipeline": 16}, job__interleave=8)
     assert read_cluster(big).job.layers == (0, *[1] * 126, 0)
@@ -98,6 +111,8 @@ def test_the_ends_of_a_pipeline_take_the_shortfall_of_layers():
         ({"scale_out": {"uplinks": 16, "oversubscription": 2}}, "Give only one"),
         ({"scale_out": {"pod": 4}}, "do not hold a scale-up domain"),
         ({"gpus": yaml.safe_load("{count: 16,384}")}, "a comma ends a value"),
+        ({"job__parallel__order": "tp-dp"}, "job.parallel.order: leaves out pipeline"),
+        ({"job__parallel__order": "tp-dp-pp-tp"}, "names tensor twice"),
         ({"runs": 1}, "from 2 to"),
         ({"gpus": 64}, "gpus: needs keys and values"),
     ],

@@ -1,5 +1,7 @@
 """The `job:` section of a cluster file."""
 
+import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from lightloom.base.errors import InputError, choose
 from lightloom.formats.workloads.hf_config import MAX_LAYERS, read_config
 from lightloom.model.cluster import MAX_GPUS
 from lightloom.model.job import (
+    AXES,
     MAX_PASSES,
     OVERLAPS,
     PRECISIONS,
@@ -90,13 +93,12 @@ def _parallel(job: Section, gpus: int) -> Parallel:
         raise job.refusal(
             "parallel", "is missing. Write it like 'parallel: {tensor: 8, pipeline: 4, data: 8}'."
         )
-    section = job.section("parallel", _DEGREES)
+    section = job.section("parallel", (*_DEGREES, "order"))
     degree = count(1, MAX_GPUS)
     given = {name: section.get(name, degree, 1, "not split this way") for name in _DEGREES if name != "data"}
     others = given["tensor"] * given["pipeline"] * given["context"]
-    parallel = Parallel(
-        **given, data=section.get("data", degree, max(1, gpus // others), "the rest of the GPUs")
-    )
+    data = section.get("data", degree, max(1, gpus // others), "the rest of the GPUs")
+    parallel = Parallel(**given, data=data, order=AXES)
     if parallel.ranks != gpus:
         repair = f"Set data to {gpus // others:,}, or" if gpus % others == 0 else "Change them, or set"
         raise InputError(
@@ -108,7 +110,23 @@ def _parallel(job: Section, gpus: int) -> Parallel:
         raise section.refusal(
             "expert", f"{parallel.expert} does not divide data. Give a divisor of {parallel.data}."
         )
-    return parallel
+    return replace(parallel, order=section.optional("order", partial(_order, parallel)) or AXES)
+
+
+def _order(parallel: Parallel, value: object, where: str) -> tuple[str, ...]:
+    spellings = {**{axis: axis for axis in AXES}, **{f"{axis[0]}p": axis for axis in AXES}}
+    words = value if isinstance(value, list | tuple) else re.findall(r"[^\W_]+", str(value))
+    order = [spellings[choose(where, word, spellings)] for word in words]
+    for place, axis in enumerate(AXES):
+        if order.count(axis) > 1:
+            raise InputError(f"{where}: names {axis} twice. Keep one.")
+        if axis not in (*order, "expert"):
+            if getattr(parallel, axis) > 1:
+                raise InputError(f"{where}: leaves out {axis}. Name each axis above 1, innermost first.")
+            order.insert(place, axis)
+    if "expert" not in order:
+        order.insert(order.index("data"), "expert")
+    return tuple(order)
 
 
 def _check_split(model: Transformer, parallel: Parallel) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lightloom.base.errors import letters
 from lightloom.base.units import format_rate, format_time, parse_rate
 from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
 from lightloom.model.section import Section, count, number, one_of, path_from, time, within
@@ -20,13 +21,14 @@ from lightloom.spec.catalogue.parts import (
 from lightloom.spec.catalogue.switches import SWITCHES, Switch
 
 _SHARED_KEYS = (
-    *("bandwidth", "switch", "radix", "electrical_radix", "oversubscription", "move", "relock"),
+    *("topology", "bandwidth", "switch", "radix", "electrical_radix", "oversubscription", "move", "relock"),
     *("startup", "hop", "link", "prices", "power", "calibration"),
 )
 SCALE_UP_KEYS = ("size", "ports", *_SHARED_KEYS)
 SCALE_OUT_KEYS = ("pod", "uplinks", *_SHARED_KEYS)
 MAX_DOMAIN = 1024
 _ELECTRICAL = ("electrical", "fat-tree")
+_OPTICAL = ("circuits", "directconnect")
 _RATE = within(parse_rate, 1e9 / 8, 1e15 / 8, format_rate)
 _RADIX = count(4, 2**16)
 _OVERSUBSCRIPTION = number(1, 1024)
@@ -60,7 +62,7 @@ def parse_scale_out(section: Section, gpus: Gpus, domain: int, folder: Path) -> 
     pod = section.get("pod", count(1, MAX_GPUS), usual, "about 256 GPUs, or more if the switch lacks ports")
     if pod < domain:
         raise section.refusal("pod", f"{pod} GPUs do not hold a scale-up domain. Give {domain} or more.")
-    uplinks = _uplinks(section, pod)
+    uplinks = _uplinks(section, pod, 1 if _is_packet(section) and "pod" not in section else 2)
     rate = section.get("bandwidth", _RATE, 50e9, show=format_rate)
     link = section.get("link", one_of(LINKS), PLUGGABLE)
     return Tier(
@@ -73,10 +75,10 @@ def parse_scale_out(section: Section, gpus: Gpus, domain: int, folder: Path) -> 
     )
 
 
-def _uplinks(section: Section, pod: int) -> int:
+def _uplinks(section: Section, pod: int, usual: float) -> int:
     ratio = section.optional("oversubscription", _ratio)
-    implied = max(1, round(pod / (ratio or 2)))
-    uplinks = section.get("uplinks", count(1, pod), implied, f"oversubscription {ratio or 2:g}")
+    implied = max(1, round(pod / (ratio or usual)))
+    uplinks = section.get("uplinks", count(1, pod), implied, f"oversubscription {ratio or usual:g}")
     if ratio and not math.isclose(pod / uplinks, ratio, rel_tol=0.05) and uplinks != implied:
         raise section.refusal(
             "oversubscription", f"{ratio:g} is not pod / uplinks, {pod / uplinks:g}. Give only one."
@@ -88,7 +90,13 @@ def _ratio(value: object, where: str) -> float:
     return _OVERSUBSCRIPTION(value.removesuffix(":1") if isinstance(value, str) else value, where)
 
 
+def _is_packet(section: Section) -> bool:
+    return "topology" in section and letters(str(section.raw("topology"))) not in _OPTICAL
+
+
 def _switch(section: Section, default: str) -> Switch | None:
+    if "topology" in section:
+        default = "electrical" if _is_packet(section) else "mems"
     switch = SWITCHES.get(section.get("switch", one_of((*_ELECTRICAL, *SWITCHES)), default))
     if switch is None:
         return None
@@ -114,6 +122,7 @@ def _shared(
         raise section.refusal("link", "copper cannot reach an optical switch. Give pluggable or co-packaged.")
     radix_key = "electrical_radix" if switch or "electrical_radix" in section else "radix"
     return {
+        "topology": section.optional("topology", lambda value, _: str(value)),
         "switch": switch,
         "bytes_per_s": rate,
         "link": link,

@@ -43,6 +43,7 @@ class Tier:
     oversubscription: float
     link: str  # one of catalogue_parts.LINKS
     costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
+    topology: str | None = None  # as the file spells it; None lets the switch decide
     calibration_path: Path | None = None
     calibration: Calibration | None = None  # once that file has been read
 

@@ -10,6 +10,7 @@ from lightloom.model.iteration import Group
 PRECISIONS = ("bf16", "fp16", "fp8", "fp32")
 RECOMPUTE = ("none", "selective", "full")
 MAX_PASSES = 1_000_000  # forward passes in an iteration, over all stages
+AXES = ("tensor", "expert", "context", "data", "pipeline")  # in their usual order, innermost first
 OVERLAPS = ("data", "pipeline", "context", "tensor", "expert")
 
 
@@ -120,6 +121,7 @@ class Parallel:
     data: int = 1
     context: int = 1
     expert: int = 1  # divides data
+    order: tuple[str, ...] = AXES  # all five, innermost first
 
     @property
     def ranks(self) -> int:
