@@ -54,6 +54,12 @@ def test_older_field_names_and_a_tied_embedding(tmp_path):
     assert config(tmp_path, gpt2).parameters() == pytest.approx(124e6, rel=0.01)
 
 
+def test_listing_the_layer_types_keeps_the_window(tmp_path):
+    plain = SMALL | {"sliding_window": 512}
+    assert config(tmp_path, plain | {"layer_types": ["sliding_attention"] * 4}) == config(tmp_path, plain)
+    assert config(tmp_path, plain | {"layer_types": ["full_attention"] * 4}) == config(tmp_path, SMALL)
+
+
 def test_expert_layers_follow_the_sparse_step(tmp_path):
     sparse = {
         "num_experts": 8,
@@ -75,6 +81,8 @@ def test_expert_layers_follow_the_sparse_step(tmp_path):
         (SMALL | {"num_hidden_layers": 10**9}, "out of range"),
         (SMALL | {"hidden_size": [1]}, "hidden_size"),
         (SMALL | {"is_encoder_decoder": True}, "decoder-only"),
+        (SMALL | {"index_topk": 2048}, "index_topk"),
+        (SMALL | {"layer_types": ["sliding_attention", "full_attention"] * 2}, "layer_types"),
         (SMALL | {"num_experts": 4, "num_experts_per_tok": 5}, "from 1 to 4"),
     ],
 )

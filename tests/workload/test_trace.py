@@ -3,10 +3,12 @@ from collections import Counter
 import pytest
 
 from lightloom.base.errors import InputError
+from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.workloads.chakra import TraceNode
 from lightloom.model.iteration import Collective, Compute
 from lightloom.model.job import Parallel
 from lightloom.workload import trace_chakra
+from lightloom.workload.iteration import iteration_of
 from lightloom.workload.trace import read_trace
 
 ROW = "{}\t-1\t{}\tALLREDUCE\t100\t2000\tNONE\t0\t500\t{}\t800\t0\n"
@@ -52,6 +54,9 @@ def test_micro_batches_are_folded_with_their_mean_time(tmp_path, text):
         ("1000", "-5", "line 4: '-5'"),
         ("ga: 2", "ga: 3", "do not repeat"),
         ("\n3\n", "\n", "not an AICB workload"),
+        ("HYBRID_TRANSFORMER", "HYBRID_DLRM", "other groups"),
+        ("ep: 1", "cp: 2", "'cp' is not a header field"),
+        (" pp_comm: 64", "", "no pp_comm"),
     ],
 )
 def test_bad_workloads_name_their_cause(tmp_path, old, new, message):
@@ -98,11 +103,39 @@ def test_generated_chakra_traces(data):
     assert totals(read_trace(one, Parallel(data=16))) == {("all-to-all", "data"): 2**20}
 
 
-def test_process_groups_place_each_collective(tmp_path, monkeypatch):
-    def node(number, kind, name="", inputs="", **attributes):
-        timing = {"start_s": 0.0, "duration_s": 1e-3, "control_deps": (), "data_deps": ()}
-        return TraceNode(id=number, name=name, kind=kind, attributes=attributes, inputs=inputs, **timing)
+def node(number, kind, name="", inputs="", **attributes):
+    timing = {"start_s": 0.0, "duration_s": 1e-3, "control_deps": (), "data_deps": ()}
+    return TraceNode(id=number, name=name, kind=kind, attributes=attributes, inputs=inputs, **timing)
 
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ([node(0, "collective")], "no comm_size"),
+        ([node(0, "collective", comm_size=8, comm_type=99)], "unknown comm_type"),
+        ([node(0, "collective", comm_size=8, pg_name="7")], "not recorded"),
+        ([node(step, "compute", f"ProfilerStep#{step}") for step in (1, 2)], "2 profiler steps"),
+        ([node(0, "load")], "different collectives"),
+    ],
+)
+def test_what_a_chakra_trace_leaves_open_is_refused(tmp_path, monkeypatch, last, message):
+    ranks = {"t.0.et": [node(0, "collective", comm_size=8)], "t.1.et": last}
+    monkeypatch.setattr(trace_chakra, "read_trace", lambda file: ranks[file.name])
+    for name in ranks:
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=message):
+        read_trace(tmp_path, Parallel(data=2))
+
+
+@pytest.mark.parametrize(("said", "chunks"), [({}, 1), ({"interleave": 2}, 2)])
+def test_only_the_job_interleaves_an_aicb_workload(tmp_path, said, chunks):
+    header = "HYBRID_TRANSFORMER model_parallel_NPU_group: 2 pp: 8 vpp: 10 ga: 8 all_gpus: 16 pp_comm: 64"
+    (tmp_path / "w.txt").write_text(f"{header}\n160\n" + 160 * ROW.format("layer", 1000, "NONE"))
+    job = {"trace": str(tmp_path / "w.txt"), "parallel": {"tensor": 2, "pipeline": 8}} | said
+    assert iteration_of(read_cluster({"job": job, "gpus": {"count": 16}})).interleave == chunks
+
+
+def test_process_groups_place_each_collective(tmp_path, monkeypatch):
     groups = '[{"pg_name": "1", "pg_desc": "tp", "ranks": [0, 1]}, {"pg_name": "2", "ranks": [0, 2, 4, 6]}]'
     nodes = [
         node(0, "metadata", "## process_group:init ##", groups),

@@ -24,7 +24,6 @@ from lightloom.spec.catalogue.models import MODELS
 
 _MODEL_KEYS = (
     "micro_batch",
-    "interleave",
     "layers",
     "precision",
     "recompute",
@@ -32,7 +31,17 @@ _MODEL_KEYS = (
     "overlap",
     "efficiency",
 )
-JOB_KEYS = ("model", "trace", "parallel", "sequence", "batch", *_MODEL_KEYS, "compute", "checkpoint")
+JOB_KEYS = (
+    "model",
+    "trace",
+    "parallel",
+    "sequence",
+    "batch",
+    "interleave",
+    *_MODEL_KEYS,
+    "compute",
+    "checkpoint",
+)
 _DEGREES = ("tensor", "pipeline", "data", "context", "expert")
 _USUAL_OVERLAP = frozenset(("data", "pipeline", "context"))
 _SEQUENCE, _BATCH = count(1, 2**24), count(1, 2**24)
@@ -48,7 +57,7 @@ def parse_job(section: Section, gpus: int, folder: Path) -> Job | TracedJob:
     _check_split(model, parallel)
     micro_batch = section.get("micro_batch", count(1, 2**16), 1)
     usual_batch = parallel.data * micro_batch * max(8, 4 * parallel.pipeline)
-    interleave = section.get("interleave", count(1, MAX_LAYERS), 1)
+    interleave = _interleave(section, parallel)
     job = Job(
         model=model,
         parallel=parallel,
@@ -74,9 +83,11 @@ def _traced(section: Section, gpus: int, folder: Path) -> TracedJob:
     sequence, batch = section.optional("sequence", _SEQUENCE), section.optional("batch", _BATCH)
     if (sequence is None) != (batch is None):
         raise InputError("job: counting a trace's tokens takes sequence and batch. Give both, or neither.")
+    parallel = _parallel(section, gpus)
     return TracedJob(
         path=section.required("trace", path_from(folder), "workload.txt"),
-        parallel=_parallel(section, gpus),
+        parallel=parallel,
+        interleave=_interleave(section, parallel),
         tokens=sequence * batch if sequence and batch else None,
     )
 
@@ -164,10 +175,15 @@ def _check_batch(job: Job) -> None:
         )
 
 
+def _interleave(section: Section, parallel: Parallel) -> int:
+    interleave = section.get("interleave", count(1, MAX_LAYERS), 1)
+    if parallel.pipeline == 1 and interleave > 1:
+        raise section.refusal("interleave", "needs a pipeline. Remove it, or raise job.parallel.pipeline.")
+    return interleave
+
+
 def _layers(section: Section, layers: int, stages: int, interleave: int) -> tuple[int, ...]:
     chunks = stages * interleave
-    if stages == 1 and interleave > 1:
-        raise section.refusal("interleave", "needs a pipeline. Remove it, or raise job.parallel.pipeline.")
     if chunks > layers + 2:
         raise InputError(
             f"job.parallel.pipeline: {stages} stages × interleave {interleave} is more chunks than "

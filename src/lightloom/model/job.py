@@ -178,3 +178,4 @@ class TracedJob:
     path: Path
     parallel: Parallel
     tokens: int | None  # of an iteration
+    interleave: int = 1

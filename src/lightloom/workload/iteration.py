@@ -21,7 +21,7 @@ def iteration_of(cluster: Cluster) -> Iteration:
     if isinstance(job, TracedJob):
         from lightloom.workload.trace import read_trace  # loads protobuf
 
-        iteration = replace(read_trace(job.path, job.parallel), tokens=job.tokens)
+        iteration = replace(read_trace(job.path, job.parallel, job.interleave), tokens=job.tokens)
     else:
         iteration = derive_iteration(with_recompute_settled(job, cluster.gpus.kind), cluster.gpus.kind)
     return iteration if cluster.compute_s is None else _with_compute(iteration, cluster.compute_s)

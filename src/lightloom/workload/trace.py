@@ -9,8 +9,8 @@ from lightloom.workload.trace_aicb import aicb_iteration
 from lightloom.workload.trace_chakra import chakra_iteration
 
 
-def read_trace(path: PathLike, parallel: Parallel) -> Iteration:
+def read_trace(path: PathLike, parallel: Parallel, interleave: int = 1) -> Iteration:
     """A .et file, a folder or a prefix is Chakra; any other file is AICB."""
     suffix = Path(path).suffix.lower()
     is_aicb = suffix == ".txt" or (suffix != ".et" and Path(path).is_file())
-    return (aicb_iteration if is_aicb else chakra_iteration)(path, parallel)
+    return aicb_iteration(path, parallel, interleave) if is_aicb else chakra_iteration(path, parallel)

@@ -15,7 +15,7 @@ from lightloom.model.job import Parallel
 _MOST_SINGLE_ROWS = 64  # outside the micro-batches, such as the optimiser's
 
 
-def aicb_iteration(path: PathLike, parallel: Parallel) -> Iteration:
+def aicb_iteration(path: PathLike, parallel: Parallel, interleave: int) -> Iteration:
     workload = read_aicb(path)
     header, layers = workload.header, workload.layers
     _check_agreement(path, header, parallel)
@@ -23,9 +23,10 @@ def aicb_iteration(path: PathLike, parallel: Parallel) -> Iteration:
         layers = [_with_parameter_gathers(layer, parallel) for layer in layers]
     micro_batches = header.get("micro_batches", 1) if parallel.pipeline > 1 else 1
     before, block, after = _repeated_block(path, layers, micro_batches)
-    interleaved = parallel.pipeline > 1 and micro_batches % parallel.pipeline == 0
-    count = min(header.get("interleave", 1), len(block)) if interleaved else 1
-    runs = [block[a:b] for a, b in pairwise(len(block) * chunk // count for chunk in range(count + 1))]
+    if interleave > len(block):
+        raise InputError(f"job.interleave: a micro-batch of {path} has only {len(block)} rows. Lower it.")
+    ends = (len(block) * chunk // interleave for chunk in range(interleave + 1))
+    runs = [block[start:end] for start, end in pairwise(ends)]
     stage = Stage(
         chunks=tuple(Chunk(_forward(run, parallel), _backward(run, parallel, True)) for run in runs),
         opening=_forward(before, parallel),

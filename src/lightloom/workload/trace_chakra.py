@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,51 +19,65 @@ _TIMED_AS = {
     "scatter": "reduce-scatter",
     "barrier": "all-reduce",
 }
+# A receive is the other end of a send, which is timed.
+_WITHOUT_WORK = ("invalid", "metadata", "receive")
 _PROCESS_GROUP = re.compile(r'"pg_name":\s*"([^"]*)"[^{}]{0,500}?"ranks":\s*"?\[([0-9, ]*)\]')
 
 
 def chakra_iteration(path: PathLike, parallel: Parallel) -> Iteration:
     if parallel.pipeline > 1:
         raise InputError(f"{path}: a Chakra trace runs as one stage. Leave out job.parallel.pipeline.")
-    rank, file = _chosen_file(path, parallel)
+    first, *others = (_ops(rank, file, parallel) for rank, file in _end_files(path, parallel))
+    if any(_kinds(other) != _kinds(first) for other in others):
+        raise InputError(
+            f"{path}: its first and last ranks run different collectives, as the stages of a pipeline do. "
+            "Name one rank's file to run it on all the job's ranks."
+        )
+    return Iteration(ranks=parallel.ranks, stages=(Stage((Chunk(first),)),))
+
+
+def _kinds(ops: Sequence[Op]) -> Counter[str]:
+    return Counter(op.kind for op in ops if isinstance(op, Collective))
+
+
+def _ops(rank: int, file: Path, parallel: Parallel) -> tuple[Op, ...]:
     nodes = read_trace(file)
+    if len(steps := {node.name for node in nodes if node.name.startswith("ProfilerStep#")}) > 1:
+        raise InputError(f"{file}: holds {len(steps)} profiler steps. Record one, which is one iteration.")
     groups = _process_groups(nodes, file, parallel)
     # Host nodes only launch the device's, and wrap its collectives without their sizes.
     device = [node for node in nodes if not node.attributes.get("is_cpu_op")]
-    device = sorted(
-        (n for n in device if n.kind in ("compute", "collective", "send")), key=lambda n: n.start_s
-    )
+    device = sorted((n for n in device if n.kind not in _WITHOUT_WORK), key=lambda n: n.start_s)
     ops: list[Op] = []
     following = None
     for node in reversed(device):
-        if node.kind == "compute":
+        if node.kind not in ("collective", "send"):
             seconds = _seconds(node, file)
             if ops and isinstance(later := ops[-1], Compute):
                 seconds += later.seconds
                 ops.pop()
             ops.append(Compute("compute", seconds))
             following = node
-        elif (group := _group(node, rank, groups, file, parallel)).size > 1 and _number(
-            node, "comm_size", file
-        ):
+        elif (group := _group(node, rank, groups, file, parallel)).size > 1 and _size_bytes(node, file):
             ops.append(_collective(node, following, group, file))
     if not any(isinstance(op, Collective) or op.seconds for op in ops):
         raise InputError(
             f"{file}: holds no timed GPU work and no sized collective. Give a converted GPU trace."
         )
-    return Iteration(ranks=parallel.ranks, stages=(Stage((Chunk(tuple(reversed(ops))),)),))
+    return tuple(reversed(ops))
 
 
-def _chosen_file(path: PathLike, parallel: Parallel) -> tuple[int, Path]:
+def _end_files(path: PathLike, parallel: Parallel) -> list[tuple[int, Path]]:
+    """The one file that was named, or those of the first and the last rank."""
     files = trace_files(path)
     if Path(path).is_file():
-        return next((rank for rank, file in files.items() if file.name == Path(path).name), 0), Path(path)
+        return [(next((rank for rank, file in files.items() if file.name == Path(path).name), 0), Path(path))]
     if len(files) > 1 and max(files) + 1 != parallel.ranks:
         raise InputError(
             f"{path}: is a trace of {max(files) + 1} ranks, and the job has {parallel.ranks}. "
             "Make them agree, or name one rank's file to run it on all the job's ranks."
         )
-    return min(files.items())
+    return [(rank, files[rank]) for rank in sorted({min(files), max(files)})]
 
 
 def _process_groups(nodes: Sequence[TraceNode], file: Path, parallel: Parallel) -> dict[str, list[int]]:
@@ -88,7 +103,13 @@ def _group(
     if node.kind == "send":
         stride = math.gcd(int(_number(node, "comm_dst", file)) - rank, ranks)
         return Group("point-to-point", ranks // stride, stride)
-    if members := groups.get(str(node.attributes.get("pg_name"))):
+    name = str(node.attributes.get("pg_name", "0"))  # PyTorch's group of all ranks is "0".
+    if name != "0" and name not in groups:
+        raise InputError(
+            f"{file}: node {node.id} runs on process group {name[:40]!r}, whose ranks are not recorded. "
+            "Convert a trace that holds its process_group:init node."
+        )
+    if members := groups.get(name):
         size, stride = len(members), members[1] - members[0] if len(members) > 1 else 1
         if (
             not stride
@@ -115,9 +136,11 @@ def _group(
 
 def _collective(node: TraceNode, following: TraceNode | None, group: Group, file: Path) -> Collective:
     """Traffic between replicas on a stream of its own overlaps the next kernel, unless that waits for it."""
-    kind = "send-receive" if node.kind == "send" else node.collective or "all-reduce"  # protobuf omits a 0
+    kind = "send-receive" if node.kind == "send" else node.collective
+    if kind is None:
+        raise InputError(f"{file}: node {node.id} has an unknown comm_type. Convert it again.")
     # Chakra counts what a rank puts in, and nccl-tests the gathered whole.
-    size_bytes = _number(node, "comm_size", file) * (group.size if kind in ("all-gather", "gather") else 1)
+    size_bytes = _size_bytes(node, file) * (group.size if kind in ("all-gather", "gather") else 1)
     background = (
         following is not None
         and _stream(node) != _stream(following)
@@ -128,13 +151,19 @@ def _collective(node: TraceNode, following: TraceNode | None, group: Group, file
     return Collective(kind, _TIMED_AS.get(kind, kind), size_bytes, group, background)
 
 
+def _size_bytes(node: TraceNode, file: Path) -> float:
+    if "comm_size" not in node.attributes and node.collective != "barrier":
+        raise InputError(f"{file}: node {node.id} communicates but has no comm_size. Convert it again.")
+    return _number(node, "comm_size", file)
+
+
 def _stream(node: TraceNode) -> object:
     return node.attributes.get("stream", node.attributes.get("tid"))
 
 
 def _seconds(node: TraceNode, file: Path) -> float:
-    if not node.duration_s and node.attributes.get("num_ops"):
-        raise InputError(f"{file}: node {node.id} counts operations but has no duration. Give a timed trace.")
+    if not node.duration_s and (node.attributes.get("num_ops") or node.kind in ("load", "store")):
+        raise InputError(f"{file}: node {node.id} does work but has no duration. Give a timed trace.")
     return node.duration_s
 
 

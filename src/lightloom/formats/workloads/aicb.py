@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 from lightloom.base.errors import InputError, suggestion
@@ -23,12 +24,12 @@ _KEYS = {
     "model_parallel_npu_group": "tensor",
     "ep": "expert",
     "pp": "pipeline",
-    "vpp": "interleave",
     "ga": "micro_batches",
     "all_gpus": "ranks",
     "pp_comm": "handoff_bytes",
-    "checkpoints": "checkpoints",
 }
+# `vpp` is the number of layers on a stage, which the rows already show.
+_WITHOUT_EFFECT = ("vpp", "checkpoints", "checkpoint_initiates")
 _FIELD = re.compile(r'[^\s,;:"]+')
 _TICK_S = 1e-9
 
@@ -78,10 +79,24 @@ def read_aicb(path: PathLike) -> AicbWorkload:
 
 
 def _header(fields: list[str], where: str) -> dict[str, int]:
-    pairs = ((_KEYS.get(key.lower()), value) for key, value in zip(fields, [*fields[1:], ""], strict=True))
-    header = {key: int(_amount(value, where)) for key, value in pairs if key}
-    if header.pop("checkpoints", 0):
-        raise InputError(f"{where}: checkpoint lists are not supported. Write recomputation into the rows.")
+    policy, *settings = (field.lower() for field in fields)
+    if not policy.startswith("hybrid_transformer"):
+        raise InputError(
+            f"{where}: under {fields[0][:40]!r} the columns belong to other groups of GPUs. "
+            "Give a HYBRID_TRANSFORMER workload."
+        )
+    header = {}
+    for key, value in zip_longest(settings[::2], settings[1::2], fillvalue=""):
+        if key == "checkpoints" and _amount(value, where):
+            raise InputError(
+                f"{where}: checkpoint lists are not supported. Write recomputation into the rows."
+            )
+        if key in _KEYS:
+            header[_KEYS[key]] = int(_amount(value, where))
+        elif key not in _WITHOUT_EFFECT:
+            raise InputError(f"{where}: {key[:40]!r} is not a header field. {suggestion(key[:40], _KEYS)}")
+    if header.get("pipeline", 1) > 1 and "handoff_bytes" not in header:
+        raise InputError(f"{where}: has a pipeline but no pp_comm. Add the bytes that a stage hands on.")
     return {key: value for key, value in header.items() if value}
 
 

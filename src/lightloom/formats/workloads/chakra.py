@@ -50,7 +50,7 @@ class TraceNode:
 
     @property
     def collective(self) -> str | None:
-        code = self.attributes.get("comm_type")
+        code = self.attributes.get("comm_type", 0)  # Protobuf omits a 0.
         return _COLLECTIVES.get(code) if isinstance(code, int) else None
 
 

@@ -15,6 +15,12 @@ _UNGATED = {
     *("gpt2", "gptj", "gpt_neox", "gpt_neo", "gpt_bigcode", "opt", "bloom", "falcon", "mpt"),
     *("phi", "starcoder2", "nemotron"),
 }
+# Fields that change the work of a layer in ways that the model does not describe.
+_NOT_MODELLED = (
+    *("mamba", "ssm_", "linear_", "hybrid_", "block_configs", "compress_ratios", "index_topk"),
+    *("sparse_attention_config", "attention_chunk_size", "sliding_window_pattern", "attn_output_gate"),
+    *("enable_moe_block", "global_head_dim", "moe_latent_size", "is_encoder_decoder"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,12 +72,12 @@ def _load(path: Path) -> _Config:
     language = document.get("text_config")
     fields = document | language if isinstance(language, dict) else document
     fields = {name.lower(): value for name, value in fields.items()}
-    if fields.get("is_encoder_decoder") or any(
-        name.startswith(("mamba", "ssm_", "linear_")) for name in fields
-    ):
-        raise InputError(
-            f"{path}: is not a decoder-only transformer. Describe the job with job.trace instead."
-        )
+    for name, value in fields.items():
+        if value and name.startswith(_NOT_MODELLED):
+            raise InputError(
+                f"{path}: {name[:40]} makes it more than a plain decoder-only transformer. "
+                "Describe the job with job.trace instead."
+            )
     return _Config(path, fields)
 
 
@@ -94,17 +100,25 @@ def _attention(config: _Config, hidden: int) -> Attention:
         kv_heads=config.size("num_key_value_heads", "num_kv_heads", default=shared),
         head_dim=config.size("head_dim", default=max(1, hidden // heads)),
     )
-    everywhere = config.fields.get("use_sliding_window", True) and not config.listed("layer_types")
-    return (
-        replace(attention, window=config.size("sliding_window", default=0) or None)
-        if everywhere
-        else attention
-    )
+    return replace(attention, window=_window(config))
+
+
+def _window(config: _Config) -> int | None:
+    kinds = set(map(str, config.listed("layer_types")))
+    if kinds not in (set(), {"full_attention"}, {"sliding_attention"}):
+        raise InputError(
+            f"{config.path}: layer_types must be all full_attention or all sliding_attention. "
+            "Describe the job with job.trace instead."
+        )
+    slides = "sliding_attention" in kinds if kinds else config.fields.get("use_sliding_window", True)
+    return config.size("sliding_window", default=0) or None if slides else None
 
 
 def _experts(config: _Config, layers: int) -> Experts | None:
     total = config.size("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts", default=1)
     if total == 1:
+        if config.size("num_experts_per_tok", default=1) > 1:
+            raise InputError(f"{config.path}: has num_experts_per_tok but no num_experts. Add it.")
         return None
     width = config.size("moe_intermediate_size", "intermediate_size")
     shared = config.size("n_shared_experts", "num_shared_experts", default=0)
