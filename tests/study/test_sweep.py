@@ -13,6 +13,7 @@ import yaml
 from distributed import Client, LocalCluster
 
 import lightloom
+from lightloom.base.cache import cache_folder
 from lightloom.report.study.sweep import write_table
 
 CLUSTER = {
@@ -33,7 +34,7 @@ GRID = {
 def kernels():
     """The cache of compiled kernels, once the main job has filled it."""
     lightloom.run(CLUSTER | {"scale_out": {"pod": 32, "switch": "mems"}})
-    return lightloom.base.files.cache_folder() / "kernels"
+    return cache_folder() / "kernels"
 
 
 @pytest.fixture

@@ -5,29 +5,13 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
-
-from platformdirs import user_cache_path
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_size
 
 PathLike = str | os.PathLike[str]
-
-
-def cache_folder() -> Path:
-    """Where compiled kernels, slow plans and a sweep's points are kept. It is safe to delete."""
-    return Path(os.environ.get("LIGHTLOOM_CACHE") or user_cache_path("lightloom"))
-
-
-@cache
-def package_hash() -> str:
-    """Changes with any code or data of Lightloom, so that no cached result outlives what computed it."""
-    files = sorted(path for path in Path(__file__).parents[1].rglob("*.*") if path.suffix != ".pyc")
-    return sha256(b"".join(path.read_bytes() for path in files if path.is_file())).hexdigest()
 
 
 def read_bytes(path: PathLike, limit_bytes: int) -> bytes:

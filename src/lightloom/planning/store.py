@@ -9,12 +9,10 @@ from dataclasses import asdict, astuple, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from lightloom.base.errors import InputError
-from lightloom.base.files import cache_folder, package_hash, write_atomic
+from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.collectives.library import rebuild
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Phase, Plan, Retune, Routes
@@ -30,14 +28,12 @@ def remembered(job: "partial[Plan]") -> Plan:
     """The job's plan, from the cache if it is there. An unusable cache is passed over."""
     request = json.dumps([package_hash(), job.func.__name__, job.args, job.keywords], default=_identity)
     path = cache_folder() / "plans" / f"{hashlib.sha256(request.encode()).hexdigest()}.npz"
-    with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile):
-        return _with_program(_load(path), job.args[0])
+    if kept := read_entry(path):
+        return _with_program(_unpack(kept), job.args[0])
     started = time.perf_counter()
     plan = job()
-    if time.perf_counter() - started >= SLOW_S:
-        with suppress(OSError, InputError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(path, _pack(plan))
+    if time.perf_counter() - started >= SLOW_S and write_entry(path, _pack(plan)):
+        with suppress(OSError):
             _trim(path.parent)
     return plan
 
@@ -99,8 +95,8 @@ def _pack(plan: Plan) -> bytes:
     return buffer.getvalue()
 
 
-def _load(path: Path) -> Plan:
-    with np.load(path, allow_pickle=False) as file:
+def _unpack(packed: bytes) -> Plan:
+    with np.load(io.BytesIO(packed), allow_pickle=False) as file:
         rest, circuits = json.loads(file["rest"].tobytes()), file["circuits"]
         parts = {
             name: np.split(file[name], file[f"{name}_ends"])[:-1] for name in _STEP_ARRAYS + _ROUTE_ARRAYS

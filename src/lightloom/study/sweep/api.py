@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lightloom.base.cache import cache_folder
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, cache_folder
+from lightloom.base.files import PathLike
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count
 from lightloom.formats.yaml_file import read_yaml

@@ -10,8 +10,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.base.errors import InputError
-from lightloom.base.files import cache_folder, package_hash, read_json, write_atomic
 from lightloom.formats.cluster_file import parse_cluster
 
 Figures = dict[str, Any]
@@ -39,16 +39,11 @@ class Design:
         return None
 
     def kept(self) -> Figures | None:
-        with suppress(InputError):
-            return read_json(self._path, 2**20)
-        return None
+        kept = read_entry(self._path)
+        return json.loads(kept) if kept else None
 
     def keep(self, figures: Figures) -> bool:
-        with suppress(OSError, InputError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(self._path, json.dumps(figures))
-            return True
-        return False
+        return write_entry(self._path, json.dumps(figures).encode())
 
     @property
     def _path(self) -> Path:
