@@ -71,13 +71,23 @@ def test_a_send_goes_in_the_step_after_what_it_waits_for(tmp_path):
         node(9, RECEIVE, comm_src=0, comm_size=300),
     ]
     last = [node(0, RECEIVE, comm_src=1, comm_size=40), node(1, RECEIVE, comm_src=0, comm_size=5)]
-    schedule = read_schedule(write(tmp_path, first, relay, last))
+    with pytest.warns(UserWarning, match="node 7: waits for data from a node that the file lacks"):
+        schedule = read_schedule(write(tmp_path, first, relay, last))
     assert shape(schedule) == [[[0, 0], [1, 2], [300, 5]], [[1], [2], [40]]]
 
 
 def test_the_size_of_an_all_gather_is_its_output(tmp_path):
     call = [node(0, COLLECTIVE, comm_type=2, comm_size=100)]
     assert read_schedule(write(tmp_path, call, call, call), expand=ring).size_bytes == 300
+
+
+def test_the_recorded_process_group_gives_the_rank_count(tmp_path):
+    record = b'[{"pg_name": "0", "pg_desc": "default_pg", "ranks": [], "group_size": 8}]'
+    start = node(0, 1) + field(2, b"## process_group:init ##") + field(8, field(1, record))
+    trace = [start, node(1, COLLECTIVE, comm_type=0, comm_size=64)]
+    assert read_schedule(write(tmp_path, trace), expand=ring).nodes == 8
+    with pytest.raises(InputError, match="has 8 ranks, not 2"):
+        read_schedule(write(tmp_path, trace, trace), expand=ring)
 
 
 SENDS = [node(0, SEND, comm_dst=1, comm_size=8)]
@@ -91,6 +101,8 @@ SENDS = [node(0, SEND, comm_dst=1, comm_size=8)]
         ([SENDS, [node(0, RECEIVE, comm_src=0, comm_size=8, comm_tag=1)]], "with tag 0"),
         ([SENDS], "Add that rank's file"),
         ([[node(0, SEND, comm_size=8)]], "comm_dst"),
+        ([[node(0, SEND, comm_src=3, comm_dst=1, comm_size=8)], []], "belongs to rank 3"),
+        ([[node(0, COLLECTIVE, comm_type=0, comm_size=8), node(1, COLLECTIVE, comm_type=0)]], "no comm_size"),
         ([[node(0, COMPUTE)]], "has no sends"),
         ([[node(0, COLLECTIVE, comm_type=0, comm_size=8)], []], "not the same on all ranks"),
         ([[node(0, COLLECTIVE, comm_type=3, comm_size=8)]] * 2, "of type gather"),

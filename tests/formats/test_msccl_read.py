@@ -52,6 +52,20 @@ def test_shipped_algorithms_pass_the_replay(data, name, collective, steps, sent)
 
 
 @pytest.mark.parametrize(
+    ("attribute", "caveat"),
+    [('proto="LL"', "50% of what is sent is data"), ('maxBytes="4096"', "only from 0 B to 4 KiB")],
+)
+def test_what_a_runtime_would_do_otherwise_is_said(read, attribute, caveat):
+    with pytest.warns(UserWarning, match=caveat):
+        read(PAIR.replace("<algo", f"<algo {attribute}"))
+
+
+def test_no_element_is_passed_over(read):
+    with pytest.raises(InputError, match="has <Step> where only <step>"):
+        read(PAIR.replace('<step s="2"', '<Step s="2"'))
+
+
+@pytest.mark.parametrize(
     ("text", "encoding"),
     [
         (PAIR, "utf-8"),

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from lightloom.planning.calibration.fit import calibrate, fit_line
 
 SIZES = [2**power for power in range(20, 33, 2)]
 HEADER = "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong"
+LOGS = Path(__file__).parent / "logs"
 
 
 def seconds(size):
@@ -45,11 +47,17 @@ def written(tmp_path, text):
         (log(name="all_reduce"), "all-reduce"),
         (log("sum", header="# bytes N type op time algbw busbw res", unit=1e-3), "all-reduce"),
         (log("sum", 0.875, checks=("2e-07", "2e-07")), "reduce-scatter"),
+        (log(header="", tail="1.0 2.0 2.0 7.5"), "all-reduce"),
+        (log(header=HEADER + "\n# (B) (elements) (ms) (GB/s) (GB/s)", unit=1e-3), "all-reduce"),
+        (log("sum -1 Ring 16", header=HEADER.replace("root", "root algo channels")), "all-reduce"),
         (log("", 0.875), "all-gather"),
         (log("none -1", 0.875, checks=("0", "N/A")), "all-to-all"),
         (log("0", 1, checks=("0",)), "broadcast"),
         (log("sum -1", 1, checks=("0", "N/A")), "send-receive"),
-        (log(tail="1.0 2.0 2.0 0.5"), "all-reduce"),
+        (
+            log(header=HEADER.replace("#wrong", "#wrong i_min i_max i_p99 i_cv%"), tail="1.0 2.0 2.0 7.5"),
+            "all-reduce",
+        ),
         ("\ufeffMy run\r\n" + log().replace("\n", " 2027-01-02 10:00:00\r\n[1,0]<stdout>:"), "all-reduce"),
         (log().replace("-1", "-1n0:12:12 [0] NCCL INFO Launch 8 8 mode\n"), "all-reduce"),
         ("$ ./build/alltoall_perf -c 0\n" + log("none -1", 0.875, checks=("N/A", "N/A")), "all-to-all"),
@@ -85,13 +93,55 @@ def test_an_unnamed_test_is_not_guessed(tmp_path, cli):
         (log(), {"algorithm": "Recursive Doubling"}, ("scale-up", 8, 1, 175e9, 140e-6 / 6)),
         (log(servers=2), {}, ("scale-out", 8, 4, 175e9 / 4, 10e-6)),
         (log(servers=2), {"tier": "scale-up"}, ("scale-up", 8, 1, 175e9, 10e-6)),
-        (log(name="alltoall", servers=2), {}, ("scale-out", 2, 1, 50e9, 140e-6)),
+        (log(factor=0.875, name="alltoall", servers=2), {}, ("scale-out", 2, 1, 50e9, 140e-6)),
     ],
 )
 def test_conversion_by_hand(tmp_path, text, options, expected):
     found = calibrate(written(tmp_path, text), **options).fits[0].calibration
     assert (found.tier, found.nodes, found.ports) == expected[:3]
     assert (found.bytes_per_s, found.startup_s + found.hop_s) == pytest.approx(expected[3:], rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [(), ("--ranks", 16)])
+def test_a_shortened_list_of_ranks(cli, options):
+    (fit,) = cli("calibrate", LOGS / "elided_ranks.log", "--json", *options).json["fits"]
+    assert (fit["ranks"], fit["servers"]) == (16, 2)
+    assert 8 * fit["calibration"]["bytes_per_s"] == pytest.approx(187.5e9, rel=1e-3)
+
+
+def test_the_bus_bandwidth_shows_ranks_that_the_list_lacks(tmp_path, cli):
+    path = written(tmp_path, log(factor=2 * 31 / 32, name="all_reduce"))
+    assert "about 32 ranks" in cli("calibrate", path).refusal
+    assert "on 16 ranks gives 1.875" in cli("calibrate", path, "--ranks", 16).refusal
+    assert "give --servers" in cli("calibrate", path, "--ranks", 32, "--tier", "scale-out").out
+    assert calibrate(path, ranks=32, servers=4).fits[0].calibration.ports == 8
+    assert "Check the units" in cli("calibrate", written(tmp_path, log(name="all_reduce", unit=1e-9))).refusal
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (log(checks=("0", "12")), "wrong values"),
+        (log(header=HEADER.replace("time", "cputime")), "leave out -C"),
+        (log().replace("Rank 7 Group 0 Pid 7 on n0", "Rank 0 Group 0 Pid 7 on n1"), "MPI=1"),
+    ],
+)
+def test_a_run_that_measured_something_else_is_not_fitted(tmp_path, text, reason):
+    found = calibrate(written(tmp_path, text))
+    assert not found.fits
+    assert reason in found.failures[0].reason
+
+
+def test_what_is_left_out_or_stands_in_is_said(tmp_path):
+    with pytest.warns(UserWarning, match="line 17: the row does not fit"):
+        calibrate(written(tmp_path, log()[:-42]))
+    with pytest.warns(UserWarning, match="has no broadcast"):
+        read_calibration(written(tmp_path, log()), "broadcast")
+    with pytest.warns(UserWarning, match="slowest is used"):
+        slow = log(factor=1.75 / 2, unit=0.5e-6)
+        assert read_calibration(written(tmp_path, log() + slow)).bytes_per_s == pytest.approx(
+            87.5e9, rel=1e-3
+        )
 
 
 @pytest.mark.parametrize("seed", range(5))

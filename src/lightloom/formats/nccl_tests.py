@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,13 +28,14 @@ PROGRAMS = {
     "scatter": "scatter",
 }
 
-_NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
-_HALF = rf"({_NUMBER})\s+({_NUMBER})\s+({_NUMBER})\s+({_NUMBER}|n/a)"
-# A time has no decimals only from 10,000 up, which tells it from a root.
-_ROW = re.compile(
-    rf"(?<![\w.])(\d{{1,19}})\s+\d+\s+[a-z]\w+(?:\s+([a-z]+))?(?:\s+(-?\d{{1,4}}))?\s+{_HALF}(?:\s+{_HALF})?",
-    re.IGNORECASE,
-)
+# A row starts with a size, a count and a type, perhaps after a launcher's prefix.
+_ROW = re.compile(r"(?<![\w.])\d{1,19}\s+\d+\s+[a-z]\w+\s+(?:[a-z]+\s+)?-?\d.*", re.IGNORECASE)
+_NUMBER = re.compile(r"\d{1,30}(?:[.,](\d*))?(?:e([-+]?\d{1,2}))?")
+_HALF = ("time", "algbw", "busbw", "wrong")
+_USUAL_HEADING = ("size", "count", "type", "redop", "root", *_HALF, *_HALF)
+_OLDER_NAMES = {"bytes": "size", "n": "count", "op": "redop", "error": "wrong", "res": "wrong"}
+_SECONDS = {"(ns)": 1e-9, "(us)": 1e-6, "(ms)": 1e-3, "(s)": 1.0}
+_SLACK = 1e-3  # beyond rounding, as the tests trim a size to whole elements
 _RANK = re.compile(r"#\s+Rank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?(?:Pid\s+\d+\s+)?on\s+(\S+)", re.IGNORECASE)
 _NCCL_LINE = re.compile(r"[A-Za-z][\w.-]{0,80}:\d+:\d+ \[\d+\] ")
 _PROGRAM = re.compile(r"(?<![a-z_])([a-z_]{1,20})_perf")
@@ -43,10 +45,15 @@ _FAILURE = re.compile(r"test (?:nccl|cuda|hip) failure|out of bounds values.*fai
 class Row(NamedTuple):
     size_bytes: float
     time_s: float  # out of place
-    bus_factor: float  # busbw / algbw, or NaN where they are too small to tell
+    bus_factors: tuple[float, float]  # the least and the most that busbw x time / size was before rounding
     reduces: bool
     rooted: bool
     in_place_unchecked: bool | None  # None if the run checked nothing
+    wrong: bool = False
+
+    def agrees_with(self, collective: str, ranks: int) -> bool:
+        least, most = self.bus_factors
+        return least <= bus_factor(collective, ranks) <= most
 
 
 @dataclass
@@ -56,6 +63,7 @@ class NcclTest:
     where: str
     collective: str = ""
     hosts: dict[int, str] = field(default_factory=dict)  # by rank
+    split: bool = False  # the job ran several communicators at once, and `hosts` are those of the first
     rows: list[Row] = field(default_factory=list)
     failure: str = ""
 
@@ -74,16 +82,14 @@ def read_tests(path: PathLike) -> list[NcclTest]:
 
 def line_outcome(line: str) -> str:
     """What one line of a running test shows: "row", "wrong values", "a failure" or nothing."""
-    if match := _ROW.search(line):
-        counts = (count for count in match.group(7, 11) if count and count.lower() != "n/a")
-        # Before 2022 the column held the largest rounding error, which is far below 1.
-        return "wrong values" if any(float(count.replace(",", ".")) >= 1 for count in counts) else "row"
+    if row := _row(line, (), 1e-6):
+        return "wrong values" if row.wrong else "row"
     return "a failure" if _FAILURE.search(line) else ""
 
 
 def bus_factor(collective: str, ranks: int) -> float:
     """Bus bandwidth over size / time, as nccl-tests defines it."""
-    if collective in ("broadcast", "reduce", "send-receive", "hypercube"):
+    if collective in ("broadcast", "reduce", "send-receive"):
         return 1.0
     return (2 if collective == "all-reduce" else 1) * (ranks - 1) / ranks
 
@@ -99,7 +105,7 @@ def possible_collectives(test: NcclTest, ranks: int, path: PathLike) -> list[str
     }[row.reduces, row.rooted]
     unchecked = row.in_place_unchecked
     for fits in (
-        lambda name: abs(row.bus_factor / bus_factor(name, ranks) - 1) < 0.02,
+        lambda name: row.agrees_with(name, ranks),
         lambda name: (name in ("all-to-all", "send-receive")) == unchecked,
         lambda name: name == _named_in(Path(path).name),
     ):
@@ -114,26 +120,49 @@ def _named_in(text: str) -> str:
 
 def _from_text(text: str, where: str) -> Iterator[NcclTest]:
     test, announced, seconds = NcclTest(where), "", 1e-6
+    heading: tuple[str, ...] = ()
+    damaged = []
     for number, line in _own_lines(text):
         lower = line.lower()
-        if match := _ROW.search(line):
-            test.rows.append(_row(match, seconds))
+        if row := _row(line, heading, seconds):
+            test.rows.append(row)
+            test.failure = test.failure or f"line {number} has wrong values" * row.wrong
         elif _FAILURE.search(line):
             test.failure = test.failure or line.split("ailure", 1)[-1].strip("# \t")[:200]
         elif match := _RANK.search(line):
-            if not (match[2] or "").strip("0"):  # with a split communicator, the table is of one group
-                test.hosts[int(match[1])] = match[3]
+            _add_rank(test, int(match[1]), bool((match[2] or "").strip("0")), match[3])
         elif re.search(r"\bnthread \d", lower):
             yield test
             test, announced = NcclTest(f"{where}, line {number}", announced), ""
-        elif "algbw" in lower:
-            seconds = 1e-3 if re.search(r"bytes\s+n\s+type", lower) else 1e-6
+        elif match := re.search(r"\b(size|bytes)\s.*algbw.*", lower):
+            words = match[0].replace("#", " ").split()
+            heading = tuple(_OLDER_NAMES.get(word, word) for word in words)
+            seconds = 1e-3 if match[1] == "bytes" else 1e-6  # the 2017 text names no units
             if test.rows:
                 yield test
-                test, announced = NcclTest(f"{where}, line {number}", announced, test.hosts), ""
+                test, announced = NcclTest(f"{where}, line {number}", announced, test.hosts, test.split), ""
+            if "cputime" in heading:
+                test.failure = "it timed the CPU's launches, not the collective; leave out -C"
+        elif "(b)" in lower:
+            seconds = next((_SECONDS[word] for word in lower.split() if word in _SECONDS), seconds)
         elif "concluded" not in lower and (match := _PROGRAM.search(lower)):
             announced = _named_in(match[1])
+        elif heading and not test.failure and _ROW.match(line.strip()):
+            damaged.append(number)
+    if damaged:
+        warnings.warn(
+            f"{where}, line {damaged[0]}: the row does not fit its heading, so it is left out "
+            f"({len(damaged)} in all).",
+            stacklevel=2,
+        )
     yield test
+
+
+def _add_rank(test: NcclTest, rank: int, in_other_group: bool, host: str) -> None:
+    if in_other_group:
+        test.split = True
+    elif test.hosts.setdefault(rank, host) != host:
+        test.failure = f"two hosts each have a rank {rank}, so they ran apart; build the tests with MPI=1"
 
 
 def _own_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -148,30 +177,72 @@ def _own_lines(text: str) -> Iterator[tuple[int, str]]:
             head = ""
 
 
-def _row(match: re.Match[str], seconds: float) -> Row:
-    size, operation, root, time, algbw, busbw, wrong, *_, wrong_in_place = match.groups()
-    time_units, algorithm_rate, bus_rate = (float(v.replace(",", ".")) for v in (time, algbw, busbw))
+def _row(line: str, heading: tuple[str, ...], seconds: float) -> Row | None:
+    """The line's cells under their headings. None unless its out-of-place half is whole."""
+    if not (match := _ROW.search(line)):
+        return None
+    words = match[0].lower().split()
+    if not heading:
+        # With -I, four more columns follow each half.
+        heading = _USUAL_HEADING if len(words) < 19 else (*_USUAL_HEADING[:9], *[""] * 4, *_HALF)
+    cells: dict[str, list[str]] = {}
+    for name in heading:
+        if words and not _is_blank(name, words[0]):
+            cells.setdefault(name, []).append(words.pop(0))
+    try:
+        size_bytes = _rounded(cells["size"][0])[0]
+        (time, time_error), (bus, bus_error) = _rounded(cells["time"][0]), _rounded(cells["busbw"][0])
+        checks = cells["wrong"] if "wrong" in heading else ["n/a"]
+    except (KeyError, ValueError):
+        return None
+    scale = 1e9 * seconds / max(size_bytes, 1)
+    least, most = (max(0, bus + side * bus_error) * (time + side * time_error) * scale for side in (-1, 1))
     return Row(
-        size_bytes=float(size),
-        time_s=time_units * seconds,
-        bus_factor=bus_rate / algorithm_rate if min(bus_rate, algorithm_rate) >= 1 else math.nan,
-        reduces=(operation or "none").lower() != "none",
-        rooted=int(root or -1) >= 0,
-        in_place_unchecked=None if wrong.lower() == "n/a" else (wrong_in_place or "").lower() == "n/a",
+        size_bytes=size_bytes,
+        time_s=time * seconds,
+        bus_factors=(least * (1 - _SLACK), most * (1 + _SLACK)),
+        reduces=cells.get("redop", ["none"]) != ["none"],
+        rooted=not cells.get("root", ["-"])[0].startswith("-"),
+        in_place_unchecked=None if checks[0] == "n/a" else checks[1:] == ["n/a"],
+        # Before 2022 the column held the largest rounding error, which is far below 1.
+        wrong=any(_rounded(check)[0] >= 1 for check in checks if _NUMBER.fullmatch(check)),
     )
+
+
+def _is_blank(column: str, word: str) -> bool:
+    """Whether `word` belongs to a later column. A time has decimals below 10,000, unlike a root."""
+    if column == "root":
+        return not re.fullmatch(r"-?\d{1,4}", word)
+    return column == "redop" and not word.isalpha()
+
+
+def _rounded(word: str) -> tuple[float, float]:
+    """A printed number, and the most by which printing may have changed it."""
+    if not (match := _NUMBER.fullmatch(word)):
+        raise ValueError(word)
+    return float(word.replace(",", ".")), 0.5 * 10.0 ** (int(match[2] or 0) - len(match[1] or ""))
 
 
 def _from_json(run: Any, where: str) -> NcclTest:
     try:
         devices = [device for device in run["config"]["devices"] if not device.get("group")]
         test = NcclTest(where, hosts={int(device["rank"]): str(device["hostname"]) for device in devices})
+        test.split = len(devices) < len(run["config"]["devices"])
         results = run.get("results", [])
         test.collective = _named_in(Path(run["args"][0]).name)
         for result in results:
             half = result.get("out_of_place") or result["in_place"]
-            time_s = 1e-6 * float(half["time"] if "time" in half else half["cpu_time"])
+            size_bytes = float(result["size"])
+            # With -C the time is the CPU's, but the bandwidth is still the collective's.
+            time_s = (
+                1e-6 * float(half["time"]) if "time" in half else size_bytes / (1e9 * half["alg_bw"] or 1)
+            )
+            factor = 1e9 * float(half.get("bus_bw", 0)) * time_s / max(size_bytes, 1)
+            factors = (
+                (factor * (1 - _SLACK), factor * (1 + _SLACK)) if factor * size_bytes > 1e6 else (0, math.inf)
+            )
             reduces, rooted = result["redop"] not in ("none", ""), int(result["root"]) >= 0
-            test.rows.append(Row(float(result["size"]), time_s, math.nan, reduces, rooted, None))
+            test.rows.append(Row(size_bytes, time_s, factors, reduces, rooted, None))
         wrong = run.get("out_of_bounds", {}).get("count")
         test.failure = f"{wrong} values were wrong" if wrong else ""
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:

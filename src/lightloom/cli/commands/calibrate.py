@@ -21,7 +21,8 @@ def command(
     ports: Annotated[int, Option(help="Ports of one GPU on that tier.")] = 1,
     hop: Annotated[str, Option(help="The part of a step's latency that is its hop.")] = "500ns",
     collective: Annotated[str | None, Option(help="For old logs that do not name it.")] = None,
-    ranks: Annotated[int | None, Option(help="For logs without their list of ranks.")] = None,
+    ranks: Annotated[int | None, Option(help="For logs without their whole list of ranks.")] = None,
+    servers: Annotated[int | None, Option(help="For logs without their whole list of ranks.")] = None,
     out: Annotated[
         Path | None, Option(callback=writable, help="Write the file that `plan --calibration` reads.")
     ] = None,
@@ -35,7 +36,14 @@ def command(
     from lightloom.report.terminal import print_blocks, print_json
 
     found = calibrate(
-        logs, algorithm=algorithm, tier=tier, ports=ports, hop=hop, collective=collective, ranks=ranks
+        logs,
+        algorithm=algorithm,
+        tier=tier,
+        ports=ports,
+        hop=hop,
+        collective=collective,
+        ranks=ranks,
+        servers=servers,
     )
     if out and found.fits:
         write_atomic(out, json.dumps(found.to_dict(), indent=2))

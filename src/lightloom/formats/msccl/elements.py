@@ -17,6 +17,9 @@ from lightloom.model.schedule import MAX_NODES
 LIMIT_BYTES = 256 * 2**20
 MAX_CHUNKS = 2**20
 NOBODY = -1
+_MAX_BYTES = 2**40
+# The part of what a protocol sends that is data. The rest is flags.
+PAYLOAD = {"Simple": 1.0, "LL128": 120 / 128, "LL": 0.5}
 COLLECTIVE_NAMES = {
     "all-reduce": "allreduce",
     "reduce-scatter": "reducescatter",
@@ -71,6 +74,8 @@ class Algorithm:
     scratch: int
     in_place: bool
     gpus: list[list[ThreadBlock]]
+    protocol: str = "Simple"
+    sizes_bytes: tuple[int, int] = (0, _MAX_BYTES)  # a runtime uses the file for calls in this range
 
     @property
     def channels(self) -> int:
@@ -85,10 +90,11 @@ def to_xml(algorithm: Algorithm) -> str:
     """The runtime's own parser takes no XML declaration, no entities and no value over 255 characters."""
     name = re.sub(r"[^\w:,/@+. -]", "_", algorithm.name, flags=re.ASCII)[:200]
     head = (
-        f'<algo name="{name}" proto="Simple" nchannels="{algorithm.channels}" '
+        f'<algo name="{name}" proto="{algorithm.protocol}" nchannels="{algorithm.channels}" '
         f'nchunksperloop="{algorithm.chunks}" ngpus="{len(algorithm.gpus)}" '
         f'coll="{COLLECTIVE_NAMES[algorithm.collective]}" inplace="{algorithm.in_place:d}" '
-        f'outofplace="{not algorithm.in_place:d}" minBytes="0" maxBytes="{2**40}">'
+        f'outofplace="{not algorithm.in_place:d}" minBytes="{algorithm.sizes_bytes[0]}" '
+        f'maxBytes="{algorithm.sizes_bytes[1]}">'
     )
     sizes = " ".join(f'{buffer}_chunks="{algorithm.buffer_chunks(buffer)}"' for buffer in "ios")
     lines = [head]
@@ -133,6 +139,11 @@ def read_xml(path: PathLike) -> Algorithm:
         chunks=_number(root, "nchunksperloop", where, 1, MAX_CHUNKS),
         scratch=max(_number(gpu, "s_chunks", where, 0, MAX_CHUNKS, default=0) for gpu in gpus),
         in_place=bool(_number(root, "inplace", where, 0, 1, default=0)),
+        protocol=choose(f"{path}, proto", root.get("proto", "Simple"), PAYLOAD),
+        sizes_bytes=(
+            _number(root, "minBytes", where, 0, 2**64, default=0),
+            _number(root, "maxBytes", where, 0, 2**64, default=0) or _MAX_BYTES,
+        ),
         gpus=[
             _blocks(gpu, nodes, f"{path}, gpu {rank}")
             for rank, gpu in enumerate(progress(gpus, "Reading the algorithm"))
@@ -170,7 +181,9 @@ def _instruction(step: Element, where: str) -> Instruction:
 
 def _numbered(parent: Element, tag: str, key: str, where: str) -> list[Element]:
     """The children named `tag`, in the order of their numbers."""
-    children = parent.findall(tag)
+    children = list(parent)
+    for other in (child.tag for child in children if child.tag != tag):
+        raise InputError(f"{where}: has <{other[:40]}> where only <{tag}> may stand. Rename or remove it.")
     by_number = {_number(child, key, where, 0): child for child in children}
     for number in range(len(children)):
         if number not in by_number:

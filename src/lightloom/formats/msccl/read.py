@@ -1,5 +1,6 @@
 """An MSCCL algorithm as a schedule: its dependencies give the steps, and its instructions the program."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +11,8 @@ import numpy as np
 
 from lightloom.base.errors import CheckError, InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.msccl.elements import EFFECTS, NOBODY, Algorithm, Instruction, Place, read_xml
+from lightloom.base.units import format_size
+from lightloom.formats.msccl.elements import EFFECTS, NOBODY, PAYLOAD, Algorithm, Instruction, Place, read_xml
 from lightloom.formats.msccl.races import Races
 from lightloom.formats.schedules.ordering import in_steps
 from lightloom.model.program import Program, Round
@@ -61,7 +63,23 @@ def read_msccl(path: PathLike, size_bytes: float) -> Schedule:
     schedule = Schedule.from_program(
         algorithm.collective, name, len(algorithm.gpus), size_bytes, builder.program()
     )
+    for caveat in _caveats(algorithm, size_bytes):
+        warnings.warn(f"{path}: {caveat}", stacklevel=2)
     return replace(schedule, make_program=None) if algorithm.collective == "custom" else schedule
+
+
+def _caveats(algorithm: Algorithm, size_bytes: float) -> Iterator[str]:
+    """Where a runtime would do something other than the plan."""
+    least, most = algorithm.sizes_bytes
+    if algorithm.collective == "custom":
+        yield "its coll is none that Lightloom has, so its result is not checked."
+    if size_bytes > 1 and not least <= size_bytes <= most:
+        yield f"a runtime uses it only from {format_size(least)} to {format_size(most)}."
+    if (payload := PAYLOAD[algorithm.protocol]) < 1:
+        yield (
+            f"under protocol {algorithm.protocol}, {payload:.0%} of what is sent is data. Times count data "
+            "alone, so give that part of the bandwidth."
+        )
 
 
 def _waits(operations: list[_Operation], path: PathLike) -> list[list[int]]:

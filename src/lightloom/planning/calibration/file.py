@@ -1,6 +1,7 @@
 """The values of one fit, from the file that `lightloom calibrate --out` wrote or from a log."""
 
 import math
+import warnings
 from typing import Any
 
 from lightloom.base.errors import InputError
@@ -15,7 +16,7 @@ _AMOUNTS = ("bytes_per_s", "startup_s", "hop_s", "least_bytes", "most_bytes")
 
 
 def read_calibration(path: PathLike, collective: str | None = None, tier: str | None = None) -> Calibration:
-    """The fit of `collective`, or else of all-reduce, or else any; of several, the one on the most nodes."""
+    """The fit of `collective`, else of all-reduce, else any. Of several, the slowest on the most nodes."""
     stored = '"lightloom.' in read_text(path, MAX_LOG_BYTES)
     document = read_json(path, MAX_LOG_BYTES) if stored else calibrate(path).to_dict()
     try:
@@ -34,7 +35,27 @@ def read_calibration(path: PathLike, collective: str | None = None, tier: str | 
         raise InputError(f"{path}: has no usable {tier or 'nccl-tests'} fit. `lightloom calibrate` says why.")
     if len({calibration.tier for calibration in found}) > 1:
         raise InputError(f"{path}: mixes scale-up and scale-out logs. Calibrate each tier into its own file.")
-    return max(found, key=lambda c: (c.collective == collective, c.collective == "all-reduce", c.nodes))
+
+    def preference(fit: Calibration) -> tuple[bool, bool, bool, int]:
+        return (
+            fit.collective == collective,
+            fit.collective == "all-reduce",
+            fit.collective == found[0].collective,
+            fit.nodes,
+        )
+
+    best = max(map(preference, found))
+    alike = sorted(
+        (fit for fit in found if preference(fit) == best), key=lambda fit: fit.bytes_per_s * fit.ports
+    )
+    slowest, fastest = alike[0], alike[-1]
+    if collective not in (None, slowest.collective):
+        warnings.warn(f"{path}: has no {collective}, so its {slowest.collective} stands in.", stacklevel=2)
+    if (spread := fastest.bytes_per_s * fastest.ports / (slowest.bytes_per_s * slowest.ports)) > 1.1:
+        warnings.warn(
+            f"{path}: its {len(alike)} fits differ by {spread:.2g} times. The slowest is used.", stacklevel=2
+        )
+    return slowest
 
 
 def _calibration(values: dict[str, Any], path: PathLike) -> Calibration:

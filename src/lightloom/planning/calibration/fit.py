@@ -17,6 +17,7 @@ from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possibl
 from lightloom.model.calibration import TIERS, Calibration, Calibrations, Failure, Fit
 from lightloom.model.fabric import MAX_PORTS
 from lightloom.model.schedule import MAX_NODES
+from lightloom.planning.calibration.ranks import count_ranks, ranks_by_server
 
 # The steps that are nearest to what NCCL runs on large messages.
 USUAL_ALGORITHMS = {
@@ -36,6 +37,7 @@ _MOST_ANCHORS = 64
 class _Stated:
     collective: str | None
     ranks: int | None
+    servers: int | None
     algorithm: str | None
     tier: str | None
     ports: int
@@ -51,16 +53,18 @@ def calibrate(
     hop: str = "500 ns",
     collective: str | None = None,
     ranks: int | None = None,
+    servers: int | None = None,
 ) -> Calibrations:
     """Fit time = latency + size / bandwidth to each test in the logs.
 
-    `algorithm` is the one that ran, and `ports` how many a GPU has on the `tier`. `collective` and `ranks`
-    are for logs that do not say.
+    `algorithm` is the one that ran, and `ports` how many a GPU has on the `tier`. `collective`, `ranks`
+    and `servers` are for logs that do not say.
     """
     stated = _Stated(
         collective=collective
         and choose("collective", PROGRAMS.get(collective, collective), PROGRAMS.values()),
         ranks=None if ranks is None else parse_count(ranks, "ranks", 2, 10**6),
+        servers=None if servers is None else parse_count(servers, "servers", 1, 10**6),
         algorithm=algorithm and "-".join(re.split(r"[-_\s]+", algorithm.strip().lower())),
         tier=tier and choose("tier", tier, TIERS),
         ports=parse_count(ports, "ports", 1, MAX_PORTS),
@@ -91,21 +95,25 @@ def fit_line(sizes_bytes: Floats, times_s: Floats) -> tuple[float, float]:
 
 
 def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | Failure:
-    ranks = len(test.hosts) or stated.ranks
+    ranks = (len(test.hosts) if test.split else max(test.hosts, default=-1) + 1) or stated.ranks
     sizes_bytes, times_s = _measured(test)
-    if test.failure or len(sizes_bytes) < 2 or ranks == 1:
+    if test.failure or len(sizes_bytes) < 2:
         reason = test.failure and f"the run failed: {test.failure}"
-        lack = "one rank sends nothing" if ranks == 1 else "it has under two sizes; run with -b 8 -e 8G -f 2"
+        lack = "it has under two sizes; run with -b 8 -e 8G -f 2"
         return Failure(test.where, test.collective or None, ranks, reason or lack)
     if ranks is None:
         raise InputError(f"{test.where}: lists no ranks. Give the whole log, or their number with --ranks.")
-    collective = test.collective or stated.collective or _inferred(test, ranks, path)
+    collective = test.collective or stated.collective or _inferred(test, max(ranks, stated.ranks or 0), path)
+    ranks = count_ranks(test, collective, ranks, stated.ranks)
+    if ranks == 1:
+        return Failure(test.where, collective, ranks, "one rank sends nothing")
+    servers = ranks_by_server(test, ranks, stated.servers)
     latency_s, s_per_byte = fit_line(sizes_bytes, times_s)
     fit = Fit(
         where=test.where,
         collective=collective,
         ranks=ranks,
-        servers=len(set(test.hosts.values())) or None,
+        servers=len(servers) or None,
         latency_s=latency_s,
         algbw_bytes_per_s=1 / s_per_byte,
         busbw_bytes_per_s=bus_factor(collective, ranks) / s_per_byte,
@@ -114,7 +122,7 @@ def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | Failure:
     )
     if problem := _problem(fit):
         return replace(fit, problem=problem)
-    return replace(fit, calibration=_converted(fit, stated))
+    return replace(fit, calibration=_converted(fit, stated, min(servers, default=1)))
 
 
 def _measured(test: NcclTest) -> tuple[Floats, Floats]:
@@ -145,12 +153,12 @@ def _problem(fit: Fit) -> str | None:
     return None
 
 
-def _converted(fit: Fit, stated: _Stated) -> Calibration | None:
+def _converted(fit: Fit, stated: _Stated, per_server: int) -> Calibration | None:
     """Spread the latency over the algorithm's steps, and the bandwidth over the ports that carry them."""
     tier = stated.tier or {None: None, 1: "scale-up"}.get(fit.servers, "scale-out")
-    if tier is None or fit.collective not in USUAL_ALGORITHMS:
+    if tier is None or (tier, fit.servers) == ("scale-out", None) or fit.collective not in USUAL_ALGORITHMS:
         return None
-    nodes, ports = _tier_shape(fit, tier, stated.ports)
+    nodes, ports = _tier_shape(fit, tier, stated.ports, per_server)
     if nodes > MAX_NODES or ports > MAX_PORTS:
         return None
     applies = (stated.algorithm or "").partition(":")[0] in _algorithms(fit.collective)
@@ -173,13 +181,13 @@ def _converted(fit: Fit, stated: _Stated) -> Calibration | None:
     )
 
 
-def _tier_shape(fit: Fit, tier: str, ports: int) -> tuple[int, int]:
+def _tier_shape(fit: Fit, tier: str, ports: int, per_server: int) -> tuple[int, int]:
     """The nodes and ports of the one-tier fabric that has the log's bottleneck."""
     if tier == "scale-up" or not fit.servers or fit.servers == 1 or fit.collective == "send-receive":
         return fit.ranks, ports
     if fit.collective == "all-to-all":  # only what leaves a server counts, and each GPU sends its own
         return fit.servers, ports
-    return fit.ranks, ports * (fit.ranks // fit.servers)  # a server's GPUs each lend their ports to a ring
+    return fit.ranks, ports * per_server  # each GPU of the smallest server lends its ports to a ring
 
 
 def _algorithms(collective: str) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
 
 
 def _why(fit: Fit) -> str:
-    unknown = "the log names no servers; give --tier"
+    unknown = "the log does not show its servers; give --servers"
     return fit.problem or (
         unknown if fit.servers is None else "the planner has no such collective at this scale"
     )
