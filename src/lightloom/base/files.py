@@ -1,14 +1,12 @@
-"""Reading users' files within a limit, and writing results without losing the old ones."""
+"""Reading users' files within a limit."""
 
 import json
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lightloom.base.errors import InputError
+from lightloom.base.outputs import note_input
 from lightloom.base.units import format_size
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +19,7 @@ def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
             data = b"" if size_bytes > limit_bytes else file.read(size_bytes or limit_bytes + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read ({_cause(error)}). Check the path.") from None
+    note_input(path)
     if max(size_bytes, len(data)) > limit_bytes:
         raise InputError(f"{path}: is over the limit of {format_size(limit_bytes)}. Give a smaller file.")
     return data
@@ -39,34 +38,6 @@ def read_json(path: PathLike, limit_bytes: int) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON ({error}). Repair it there.") from None
-
-
-def write_atomic(path: PathLike, content: str | bytes) -> None:
-    """Replace `path` whole, or leave it as it was."""
-    with _scratch_for(path) as (scratch, target):
-        scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        scratch.replace(target)
-
-
-def check_writable(path: PathLike) -> None:
-    """Refuse now what `write_atomic` would refuse after the work."""
-    with _scratch_for(path) as (scratch, _):
-        scratch.touch()
-
-
-@contextmanager
-def _scratch_for(path: PathLike) -> Iterator[tuple[Path, Path]]:
-    target = Path(os.path.realpath(path))
-    scratch = target.parent / f".lightloom-{uuid.uuid4().hex}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"{path}: is not a regular file. Give the name of a file to write.")
-        try:
-            yield scratch, target
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({_cause(error)}). Choose another path.") from None
 
 
 def _cause(error: Exception) -> str:

@@ -14,6 +14,7 @@ from types import FrameType
 import typer
 
 from lightloom.base.errors import CheckError, InputError, printable
+from lightloom.base.outputs import batch
 from lightloom.cli import commands
 
 
@@ -45,17 +46,29 @@ def _lightloom(
 def run_cli(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        return build_app()(arguments, prog_name="lightloom", standalone_mode=False) or 0
+        with batch() as files:
+            status = _status(arguments)
+            if status > 1:
+                files.discard()
+        return status
     except typer.TyperException as error:
         return _refuse(f"{error.format_message()} See --help.", 2)
     except InputError as error:
         return _refuse(str(error), 2)
-    except CheckError as error:
-        return _refuse(str(error), 1)
     except MemoryError:
         return _refuse("ran out of memory. Give a smaller input, or use a larger machine.", 2)
     except (typer.Abort, KeyboardInterrupt):
         return 130
+
+
+def _status(arguments: list[str]) -> int:
+    """A failed check keeps its outputs, since they show what failed. So does a closed pipe."""
+    try:
+        return build_app()(arguments, prog_name="lightloom", standalone_mode=False) or 0
+    except CheckError as error:
+        return _refuse(str(error), 1)
+    except SystemExit as stop:  # Typer's answer to a closed pipe
+        return int(stop.code or 0)
 
 
 def _refuse(message: str, status: int) -> int:

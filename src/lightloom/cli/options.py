@@ -1,41 +1,48 @@
 """Options that mean the same in every command."""
 
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lightloom.base.errors import InputError
+from lightloom.base.outputs import REPORT, FileKind, batch
 
 
-def writable(path: Path | None) -> Path | None:
-    """The callback of an option that names a file to write, so that a bad path costs no work."""
-    from lightloom.base.files import check_writable
+@dataclass(frozen=True)
+class Claim:
+    """The callback of an option that names an output, so that a bad path costs no work."""
 
-    if path:
-        check_writable(path)
-    return path
+    kind: FileKind
+    names: str | None  # for a folder, the glob of the files that are written there
+
+    def __call__(self, option: typer.CallbackParam, path: Path | None) -> Path | None:
+        with batch() as files:
+            if path and self.names:
+                files.claim_folder(path, self.kind, self.names, option.opts[0])
+            elif path:
+                files.claim(path, self.kind, option.opts[0])
+        return path
 
 
-def _report(path: Path | None) -> Path | None:
-    """Taken for a flag, `--report` would swallow the input's name and overwrite it."""
-    if writable(path) and path and path.exists() and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report: would overwrite {path}. Give a name that ends in .html.")
-    return path
+def output(kind: FileKind, help: str, *, folder_of: str | None = None) -> Any:
+    """An option that names a file to write, or a folder of files whose names match the glob `folder_of`."""
+    return typer.Option(callback=Claim(kind, folder_of), help=help, metavar="FOLDER" if folder_of else "FILE")
 
 
 def default_report(path: Path) -> Path | None:
     """A report that nobody asked for does not stop the work."""
     try:
-        return writable(path)
+        with batch() as files:
+            files.claim(path, REPORT)
     except InputError:
         warnings.warn(f"{path} cannot be written here. For a report, give --report FILE.", stacklevel=2)
         return None
+    return path
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, in SI units.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same inputs and seed give the same result.")]
-Report = Annotated[
-    Path | None, typer.Option(callback=_report, help="Write an HTML report that opens offline.")
-]
+Report = Annotated[Path | None, output(REPORT, "Write an HTML report that opens offline.")]

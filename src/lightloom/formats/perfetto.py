@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from lightloom.base.files import PathLike, write_atomic
+from lightloom.base.files import PathLike
+from lightloom.base.outputs import TIMELINE, write_output
 
 
 class Trace:
@@ -32,9 +33,8 @@ class Trace:
         self._add("C", group, name, values, ts=time_s * 1e6)
 
     def write(self, path: PathLike) -> None:
-        write_atomic(
-            path, json.dumps({"displayTimeUnit": "ns", "traceEvents": self._events}, allow_nan=False)
-        )
+        content = {"displayTimeUnit": "ns", "traceEvents": self._events}
+        write_output(path, json.dumps(content, allow_nan=False), TIMELINE)
 
     def _thread(self, group: str, row: str, layer: int) -> int:
         if (key := (group, row, layer)) not in self._threads:

@@ -14,6 +14,7 @@ import numpy as np
 from lightloom.base.errors import InputError, choose
 from lightloom.base.extras import require_extra
 from lightloom.base.files import PathLike
+from lightloom.base.outputs import WEIGHTS, batch
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
@@ -56,6 +57,7 @@ class Training:
         return {"schema": SCHEMA, **asdict(self)}
 
 
+@batch()
 def train(
     out: PathLike,
     *,
@@ -73,6 +75,8 @@ def train(
     `start` fine-tunes a file of weights, or "shipped". `plain` trains on every family from the first update.
     """
     require_extra("train", "train", "jax", "optax")
+    with batch() as files:
+        files.claim(out, WEIGHTS)
     if updates is None:
         updates = TUNING_UPDATES if start else UPDATES
     course = Curriculum(
@@ -99,8 +103,6 @@ def train(
 def _run(out: Path, course: Curriculum, weights: Weights, command: str) -> Training:
     from lightloom.learning.ppo import new_moments, update
 
-    if out.is_dir():
-        raise InputError(f"{out}: is a folder. Give the name of a file to write.")
     began, checkpoint = time.process_time(), out.with_name(f"{out.name}.partial")
     about = {"command": command, "seed": course.seed, "inputs_sha256": _fingerprint(course, weights)}
     weights, moments, log = _resume(checkpoint, about, weights, new_moments(weights))

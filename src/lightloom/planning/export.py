@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, write_atomic
+from lightloom.base.files import PathLike
+from lightloom.base.outputs import MSCCL, write_output
 from lightloom.collectives.library import algorithm_names, build, rebuild
 from lightloom.collectives.replay import replay
 from lightloom.formats.msccl.elements import to_xml
@@ -51,7 +52,7 @@ def chosen_schedule(source: str, algorithm: str | None, nodes: int | None, ports
 def export_msccl(schedule: Schedule, path: PathLike, *, out_of_place: bool = False) -> Export:
     algorithm = to_msccl(schedule, out_of_place=out_of_place)
     replay(schedule)
-    write_atomic(path, to_xml(algorithm))
+    write_output(path, to_xml(algorithm), MSCCL)
     return Export(
         path=str(path),
         collective=schedule.collective,

@@ -8,7 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lightloom.base.files import PathLike, write_atomic
+from lightloom.base.files import PathLike
+from lightloom.base.outputs import REPORT, write_output
 from lightloom.report.document import Block, Chart, Heading
 
 
@@ -25,7 +26,7 @@ def write_html(path: PathLike, title: str, blocks: Iterable[Block]) -> None:
         charts=charts,
         plotly=_plotly_source() if charts else "",
     )
-    write_atomic(path, page)
+    write_output(path, page, REPORT)
 
 
 def _plotly_source() -> str:

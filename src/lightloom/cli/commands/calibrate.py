@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, Report, writable
+from lightloom.base.outputs import CALIBRATION, write_output
+from lightloom.cli.options import Json, Report, output
 
 
 def command(
@@ -24,13 +25,12 @@ def command(
     ranks: Annotated[int | None, Option(help="For logs without their whole list of ranks.")] = None,
     servers: Annotated[int | None, Option(help="For logs without their whole list of ranks.")] = None,
     out: Annotated[
-        Path | None, Option(callback=writable, help="Write the file that `plan --calibration` reads.")
+        Path | None, output(CALIBRATION, "Write the file that `plan --calibration` reads.")
     ] = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Fit startup and bandwidth to nccl-tests logs."""
-    from lightloom.base.files import write_atomic
     from lightloom.planning.calibration.fit import calibrate
     from lightloom.report.collectives.calibrate import calibration_blocks
     from lightloom.report.terminal import print_blocks, print_json
@@ -46,8 +46,8 @@ def command(
         servers=servers,
     )
     if out and found.fits:
-        write_atomic(out, json.dumps(found.to_dict(), indent=2))
-    if report:
+        write_output(out, json.dumps(found.to_dict(), indent=2), CALIBRATION)
+    if report and found.fits:
         from lightloom.report.html import write_html
 
         write_html(report, "Calibration", calibration_blocks(found, charts=True))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lightloom.base.errors import InputError, choose
-from lightloom.cli.options import Json, Report, Seed, writable
+from lightloom.base.outputs import JUNIT, write_output
+from lightloom.cli.options import Json, Report, Seed, output
 from lightloom.cli.pairs import pairs
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, like watchdog.detect=200ms."),
 ]
-Junit = Annotated[Path | None, typer.Option(callback=writable, help="Write the checks as JUnit XML.")]
+Junit = Annotated[Path | None, output(JUNIT, "Write the checks as JUnit XML.")]
 
 
 @command.command()
@@ -65,10 +66,9 @@ def run(
         from lightloom.chaos.real.api import run_on_target
 
         verdict = run_on_target(load_experiment(experiment, profile, changed), target, seed, apply=apply)
-    _show(json, verdict.to_dict, lambda: verdict_summary(verdict))
     if report:
         write_html(report, f"Chaos experiment: {verdict.name}", verdict_page(verdict))
-    _conclude([verdict], junit)
+    _conclude([verdict], junit, json, verdict.to_dict, lambda: verdict_summary(verdict))
 
 
 @command.command()
@@ -122,10 +122,9 @@ def checklist(
         matrix=matrix,
         seed=seed,
     )
-    _show(json, result.to_dict, lambda: checklist_summary(result))
     if report:
         write_html(report, "Chaos checklist", checklist_page(result))
-    _conclude(result.verdicts, junit)
+    _conclude(result.verdicts, junit, json, result.to_dict, lambda: checklist_summary(result))
 
 
 @command.command()
@@ -211,11 +210,11 @@ def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Seque
     print_json(as_json()) if json else print_blocks(as_blocks())
 
 
-def _conclude(verdicts: "Sequence[Verdict]", junit_path: Path | None) -> None:
-    from lightloom.base.files import write_atomic
+def _conclude(verdicts: "Sequence[Verdict]", junit_path: Path | None, *shown: Any) -> None:
     from lightloom.report.operations.verdict import junit
 
     if junit_path:
-        write_atomic(junit_path, junit(verdicts))
+        write_output(junit_path, junit(verdicts), JUNIT)
+    _show(*shown)
     if any(verdict.failed for verdict in verdicts):
         raise typer.Exit(1)

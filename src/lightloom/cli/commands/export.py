@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lightloom.cli.options import Json, writable
+from lightloom.base.outputs import MSCCL
+from lightloom.cli.options import Json, output
 
 
 def command(
@@ -15,7 +16,7 @@ def command(
             metavar="COLLECTIVE|PLAN.json", help="A collective such as all-reduce, or a plan file."
         ),
     ],
-    out: Annotated[Path, typer.Option(callback=writable, help="The XML file to write.")],
+    out: Annotated[Path, output(MSCCL, "The XML file to write.")],
     algorithm: Annotated[
         str | None, typer.Option(help="Such as ring, swing, bruck:4 or ring-torus:4x4. Not with a plan file.")
     ] = None,

@@ -9,7 +9,8 @@ import typer
 from typer import Option
 
 from lightloom.base.errors import InputError
-from lightloom.cli.options import Json, Report, writable
+from lightloom.base.outputs import PLAN, write_output
+from lightloom.cli.options import Json, Report, output
 
 Text = str | None
 
@@ -53,7 +54,7 @@ def command(
     cache: Annotated[bool, Option(help="Keep slow plans on disk.")] = True,
     out: Annotated[
         Path | None,
-        Option(callback=writable, help="Write the plan file. --json then prints only its summary."),
+        output(PLAN, "Write the plan file. --json then prints only its summary."),
     ] = None,
     report: Report = None,
     as_json: Json = False,
@@ -62,7 +63,6 @@ def command(
     ] = 0,  # planning draws nothing at random, but scripts pass it to all
 ) -> None:
     """Choose when and how the circuits change during one collective."""
-    from lightloom.base.files import write_atomic
     from lightloom.planning.api import plan
     from lightloom.report.collectives.plan import plan_blocks, plan_page
     from lightloom.report.terminal import print_blocks, print_json
@@ -90,7 +90,7 @@ def command(
         cache=cache,
     )
     if out:
-        write_atomic(out, json.dumps(found.to_dict()))
+        write_output(out, json.dumps(found.to_dict()), PLAN)
     if report:
         from lightloom.report.html import write_html
 

@@ -33,8 +33,9 @@ def command(
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.study.run import run
 
+    path = report or (None if json or no_report else default_report(DEFAULT_REPORT))
     study = run(cluster, seed=seed, mechanisms=mechanisms)
-    if path := report or (None if json or no_report else default_report(DEFAULT_REPORT)):
+    if path:
         write_html(path, title_of(study), report_blocks(study))
     if json:
         print_json(study_json(study))

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, Report, Seed, writable
+from lightloom.base.outputs import TIMELINE
+from lightloom.cli.options import Json, Report, Seed, output
 from lightloom.cli.pairs import pairs
 
 Text = str | None
@@ -66,9 +67,7 @@ def command(
             "--set", metavar="KEY=VALUE", help="A RoCE setting, such as nccl.timeout=18 or ecn.enabled=off."
         ),
     ] = None,
-    trace: Annotated[
-        Path | None, Option(callback=writable, help="Write a trace that Perfetto opens.")
-    ] = None,
+    trace: Annotated[Path | None, output(TIMELINE, "Write a trace that Perfetto opens.")] = None,
     report: Report = None,
     as_json: Json = False,
     seed: Seed = 0,

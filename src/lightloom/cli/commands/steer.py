@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, writable
+from lightloom.base.outputs import OCS_CONFIG, STEERING, write_output
+from lightloom.cli.options import Json, output
 
 
 def command(
@@ -34,11 +35,12 @@ def command(
     ] = "mems",
     policy: Annotated[str, typer.Option(help="agents, failed-before, reactive or static.")] = "agents",
     weights: Annotated[Path | None, typer.Option(help="The agents' weights, from `train`.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(callback=writable, help="Write the JSON here, for the next --current.")
-    ] = None,
+    out: Annotated[Path | None, output(STEERING, "Write the JSON here, for the next --current.")] = None,
     sonic_ocs: Annotated[
-        Path | None, typer.Option(help="Write each switch's SONiC OCS cross-connects into this folder.")
+        Path | None,
+        output(
+            OCS_CONFIG, "Write each switch's SONiC OCS cross-connects here.", folder_of="switch[0-9]*.json"
+        ),
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
     as_json: Json = False,
@@ -46,7 +48,6 @@ def command(
     """Steer circuits and routes between pods away from links about to fail."""
     import json
 
-    from lightloom.base.files import write_atomic
     from lightloom.control.steering.api import steer
     from lightloom.formats.steering.sonic_ocs import write_ocs_configs
     from lightloom.report.operations.steer import steer_blocks
@@ -66,8 +67,8 @@ def command(
         weights=weights,
     )
     written = []
-    if out:
-        write_atomic(out, json.dumps(answer.to_dict()))
+    if out and not answer.after.cut_off:
+        write_output(out, json.dumps(answer.to_dict()), STEERING)
         written.append(out)
     if sonic_ocs and not answer.after.cut_off:
         write_ocs_configs(sonic_ocs, answer.circuits)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from lightloom.cli.options import Json, Report, Seed, default_report, writable
+from lightloom.base.outputs import SWEEP_TABLE
+from lightloom.cli.options import Json, Report, Seed, default_report, output
 
 DEFAULT_REPORT = Path("lightloom-sweep.html")
 
@@ -19,7 +20,7 @@ def command(
         list[str] | None, Option(help="KEY=A,B for any key of the file, or policy. Repeat it for a grid.")
     ] = None,
     out: Annotated[
-        Path | None, Option(callback=writable, help="Write every point to this .csv or .parquet file.")
+        Path | None, output(SWEEP_TABLE, "Write every point to this .csv or .parquet file.")
     ] = None,
     report: Report = None,
     workers: Annotated[int | None, Option(help="Local processes.  [default: one a core]")] = None,
@@ -45,10 +46,11 @@ def command(
 
     if out:
         check_table_path(out)
+    path = report or (None if as_json else default_report(DEFAULT_REPORT))
     found = sweep(cluster, parse_vary(vary or []), seed=seed, workers=workers, scheduler=scheduler)
     if out:
         write_table(found, out)
-    if path := report or (None if as_json else default_report(DEFAULT_REPORT)):
+    if path:
         write_html(path, "Design sweep", sweep_page(found))
     if as_json:
         print_json(sweep_json(found))

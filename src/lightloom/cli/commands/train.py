@@ -3,13 +3,12 @@ from typing import Annotated
 
 import typer
 
-from lightloom.cli.options import Json, Seed, writable
+from lightloom.base.outputs import WEIGHTS
+from lightloom.cli.options import Json, Seed, output
 
 
 def command(
-    out: Annotated[Path, typer.Option(callback=writable, help="Where to write the weights.")] = Path(
-        "agents.npz"
-    ),
+    out: Annotated[Path, output(WEIGHTS, "Where to write the weights.")] = Path("agents.npz"),
     updates: Annotated[
         int | None, typer.Option(help="Of 192 intervals each. Default: 400, or 100 with --start.")
     ] = None,

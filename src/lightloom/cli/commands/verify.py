@@ -4,16 +4,15 @@ from typing import Annotated
 import typer
 
 from lightloom.base.errors import CheckError
-from lightloom.cli.options import Json, writable
+from lightloom.base.outputs import VERILOG, write_output
+from lightloom.cli.options import Json, output
 from lightloom.model.guard import GuardLimits
 
 _USUAL = GuardLimits()
 
 
 def command(
-    verilog: Annotated[
-        Path | None, typer.Option(callback=writable, help="Write the proved circuit to this file.")
-    ] = None,
+    verilog: Annotated[Path | None, output(VERILOG, "Write the proved circuit to this file.")] = None,
     action_bits: Annotated[int, typer.Option(help="The width of an action.")] = 16,
     max_age: Annotated[int, typer.Option(help="Cycles for which a prediction stays fresh.")] = _USUAL.max_age,
     min_confidence: Annotated[int, typer.Option(help="Out of 255.")] = _USUAL.min_confidence,
@@ -28,7 +27,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Prove the guard's fallback circuit, and export it as Verilog."""
-    from lightloom.base.files import write_atomic
     from lightloom.control.circuit.proof import verify
     from lightloom.report.control.proof import proof_blocks
     from lightloom.report.terminal import print_blocks, print_json
@@ -38,7 +36,7 @@ def command(
     )
     proof = verify(limits, action_bits)
     if verilog and proof.proved:
-        write_atomic(verilog, proof.verilog)
+        write_output(verilog, proof.verilog, VERILOG)
     if as_json:
         print_json(proof.to_dict())
     else:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lightloom.base.errors import InputError
-from lightloom.cli.options import Json
+from lightloom.base.outputs import MONITORING
+from lightloom.cli.options import Json, output
 
 if TYPE_CHECKING:
     from lightloom.devices.watch.watcher import Source, Watcher
@@ -34,7 +35,8 @@ def command(
     horizon: Annotated[str, typer.Option(help="How far ahead the risk looks.")] = "3days",
     ber_limit: Annotated[float, typer.Option(help="The pre-FEC BER that is a failure.")] = 2.4e-4,
     write_config: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write the alert rules and the dashboard, and stop.")
+        Path | None,
+        output(MONITORING, "Write the alert rules and the dashboard, and stop.", folder_of="lightloom.[dr]*"),
     ] = None,
     as_json: Json = False,
 ) -> None:

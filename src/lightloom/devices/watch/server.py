@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import write_atomic
+from lightloom.base.outputs import MONITORING, batch, write_output
 from lightloom.devices.watch.metrics import module_metrics, source_metrics
 from lightloom.devices.watch.watcher import Watcher
 from lightloom.model.fleet.triage import Triage
@@ -84,15 +84,9 @@ def write_shipped(folder: Path) -> list[Path]:
     contents = {
         folder / name: (files("lightloom.devices") / "monitoring" / name).read_bytes() for name in SHIPPED
     }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        changed = [
-            path for path, content in contents.items() if path.exists() and path.read_bytes() != content
-        ]
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}). Choose another folder.") from None
-    if changed:
-        raise InputError(f"{changed[0]}: exists and differs. Remove it, or choose another folder.")
-    for path, content in contents.items():
-        write_atomic(path, content)
+    with batch():
+        for path, content in contents.items():
+            write_output(path, content, MONITORING, make_folder=True)
+            if path.exists() and path.read_bytes() != content:
+                raise InputError(f"{path}: exists and differs. Remove it, or choose another folder.")
     return list(contents)

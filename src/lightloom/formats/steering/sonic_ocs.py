@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from lightloom.base.arrays import Ints
-from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, write_atomic
+from lightloom.base.files import PathLike
+from lightloom.base.outputs import OCS_CONFIG, batch, write_output
 from lightloom.model.plan import NO_RECEIVER
 
 
@@ -19,9 +19,7 @@ def ocs_config(receivers: Ints) -> dict[str, dict[str, dict[str, str]]]:
 
 def write_ocs_configs(folder: PathLike, circuits: Ints) -> None:
     """A file for each row of `circuits[switch, pod]`."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder ({error.strerror}). Choose another.") from None
-    for switch, receivers in enumerate(circuits):
-        write_atomic(Path(folder, f"switch{switch}.json"), json.dumps(ocs_config(receivers), indent=2) + "\n")
+    with batch():
+        for switch, receivers in enumerate(circuits):
+            text = json.dumps(ocs_config(receivers), indent=2) + "\n"
+            write_output(Path(folder, f"switch{switch}.json"), text, OCS_CONFIG, make_folder=True)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, read_bytes, write_atomic
+from lightloom.base.files import PathLike, read_bytes
+from lightloom.base.outputs import WEIGHTS, batch, write_output
 from lightloom.formats.demand import parse_array
 
 SCHEMA = "lightloom.weights/1"
@@ -26,7 +27,8 @@ def write_weights(path: PathLike, arrays: Mapping[str, Any], about: Mapping[str,
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, np.asarray(array, np.float32))
-    write_atomic(path, content.getvalue())
+    with batch(apart=True):  # a checkpoint must outlive an interrupted command
+        write_output(path, content.getvalue(), WEIGHTS)
 
 
 def read_weights(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:

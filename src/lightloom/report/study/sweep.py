@@ -9,7 +9,8 @@ from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.extras import require_extra
-from lightloom.base.files import PathLike, write_atomic
+from lightloom.base.files import PathLike
+from lightloom.base.outputs import SWEEP_TABLE, write_output
 from lightloom.base.units import format_time
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.study.sweep.api import Point, Sweep
@@ -53,11 +54,11 @@ def write_table(sweep: Sweep, path: PathLike) -> None:
         import pyarrow.parquet
 
         pyarrow.parquet.write_table(pyarrow.table(columns), data := io.BytesIO())
-        write_atomic(path, data.getvalue())
+        write_output(path, data.getvalue(), SWEEP_TABLE)
     else:
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         csv.writer(text := io.StringIO()).writerows(map(_inert, row) for row in rows)
-        write_atomic(path, text.getvalue())
+        write_output(path, text.getvalue(), SWEEP_TABLE)
 
 
 def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:

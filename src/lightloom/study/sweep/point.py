@@ -12,6 +12,7 @@ from typing import Any
 
 from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.base.errors import InputError
+from lightloom.base.outputs import note_input
 from lightloom.formats.cluster_file import parse_cluster
 
 Figures = dict[str, Any]
@@ -29,6 +30,8 @@ class Design:
         files = [
             (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self._files(self.content)
         ]
+        for path, *_ in files:
+            note_input(path)  # a worker reads it, in a process that knows nothing of the outputs
         return sha256(repr((package_hash(), self.content, self.seed, files)).encode()).hexdigest()
 
     def problem(self) -> str | None:
