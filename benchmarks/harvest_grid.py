@@ -15,8 +15,8 @@ from lightloom.base.progress import progress
 from lightloom.base.units import format_size, format_time
 from lightloom.collectives.library import algorithm_names
 from lightloom.planning.planner import plan_collective
-from lightloom.planning.ports import Ports
-from lightloom.planning.search.methods import Methods
+from lightloom.planning.ports import PortState
+from lightloom.planning.search.methods import ScheduleSearch
 from tests.planning import slow_flows
 from tests.planning.grid import fabric_of, grid_cells, grid_rows, usual_fabric
 
@@ -121,10 +121,10 @@ def overlap():
             for size_bytes in (2**14, 2**20, 2**24, 2**28):
                 gains = []
                 for reconfig_s in delays_s:
-                    fresh = Ports((None,) * ports, (frozenset(),) * ports)
+                    fresh = PortState((None,) * ports, (frozenset(),) * ports)
                     schedule = lightloom.build(collective, algorithm, 64, size_bytes)
-                    methods = Methods(schedule, usual_fabric(64, ports, reconfig_s), fresh)
-                    split = methods.richer(methods.harvest())
+                    methods = ScheduleSearch(schedule, usual_fabric(64, ports, reconfig_s), fresh)
+                    split = methods.with_more_topologies(methods.harvest())
                     gains.append(split.time_s / lightloom.check(methods.overlap(split)).time_s)
                 print(format_size(size_bytes), "|", " | ".join(f"{gain:.2f}" for gain in gains))
 

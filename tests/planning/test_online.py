@@ -9,7 +9,7 @@ from lightloom.planning.foldfit.plans import demand_bound_s
 from lightloom.planning.online.api import plan_moe
 from lightloom.planning.online.estimate import moe_all_to_all_s, sample_demands
 from lightloom.planning.online.planner import ACTIONS, OnlinePlanner
-from lightloom.planning.online.search import Traffic, designed, load_on, reversed_links
+from lightloom.planning.online.search import Forecast, designed, load_on, reversed_links
 from lightloom.planning.online.timing import routed_plan
 
 
@@ -23,18 +23,18 @@ def fabric(nodes, ports, reconfig_s):
 def test_search_keeps_valid_links_and_measures_shortest_paths(nodes, ports):
     rng = np.random.default_rng(nodes)
     demand = rng.lognormal(0, 2, (nodes, nodes)) * (1 - np.eye(nodes))
-    links = designed(Traffic.of(demand), ports, 1e6, rng)
+    links = designed(Forecast.of(demand), ports, 1e6, rng)
     assert (np.sort(links) == np.arange(nodes)).all() and (links != np.arange(nodes)).all()
     hops = shortest_path(np.eye(nodes)[links].sum(axis=0), unweighted=True)
-    load = load_on(links, Traffic.of(demand))
-    assert (load.spread_bytes, load.hops) == pytest.approx(((hops * demand).sum() / links.size, hops.max()))
-    assert load_on(reversed_links(links), Traffic.of(demand.T.copy())) == pytest.approx(load)
+    load = load_on(links, Forecast.of(demand))
+    assert (load.mean_bytes, load.hops) == pytest.approx(((hops * demand).sum() / links.size, hops.max()))
+    assert load_on(reversed_links(links), Forecast.of(demand.T.copy())) == pytest.approx(load)
     routed = routed_plan(demand, links, fabric(nodes, ports, 0), None, 1e6)
     assert max(load[:2]) <= routed.phases[0][0].busiest_bytes * (1 + 1e-9)
 
 
 def test_two_rings_are_cut_off():
-    assert load_on(np.array([[1, 0, 3, 2]]), Traffic.of(1 - np.eye(4))).spread_bytes == np.inf
+    assert load_on(np.array([[1, 0, 3, 2]]), Forecast.of(1 - np.eye(4))).mean_bytes == np.inf
 
 
 def test_traffic_that_was_not_forecast_arrives_under_every_action():

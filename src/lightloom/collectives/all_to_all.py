@@ -16,7 +16,7 @@ from lightloom.model.step import Step
 
 
 @dataclass(frozen=True)
-class Journeys:
+class BlockRoutes:
     """An all-to-all on one ring. `hop(i)` gives the distances that move in step i, and how far each goes."""
 
     nodes: int
@@ -24,17 +24,17 @@ class Journeys:
     hop: Callable[[int], tuple[Ints, Ints]]
 
 
-def pairwise(nodes: int, width: int = 1) -> Journeys:
+def pairwise(nodes: int, width: int = 1) -> BlockRoutes:
     """Each block goes straight to its destination, `width` distances a step."""
     steps = straight_steps(nodes, width)
-    return Journeys(nodes, steps, lambda index: (steps[index].dst, steps[index].dst))
+    return BlockRoutes(nodes, steps, lambda index: (steps[index].dst, steps[index].dst))
 
 
-def bruck(nodes: int, radices: Sequence[int]) -> Journeys:
+def bruck(nodes: int, radices: Sequence[int]) -> BlockRoutes:
     """Each step moves every block by one digit of its distance."""
     places = list(digits(radices, nodes))
     steps = tuple(_digit_step(nodes, *place) for place in places)
-    return Journeys(nodes, steps, lambda index: _digit_hop(nodes, *places[index]))
+    return BlockRoutes(nodes, steps, lambda index: _digit_hop(nodes, *places[index]))
 
 
 def _digit_hop(nodes: int, stride: int, radix: int) -> tuple[Ints, Ints]:
@@ -47,7 +47,7 @@ def _digit_step(nodes: int, stride: int, radix: int) -> Step:
     return Step.shifts(nodes, _digit_hop(nodes, stride, radix)[1], 1)
 
 
-def ring(nodes: int, *, both_ways: bool = False) -> Journeys:
+def ring(nodes: int, *, both_ways: bool = False) -> BlockRoutes:
     """Neighbours pass on every block that is not yet home, forwards or by the shorter way."""
     ahead = nodes // 2 if both_ways else nodes - 1
     behind = nodes - 1 - ahead
@@ -62,10 +62,10 @@ def ring(nodes: int, *, both_ways: bool = False) -> Journeys:
         else sorted_shifts(nodes, [1], ahead - i)
         for i in range(ahead)
     )
-    return Journeys(nodes, steps, hop)
+    return BlockRoutes(nodes, steps, hop)
 
 
-def deliver(*axes: Journeys) -> Recipe:
+def deliver(*axes: BlockRoutes) -> Recipe:
     """The all-to-all on one ring or, axis after axis, on a torus."""
     shape = tuple(line.nodes for line in axes)
     nodes = math.prod(shape)
@@ -79,7 +79,7 @@ def deliver(*axes: Journeys) -> Recipe:
     return Recipe(nodes, nodes, steps, lambda: _rounds(shape, axes), in_place=False, scratch=nodes)
 
 
-def _rounds(shape: torus.Shape, axes: Sequence[Journeys]) -> list[Round]:
+def _rounds(shape: torus.Shape, axes: Sequence[BlockRoutes]) -> list[Round]:
     """Blocks start in the input, wait in the scratch slot of their distance, and end in the output."""
     nodes = math.prod(shape)
     origin = np.arange(nodes)

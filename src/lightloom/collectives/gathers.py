@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Ints
-from lightloom.collectives.recipe import Recipe, lane_stride, straight_steps, then
+from lightloom.collectives.recipe import Recipe, channel_stride, straight_steps, then
 from lightloom.model.program import Round
 from lightloom.model.step import Step
 
@@ -44,8 +44,8 @@ def forwarding(nodes: int, blocks: int, offset: ArrayLike, behind: ArrayLike) ->
     return Round.of(node, block, (node + offsets) % nodes, block)
 
 
-def ring(nodes: int, lane: int = 0) -> Recipe:
-    stride = lane_stride(nodes, lane)
+def ring(nodes: int, channel: int = 0) -> Recipe:
+    stride = channel_stride(nodes, channel)
     steps = (Step.shifts(nodes, stride, 1),) * (nodes - 1)
     return Recipe(
         nodes, nodes, steps, lambda: [forwarding(nodes, nodes, stride, i * stride) for i in range(nodes - 1)]
@@ -71,9 +71,9 @@ def repeated(radix: int, nodes: int) -> tuple[int, ...]:
     return tuple(radix for _ in digits([radix] * nodes.bit_length(), nodes))
 
 
-def doubling(nodes: int, radices: Sequence[int], lane: int = 0, blocks: int | None = None) -> Recipe:
+def doubling(nodes: int, radices: Sequence[int], channel: int = 0, blocks: int | None = None) -> Recipe:
     """Long strides first, while the messages are small. With fewer `blocks`, node u has block u % blocks."""
-    count, turn = blocks or nodes, lane_stride(nodes, lane) if lane else 1
+    count, turn = blocks or nodes, channel_stride(nodes, channel) if channel else 1
     places = list(digits(radices, count))[::-1]
 
     def forward(stride: int, radix: int) -> Round:
@@ -91,9 +91,9 @@ def _doubling_step(nodes: int, blocks: int, stride: int, radix: int, turn: int) 
     return Step.shifts(nodes, offsets * turn, -((offsets - blocks) // (stride * radix)))
 
 
-def bruck(nodes: int, radix: int, lane: int = 0) -> Recipe:
+def bruck(nodes: int, radix: int, channel: int = 0) -> Recipe:
     """Short strides first, so that each node always holds a run of neighbouring blocks."""
-    turn = lane_stride(nodes, lane)
+    turn = channel_stride(nodes, channel)
     places = [(s, np.arange(s, min(s * radix, nodes))) for s, _ in digits(repeated(radix, nodes), nodes)]
     steps = tuple(Step.shifts(nodes, new // stride * stride * turn, 1) for stride, new in places)
     return Recipe(
@@ -104,11 +104,11 @@ def bruck(nodes: int, radix: int, lane: int = 0) -> Recipe:
     )
 
 
-def swing(nodes: int, lane: int = 0) -> Recipe:
+def swing(nodes: int, channel: int = 0) -> Recipe:
     """Even nodes pair with u + r and odd ones with u - r, for r = 1, -1, 3, -5 from the last step back."""
     if nodes % 2:
-        return _with_middle_node(swing(nodes - 1, lane)) if nodes > 1 else ring(1)
-    turn = lane_stride(nodes, lane)
+        return _with_middle_node(swing(nodes - 1, channel)) if nodes > 1 else ring(1)
+    turn = channel_stride(nodes, channel)
     reached = np.arange(nodes) == 0
     steps, edges = [], []
     for level in reversed(range((nodes - 1).bit_length())):

@@ -58,7 +58,7 @@ class Parameters:
         most = min(MAX_PIECES, _MAX_TRANSFERS // (self.nodes * trees))
         return self._count("number of pieces", 1, 1, most, implied=True)
 
-    def lanes(self) -> int:
+    def channels(self) -> int:
         return self._count("number of ports", self.ports, 1, MAX_PORTS, implied=False)
 
     def shape(self) -> Shape:

@@ -77,9 +77,12 @@ def then(first: Recipe, *later: Recipe) -> Recipe:
     )
 
 
-def side_by_side(lanes: Sequence[Recipe]) -> Recipe:
-    """Cut every chunk into a part for each lane, and run the lanes at once. Their moves are single chunks."""
-    nodes, width = lanes[0].nodes, len(lanes)
+def side_by_side(channels: Sequence[Recipe]) -> Recipe:
+    """Run several copies of an algorithm at once, as NCCL's channels do, each on its part of every chunk.
+
+    The copies must move single chunks.
+    """
+    nodes, width = channels[0].nodes, len(channels)
 
     @cache
     def merged(*steps: Step) -> Step:
@@ -90,21 +93,25 @@ def side_by_side(lanes: Sequence[Recipe]) -> Recipe:
     def rounds() -> list[Round]:
         return [
             Round.joined(
-                replace(moves, src_slot=moves.src_slot * width + lane, dst_slot=moves.dst_slot * width + lane)
-                for lane, moves in enumerate(together)
+                replace(
+                    moves,
+                    src_slot=moves.src_slot * width + channel,
+                    dst_slot=moves.dst_slot * width + channel,
+                )
+                for channel, moves in enumerate(together)
                 if moves is not None
             )
-            for together in zip_longest(*(lane.rounds() for lane in lanes))
+            for together in zip_longest(*(channel.rounds() for channel in channels))
         ]
 
-    steps = tuple(merged(*filter(None, row)) for row in zip_longest(*(lane.steps for lane in lanes)))
-    return replace(lanes[0], chunks=lanes[0].chunks * width, steps=steps, rounds=rounds)
+    steps = tuple(merged(*filter(None, row)) for row in zip_longest(*(channel.steps for channel in channels)))
+    return replace(channels[0], chunks=channels[0].chunks * width, steps=steps, rounds=rounds)
 
 
-def lane_stride(nodes: int, lane: int) -> int:
+def channel_stride(nodes: int, channel: int) -> int:
     """1, -1, then the next strides that visit every node, in both directions."""
     units = [stride for stride in range(1, nodes // 2 + 1) if math.gcd(stride, nodes) == 1] or [1]
-    return units[lane // 2 % len(units)] * (-1 if lane % 2 else 1)
+    return units[channel // 2 % len(units)] * (-1 if channel % 2 else 1)
 
 
 def rooted(recipe: Recipe, root: int) -> Recipe:

@@ -27,12 +27,12 @@ def make(collective: str, algorithm: str, nodes: int, ports: int) -> tuple[str, 
     return parameters.name, recipe
 
 
-def _doubling(nodes: int, lane: int) -> Recipe:
-    return gathers.doubling(nodes, repeated(2, nodes), lane)
+def _doubling(nodes: int, channel: int) -> Recipe:
+    return gathers.doubling(nodes, repeated(2, nodes), channel)
 
 
 def _multiport(line: Callable[[int, int], Recipe]) -> Maker:
-    return lambda p: side_by_side([line(p.nodes, lane) for lane in range(p.lanes())])
+    return lambda p: side_by_side([line(p.nodes, channel) for channel in range(p.channels())])
 
 
 def _torus(line: Callable[[int, int], Recipe], *, interleave: bool) -> Maker:
@@ -49,12 +49,12 @@ _GATHERS: dict[str, Maker] = {
     "ring-multiport": _multiport(gathers.ring),
     "recursive-doubling-multiport": _multiport(_doubling),
     "swing-multiport": _multiport(gathers.swing),
-    "bruck-multiport": lambda p: gathers.bruck(p.nodes, p.lanes() + 1),
-    "pairwise-multiport": lambda p: gathers.pairwise(p.nodes, p.lanes()),
+    "bruck-multiport": lambda p: gathers.bruck(p.nodes, p.channels() + 1),
+    "pairwise-multiport": lambda p: gathers.pairwise(p.nodes, p.channels()),
     "ring-torus": _torus(gathers.ring, interleave=False),
     "recursive-doubling-torus": _torus(_doubling, interleave=True),
     "swing-torus": _torus(gathers.swing, interleave=True),
-    "bruck-torus": _torus(lambda side, lane: gathers.bruck(side, 2, lane), interleave=True),
+    "bruck-torus": _torus(lambda side, channel: gathers.bruck(side, 2, channel), interleave=True),
     "direct-torus": _torus(lambda side, _: gathers.pairwise(side, side), interleave=False),
     "mixed-radix": lambda p: gathers.doubling(p.nodes, p.radices()[0]),
     "breadth-first": lambda p: breadth_first(p.nodes, p.strides()),
@@ -65,14 +65,14 @@ def _binomial(nodes: int, radix: int = 2) -> trees.Tree:
     return trees.nomial(nodes, repeated(radix, nodes))
 
 
-def _lanes(tree: Callable[[int], trees.Tree]) -> Forest:
-    return lambda p: [trees.on_lane(tree(p.nodes), lane) for lane in range(p.lanes())]
+def _channels(tree: Callable[[int], trees.Tree]) -> Forest:
+    return lambda p: [trees.on_channel(tree(p.nodes), channel) for channel in range(p.channels())]
 
 
 def _pipelined(run: Run, forest: Forest) -> Maker:
     def maker(p: Parameters) -> Recipe:
-        lanes = forest(p)
-        return run(lanes, p.pieces(len(lanes)))
+        channels = forest(p)
+        return run(channels, p.pieces(len(channels)))
 
     return maker
 
@@ -81,8 +81,8 @@ def _tree_makers(run: Run) -> dict[str, Maker]:
     return {
         "binomial": lambda p: run([_binomial(p.nodes, p.radix())], 1),
         "binary-tree": _pipelined(run, lambda p: [trees.binary(p.nodes)]),
-        "binomial-multiport": lambda p: run([_binomial(p.nodes, p.lanes() + 1)], 1),
-        "binary-tree-multiport": _pipelined(run, _lanes(trees.binary)),
+        "binomial-multiport": lambda p: run([_binomial(p.nodes, p.channels() + 1)], 1),
+        "binary-tree-multiport": _pipelined(run, _channels(trees.binary)),
         "binomial-torus": lambda p: run(trees.on_torus(p.shape(), _binomial), 1),
         "binary-tree-torus": _pipelined(run, lambda p: trees.on_torus(p.shape(), trees.binary)),
     }
@@ -102,7 +102,7 @@ def _mixed_radix_all_reduce(p: Parameters) -> Recipe:
     return gathers.all_reduce(gathers.doubling(p.nodes, scatter))
 
 
-def _bruck(nodes: int, radix: int = 2) -> all_to_all.Journeys:
+def _bruck(nodes: int, radix: int = 2) -> all_to_all.BlockRoutes:
     return all_to_all.bruck(nodes, repeated(radix, nodes))
 
 
@@ -112,7 +112,7 @@ def _relayed(p: Parameters) -> Recipe:
     return all_to_all.deliver(relayed(p.nodes, p.stages()))
 
 
-def _by_axis(line: Callable[[int], all_to_all.Journeys]) -> Maker:
+def _by_axis(line: Callable[[int], all_to_all.BlockRoutes]) -> Maker:
     return lambda p: all_to_all.deliver(*map(line, p.shape()))
 
 
@@ -121,9 +121,9 @@ _ALL_TO_ALLS: dict[str, Maker] = {
     "bruck": lambda p: all_to_all.deliver(_bruck(p.nodes, p.radix())),
     "pairwise": lambda p: all_to_all.deliver(all_to_all.pairwise(p.nodes)),
     "direct": lambda p: all_to_all.deliver(all_to_all.pairwise(p.nodes, p.nodes)),
-    "ring-multiport": lambda p: all_to_all.deliver(all_to_all.ring(p.nodes, both_ways=p.lanes() > 1)),
-    "bruck-multiport": lambda p: all_to_all.deliver(_bruck(p.nodes, p.lanes() + 1)),
-    "pairwise-multiport": lambda p: all_to_all.deliver(all_to_all.pairwise(p.nodes, p.lanes())),
+    "ring-multiport": lambda p: all_to_all.deliver(all_to_all.ring(p.nodes, both_ways=p.channels() > 1)),
+    "bruck-multiport": lambda p: all_to_all.deliver(_bruck(p.nodes, p.channels() + 1)),
+    "pairwise-multiport": lambda p: all_to_all.deliver(all_to_all.pairwise(p.nodes, p.channels())),
     "ring-torus": _by_axis(partial(all_to_all.ring, both_ways=True)),
     "bruck-torus": _by_axis(_bruck),
     "pairwise-torus": _by_axis(all_to_all.pairwise),
@@ -136,7 +136,7 @@ _BROADCASTS: dict[str, Maker] = {
     "ring": _pipelined(trees.broadcast, lambda p: [trees.chain(p.nodes)]),
     "direct": lambda p: trees.broadcast([trees.nomial(p.nodes, [p.nodes])]),
     **_tree_makers(trees.broadcast),
-    "ring-multiport": _pipelined(trees.broadcast, _lanes(trees.chain)),
+    "ring-multiport": _pipelined(trees.broadcast, _channels(trees.chain)),
     "ring-torus": _pipelined(trees.broadcast, lambda p: trees.on_torus(p.shape(), trees.chain)),
     "mixed-radix": lambda p: trees.broadcast([trees.nomial(p.nodes, p.radices()[0])]),
     "scatter-gather": _scatter_gather,

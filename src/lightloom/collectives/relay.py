@@ -6,13 +6,13 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.kernel import kernel
-from lightloom.collectives.all_to_all import Journeys
+from lightloom.collectives.all_to_all import BlockRoutes
 from lightloom.model.step import Step
 
 _PASSES = 6
 
 
-def relayed(nodes: int, stages: Sequence[Sequence[int]]) -> Journeys:
+def relayed(nodes: int, stages: Sequence[Sequence[int]]) -> BlockRoutes:
     """Each block takes the fewest hops over all the strides, those of stage i in step i."""
     strides = np.concatenate(stages) % nodes
     stage_of = np.repeat(np.arange(len(stages)), list(map(len, stages)))
@@ -20,7 +20,7 @@ def relayed(nodes: int, stages: Sequence[Sequence[int]]) -> Journeys:
     moved = np.zeros((len(stages), nodes), np.int64)
     np.add.at(moved, (stage_of[stride], distance), strides[stride])
     hops = [(np.flatnonzero(offset), offset[offset > 0]) for offset in moved % nodes if offset.any()]
-    return Journeys(nodes, tuple(Step.shifts(nodes, offset, 1) for _, offset in hops), hops.__getitem__)
+    return BlockRoutes(nodes, tuple(Step.shifts(nodes, offset, 1) for _, offset in hops), hops.__getitem__)
 
 
 def itineraries(nodes: int, strides: Ints, stage_of: Ints) -> tuple[Ints, Ints]:

@@ -74,7 +74,7 @@ def _follow(schedule: Schedule, program: Program, first_word: int, words: int) -
     """Run the whole program, keeping the bits of the ranks in `words` 64-bit words."""
     nodes, output = schedule.nodes, slice(program.output_slot, program.scratch_slot)
     given, owed = _labels(schedule, program)
-    memory = _Memory(nodes, program, words)
+    memory = _Buffers(nodes, program, words)
     label, terms = memory.label.reshape(nodes, -1), memory.terms.reshape(nodes, -1)
     bits = memory.bits.reshape(nodes, program.slots, words)
     label[:, : program.chunks], terms[:, : program.chunks] = given, 1
@@ -123,7 +123,7 @@ def _shortfall(schedule: Schedule, program: Program, label: int, owed: int, term
     return "has a contribution more than once"
 
 
-class _Memory:
+class _Buffers:
     """The slots of all ranks, in one row of cells."""
 
     def __init__(self, nodes: int, program: Program, words: int) -> None:

@@ -25,25 +25,25 @@ def strides_of(shape: Shape) -> list[int]:
     return [math.prod(shape[:axis]) for axis in range(len(shape))]
 
 
-def lane_orders(shape: Shape) -> list[tuple[list[int], int]]:
+def channel_orders(shape: Shape) -> list[tuple[list[int], int]]:
     """For each link of a node, an order of the axes that starts there, and a direction (0 or 1)."""
     axes = list(range(len(shape)))
     return [(axes[first:] + axes[:first], way) for first in axes for way in (0, 1)]
 
 
 def gather(shape: Shape, line: Callable[[int, int], Recipe], *, interleave: bool) -> Recipe:
-    """The all-gather `line(side, direction)` on each axis, with a lane for each link of a node.
+    """The all-gather `line(side, direction)` on each axis, with a channel for each link of a node.
 
-    A lane finishes one axis before the next or, with `interleave`, changes axis at every step.
+    A channel finishes one axis before the next or, with `interleave`, changes axis at every step.
     """
-    lanes = []
-    for axes, way in lane_orders(shape):
+    channels = []
+    for axes, way in channel_orders(shape):
         lines = [line(side, way) for side in shape]
         order = [(axis, index) for axis in axes for index in range(len(lines[axis].steps))]
         if interleave:
             order.sort(key=lambda turn, lines=lines: turn[1] - len(lines[turn[0]].steps))  # type: ignore[misc]
-        lanes.append(_product(shape, lines, order))
-    return side_by_side(lanes)
+        channels.append(_product(shape, lines, order))
+    return side_by_side(channels)
 
 
 def along(shape: Shape, axis: int, step: Step, period: int, weight: Floats) -> Step:

@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.collectives import torus
 from lightloom.collectives.gathers import digits, repeated
-from lightloom.collectives.recipe import Recipe, lane_stride, then
+from lightloom.collectives.recipe import Recipe, channel_stride, then
 from lightloom.model.program import Round
 from lightloom.model.step import Step
 
@@ -40,10 +40,10 @@ def nomial(nodes: int, radices: Sequence[int]) -> Tree:
     return Tree(np.arange(nodes) % strides[when], when)
 
 
-def on_lane(tree: Tree, lane: int) -> Tree:
-    """The same tree along another stride. Lane 1 of a binary tree has lane 0's inner nodes as leaves."""
+def on_channel(tree: Tree, channel: int) -> Tree:
+    """The same tree along another stride. A binary tree's inner nodes are the next channel's leaves."""
     nodes = len(tree.parent)
-    renamed = np.arange(nodes) * lane_stride(nodes, lane) % nodes
+    renamed = np.arange(nodes) * channel_stride(nodes, channel) % nodes
     was = np.argsort(renamed)
     return Tree(renamed[tree.parent[was]], tree.when[was])
 
@@ -52,10 +52,10 @@ def on_torus(shape: torus.Shape, line: Callable[[int], Tree]) -> list[Tree]:
     """For each link of the root, a tree that covers the torus axis by axis."""
     node, strides = np.arange(math.prod(shape)), torus.strides_of(shape)
     forest = []
-    for axes, way in torus.lane_orders(shape):
+    for axes, way in torus.channel_orders(shape):
         parent, when, elapsed = np.zeros_like(node), np.full_like(node, -1), 0
         for axis in axes:
-            tree, at = on_lane(line(shape[axis]), way), node // strides[axis] % shape[axis]
+            tree, at = on_channel(line(shape[axis]), way), node // strides[axis] % shape[axis]
             parent = np.where(at > 0, node + (tree.parent[at] - at) * strides[axis], parent)
             when = np.where(at > 0, elapsed + tree.when[at], when)
             elapsed += int(tree.when.max()) + 1
@@ -70,9 +70,12 @@ def broadcast(forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False)
     """
     nodes, order = len(forest[0].parent), -1 if upwards else 1
     edges = np.hstack(
-        [[tree.when, tree.parent, np.arange(nodes), np.full(nodes, lane)] for lane, tree in enumerate(forest)]
+        [
+            [tree.when, tree.parent, np.arange(nodes), np.full(nodes, channel)]
+            for channel, tree in enumerate(forest)
+        ]
     )
-    when, parent, child, lane = edges[:, np.argsort(edges[0], kind="stable")[len(forest) :]]
+    when, parent, child, channel = edges[:, np.argsort(edges[0], kind="stable")[len(forest) :]]
     src, dst = (parent, child)[::order]
     times = np.arange(when[-1] + pieces if nodes > 1 else 0)[::order]
     firsts, ends = (np.searchsorted(when, limit, side="right").tolist() for limit in (times - pieces, times))
@@ -82,7 +85,7 @@ def broadcast(forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False)
         return Step.repeating(nodes, nodes, src[first:end], dst[first:end], 1)
 
     def moves(time: int, first: int, end: int) -> Round:
-        slot = lane[first:end] * pieces + time - when[first:end]
+        slot = channel[first:end] * pieces + time - when[first:end]
         return Round.of(src[first:end], slot, dst[first:end], slot, adds=upwards)
 
     steps = tuple(map(step, firsts, ends))

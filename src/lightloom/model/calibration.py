@@ -69,7 +69,7 @@ class Fit:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class FailedTest:
     where: str
     collective: str | None
     ranks: int | None
@@ -79,7 +79,7 @@ class Failure:
 @dataclass(frozen=True, slots=True)
 class Calibrations:
     fits: tuple[Fit, ...]
-    failures: tuple[Failure, ...]
+    failures: tuple[FailedTest, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """The calibration file."""

@@ -1,8 +1,9 @@
 """Times that no plan can beat, from fan-out, diameter and the price of reconfiguring.
 
-With d ports and K retunes in all, a node has at most d + K neighbours over the whole plan, and few nodes
-near it (Moore's argument). Bytes for the others take more hops, and each retune takes a port's time. The
-bound is the least, over K, of what follows.
+A node with d ports has d neighbours at first, and each retune gives it at most one more. With K retunes it
+therefore reaches at most d + K nodes in one hop, (d + K)^2 in two, and so on (the Moore bound). Bytes for
+further nodes must be forwarded, which takes link time, while each retune takes a port's time. The bound is
+the least total over all K.
 """
 
 import math
@@ -33,7 +34,7 @@ def steps_bound_s(steps: Sequence[Step], fabric: Fabric) -> float:
         step_hops, step_bytes = _one_step(step, ports)
         hops, sent_bytes = hops + count * step_hops, sent_bytes + count * step_bytes
     volume = _hop_weighted(_descending(traffic).mean(axis=0), ports, nodes, False)
-    # Node 0's first peer in each step is no nearer than its place among all of them allows.
+    # A step's longest route is at least that from node 0 to its first peer, and not all those can be near.
     longest = (
         _hop_weighted(_descending(first_peers), ports, nodes, False) + counts.total() - first_peers.sum()
     )

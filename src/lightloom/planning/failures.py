@@ -16,7 +16,7 @@ from lightloom.model.plan import NO_RECEIVER, Plan, Routes
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.network.routing.topology import Circuit
-from lightloom.planning.ports import Ports
+from lightloom.planning.ports import PortState
 from lightloom.planning.timeline import Circuits
 
 FailedPort = int | tuple[int, int]  # a whole plane, or (node, port)
@@ -52,7 +52,7 @@ class Survivors:
     def fabric(self) -> Fabric:
         return replace(self.whole, nodes=len(self.nodes), ports=len(self._dark))
 
-    def ports(self, holding: Circuits | None) -> Ports:
+    def ports(self, holding: Circuits | None) -> PortState:
         """The live planes. A held circuit stays usable, less its links to what has failed."""
         held: list[Circuit | None] = []
         for port, dark in self._dark.items():
@@ -62,7 +62,7 @@ class Survivors:
             ranks = self._rank[np.asarray(receivers)[self.nodes]]
             ranks[list(dark)] = NO_RECEIVER
             held.append(Circuit.from_receivers(np.where(np.isin(ranks, list(dark)), NO_RECEIVER, ranks)))
-        return Ports(tuple(held), tuple(self._dark.values()))
+        return PortState(tuple(held), tuple(self._dark.values()))
 
     def ranked(self, schedule: Schedule) -> Schedule:
         """A schedule over all nodes, renumbered over the live ones."""

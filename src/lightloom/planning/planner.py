@@ -11,8 +11,8 @@ from lightloom.model.schedule import Schedule
 from lightloom.planning.bounds import collective_bound_s
 from lightloom.planning.failures import FailedPort, Survivors
 from lightloom.planning.search.algorithms import Candidates, candidates
-from lightloom.planning.search.contest import Contest
-from lightloom.planning.search.methods import BASELINES
+from lightloom.planning.search.contest import AlgorithmSearch
+from lightloom.planning.search.methods import BASELINES, Method
 from lightloom.planning.timeline import Circuits, assemble
 
 EXACT_SECONDS = 60.0
@@ -62,7 +62,7 @@ def plan_schedule(
 
 
 def _plan(
-    entrants: Candidates,
+    schedules: Candidates,
     survivors: Survivors,
     method: str,
     holding: Circuits | None,
@@ -70,11 +70,13 @@ def _plan(
     seconds: float,
 ) -> Plan:
     fabric, ports = survivors.fabric, survivors.ports(holding)
-    if idle := [schedule for schedule in entrants.named if not schedule.steps]:
+    if idle := [schedule for schedule in schedules.named if not schedule.steps]:
         plan = assemble(idle[0], fabric, [], method=method, holding=ports.held_receivers)
-        return survivors.restored(replace(plan, baselines=dict.fromkeys(BASELINES if baselines else (), 0.0)))
-    contest = Contest(entrants, fabric, ports)
-    if not (found := contest.plan(method, seconds)):
+        return survivors.restored(
+            replace(plan, baselines={name.value: 0.0 for name in BASELINES if baselines})
+        )
+    search = AlgorithmSearch(schedules, fabric, ports)
+    if not (found := search.plan(Method(method), seconds)):
         if method == "every-step":
             raise InputError(
                 f"method: every-step needs a port for each peer of a step, and {fabric.ports} will not do. "
@@ -83,6 +85,6 @@ def _plan(
         raise InputError(
             f"failed ports: {method} finds no circuits that join the nodes left. Fail fewer ports."
         )
-    splits = {name: contest.split(name) for name in BASELINES if baselines}
-    times_s = {name: float(split.time_s) if split else None for name, split in splits.items()}
+    partitions = {name.value: search.partition(name) for name in BASELINES if baselines}
+    times_s = {name: float(partition.time_s) if partition else None for name, partition in partitions.items()}
     return survivors.restored(replace(found, method=method, baselines=times_s))

@@ -9,7 +9,7 @@ from lightloom.network.routing.topology import Circuit, Topology
 
 
 @dataclass(frozen=True)
-class Ports:
+class PortState:
     """The state of the ports before a collective."""
 
     held: tuple[Circuit | None, ...]  # None where the first circuit is free

@@ -15,12 +15,12 @@ from lightloom.planning.failures import Survivors
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PlanCheck:
     time_s: float  # as recomputed
     chunks_replayed: bool  # False where the steps are not a built-in algorithm's, and so give only bytes
 
 
-def check(plan: Plan | dict[str, Any] | PathLike) -> Verdict:
+def check(plan: Plan | dict[str, Any] | PathLike) -> PlanCheck:
     """Check a plan, its dictionary or its file. Raises CheckError, naming the first fault."""
     if isinstance(plan, Plan | dict):
         document, where = plan.to_dict() if isinstance(plan, Plan) else plan, "plan"
@@ -32,7 +32,7 @@ def check(plan: Plan | dict[str, Any] | PathLike) -> Verdict:
     try:
         build(schedule.collective, schedule.algorithm, live, schedule.size_bytes)
     except InputError:
-        return Verdict(time_s, False)
+        return PlanCheck(time_s, False)
     fabric = Fabric(nodes=schedule.nodes, ports=1, bytes_per_s=1, startup_s=0, hop_s=0, reconfig_s=0)
     try:
         built = rebuild(Survivors.of(fabric, document["failed_nodes"], ()).ranked(schedule))
@@ -41,4 +41,4 @@ def check(plan: Plan | dict[str, Any] | PathLike) -> Verdict:
             f"{where}: the transfers are not those of {schedule.algorithm} {schedule.collective}."
         ) from None
     replay(built)
-    return Verdict(time_s, True)
+    return PlanCheck(time_s, True)

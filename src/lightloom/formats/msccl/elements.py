@@ -67,7 +67,7 @@ class ThreadBlock:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Algorithm:
+class MscclAlgorithm:
     name: str
     collective: str  # as we spell it, or "custom"
     chunks: int
@@ -86,7 +86,7 @@ class Algorithm:
         return self.scratch if buffer == "s" else self.chunks // (len(self.gpus) if own_block else 1)
 
 
-def to_xml(algorithm: Algorithm) -> str:
+def to_xml(algorithm: MscclAlgorithm) -> str:
     """The runtime's own parser takes no XML declaration, no entities and no value over 255 characters."""
     name = re.sub(r"[^\w:,/@+. -]", "_", algorithm.name, flags=re.ASCII)[:200]
     head = (
@@ -117,7 +117,7 @@ def _block_lines(blocks: list[ThreadBlock]) -> Iterator[str]:
         yield "    </tb>"
 
 
-def read_xml(path: PathLike) -> Algorithm:
+def read_xml(path: PathLike) -> MscclAlgorithm:
     data = read_bytes(path, LIMIT_BYTES)
     try:
         root = fromstring(data.lstrip(), forbid_dtd=True)
@@ -133,7 +133,7 @@ def read_xml(path: PathLike) -> Algorithm:
     if len(gpus) != nodes:
         raise InputError(f"{path}: has {len(gpus)} <gpu> elements, but ngpus is {nodes}. Make them agree.")
     spelt = root.get("coll", "").replace("_", "").replace("-", "").strip().lower()
-    return Algorithm(
+    return MscclAlgorithm(
         name=root.get("name", ""),
         collective=next((ours for ours, theirs in COLLECTIVE_NAMES.items() if theirs == spelt), "custom"),
         chunks=_number(root, "nchunksperloop", where, 1, MAX_CHUNKS),

@@ -12,7 +12,15 @@ import numpy as np
 from lightloom.base.errors import CheckError, InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_size
-from lightloom.formats.msccl.elements import EFFECTS, NOBODY, PAYLOAD, Algorithm, Instruction, Place, read_xml
+from lightloom.formats.msccl.elements import (
+    EFFECTS,
+    NOBODY,
+    PAYLOAD,
+    Instruction,
+    MscclAlgorithm,
+    Place,
+    read_xml,
+)
 from lightloom.formats.msccl.races import Races
 from lightloom.formats.schedules.ordering import in_steps
 from lightloom.model.program import Program, Round
@@ -68,7 +76,7 @@ def read_msccl(path: PathLike, size_bytes: float) -> Schedule:
     return replace(schedule, make_program=None) if algorithm.collective == "custom" else schedule
 
 
-def _caveats(algorithm: Algorithm, size_bytes: float) -> Iterator[str]:
+def _caveats(algorithm: MscclAlgorithm, size_bytes: float) -> Iterator[str]:
     """Where a runtime would do something other than the plan."""
     least, most = algorithm.sizes_bytes
     if algorithm.collective == "custom":
@@ -98,7 +106,7 @@ def _waits(operations: list[_Operation], path: PathLike) -> list[list[int]]:
     return waits
 
 
-def _senders(algorithm: Algorithm, operations: list[_Operation], path: PathLike) -> dict[int, int]:
+def _senders(algorithm: MscclAlgorithm, operations: list[_Operation], path: PathLike) -> dict[int, int]:
     """For each receive, its send. A connection is two ranks and a channel, and delivers in order."""
     ends: dict[tuple[int, int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for index, op in enumerate(operations):
@@ -136,7 +144,7 @@ def _senders(algorithm: Algorithm, operations: list[_Operation], path: PathLike)
 class _ProgramBuilder:
     """Each message gets scratch slots of its own at both ends, as it may be sent long before it is taken."""
 
-    def __init__(self, algorithm: Algorithm, path: PathLike) -> None:
+    def __init__(self, algorithm: MscclAlgorithm, path: PathLike) -> None:
         self.algorithm, self.path = algorithm, path
         # How the buffers of an unknown collective overlap is unknown too, so they are kept apart.
         in_place = algorithm.in_place and algorithm.collective != "custom"

@@ -16,8 +16,8 @@ from lightloom.formats.msccl import prepare
 from lightloom.formats.msccl.elements import (
     COLLECTIVE_NAMES,
     NOBODY,
-    Algorithm,
     Instruction,
+    MscclAlgorithm,
     Place,
     ThreadBlock,
 )
@@ -47,7 +47,7 @@ class _OverLimitError(Exception):
     pass
 
 
-def to_msccl(schedule: Schedule, *, out_of_place: bool = False) -> Algorithm:
+def to_msccl(schedule: Schedule, *, out_of_place: bool = False) -> MscclAlgorithm:
     """The thread blocks of every rank. An all-to-all or send/receive is always out of place."""
     if schedule.make_program is None or schedule.collective not in COLLECTIVE_NAMES:
         raise InputError(f"{schedule.algorithm}: gives bytes, but not which chunks move. Give it a program.")
@@ -78,10 +78,10 @@ def _prepared(schedule: Schedule, program: Program, out_of_place: bool) -> Progr
     return program
 
 
-def _compile(schedule: Schedule, program: Program) -> Algorithm:
+def _compile(schedule: Schedule, program: Program) -> MscclAlgorithm:
     nodes = schedule.nodes
     gpus = [_Gpu(MAX_ELEMENTS - 1 - nodes) for _ in range(nodes)]
-    algorithm = Algorithm(
+    algorithm = MscclAlgorithm(
         name=schedule.algorithm,
         collective=schedule.collective,
         chunks=program.chunks,
@@ -121,7 +121,7 @@ def _messages(program: Program, nodes: int) -> list[Ints]:
     return rounds
 
 
-def _places(algorithm: Algorithm, program: Program) -> list[Place]:
+def _places(algorithm: MscclAlgorithm, program: Program) -> list[Place]:
     """The buffer and offset of each slot."""
     whole = "o" if algorithm.collective == "all-gather" else "i"
     buffers = whole if program.in_place else "io"

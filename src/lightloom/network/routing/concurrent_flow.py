@@ -15,7 +15,7 @@ from lightloom.network.routing.paths import HOPS, LINK, NODE, PARENT, cheapest_p
 
 # offset [period, slot], capacity [link], distance, and the sorted transfers: src, dst, demand
 Problem = tuple[Ints, Floats, Ints, Ints, Ints, Floats]
-Paths = tuple[Ints, Ints, Ints, Floats]
+PathFlows = tuple[Ints, Ints, Ints, Floats]
 _STIFFNESS = 2.0
 _SWEEPS = 12
 
@@ -23,7 +23,7 @@ _SWEEPS = 12
 @kernel
 def least_congestion(
     problem: Problem, limit: int, gap: float, effort: float
-) -> tuple[Paths, float, float, int]:
+) -> tuple[PathFlows, float, float, int]:
     """Route until the load is within `gap` of its bound, or `effort` link visits are spent.
 
     Returns the paths, bounds on the load within the hop limit and without it, and the visits spent.
@@ -75,8 +75,8 @@ def _stiffness(weight: Floats, load: float) -> float:
 
 @kernel
 def _extend(
-    paths: Paths, problem: Problem, limit: int, price: Floats, load: Floats
-) -> tuple[Paths, float, int]:
+    paths: PathFlows, problem: Problem, limit: int, price: Floats, load: Floats
+) -> tuple[PathFlows, float, int]:
     """Drop idle paths, and add each transfer's cheapest if it is new. Also returns what those would cost.
 
     A transfer's first path takes all its bytes, and raises the price of its links for those that follow.
@@ -137,7 +137,7 @@ def _grown(values: Ints, size: int) -> Ints:
 
 
 @kernel
-def _balance(paths: Paths, capacity: Floats, load: Floats, weight: Floats, stiffness: float) -> int:
+def _balance(paths: PathFlows, capacity: Floats, load: Floats, weight: Floats, stiffness: float) -> int:
     """Move flow from dear paths to cheap ones, and update the multipliers `weight`, which sum to 1."""
     first, start, links, flow = paths
     pressure, change = np.empty(len(load)), np.zeros(len(load))

@@ -16,8 +16,8 @@ from lightloom.base.kernel import kernel
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Routes
 from lightloom.model.step import Step
-from lightloom.network.routing.concurrent_flow import Paths, Problem, least_congestion
-from lightloom.network.routing.topology import UNREACHABLE, Graph, Topology, hops_between
+from lightloom.network.routing.concurrent_flow import PathFlows, Problem, least_congestion
+from lightloom.network.routing.topology import UNREACHABLE, CircuitGraph, Topology, hops_between
 
 FULL_EFFORT = 2.0**28  # link visits, about a second
 CALL_EFFORT = 20_000  # what Python adds to each solve, in the same unit
@@ -53,41 +53,41 @@ def route_step(step: Step, circuits: ArrayLike, fabric: Fabric) -> Routed | None
 
 
 def price(
-    step: Step, graph: Graph, fabric: Fabric, effort: float = FULL_EFFORT
+    step: Step, graph: CircuitGraph, fabric: Fabric, effort: float = FULL_EFFORT
 ) -> tuple[Routed | None, float]:
     """The best routes found within `effort`, and the effort that they take when nothing is remembered."""
     if not len(step.src):
         return Routed(Routes(1, np.zeros(1, np.int32), np.zeros(0, np.int16), np.zeros(0)), 0, 0.0), 0
-    frontier = _memory.frontier(step, graph, effort, _GAP)
+    frontier = _cache.frontier(step, graph, effort, _GAP)
     if frontier.least_hops == UNREACHABLE:
         return None, CALL_EFFORT
     point, _, spent = frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)
     return Routed(point.routes, point.hops, point.load * step.peak_bytes), spent
 
 
-def screen(step: Step, graph: Graph, fabric: Fabric, effort: float) -> tuple[float, float]:
+def screen(step: Step, graph: CircuitGraph, fabric: Fabric, effort: float) -> tuple[float, float]:
     """A lower bound on the price in seconds, from a rough solve; and the effort that it takes."""
     if not len(step.src) or _is_tiny(step, graph):
         return 0.0, 0
-    frontier = _memory.frontier(step, graph, effort / 4, _ROUGH_GAP)
+    frontier = _cache.frontier(step, graph, effort / 4, _ROUGH_GAP)
     if frontier.least_hops == UNREACHABLE:
         return math.inf, CALL_EFFORT
     return frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)[1:]
 
 
-def _is_tiny(step: Step, graph: Graph) -> bool:
+def _is_tiny(step: Step, graph: CircuitGraph) -> bool:
     return math.lcm(step.period, len(graph.offset)) * graph.offset.shape[1] <= _TINY_LINKS
 
 
 def forget() -> None:
     """Drop every remembered price."""
-    _memory.clear()
+    _cache.clear()
 
 
 class _Frontier:
     """Load against hop limit for one pattern on one graph, solved only at the limits that are asked for."""
 
-    def __init__(self, step: Step, graph: Graph, effort: float, gap: float) -> None:
+    def __init__(self, step: Step, graph: CircuitGraph, effort: float, gap: float) -> None:
         self.step, self.graph, self.tiny = step, graph, _is_tiny(step, graph)
         self.gap, self.effort = (_TINY_GAP, min(effort, 2e7)) if self.tiny else (gap, effort)
         self.points: dict[int, _Point] = {}
@@ -141,20 +141,20 @@ class _Frontier:
             start, path, split, hops, load = _as_routes(problem, paths)
             routes = Routes(period, start, path, split)
             self.points[limit] = _Point(routes, hops, load, bound, floor, spent + CALL_EFFORT)
-            _memory.held_bytes += 1000 + start.nbytes + path.nbytes + split.nbytes
+            _cache.held_bytes += 1000 + start.nbytes + path.nbytes + split.nbytes
         return self.points[limit]
 
 
-class _Memory:
+class _PriceCache:
     def __init__(self) -> None:
         self.clear()
 
     def clear(self) -> None:
         self.frontiers: dict[tuple[bytes, bytes, float, float], _Frontier] = {}
-        self.graphs: set[Graph] = set()
+        self.graphs: set[CircuitGraph] = set()
         self.held_bytes = 0
 
-    def frontier(self, step: Step, graph: Graph, effort: float, gap: float) -> _Frontier:
+    def frontier(self, step: Step, graph: CircuitGraph, effort: float, gap: float) -> _Frontier:
         if self.held_bytes > _MEMORY_BYTES:
             self.clear()
         key = (step.pattern, graph.key, effort, gap)
@@ -165,7 +165,7 @@ class _Memory:
         return found
 
 
-_memory = _Memory()
+_cache = _PriceCache()
 
 
 @kernel
@@ -184,7 +184,7 @@ def reach(distance: Ints, period: int, src: Ints, dst: Ints, size: Floats) -> tu
 
 
 @kernel
-def _as_routes(problem: Problem, paths: Paths) -> tuple[Ints, Ints, Floats, int, float]:
+def _as_routes(problem: Problem, paths: PathFlows) -> tuple[Ints, Ints, Floats, int, float]:
     """Spell the paths as nodes, without those that carry next to nothing, and measure what is left."""
     offset, capacity, distance, src, _, demand = problem
     first, link_start, links, flow = paths

@@ -78,12 +78,12 @@ class Topology:
         return math.lcm(*(len(circuit.offsets) for circuit in self.circuits))
 
     @property
-    def graph(self) -> "Graph":
+    def graph(self) -> "CircuitGraph":
         return (_small_graph if self.period * self.nodes <= 2**14 else _large_graph)(self)
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class CircuitGraph:
     """The links out of the first `period` nodes, with parallel links merged."""
 
     offset: Ints  # [period, slot]; 0 marks an empty slot
@@ -97,10 +97,10 @@ class Graph:
         return repr(self.distance.shape).encode() + self.offset.tobytes() + self.capacity.tobytes()
 
 
-def _graph(topology: Topology) -> Graph:
+def _graph(topology: Topology) -> CircuitGraph:
     offsets = np.array([c.offsets * (topology.period // len(c.offsets)) for c in topology.circuits], np.int64)
     offset, capacity, most_ports = _merge_parallel_links(offsets)
-    return Graph(offset, capacity, _distances(offset, topology.nodes), most_ports)
+    return CircuitGraph(offset, capacity, _distances(offset, topology.nodes), most_ports)
 
 
 _small_graph, _large_graph = lru_cache(2**14)(_graph), lru_cache(16)(_graph)

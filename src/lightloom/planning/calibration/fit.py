@@ -14,7 +14,7 @@ from lightloom.base.files import PathLike
 from lightloom.base.units import format_size, parse_count, parse_time
 from lightloom.collectives.library import algorithm_names, build, form_names
 from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possible_collectives, read_tests
-from lightloom.model.calibration import TIERS, Calibration, Calibrations, Failure, Fit
+from lightloom.model.calibration import TIERS, Calibration, Calibrations, FailedTest, Fit
 from lightloom.model.fabric import MAX_PORTS
 from lightloom.model.schedule import MAX_NODES
 from lightloom.planning.calibration.ranks import count_ranks, ranks_by_server
@@ -76,7 +76,7 @@ def calibrate(
     known = sorted({name for fit in fits if fit.calibration for name in _algorithms(fit.collective)})
     if stated.algorithm and known:
         choose("algorithm", stated.algorithm.partition(":")[0], known)
-    return Calibrations(fits, tuple(result for result in results if isinstance(result, Failure)))
+    return Calibrations(fits, tuple(result for result in results if isinstance(result, FailedTest)))
 
 
 def fit_line(sizes_bytes: Floats, times_s: Floats) -> tuple[float, float]:
@@ -94,19 +94,19 @@ def fit_line(sizes_bytes: Floats, times_s: Floats) -> tuple[float, float]:
     return min(lines, key=lambda line: np.abs((line[0] + line[1] * sizes_bytes) / times_s - 1).sum())
 
 
-def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | Failure:
+def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | FailedTest:
     ranks = (len(test.hosts) if test.split else max(test.hosts, default=-1) + 1) or stated.ranks
     sizes_bytes, times_s = _measured(test)
     if test.failure or len(sizes_bytes) < 2:
         reason = test.failure and f"the run failed: {test.failure}"
         lack = "it has under two sizes; run with -b 8 -e 8G -f 2"
-        return Failure(test.where, test.collective or None, ranks, reason or lack)
+        return FailedTest(test.where, test.collective or None, ranks, reason or lack)
     if ranks is None:
         raise InputError(f"{test.where}: lists no ranks. Give the whole log, or their number with --ranks.")
     collective = test.collective or stated.collective or _inferred(test, max(ranks, stated.ranks or 0), path)
     ranks = count_ranks(test, collective, ranks, stated.ranks)
     if ranks == 1:
-        return Failure(test.where, collective, ranks, "one rank sends nothing")
+        return FailedTest(test.where, collective, ranks, "one rank sends nothing")
     servers = ranks_by_server(test, ranks, stated.servers)
     latency_s, s_per_byte = fit_line(sizes_bytes, times_s)
     fit = Fit(

@@ -114,10 +114,10 @@ def _swap(sizes: Floats, switch: Ints, loads: Floats) -> bool:
     # Each switch also offers an item of no size, which makes an exchange a move.
     owner, theirs = np.append(switch, np.arange(len(loads))), np.append(sizes, np.zeros(len(loads)))
     moved = sizes[mine, None] - theirs
-    relief = np.minimum(moved, loads[busiest] - loads[owner] - moved)
-    if relief.max(initial=0.0) <= 1e-9 * abs(loads[busiest]):
+    gain = np.minimum(moved, loads[busiest] - loads[owner] - moved)
+    if gain.max(initial=0.0) <= 1e-9 * abs(loads[busiest]):
         return False
-    given, taken = np.unravel_index(relief.argmax(), relief.shape)
+    given, taken = np.unravel_index(gain.argmax(), gain.shape)
     loads[busiest] -= moved[given, taken]
     loads[owner[taken]] += moved[given, taken]
     switch[mine[given]] = owner[taken]

@@ -8,7 +8,7 @@ from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
 from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
 from lightloom.planning import request
-from lightloom.planning.online.replay import Replay, replay
+from lightloom.planning.online.replay import MoeReplay, replay
 
 
 def plan_moe(
@@ -23,7 +23,7 @@ def plan_moe(
     switch: str | None = None,
     seed: int = 0,
     baselines: bool = True,
-) -> Replay:
+) -> MoeReplay:
     """Replay a mixture of experts' recorded routing, choosing each all-to-all's circuits from earlier ones.
 
     `counts` is a file or an array `[iteration, layer, rank, micro-batch, expert]`. The fabric's defaults

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +14,11 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.network.routing.pricing import FULL_EFFORT
 from lightloom.planning.foldfit.plans import between_nodes
-from lightloom.planning.online.search import Load, Traffic, designed, load_on, reversed_links, rewired
-from lightloom.planning.online.timing import Sweep, routed_plan
+from lightloom.planning.online.search import Forecast, LinkLoad, designed, load_on, reversed_links, rewired
+from lightloom.planning.online.timing import ShiftSweep, routed_plan
 
-ACTIONS = ("keep", "adjust", "replace", "sweep")
+Action = Literal["keep", "adjust", "replace", "sweep"]
+ACTIONS = get_args(Action)
 SEARCH_EFFORT = 200_000  # pairs of nodes visited for each decision
 _SHARED = "shared"
 _USUAL_STRETCH = 1.15
@@ -27,7 +29,7 @@ _WATCHED_LAYERS = 4  # whose busy neighbours the shared topology keeps apart
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Decision:
-    action: str  # one of ACTIONS
+    action: Action
     layer: Hashable
     combine: bool
     circuits: Ints  # [port, sender] -> receiver; for a sweep, those that it ends on
@@ -46,9 +48,9 @@ class OnlinePlanner:
     def __init__(self, fabric: Fabric, *, seed: int = 0, effort: float = SEARCH_EFFORT) -> None:
         self.fabric = fabric
         self.held: Ints | None = None
-        self._rng, self._effort, self._sweep = np.random.default_rng(seed), effort, Sweep(fabric)
+        self._rng, self._effort, self._sweep = np.random.default_rng(seed), effort, ShiftSweep(fabric)
         self._held_for: Hashable = _SHARED
-        self._shared = designed(Traffic.of(1 - np.eye(fabric.nodes)), fabric.ports, 10 * effort, self._rng)
+        self._shared = designed(Forecast.of(1 - np.eye(fabric.nodes)), fabric.ports, 10 * effort, self._rng)
         self._own: dict[Hashable, Ints] = {}  # by layer, for its dispatch
         self._latest: dict[Hashable, Floats] = {}  # by layer: bytes, as a dispatch
         self._mix = np.zeros((fabric.nodes, fabric.nodes))
@@ -64,13 +66,13 @@ class OnlinePlanner:
 
     def decide(self, layer: Hashable = 0, combine: bool = False) -> Decision:
         """Choose circuits. Only what `run` and `observe` were given before is used."""
-        forecast, delay_s = Traffic.of(self.forecast(layer, combine)), self.fabric.reconfig_s
+        forecast, delay_s = Forecast.of(self.forecast(layer, combine)), self.fabric.reconfig_s
         shared_turn = self._rng.random() < 0.5
         if shared_turn:
             watched = list(islice(self._latest.values(), _WATCHED_LAYERS))
-            self._shared = self._searched(self._shared, Traffic.of(self._mix, watched))
+            self._shared = self._searched(self._shared, Forecast.of(self._mix, watched))
 
-        def option(action: str, circuits: Ints, made_for: Hashable, wait_s: float) -> Decision:
+        def option(action: Action, circuits: Ints, made_for: Hashable, wait_s: float) -> Decision:
             seconds = self._expected_s(load_on(circuits, forecast), (layer, combine, made_for))
             return Decision(action, layer, combine, circuits, wait_s + seconds, made_for)
 
@@ -95,7 +97,7 @@ class OnlinePlanner:
     def own_circuits(self, layer: Hashable, combine: bool, search: bool = True) -> Ints:
         """The topology for this all-to-all alone."""
         own = self._own.get(layer, self._shared)
-        self._own[layer] = own = self._searched(own, Traffic.of(self.forecast(layer))) if search else own
+        self._own[layer] = own = self._searched(own, Forecast.of(self.forecast(layer))) if search else own
         return reversed_links(own) if combine else own
 
     def run(self, decision: Decision, demand: ArrayLike, effort: float = FULL_EFFORT) -> Plan:
@@ -121,15 +123,15 @@ class OnlinePlanner:
         self._seen += 1
         self._mix = self._mix + (sizes - self._mix) * max(_MIX_WEIGHT, 1 / self._seen)
 
-    def _searched(self, links: Ints, traffic: Traffic) -> Ints:
+    def _searched(self, links: Ints, traffic: Forecast) -> Ints:
         return rewired(links, traffic, range(self.fabric.ports), self._effort, self._rng)
 
-    def _expected_s(self, load: Load, key: Hashable) -> float:
+    def _expected_s(self, load: LinkLoad, key: Hashable) -> float:
         stretch = self._stretch[key] = max(1.0, self._stretch.get(key, _USUAL_STRETCH) * (1 - _FORGETTING))
-        busiest_bytes = max(load.pinched_bytes, stretch * load.spread_bytes)
+        busiest_bytes = max(load.cut_bytes, stretch * load.mean_bytes)
         return self.fabric.startup_s + self.fabric.phase_s(load.hops, busiest_bytes)
 
-    def _adjusted(self, keep: Decision, forecast: Traffic) -> Decision:
+    def _adjusted(self, keep: Decision, forecast: Forecast) -> Decision:
         """Rewire one port. The others carry traffic meanwhile, which hides part of the delay."""
         ports, delay_s = self.fabric.ports, self.fabric.reconfig_s
         port, made_for = int(self._rng.integers(ports)), ("adjusted", keep.layer, keep.combine)
@@ -145,8 +147,11 @@ class OnlinePlanner:
         if not plan.phases:
             return
         phase, key = plan.phases[0][-1], (decision.layer, decision.combine, decision.made_for)
-        busiest_bytes, load = phase.busiest_bytes / phase.share, load_on(decision.circuits, Traffic.of(sizes))
-        stretch = busiest_bytes / load.spread_bytes
-        # When a pinch alone set the time, the topology's own limit was not seen.
-        hidden = busiest_bytes < 1.02 * load.pinched_bytes
+        busiest_bytes, load = (
+            phase.busiest_bytes / phase.share,
+            load_on(decision.circuits, Forecast.of(sizes)),
+        )
+        stretch = busiest_bytes / load.mean_bytes
+        # If a small cut set the time, this run says nothing about how evenly the other links were loaded.
+        hidden = busiest_bytes < 1.02 * load.cut_bytes
         self._stretch[key] = min(stretch, self._stretch.get(key, _USUAL_STRETCH)) if hidden else stretch

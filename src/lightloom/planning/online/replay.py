@@ -12,7 +12,7 @@ from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.planning.online.planner import ACTIONS, SEARCH_EFFORT, OnlinePlanner
-from lightloom.planning.online.search import Traffic, designed
+from lightloom.planning.online.search import Forecast, designed
 from lightloom.planning.online.timing import routed_plan
 from lightloom.planning.topologies.families import base_strides
 
@@ -29,7 +29,7 @@ _Policy = Callable[[AllToAll], Plan]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Replay:
+class MoeReplay:
     """Simulated totals over all the all-to-alls."""
 
     fabric: Fabric
@@ -69,7 +69,7 @@ def all_to_alls(dispatches: Floats) -> Iterator[AllToAll]:
             yield AllToAll(layer, True, np.ascontiguousarray(sizes.T))
 
 
-def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool = True) -> Replay:
+def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool = True) -> MoeReplay:
     """Time every policy on the same traffic, by the same cost model."""
     online = _Online(OnlinePlanner(fabric, seed=seed))
     policies: dict[str, _Policy] = {"online": online}
@@ -83,7 +83,7 @@ def replay(dispatches: Floats, fabric: Fabric, *, seed: int = 0, baselines: bool
             times_s[name] += plan.time_s
             changes[name] += plan.reconfigurations
         bound_s += plan.lower_bound_s
-    return Replay(
+    return MoeReplay(
         fabric=fabric,
         all_to_alls=count,
         lower_bound_s=bound_s,
@@ -143,5 +143,5 @@ class _Fixed:
 def _in_hindsight(dispatches: Floats, fabric: Fabric, seed: int) -> Ints:
     """One topology for the whole recording, from a long search."""
     layers = dispatches.mean(axis=0) * (1 - np.eye(fabric.nodes))
-    traffic = Traffic.of((layers + layers.swapaxes(1, 2)).mean(axis=0) / 2, list(layers))
+    traffic = Forecast.of((layers + layers.swapaxes(1, 2)).mean(axis=0) / 2, list(layers))
     return designed(traffic, fabric.ports, _HINDSIGHT_EFFORT, np.random.default_rng(seed))

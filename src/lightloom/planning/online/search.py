@@ -1,4 +1,4 @@
-"""Topologies for a forecast, judged in microseconds by how far its traffic travels and where it is pinched.
+"""Topologies for a forecast, judged in microseconds by how far its traffic travels and by its tightest cut.
 
 `links[port, sender]` is the receiver. Every port's row is a permutation, and no node sends to itself.
 """
@@ -13,7 +13,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 
 
-class Traffic(NamedTuple):
+class Forecast(NamedTuple):
     """What a topology is made for: one demand, or a mix of layers' demands."""
 
     mean: Floats
@@ -27,20 +27,20 @@ class Traffic(NamedTuple):
         return cls(mean, stacked, stacked.sum(axis=2), stacked.sum(axis=1))
 
 
-class Load(NamedTuple):
+class LinkLoad(NamedTuple):
     """Two bounds on the bytes of the busiest link, and the most hops between any two nodes."""
 
-    spread_bytes: float  # if all links were equally busy; infinite if some nodes are cut off
-    pinched_bytes: float  # on the links of the busiest node, or pair of neighbours
+    mean_bytes: float  # if all links were equally busy; infinite if some nodes are cut off
+    cut_bytes: float  # on the links of the busiest node, or pair of neighbours
     hops: int
 
 
-def load_on(links: Ints, traffic: Traffic) -> Load:
+def load_on(links: Ints, traffic: Forecast) -> LinkLoad:
     byte_hops, hops = _travel(links, traffic.mean)
-    return Load(byte_hops / links.size, _pinch(links, *traffic[1:])[0], hops)
+    return LinkLoad(byte_hops / links.size, _cut_load(links, *traffic[1:])[0], hops)
 
 
-def designed(traffic: Traffic, ports: int, effort: float, rng: np.random.Generator) -> Ints:
+def designed(traffic: Forecast, ports: int, effort: float, rng: np.random.Generator) -> Ints:
     """Search from rings in random orders, whose paths are already nearly as short as any."""
     links = np.empty((ports, len(traffic.mean)), np.int64)
     for ring in links:
@@ -54,7 +54,7 @@ def reversed_links(links: Ints) -> Ints:
     return np.argsort(links, axis=1)
 
 
-def rewired(links: Ints, traffic: Traffic, ports: range, effort: float, rng: np.random.Generator) -> Ints:
+def rewired(links: Ints, traffic: Forecast, ports: range, effort: float, rng: np.random.Generator) -> Ints:
     """A copy of `links` with better `ports`, for `effort` visits to pairs. Connected links stay connected."""
     move_effort = traffic.mean.size + links.size * (len(links) + 3 * len(traffic.layers)) + 100
     changed, draws = links.copy(), rng.random((1 + int(effort / move_effort), 6))
@@ -90,8 +90,8 @@ def _travel(links: Ints, demand: Floats) -> tuple[float, int]:
 
 
 @kernel
-def _pinch(links: Ints, layers: Floats, sent: Floats, received: Floats) -> tuple[float, float]:
-    """Two busy neighbours have fewer links to the rest than two strangers.
+def _cut_load(links: Ints, layers: Floats, sent: Floats, received: Floats) -> tuple[float, float]:
+    """The load on the cut around two linked nodes, which have fewer links to the rest than two others.
 
     Returns the most bytes that this forces onto a link, and a smooth form of it for the search to descend.
     """
@@ -126,7 +126,7 @@ def _rewire(
 ) -> None:
     """Link a heavy pair, passing receivers round two or three senders, and keep what does no harm."""
     nodes = len(mean)
-    best = _travel(links, mean)[0] / links.size + _pinch(links, layers, sent, received)[1]
+    best = _travel(links, mean)[0] / links.size + _cut_load(links, layers, sent, received)[1]
     for draw in draws:
         row, sender = links[first + int(draw[0] * ports)], int(draw[1] * nodes)
         target, rival = int(draw[2] * nodes), int(draw[3] * nodes)
@@ -143,7 +143,7 @@ def _rewire(
             continue
         row[loser] = old_third
         row[sender], row[third] = target, old_sender
-        cost = _travel(links, mean)[0] / links.size + _pinch(links, layers, sent, received)[1]
+        cost = _travel(links, mean)[0] / links.size + _cut_load(links, layers, sent, received)[1]
         if cost <= best:
             best = cost
         else:

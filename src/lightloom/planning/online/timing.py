@@ -41,7 +41,7 @@ def _routed(step: Step, circuits: Ints, fabric: Fabric, effort: float) -> Routed
     return price(step, Topology.from_receivers(circuits).graph, fabric, effort)[0]
 
 
-class Sweep:
+class ShiftSweep:
     """Every pair gets a direct circuit in turn, a cyclic shift on each port, so no forecast can miss it."""
 
     def __init__(self, fabric: Fabric) -> None:

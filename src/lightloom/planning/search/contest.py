@@ -8,82 +8,93 @@ from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
-from lightloom.planning.ports import Ports
+from lightloom.planning.ports import PortState
 from lightloom.planning.search.algorithms import Candidates
-from lightloom.planning.search.intervals import CostTable, Split
-from lightloom.planning.search.methods import Methods, pricing_budget, standard_topologies
+from lightloom.planning.search.intervals import CostTable, Partition
+from lightloom.planning.search.methods import Method, ScheduleSearch, pricing_budget, standard_topologies
 from lightloom.planning.topologies.circulants import searched_circulants
 from lightloom.planning.topologies.families import raised_bases
 
-_NO_SLOWER_THAN = {"best-static": ["static"], "harvest": ["best-static", "every-step"]}
+# A method may keep the result of a simpler one, so it starts from the best of those.
+_NO_SLOWER_THAN = {
+    Method.BEST_STATIC: [Method.STATIC],
+    Method.HARVEST: [Method.BEST_STATIC, Method.EVERY_STEP],
+}
 _FINALISTS = 2
 _SEARCH_EFFORT = 6e7
-_WORTH_IMPROVING = 1.15  # how far behind a schedule may be, retunes aside, and still get the slower searches
+# A schedule may take this many times the best time, retunes aside, and still get the slower searches.
+_WORTH_IMPROVING = 1.15
 
 
-class Contest:
-    """Generated schedules race in one table. Its leaders, and the named ones, are then planned in full."""
+class AlgorithmSearch:
+    """Finds the fastest of many schedules.
 
-    def __init__(self, candidates: Candidates, fabric: Fabric, ports: Ports) -> None:
+    The generated ones are priced together in one table. Only the best few of those, and the named ones, get
+    a search of their own.
+    """
+
+    def __init__(self, candidates: Candidates, fabric: Fabric, ports: PortState) -> None:
         self.candidates, self.fabric, self.ports = candidates, fabric, ports
-        self._methods: dict[Schedule, Methods] = {}
-        self._races: dict[float, list[Split]] = {}
-        self._splits: dict[str, Split | None] = {}
+        self._searches: dict[Schedule, ScheduleSearch] = {}
+        self._races: dict[float, list[Partition]] = {}
+        self._partitions: dict[Method, Partition | None] = {}
 
-    def plan(self, method: str, exact_seconds: float) -> Plan | None:
-        if method not in ("best", "exact"):
-            split = self.split(method)
-            return self._of(split.schedule).plan(split) if split else None
-        if not (leader := self.split("harvest")):
+    def plan(self, method: Method, exact_seconds: float) -> Plan | None:
+        if method not in (Method.BEST, Method.EXACT):
+            partition = self.partition(method)
+            return self._of(partition.schedule).plan(partition) if partition else None
+        if not (leader := self.partition(Method.HARVEST)):
             return None
-        if method == "exact":
-            return self._of(leader.schedule).exact(self._of(leader.schedule).richer(leader), exact_seconds)
-        best = self._of(leader.schedule).overlap(self._of(leader.schedule).richer(leader))
+        if method is Method.EXACT:
+            return self._of(leader.schedule).exact(
+                self._of(leader.schedule).with_more_topologies(leader), exact_seconds
+            )
+        best = self._of(leader.schedule).overlap(self._of(leader.schedule).with_more_topologies(leader))
         overlaps = self.fabric.ports > 1 and self.fabric.reconfig_s < best.time_s / 4
-        for methods in progress([*map(self._of, self._rivals(leader))], "Trying the runners-up"):
-            hidden_s = min(best.time_s, self.fabric.reconfig_s * len(methods.steps))
+        for search in progress([*map(self._of, self._rivals(leader))], "Trying the runners-up"):
+            hidden_s = min(best.time_s, self.fabric.reconfig_s * len(search.steps))
             reach_s = _WORTH_IMPROVING * best.time_s + hidden_s * overlaps
-            if methods.bound_s < best.time_s and (split := methods.harvest(reach_s)):
-                rival = methods.overlap(methods.richer(split))
+            if search.bound_s < best.time_s and (partition := search.harvest(reach_s)):
+                rival = search.overlap(search.with_more_topologies(partition))
                 best = rival if rival.time_s < best.time_s * (1 - 1e-9) else best
         return best
 
-    def split(self, method: str) -> Split | None:
+    def partition(self, method: Method) -> Partition | None:
         """The fastest schedule under a method that gives each step one topology."""
-        if method not in self._splits:
-            self._splits[method] = self._fastest(method)
-        return self._splits[method]
+        if method not in self._partitions:
+            self._partitions[method] = self._fastest(method)
+        return self._partitions[method]
 
-    def _fastest(self, method: str) -> Split | None:
+    def _fastest(self, method: Method) -> Partition | None:
         known = self._leaders(method)
         if self.candidates.generated:
-            known += filter(None, map(self.split, _NO_SLOWER_THAN.get(method, ())))
-        best = min(known, key=lambda split: split.time_s, default=None)
-        generated = self.candidates.generated if method == "every-step" else [s.schedule for s in known]
+            known += filter(None, map(self.partition, _NO_SLOWER_THAN.get(method, ())))
+        best = min(known, key=lambda partition: partition.time_s, default=None)
+        generated = self.candidates.generated if method is Method.EVERY_STEP else [s.schedule for s in known]
         entrants = [*dict.fromkeys([*generated, *self.candidates.named])]
-        for methods in progress([*map(self._of, entrants)], f"Planning ({method})"):
+        for search in progress([*map(self._of, entrants)], f"Planning ({method})"):
             below_s = best.time_s if best else math.inf
-            if method == "every-step" or methods.bound_s < below_s:
-                best = getattr(methods, method.replace("-", "_"))(below_s) or best
+            if method is Method.EVERY_STEP or search.bound_s < below_s:
+                best = search.partition(method, below_s) or best
         return best
 
-    def _leaders(self, method: str) -> list[Split]:
-        if not self.candidates.generated or method == "every-step":
+    def _leaders(self, method: Method) -> list[Partition]:
+        if not self.candidates.generated or method is Method.EVERY_STEP:
             return []
-        if method == "static":
+        if method is Method.STATIC:
             base = self._table.add(raised_bases(self.fabric.nodes, self.fabric.ports)[:1])
             return self._table.search(base, math.inf, pricing_budget(self.fabric))
-        return self._race(self.fabric.reconfig_s if method == "harvest" else math.inf)
+        return self._race(self.fabric.reconfig_s if method is Method.HARVEST else math.inf)
 
-    def _rivals(self, leader: Split) -> list[Schedule]:
-        """Runners-up, those that would lead if overlap hid most of each retune, and the named."""
-        splits, fabric = self._leaders("harvest"), self.fabric
-        if splits and fabric.ports > 1 and fabric.reconfig_s < leader.time_s:
-            splits += self._race(fabric.reconfig_s / fabric.ports)
-        schedules = dict.fromkeys([*(split.schedule for split in splits), *self.candidates.named])
+    def _rivals(self, leader: Partition) -> list[Schedule]:
+        """The other schedules that overlap may turn into the fastest, since it hides most of each retune."""
+        partitions, fabric = self._leaders(Method.HARVEST), self.fabric
+        if partitions and fabric.ports > 1 and fabric.reconfig_s < leader.time_s:
+            partitions += self._race(fabric.reconfig_s / fabric.ports)
+        schedules = dict.fromkeys([*(partition.schedule for partition in partitions), *self.candidates.named])
         return [schedule for schedule in schedules if schedule is not leader.schedule]
 
-    def _race(self, reconfig_s: float) -> list[Split]:
+    def _race(self, reconfig_s: float) -> list[Partition]:
         """Symmetric topologies go first: they price so quickly that the budget reaches many schedules."""
         if reconfig_s not in self._races:
             table, budget, columns = self._table, pricing_budget(self.fabric), self._columns
@@ -92,10 +103,12 @@ class Contest:
             self._races[reconfig_s] = table.search(columns, reconfig_s, budget, keep=_FINALISTS)
         return list(self._races[reconfig_s])
 
-    def _of(self, schedule: Schedule) -> Methods:
-        if schedule not in self._methods:
-            self._methods[schedule] = Methods(schedule, self.fabric, self.ports, self.candidates.hints)
-        return self._methods[schedule]
+    def _of(self, schedule: Schedule) -> ScheduleSearch:
+        if schedule not in self._searches:
+            self._searches[schedule] = ScheduleSearch(
+                schedule, self.fabric, self.ports, self.candidates.hints
+            )
+        return self._searches[schedule]
 
     @cached_property
     def _table(self) -> CostTable:

@@ -1,6 +1,6 @@
 """Harvest with every topology as a candidate, for small fabrics.
 
-Intervals start at a lower bound, and are solved only when they lie on the cheapest split.
+Intervals start at a lower bound, and are solved only when they lie on the cheapest partition.
 """
 
 import math
@@ -19,7 +19,7 @@ from lightloom.model.step import Step
 from lightloom.network.routing.pricing import price
 from lightloom.network.routing.topology import Topology
 from lightloom.planning.bounds import steps_bound_s
-from lightloom.planning.ports import Ports
+from lightloom.planning.ports import PortState
 from lightloom.planning.topologies.exact import solve_topology
 
 MAX_NODES, MAX_STEPS = 12, 64
@@ -27,9 +27,9 @@ _PROVEN = 1 - 1e-6
 
 
 def exact_topologies(
-    steps: Sequence[Step], fabric: Fabric, ports: Ports, known_s: float, seconds: float
+    steps: Sequence[Step], fabric: Fabric, ports: PortState, known_s: float, seconds: float
 ) -> tuple[list[Topology], float]:
-    """The topologies needed to beat `known_s` if that is possible, and a bound on any split's time."""
+    """The topologies needed to beat `known_s` if that is possible, and a bound on any partition's time."""
     if fabric.nodes > MAX_NODES or len(steps) > MAX_STEPS:
         raise InputError(
             f"method: exact takes up to {MAX_NODES} nodes and {MAX_STEPS} steps. Use harvest or best."
@@ -49,9 +49,12 @@ def exact_topologies(
         for a, b in sorted(intervals, key=lambda ends: ends[1] - ends[0]):
             # One topology for the whole is no better than one for each part.
             interval_s[a, b] = max(bounds_s[kinds[a, b]], (interval_s[a, a:b] + interval_s[a:b, b]).max())
-        bound_s, split = _cheapest_split(interval_s, opening_s, fabric.reconfig_s)
+        bound_s, partition = _cheapest_partition(interval_s, opening_s, fabric.reconfig_s)
         bound_s += len(steps) * fabric.startup_s
-        unsolved, left = [ends for ends in split if kinds[ends] not in solved], deadline - time.monotonic()
+        unsolved, left = (
+            [ends for ends in partition if kinds[ends] not in solved],
+            deadline - time.monotonic(),
+        )
         if not unsolved or bound_s >= known_s * _PROVEN or left <= 0:
             break
         a, b = min(unsolved, key=lambda ends: ends[1] - ends[0])
@@ -64,7 +67,7 @@ def exact_topologies(
     return found, bound_s
 
 
-def _opening_s(steps: Sequence[Step], fabric: Fabric, ports: Ports) -> Floats:
+def _opening_s(steps: Sequence[Step], fabric: Fabric, ports: PortState) -> Floats:
     """[step]: when its interval's new topology is ready, if all earlier steps ran on what the ports hold."""
     if not any(ports.held):
         return np.array([0.0, *[math.inf] * len(steps)])
@@ -74,12 +77,12 @@ def _opening_s(steps: Sequence[Step], fabric: Fabric, ports: Ports) -> Floats:
     return ends_s + fabric.reconfig_s * (np.arange(len(ends_s)) < len(steps))
 
 
-def _cheapest_split(
+def _cheapest_partition(
     interval_s: Floats, opening_s: Floats, reconfig_s: float
 ) -> tuple[float, list[tuple[int, int]]]:
     best: list[tuple[float, list[tuple[int, int]]]] = [(time_s, []) for time_s in opening_s]
     for end in range(1, len(best)):
         change_s = reconfig_s if end < len(best) - 1 else 0.0
-        ways = [(best[a][0] + interval_s[a, end] + change_s, [*best[a][1], (a, end)]) for a in range(end)]
-        best[end] = min(best[end], *ways)
+        options = [(best[a][0] + interval_s[a, end] + change_s, [*best[a][1], (a, end)]) for a in range(end)]
+        best[end] = min(best[end], *options)
     return best[-1]

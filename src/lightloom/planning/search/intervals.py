@@ -1,4 +1,4 @@
-"""Harvest's dynamic program: split the steps into intervals, each on one topology.
+"""Harvest's dynamic program: partition the steps into intervals, each on one topology.
 
 Every (step, topology) starts at an optimistic cost, from distances alone. Only those on the cheapest path
 are priced, until that path is all priced, so most flow problems are never solved.
@@ -20,14 +20,14 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.network.routing.pricing import FULL_EFFORT, Routed, price, reach, screen
-from lightloom.network.routing.topology import UNREACHABLE, Graph, Topology
-from lightloom.planning.ports import Ports
+from lightloom.network.routing.topology import UNREACHABLE, CircuitGraph, Topology
+from lightloom.planning.ports import PortState
 
 _TIE = 1 - 1e-9
 
 
 @dataclass(frozen=True)
-class Split:
+class Partition:
     """A topology for every step of a schedule, with its routes."""
 
     schedule: Schedule
@@ -45,7 +45,7 @@ def effort_per_step(schedule: Schedule) -> float:
 class CostTable:
     """The cost of each distinct step of some schedules on each candidate topology."""
 
-    def __init__(self, schedules: Sequence[Schedule], fabric: Fabric, ports: Ports) -> None:
+    def __init__(self, schedules: Sequence[Schedule], fabric: Fabric, ports: PortState) -> None:
         self.schedules, self.fabric, self.ports = schedules, fabric, ports
         self.steps: list[Step] = []
         self.efforts: list[float] = []
@@ -71,8 +71,8 @@ class CostTable:
 
     def search(
         self, columns: Ints, reconfig_s: float, budget: float, *, below_s: float = math.inf, keep: int = 1
-    ) -> list[Split]:
-        """The best split of each of the `keep` fastest schedules, if it takes less than `below_s`.
+    ) -> list[Partition]:
+        """The best partition of each of the `keep` fastest schedules, if it takes less than `below_s`.
 
         Once `budget` effort is spent, the search settles for the best that it has priced.
         """
@@ -104,7 +104,7 @@ class CostTable:
                 goal_s = record(index, goal_s)
             if index not in found or time_s < found[index][1] * _TIE:
                 heapq.heappush(queue, (time_s, index))
-        return [self._split(i, *found[i]) for i in sorted(found, key=lambda i: found[i][1])[:keep]]
+        return [self._partition(i, *found[i]) for i in sorted(found, key=lambda i: found[i][1])[:keep]]
 
     def _runs_of(self, schedule: Schedule) -> tuple[Ints, Ints]:
         """Rows, and how often each repeats. Changing topology between equal steps never pays."""
@@ -156,23 +156,25 @@ class CostTable:
                 break
         return spent
 
-    def _screen(self, cell: tuple[int, int], graph: Graph) -> float:
+    def _screen(self, cell: tuple[int, int], graph: CircuitGraph) -> float:
         bound_s, spent = screen(self.steps[cell[0]], graph, self.fabric, self.efforts[cell[0]])
         self.cost_s[cell] = max(self.cost_s[cell], bound_s)
         self._screened.add(cell)
         return spent
 
-    def _price(self, cell: tuple[int, int], graph: Graph) -> float:
+    def _price(self, cell: tuple[int, int], graph: CircuitGraph) -> float:
         routed, spent = price(self.steps[cell[0]], graph, self.fabric, self.efforts[cell[0]])
         self.routed[cell] = routed
         self.cost_s[cell] = self.priced_s[cell] = routed.seconds(self.fabric) if routed else math.inf
         return spent
 
-    def _split(self, index: int, path: Ints, time_s: float) -> Split:
+    def _partition(self, index: int, path: Ints, time_s: float) -> Partition:
         rows, counts = self.runs[index]
         cells = list(zip(np.repeat(rows, counts).tolist(), np.repeat(path, counts).tolist(), strict=True))
         routed = [priced for cell in cells if (priced := self.routed[cell])]
-        return Split(self.schedules[index], time_s, [self.topologies[column] for _, column in cells], routed)
+        return Partition(
+            self.schedules[index], time_s, [self.topologies[column] for _, column in cells], routed
+        )
 
 
 @kernel

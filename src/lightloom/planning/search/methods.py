@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -15,16 +16,26 @@ from lightloom.network.routing.pricing import price
 from lightloom.network.routing.topology import Topology
 from lightloom.planning.bounds import steps_bound_s
 from lightloom.planning.doubling import doubling_schedules
-from lightloom.planning.ports import Ports
-from lightloom.planning.search.intervals import CostTable, Split, effort_per_step
+from lightloom.planning.ports import PortState
+from lightloom.planning.search.intervals import CostTable, Partition, effort_per_step
 from lightloom.planning.search.overlap import overlapped
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.planning.topologies import families as topologies
 from lightloom.planning.topologies.circulants import searched_circulants
-from lightloom.planning.topologies.irregular import close_knit, searched_irregular
+from lightloom.planning.topologies.irregular import low_diameter, searched_irregular
 
-METHODS = ("best", "harvest", "exact", "best-static", "static", "every-step")
-BASELINES = ("static", "best-static", "every-step")
+
+class Method(StrEnum):
+    BEST = "best"
+    HARVEST = "harvest"
+    EXACT = "exact"
+    BEST_STATIC = "best-static"
+    STATIC = "static"
+    EVERY_STEP = "every-step"
+
+
+METHODS = tuple(method.value for method in Method)
+BASELINES = (Method.STATIC, Method.BEST_STATIC, Method.EVERY_STEP)
 _SEARCH_EFFORT = 3e7
 _MOST_INTERVALS = 24
 
@@ -40,7 +51,7 @@ def standard_topologies(table: CostTable) -> list[Topology]:
     # Rating a topology looks up every transfer, so very many transfers thin the family out.
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
     wide = ports > 1 and any(step.fan > ports for step in table.patterns)
-    dense = [*topologies.digit_shifts(nodes, ports), *(close_knit(nodes, ports) if wide else [])]
+    dense = [*topologies.digit_shifts(nodes, ports), *(low_diameter(nodes, ports) if wide else [])]
     return [*table.ports.completions(raised[0]), *raised[::thinning], *_own_links(table), *dense]
 
 
@@ -48,30 +59,42 @@ def _own_links(table: CostTable) -> list[Topology]:
     return [own for step in table.patterns for own in topologies.direct_links(step, table.fabric.ports)]
 
 
-class Methods:
-    """Each method returns None if it cannot run, or cannot take less than `below_s`."""
+class ScheduleSearch:
+    """Chooses topologies for one schedule.
+
+    Each method returns None if it cannot run, or cannot take less than `below_s`.
+    """
 
     def __init__(
-        self, schedule: Schedule, fabric: Fabric, ports: Ports, hints: Sequence[Topology] = ()
+        self, schedule: Schedule, fabric: Fabric, ports: PortState, hints: Sequence[Topology] = ()
     ) -> None:
         self.schedule, self.fabric, self.ports, self.hints = schedule, fabric, ports, hints
         self.steps = schedule.steps
         self.base = topologies.raised_bases(fabric.nodes, fabric.ports)[0]
-        self._best_static: Split | None = None
+        self._best_static: Partition | None = None
 
     @cached_property
     def bound_s(self) -> float:
         return steps_bound_s(self.steps, self.fabric)
 
-    def static(self, below_s: float = math.inf) -> Split | None:
+    def partition(self, method: Method, below_s: float) -> Partition | None:
+        """The result of a method that gives each step one topology."""
+        simpler = {
+            Method.STATIC: self.static,
+            Method.BEST_STATIC: self.best_static,
+            Method.EVERY_STEP: self.every_step,
+        }
+        return simpler.get(method, self.harvest)(below_s)
+
+    def static(self, below_s: float = math.inf) -> Partition | None:
         return self._search(self._table.add([self.base]), math.inf, below_s)
 
-    def best_static(self, below_s: float = math.inf) -> Split | None:
+    def best_static(self, below_s: float = math.inf) -> Partition | None:
         if not self._best_static:
             self._best_static = self._improved(self.static(below_s), self._columns, math.inf, below_s)
         return self._best_static if self._best_static and self._best_static.time_s < below_s else None
 
-    def every_step(self, below_s: float = math.inf) -> Split | None:
+    def every_step(self, below_s: float = math.inf) -> Partition | None:
         own: dict[bytes, Topology | None] = {}
         time_s, chosen, routes, effort = 0.0, list[Topology](), [], effort_per_step(self.schedule)
         for step in self.steps:
@@ -88,9 +111,9 @@ class Methods:
                 return None
             chosen.append(topology)
             routes.append(routed)
-        return Split(self.schedule, time_s, chosen, routes)
+        return Partition(self.schedule, time_s, chosen, routes)
 
-    def harvest(self, below_s: float = math.inf) -> Split | None:
+    def harvest(self, below_s: float = math.inf) -> Partition | None:
         if self._is_plain_doubling:
             strides = doubling_schedules(self.fabric, self.schedule.size_bytes, self.fabric.reconfig_s)[1][0]
             columns = self._table.add(Topology.circulant(self.fabric.nodes, [stride]) for stride in strides)
@@ -100,7 +123,7 @@ class Methods:
         known = _fastest(self.best_static(below_s), self.every_step(below_s))
         return self._improved(known, self._columns, self.fabric.reconfig_s, below_s)
 
-    def richer(self, known: Split) -> Split:
+    def with_more_topologies(self, known: Partition) -> Partition:
         """Harvest's search again, with topologies searched for the likely intervals."""
         if known.time_s <= self.bound_s * 1.001:
             return known
@@ -111,15 +134,15 @@ class Methods:
         columns = self._table.add([*self._table.topologies, *known.topologies])
         return self._improved(known, columns, self.fabric.reconfig_s, math.inf) or known
 
-    def overlap(self, known: Split) -> Plan:
-        """The faster of the split as it is, and its steps with retunes behind traffic."""
+    def overlap(self, known: Partition) -> Plan:
+        """The faster of the partition as it is, and its steps with retunes behind traffic."""
         plan = self.plan(known)
         if self.fabric.ports == 1 or plan.time_s <= max(self.fabric.reconfig_s, self.bound_s * 1.001):
             return plan
         rival = self._assemble(overlapped(known, self.fabric, self.ports))
         return rival if rival.time_s < plan.time_s * (1 - 1e-9) else plan
 
-    def exact(self, known: Split, seconds: float) -> Plan:
+    def exact(self, known: Partition, seconds: float) -> Plan:
         from lightloom.planning.search.exact import exact_topologies  # SciPy's optimisers are slow to import
 
         found, bound_s = exact_topologies(self.steps, self.fabric, self.ports, known.time_s, seconds)
@@ -127,9 +150,11 @@ class Methods:
         plan = self.plan(self._improved(known, columns, self.fabric.reconfig_s, math.inf) or known)
         return replace(plan, gap=max(0.0, 1 - bound_s / plan.time_s) if plan.time_s else 0.0)
 
-    def plan(self, split: Split) -> Plan:
-        circuits = {t: [c.receivers for c in self.ports.repaired(t).circuits] for t in set(split.topologies)}
-        pairs = zip(split.topologies, split.routed, strict=True)
+    def plan(self, partition: Partition) -> Plan:
+        circuits = {
+            t: [c.receivers for c in self.ports.repaired(t).circuits] for t in set(partition.topologies)
+        }
+        pairs = zip(partition.topologies, partition.routed, strict=True)
         return self._assemble([[PhaseChoice(1.0, circuits[topology], routed)] for topology, routed in pairs])
 
     def _assemble(self, steps: list[list[PhaseChoice]]) -> Plan:
@@ -167,22 +192,22 @@ class Methods:
                 found += searched_irregular(steps, fabric, start, effort)
         return found
 
-    def _search(self, columns: Ints, reconfig_s: float, below_s: float) -> Split | None:
+    def _search(self, columns: Ints, reconfig_s: float, below_s: float) -> Partition | None:
         found = self._table.search(columns, reconfig_s, pricing_budget(self.fabric), below_s=below_s)
         return found[0] if found else None
 
     def _improved(
-        self, known: Split | None, columns: Ints, reconfig_s: float, below_s: float
-    ) -> Split | None:
+        self, known: Partition | None, columns: Ints, reconfig_s: float, below_s: float
+    ) -> Partition | None:
         return self._search(columns, reconfig_s, known.time_s if known else below_s) or known
 
 
-def _fastest(*splits: Split | None) -> Split | None:
-    return min(filter(None, splits), key=lambda split: split.time_s, default=None)
+def _fastest(*partitions: Partition | None) -> Partition | None:
+    return min(filter(None, partitions), key=lambda partition: partition.time_s, default=None)
 
 
-def _likely_intervals(known: Split) -> list[tuple[int, int]]:
-    """The split's intervals and their neighbouring pairs, then halves, thirds and so on of the schedule."""
+def _likely_intervals(known: Partition) -> list[tuple[int, int]]:
+    """The partition's intervals and their neighbouring pairs, then the schedule's halves, thirds and on."""
     steps = known.schedule.steps
     cuts = [0]
     for _, run in groupby(known.topologies):

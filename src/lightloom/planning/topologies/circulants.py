@@ -15,7 +15,7 @@ _STARTS = 6
 _PASSES = 3
 
 
-class Wish(NamedTuple):
+class DistanceCosts(NamedTuple):
     """What distances cost. Step i wants `shifts[start[i]:start[i + 1]]`."""
 
     start: Ints
@@ -25,7 +25,7 @@ class Wish(NamedTuple):
     nodes: int
 
 
-def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
+def distance_costs(steps: Sequence[Step], fabric: Fabric) -> DistanceCosts:
     """The steps, as the mean traffic at each offset."""
     merged: dict[bytes, tuple[Step, list[float]]] = {}
     for step in steps:
@@ -35,7 +35,7 @@ def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
         traffic = np.bincount((step.dst - step.src) % step.nodes, step.size_bytes / step.period)
         shifts.append(np.flatnonzero(traffic))
         shift_s.append(traffic[shifts[-1]] * sum(peaks) / (step.peak_bytes or 1) / fabric.bytes_per_s)
-    return Wish(
+    return DistanceCosts(
         start=np.cumsum([0, *map(len, shifts)]),
         shifts=np.concatenate(shifts),
         shift_s=np.concatenate(shift_s) / fabric.ports,
@@ -46,28 +46,28 @@ def wish_of(steps: Sequence[Step], fabric: Fabric) -> Wish:
 
 def searched_circulants(steps: Sequence[Step], fabric: Fabric, effort: float) -> list[Topology]:
     """Local optima from several starts, best first. They are judged by distance; pricing tells them apart."""
-    wish = wish_of(steps, fabric)
-    if not len(wish.shifts):
+    costs = distance_costs(steps, fabric)
+    if not len(costs.shifts):
         return []
     rng = np.random.default_rng(0)
-    heaviest = wish.shifts[np.argsort(-wish.shift_s, kind="stable")]
-    starts = [np.resize(heaviest, fabric.ports), *rng.choice(wish.shifts, (_STARTS - 1, fabric.ports))]
-    found = dict(improve_strides(strides, wish, effort / _STARTS, rng) for strides in starts)
+    heaviest = costs.shifts[np.argsort(-costs.shift_s, kind="stable")]
+    starts = [np.resize(heaviest, fabric.ports), *rng.choice(costs.shifts, (_STARTS - 1, fabric.ports))]
+    found = dict(improve_strides(strides, costs, effort / _STARTS, rng) for strides in starts)
     return [Topology.circulant(fabric.nodes, strides) for strides in sorted(found, key=found.__getitem__)]
 
 
 def improve_strides(
-    strides: Ints, wish: Wish, effort: float, rng: np.random.Generator
+    strides: Ints, costs: DistanceCosts, effort: float, rng: np.random.Generator
 ) -> tuple[tuple[int, ...], float]:
     """Replace one stride at a time while that helps. Returns the strides and their estimated seconds."""
-    nodes, ports = wish.nodes, len(strides)
-    affordable = int(effort / (_PASSES * ports * (nodes * min(ports, 8) + len(wish.shifts)))) + 2
+    nodes, ports = costs.nodes, len(strides)
+    affordable = int(effort / (_PASSES * ports * (nodes * min(ports, 8) + len(costs.shifts)))) + 2
     tries = np.arange(1, nodes)
     if affordable < len(tries):
-        wanted = rng.choice(wish.shifts, affordable // 2)
+        wanted = rng.choice(costs.shifts, affordable // 2)
         tries = np.unique(np.concatenate((wanted, rng.choice(tries, affordable // 2))))
     offset = np.array([strides], np.int64)
-    seconds = _descend(offset, tries, *wish)
+    seconds = _descend(offset, tries, *costs)
     return tuple(sorted(offset[0].tolist())), seconds
 
 

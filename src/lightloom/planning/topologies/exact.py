@@ -29,7 +29,7 @@ def solve_topology(
     `scale_s` is the rough size of the answer.
     """
     nodes, ports = fabric.nodes, fabric.ports
-    program = _Program()
+    program = _Milp()
     built = program.variables((nodes, nodes, ports), 1 - np.eye(nodes)[:, :, None], whole=True)
     program.at_most(ports, (1, built.reshape(nodes, -1)))
     program.at_most(ports, (1, built.swapaxes(0, 1).reshape(nodes, -1)))
@@ -45,7 +45,7 @@ def solve_topology(
     return Topology.from_receivers(split_into_matchings(nodes, src, dst, ports)), bound_s
 
 
-def _add_step(program: "_Program", built: Ints, step: Step, fabric: Fabric, weight: float) -> None:
+def _add_step(program: "_Milp", built: Ints, step: Step, fabric: Fabric, weight: float) -> None:
     nodes, ports, layers = fabric.nodes, fabric.ports, fabric.nodes - 1
     src, dst, size_bytes = step.transfers()
     sources, of_transfer = np.unique(src, return_inverse=True)
@@ -77,7 +77,7 @@ def _add_step(program: "_Program", built: Ints, step: Step, fabric: Fabric, weig
         program.at_most(0, (1, ends.reshape(nodes, -1)), (-ports, congestion))
 
 
-class _Program:
+class _Milp:
     """A program built from arrays of variable numbers."""
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ def searched_irregular(
 
 
 @lru_cache(64)
-def close_knit(nodes: int, ports: int) -> list[Topology]:
+def low_diameter(nodes: int, ports: int) -> list[Topology]:
     """Kautz's graph, rewired for a lower mean distance between all pairs."""
     fabric = Fabric(nodes=nodes, ports=ports, bytes_per_s=1, startup_s=0, hop_s=1e-6, reconfig_s=0)
     everyone = Step.shifts(nodes, np.arange(1, nodes), 1.0)

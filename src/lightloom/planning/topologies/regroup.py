@@ -8,7 +8,7 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.collectives.relay import itineraries
 from lightloom.model.fabric import Fabric
-from lightloom.planning.topologies.circulants import Wish, improve_strides
+from lightloom.planning.topologies.circulants import DistanceCosts, improve_strides
 
 _EFFORT = 3e7
 _FINALISTS = 4
@@ -45,12 +45,12 @@ def _fewest_hops(nodes: int, strides: int) -> int:
 def _best_stages(nodes: int, ports: int, count: int) -> tuple[int, Stages]:
     """The best of several local searches for short shifts, judged with the ports that stand idle."""
     rng, shifts = np.random.default_rng(0), np.arange(1, nodes)
-    wish = Wish(np.array([0, nodes - 1]), shifts, np.ones(nodes - 1), np.zeros(1), nodes)
+    costs = DistanceCosts(np.array([0, nodes - 1]), shifts, np.ones(nodes - 1), np.zeros(1), nodes)
     starts = int(np.clip(_EFFORT / (nodes * count * ports) / (30 * nodes), 2, 24))
     found = []
     for _ in range(starts):
         start = np.resize(np.append(1, rng.permutation(shifts[1:])), count * ports)
-        found.append(_staged(nodes, ports, np.array(improve_strides(start, wish, _EFFORT / starts, rng)[0])))
+        found.append(_staged(nodes, ports, np.array(improve_strides(start, costs, _EFFORT / starts, rng)[0])))
         if found[-1][0] < _fewest_hops(nodes, count * ports) + ports:
             break
     return min(found)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lightloom.base.units import format_rate, format_time
-from lightloom.planning.online.replay import Replay
+from lightloom.planning.online.replay import MoeReplay
 from lightloom.report.document import Block, Heading, Table
 
 _POLICIES = {
@@ -15,7 +15,7 @@ _POLICIES = {
 }
 
 
-def moe_blocks(replay: Replay) -> Iterator[Block]:
+def moe_blocks(replay: MoeReplay) -> Iterator[Block]:
     fabric = replay.fabric
     yield Heading(f"{replay.all_to_alls:,} all-to-alls take {format_time(replay.time_s)} (simulated)")
     yield (
