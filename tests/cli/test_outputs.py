@@ -72,7 +72,7 @@ def test_no_module_writes_a_users_file_by_itself():
 def test_no_output_replaces_a_file_of_another_kind(cli, command, option, claim):
     """The command lacks its inputs, so each refusal comes before any work."""
     Path("folder").mkdir()
-    mine = Path("folder", re.sub(r"\[.*?\]|\*", "0", claim.names or "mine.csv"))
+    mine = Path("folder", re.sub(r"\[(.).*?\]|\*", r"\1", claim.names or "mine.csv"))
     mine.write_text(RING)
     Path("link").symlink_to("folder" if claim.names else mine)
     for name in "folder" if claim.names else mine, "link":
