@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from lightloom.base.errors import InputError
 from lightloom.formats.fault_trace import read_fault_trace
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import TraceSource
-from lightloom.spec.catalogue.reliability import DAY_S, KINDS
+from lightloom.spec.catalogue.reliability import DAY_S
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +23,10 @@ def read(tmp_path_factory):
     return read_text
 
 
+def everything(trace):
+    return FaultEvents.joined(trace.outages.values())
+
+
 def events(*listed):
     keys = ("node_id", "event_time", "event_type", "fault_type")
     return json.dumps([dict(zip(keys, event, strict=False)) for event in listed])
@@ -29,13 +34,15 @@ def events(*listed):
 
 def test_the_real_trace_gives_its_published_figures(data):
     trace = read_fault_trace(TraceSource(path=data / "fault-trace" / "fault_trace.json", servers=400))
-    assert len(trace.start_s) == 584 - 2
-    assert trace.notes == ("2 on a server already down extend that outage",)
-    assert len(set(trace.server)) == 231
-    assert trace.kinds == ("server", "link")
-    assert np.sum(trace.kind == KINDS.index("link")) == 40
-    assert np.sum(trace.end_s == trace.start_s) == 14
-    assert np.sum(trace.end_s - trace.start_s) / (400 * trace.span_s) == pytest.approx(0.023, abs=5e-4)
+    faults = everything(trace)
+    assert {kind: len(own.part) for kind, own in trace.outages.items()} == {"server": 542, "link": 40}
+    assert trace.notes[1:] == (
+        "2 on a server already down extend that outage",
+        "40 labelled 'Parameter Plane Cable' are link faults",
+    )
+    assert len(set(faults.part)) == 231
+    assert np.sum(faults.end_s == faults.start_s) == 14
+    assert np.sum(faults.end_s - faults.start_s) / (400 * trace.span_s) == pytest.approx(0.023, abs=5e-4)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +54,13 @@ def test_the_real_trace_gives_its_published_figures(data):
         "server,start,end,kind\na,2024-03-01 00:00,2024-03-01 12:00,\nb,2024-03-02,2024-03-03,link\n",
         "server,start,duration,kind\na,30/03/2024 00:00,12 h,\nb,31/03/2024 00:00,1 day,link\n",
         "server,startSeconds,endSeconds,kind\na,1700000000,1700043200,\nb,1700086400,1700172800,link\n",
+        "server,start,end,duration,kind\na,0 h,,12 h,power cable\nb,24 h,48 h,1 day,cable\n",
+        events(
+            ("a", 0, "fault_start", "NV switch"),
+            ("A", 0.5, "fault_end"),
+            ("b", 1, "fault_start", {"Class": "Cable", "Desc": "down"}),
+            ("b", 2, "fault_end", {"Class": "Cable", "Desc": "replaced"}),
+        ),
         events(
             ("b", 2, "fault_end", {"Class": "Cable"}),
             ("a", 0, "fault_start"),
@@ -57,9 +71,8 @@ def test_the_real_trace_gives_its_published_figures(data):
 )
 def test_spellings_of_one_trace_agree(read, text):
     trace = read(text)
-    assert (trace.start_s / DAY_S).tolist() == [0, 1]
-    assert (trace.end_s / DAY_S).tolist() == [0.5, 2]
-    assert trace.kind.tolist() == [0, 1]
+    days = {kind: [*own.start_s / DAY_S, *own.end_s / DAY_S] for kind, own in trace.outages.items()}
+    assert days == {"server": [0, 0.5], "link": [1, 2]}
     assert trace.span_s == 2 * DAY_S
 
 
@@ -68,8 +81,18 @@ def test_a_recording_that_was_cut_at_both_ends(read):
         ("a", 1, "fault_end"), ("a", 2, "fault_start"), ("b", 3, "fault_start"), ("b", 3, "fault_end")
     )
     trace = read(text, span_s=9 * DAY_S)
-    assert (trace.end_s / DAY_S).tolist() == [9, 3]
+    assert (everything(trace).end_s / DAY_S).tolist() == [9, 3]
     assert len(trace.notes) == 2
+
+
+def test_what_was_inferred_or_not_read_is_noted(read):
+    trace = read("server,start (h),end (h),kind,planned\na,1,3,ToR,yes\nA,2,4,ToR,no\n")
+    assert trace.notes == (
+        "every row counts, whatever is under 'planned'",
+        "with no span given, it ends at its last event",
+        "1 on a server already down extend that outage",
+        "1 labelled 'ToR' are switch faults",
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,6 +107,8 @@ def test_a_recording_that_was_cut_at_both_ends(read):
         ("server,start (h),end (h)\na,0,0\n", "trace.span"),
         ("server,start (h),end (h)\n" + "".join(f"s{n},1,2\n" for n in range(5)), "fewer than the 5 servers"),
         ("server,start (h),end (h)\na,1,2\nTotal,1,2\n", "line 3.*Remove the row"),
+        ("server,start (h),end (h),duration (h)\na,1,9,480\n", "line 2.*differs from the end"),
+        ("server,start (h),end (h)\ngpu[01-04],1,2\n", "line 2.*a row of its own"),
         ("[]", "holds no faults"),
         ('{"events": []}', "not a list"),
         ('[{"node_id": "a"', "not valid JSON"),
@@ -117,4 +142,5 @@ def test_any_input_gives_a_sound_trace_or_a_refusal(read, text):
     except InputError as error:
         assert "\n" not in str(error)
     else:
-        assert np.all((trace.start_s >= 0) & (trace.start_s <= trace.end_s) & (trace.end_s <= trace.span_s))
+        start_s, end_s, *_ = everything(trace)
+        assert np.all((start_s >= 0) & (start_s <= end_s) & (end_s <= trace.span_s))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from lightloom.health.faults import Stream, draw_faults, laser_causes, replay_faults
-from lightloom.model.fault_trace import FaultTrace
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import LaserSettings
 from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
 
@@ -42,33 +42,28 @@ def test_more_units_meet_the_same_faults_and_more():
 def test_shared_causes_take_whole_groups_and_keep_the_rate_of_each_laser():
     causes = laser_causes(LaserSettings(common_share=0.2, warned_share=0.3))
     faults = draw_faults(STREAM, 64 * 20_000, PART, 30 * DAY_S, causes)
-    size, warned = faults.size[faults.start_s >= 0], faults.warned[faults.start_s >= 0]
+    size, warned = faults.amount[faults.start_s >= 0], faults.effect[faults.start_s >= 0] == Effect.WORN_OUT
     assert set(size) == {1, 8, 32, 64}
-    assert np.all(faults.unit % faults.size == 0)
+    assert np.all(faults.part % faults.amount == 0)
     assert size.sum() == pytest.approx(64 * 20_000 * 0.3, rel=0.01)
     assert size[size > 1].sum() / size.sum() == pytest.approx(0.2, abs=0.01)
     assert warned[size == 1].mean() == pytest.approx(0.3, abs=0.01)
     assert not warned[size > 1].any()
 
 
-TRACE = FaultTrace(
-    servers=10,
-    span_s=100.0,
-    start_s=np.array([10.0, 10.0, 70.0]),
-    end_s=np.array([15.0, 40.0, 100.0]),
-    server=np.array([0, 1, 0]),
-    kind=np.array([0, 0, 1]),
-)
+TRACE = FaultEvents.of([10, 10, 70], [15, 40, 100], [0, 1, 0]), 10, 100.0
 
 
 def test_each_group_replays_the_whole_trace_from_its_own_offset():
-    faults, kinds = replay_faults(STREAM, 50, TRACE, 200.0)
+    faults = replay_faults(STREAM, 50, 200.0, *TRACE)
     new = faults.start_s >= 0
-    assert np.bincount(faults.unit[new] // 10).tolist() == [6] * 5
-    assert len(np.unique(faults.start_s[new & (kinds == 1)].round(6) % 100 // 1e-3)) >= 5
+    assert np.bincount(faults.part[new] // 10).tolist() == [6] * 5
+    assert (
+        len(np.unique(faults.start_s[new & (faults.end_s - faults.start_s < 6)].round(6) % 100 // 1e-3)) >= 5
+    )
     assert np.sum(np.minimum(faults.end_s, 200) - np.maximum(faults.start_s, 0)) == pytest.approx(5 * 2 * 65)
 
 
 def test_a_smaller_cluster_meets_its_share_of_the_trace():
-    replays = [replay_faults(Stream(0, run, "trace"), 4, TRACE, 50.0)[0] for run in range(2000)]
+    replays = [replay_faults(Stream(0, run, "trace"), 4, 50.0, *TRACE) for run in range(2000)]
     assert np.mean([np.sum(faults.start_s >= 0) for faults in replays]) == pytest.approx(0.6, rel=0.08)

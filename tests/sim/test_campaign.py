@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import lightloom
 from lightloom.base.errors import InputError
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Checkpoint, Inventory, Parts
@@ -100,8 +101,8 @@ def test_common_random_numbers_narrow_the_interval_on_a_difference():
     assert paired < unpaired / 1.5
 
 
-def test_the_real_trace_replaces_server_and_link_faults(data):
-    parts = (Parts("links", "link", 10**6), Parts("spines", "switch", 64, slowdown=shared_slowdown(0.1, 64)))
+def test_the_real_trace_replaces_the_rates_that_it_covers(data):
+    parts = (Parts("links", "link", 4000), Parts("spines", "switch", 64, slowdown=shared_slowdown(0.1, 64)))
     section = {"trace": {"path": "fault_trace.json", "servers": 400}}
     campaign = simulate(Inventory(1000, parts=parts), section, folder=data / "fault-trace", runs=300)
     counts = {count.name: count.faults for count in campaign.faults}
@@ -110,6 +111,48 @@ def test_the_real_trace_replaces_server_and_link_faults(data):
     assert sum(counts.values()) == pytest.approx(582 * 2.5 * 30 / 349, rel=0.05)
     assert campaign.policies["reactive"].interruptions < sum(counts.values())  # some strike together
     assert campaign.policies["reactive"].lost["no_spare_server"] < 0.005
+
+
+def traced_counts(folder, labels, **section):
+    """Faults in a run, by name, when each of `labels` strikes once in 30 days. Links fail 30 times."""
+    rows = "".join(f"s{day},{day},{day},{label}\n" for day, label in enumerate(labels))
+    (folder / "trace.csv").write_text(f"server,start (days),end (days),kind\n{rows}")
+    section["trace"] = {"path": "trace.csv", "servers": 100, "span": "30 days"}
+    section["mtbf"] = {"server": "300 days", "link": "800 days"}
+    inventory = Inventory(100, parts=(Parts("links", "link", 800),))
+    found = simulate(inventory, section, folder=folder, runs=100).faults
+    return {
+        count.name.removesuffix(" faults of the trace)").replace("servers (", "traced "): count.faults
+        for count in found
+    }
+
+
+@pytest.mark.parametrize(
+    ("labels", "scale", "expected"),
+    [
+        (["GPU", "cable"], {}, {"traced server": 1, "traced link": 1, "links": 29}),
+        (["GPU"] + ["cable"] * 20, {}, {"traced server": 1, "servers": 9, "traced link": 20, "links": 10}),
+        (["GPU", "cable"], {"server": 2.5, "link": 3}, {"traced server": 2.5, "traced link": 3, "links": 87}),
+        (["GPU", "cable"], {"link": 0}, {"traced server": 1}),
+    ],
+)
+def test_a_label_switches_off_no_rate_and_scale_acts_on_a_trace(tmp_path, labels, scale, expected):
+    assert traced_counts(tmp_path, labels, scale=scale) == pytest.approx(expected, rel=0.07)
+
+
+def test_a_power_cable_is_the_servers_own_fault(tmp_path):
+    path = tmp_path / "trace.csv"
+    path.write_text("server,start (days),end (days),kind\na,1,2,GPU\nb,5,6,power cable\n")
+    cluster = {
+        "job": {"model": "llama-3.1-70b", "parallel": {"tensor": 8, "pipeline": 4}},
+        "gpus": {"count": 4096},
+        "scale_out": {"switch": "electrical"},
+        "faults": {"trace": {"path": str(path), "servers": 400, "span": "300 days"}, "scale": {"link": 100}},
+        "runs": 10,
+    }
+    campaign = lightloom.run(cluster).design.campaign
+    assert campaign.scope.startswith("Server faults replay trace.csv. Link faults come at 100 times")
+    assert campaign.policies["reactive"].goodput == pytest.approx(0.789, abs=0.02)
 
 
 def test_nothing_is_lost_when_nothing_fails():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lightloom.health.faults import Faults
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Checkpoint, LaserSettings, Parts
 from lightloom.sim.campaign import job
 from lightloom.sim.campaign.domains import reactive_events
@@ -65,8 +65,8 @@ def test_laser_pools_match_their_reference(seed, loss):
     parts = Parts("lasers", "laser", 24, domains=3, slowdown=(0.1, 0.3, 0.6, 1.0), servers_lost=2)
     times = rng.choice(SPAN // 2, 60, replace=False)
     start, size = np.sort(times[:30]) * 2.0, rng.choice([1, 1, 1, 1, 4, 12], 30)
-    faults = Faults(
-        start, start + times[30:] // 4 * 2 + 1, rng.integers(24, size=30) // size * size, size, size < 0
+    faults = FaultEvents.of(
+        start, start + times[30:] // 4 * 2 + 1, rng.integers(24, size=30) // size * size, amount=size
     )
     rows = reactive_events(parts, LaserSettings(spare_share=0.25, empty_pool=loss), faults, float(SPAN))
 
@@ -75,7 +75,7 @@ def test_laser_pools_match_their_reference(seed, loss):
         repairs = [[end for end in pool if end > second] for pool in repairs]
         before = [len(pool) - 2 for pool in repairs]
         for index in np.flatnonzero(faults.start_s == second):
-            for laser in range(faults.unit[index], faults.unit[index] + faults.size[index]):
+            for laser in range(faults.part[index], faults.part[index] + size[index]):
                 if laser % 8 >= before[laser // 8]:
                     repairs[laser // 8].append(faults.end_s[index])
         dark = [len(pool) - 2 for pool in repairs]

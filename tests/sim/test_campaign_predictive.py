@@ -6,7 +6,8 @@ import pytest
 
 from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.health.faults import Faults, Stream
+from lightloom.health.faults import Stream
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import (
     Bursts,
@@ -66,7 +67,7 @@ def two_pools(free, *, fails=True, low=0.9, history=True, **budget):
         return np.array([value])
 
     fail_s = 10.5 * HOUR_S
-    faults = Faults(*(one(value)[: int(fails)] for value in (fail_s, 30.5 * HOUR_S, 5, 1, True)))
+    faults = FaultEvents.of([fail_s] * fails, 30.5 * HOUR_S, 5, Effect.WORN_OUT)
     alarm = map(one, (2 * HOUR_S, 5, 0.9, low, 0.95, fail_s, DAY_S))
     forecast = Forecast(*alarm, np.full(16, history), True)
     truth = Truth(one(fail_s), one(0 if fails else -1), one(20 * HOUR_S))
@@ -170,9 +171,9 @@ def test_alarms_name_the_failure_that_they_announce():
         true = truth.fault >= 0
         assert true.any()
         assert np.all(np.diff(forecast.time_s) >= 0)
-        np.testing.assert_array_equal(forecast.laser[true], faults.unit[truth.fault[true]])
+        np.testing.assert_array_equal(forecast.laser[true], faults.part[truth.fault[true]])
         np.testing.assert_allclose(truth.closes_s[true], faults.start_s[truth.fault[true]])
-        assert name == "random" or faults.warned[truth.fault[true]].all()
+        assert name == "random" or np.all(faults.effect[truth.fault[true]] == Effect.WORN_OUT)
 
 
 def test_thermalead_helps_only_a_slow_tracker():

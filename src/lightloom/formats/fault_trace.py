@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,16 +15,17 @@ from lightloom.base.errors import InputError, choose
 from lightloom.base.files import read_text
 from lightloom.base.units import format_time, parse_time
 from lightloom.formats.tables.table import Table, parse_table
-from lightloom.model.fault_trace import FaultTrace
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import TraceSource
 from lightloom.model.section import number
-from lightloom.spec.catalogue.reliability import DAY_S, KINDS
+from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S, KINDS
 
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates
 _SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 _DAYS = number(0, 100_000)
-_KIND_WORDS = {
+_KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe switch is the server's own part.
+    "server": r"gpu|cpu|pcie?|nv ?(link|switch)|power|psu|fans?|sata|sas|nvme|disks?|raid|riser|usb|kvm|bmc",
     "laser": r"lasers?",
     "switch": r"switch(es)?|ocs|tor",
     "link": r"links?|cables?|fib(er|re)s?|transceivers?|optics?",
@@ -46,24 +48,33 @@ _OPTIONAL = {
 }
 
 
+class Recording(NamedTuple):
+    """Outages of servers, by the kind of part to blame. Those of one server never overlap."""
+
+    outages: dict[str, FaultEvents]
+    servers: int  # with those that never failed, which take the highest numbers
+    span_s: float
+    notes: tuple[str, ...]  # what the reader inferred or left out
+
+
 class _Row(NamedTuple):
     server: str
     start_s: float
     end_s: float  # NaN if the recording stops before the repair
-    kind: int
+    label: str
 
 
-def read_fault_trace(source: TraceSource) -> FaultTrace:
+def read_fault_trace(source: TraceSource) -> Recording:
     text, where = read_text(source.path, MAX_TRACE_BYTES), str(source.path)
     notes: list[str] = []
     is_json = re.match(r"\s*(\{|\[\s*[{\]])", text) or '"event_type":' in text[:1000]
-    rows = _event_rows(text, where, notes) if is_json else _table_rows(text, where)
+    rows = _event_rows(text, where, notes) if is_json else _table_rows(text, where, notes)
     if not rows:
         raise InputError(f"{where}: holds no faults. Give a trace with at least one.")
     return _assemble(rows, source, notes)
 
 
-def _assemble(rows: list[_Row], source: TraceSource, notes: list[str]) -> FaultTrace:
+def _assemble(rows: list[_Row], source: TraceSource, notes: list[str]) -> Recording:
     names = {name: index for index, name in enumerate(sorted({row.server for row in rows}))}
     if len(names) > source.servers:
         raise InputError(
@@ -73,21 +84,29 @@ def _assemble(rows: list[_Row], source: TraceSource, notes: list[str]) -> FaultT
     first_s = min(row.start_s for row in rows)
     origin_s = first_s if first_s > _UNIX_TIME_S else 0.0
     span_s = _span_s(rows, origin_s, source)
+    if not source.span_s:
+        notes.append("with no span given, it ends at its last event")
     if unrepaired := sum(math.isnan(row.end_s) for row in rows):
         notes.append(f"{unrepaired:,} with no repair last to the end")
     last_s = origin_s + span_s
     outages = _merged([row._replace(end_s=last_s) if math.isnan(row.end_s) else row for row in rows])
     if len(outages) < len(rows):
         notes.append(f"{len(rows) - len(outages):,} on a server already down extend that outage")
-    return FaultTrace(
-        servers=source.servers,
-        span_s=span_s,
-        start_s=np.array([row.start_s for row in outages]) - origin_s,
-        end_s=np.minimum([row.end_s for row in outages], last_s) - origin_s,
-        server=np.array([names[row.server] for row in outages]),
-        kind=np.array([row.kind for row in outages]),
-        notes=tuple(notes),
-    )
+    by_kind = {kind: [row for row in outages if _kind_of(row.label) == kind] for kind in KINDS}
+    faults = {}
+    for kind, own in by_kind.items():
+        if own:
+            servers, start_s, end_s, labels = zip(*own, strict=True)
+            times_s = np.minimum([start_s, end_s], last_s) - origin_s
+            faults[kind] = FaultEvents.of(times_s[0], times_s[1], [names[server] for server in servers])
+            if kind != "server":
+                notes.append(f"{len(own):,} labelled {_some(labels)} are {kind} faults")
+    return Recording(faults, source.servers, span_s, tuple(notes))
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(repr(name[:40]) for name in distinct[:4]) + " and so on" * (len(distinct) > 4)
 
 
 def _span_s(rows: list[_Row], origin_s: float, source: TraceSource) -> float:
@@ -113,20 +132,22 @@ def _merged(rows: list[_Row]) -> list[_Row]:
 
 
 @cache
-def _kind_named(label: str) -> int:
+def _kind_of(label: str) -> str:
     words = " ".join(re.findall(r"[a-z]+", label.lower()))
-    if re.search(r"\b(gpu|pcie?)\b", words):  # a narrow PCI link is the server's own trouble
-        return KINDS.index("server")
     found = (kind for kind, pattern in _KIND_WORDS.items() if re.search(rf"\b({pattern})\b", words))
-    return KINDS.index(next(found, "server"))
+    return next(found, "server")
+
+
+def unread_columns(table: Table, read: Iterable[str]) -> list[str]:
+    places = {table.places[name] for name in read if name in table}
+    return [heading for place, heading in enumerate(table.header) if heading and place not in places]
 
 
 class _Event(NamedTuple):
     time_s: float
     is_end: bool
     server: str
-    fault_class: str
-    detail: str
+    cause: tuple[str, str]  # its class, which is the label, and its description
 
 
 def _event_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
@@ -137,16 +158,18 @@ def _event_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
     if not isinstance(listed, list):
         raise InputError(f"{where}: is not a list of events. Give a list of fault_start and fault_end.")
     rows: list[_Row] = []
-    unrepaired: dict[tuple[str, str, str], deque[int]] = defaultdict(deque)
+    unrepaired: dict[str, list[tuple[_Event, int]]] = defaultdict(list)  # by server, with their rows
     orphans = 0
     # Starts sort before ends, so a fault that lasts no time still pairs up.
     for event in sorted(_event(raw, f"{where}, event {place}") for place, raw in enumerate(listed, 1)):
-        waiting = unrepaired[event.server, event.fault_class, event.detail]
+        waiting = unrepaired[event.server]
         if not event.is_end:
-            waiting.append(len(rows))
-            rows.append(_Row(event.server, event.time_s, math.nan, _kind_named(event.fault_class)))
+            waiting.append((event, len(rows)))
+            rows.append(_Row(event.server, event.time_s, math.nan, event.cause[0]))
         elif waiting:
-            index = waiting.popleft()
+            # A repair that names none of the server's open faults ends the oldest.
+            same = (place for place, (start, _) in enumerate(waiting) if start.cause == event.cause)
+            _, index = waiting.pop(next(same, 0))
             rows[index] = rows[index]._replace(end_s=event.time_s)
         else:
             orphans += 1
@@ -165,24 +188,38 @@ def _event(raw: Any, where: str) -> _Event:
         edge = choose(where, str(edge)[:60], ("fault_start", "fault_end"))
     fault = raw.get("fault_type") or ""
     name, detail = (fault.get("Class", ""), fault.get("Desc", "")) if isinstance(fault, dict) else (fault, "")
-    return _Event(days * DAY_S, edge == "fault_end", str(raw["node_id"]), str(name), str(detail))
+    return _Event(days * DAY_S, edge == "fault_end", str(raw["node_id"]).casefold(), (str(name), str(detail)))
 
 
-def _table_rows(text: str, where: str) -> list[_Row]:
+def _table_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
     table = parse_table(text, where, _REQUIRED, _OPTIONAL)
     if "end" not in table and "duration" not in table:
         raise InputError(f"{where}: has no column 'end' or 'duration'. Add one, to say when repairs end.")
-    servers = table.text("server")
+    if unread := unread_columns(table, [*_REQUIRED, *_OPTIONAL]):
+        notes.append(f"every row counts, whatever is under {_some(unread)}")
+    servers = [name.casefold() for name in table.text("server")]
     table.require("server", np.array([*map(bool, servers)]), "Name the server.")
-    summaries = np.array([name.lower() in _SUMMARIES for name in servers], bool)
-    table.require("server", ~summaries, "Remove the row that sums up the others.")
+    table.require("server", ~np.isin(servers, _SUMMARIES), "Remove the row that sums up the others.")
+    single = np.array([not re.search(r"[,;]|\[\d+-", name) for name in servers])
+    table.require("server", single, "Give each server a row of its own.")
     start_s = _seconds(table, "start")
     table.require("start", (start_s >= 0) & (start_s < 1e10), "Give the time at which the fault began.")
-    closing = "end" if "end" in table else "duration"
-    end_s = _seconds(table, closing) + (start_s if closing == "duration" else 0)
-    table.require(closing, ~(end_s < start_s), "A repair cannot come before its fault.")
-    table.require(closing, ~(end_s - start_s > _UNIX_TIME_S), "Write it in the same way as the start.")
-    return list(map(_Row, servers, start_s.tolist(), end_s.tolist(), map(_kind_named, table.text("kind"))))
+    return list(map(_Row, servers, start_s.tolist(), _ends_s(table, start_s).tolist(), table.text("kind")))
+
+
+def _ends_s(table: Table, start_s: Floats) -> Floats:
+    """From the end, or else from the duration. Where a row has both, they must agree."""
+    end_s = np.full(len(table), math.nan)
+    for name in ("end", "duration"):
+        if name in table:
+            own_s = _seconds(table, name) + (start_s if name == "duration" else 0)
+            table.require(name, ~(own_s < start_s), "A repair cannot come before its fault.")
+            table.require(name, ~(own_s - start_s > _UNIX_TIME_S), "Write it in the same way as the start.")
+            rounding_s = np.maximum(HOUR_S, 0.1 * (end_s - start_s))
+            repair = "It differs from the end minus the start. Correct it, or remove one of the two columns."
+            table.require(name, ~(abs(own_s - end_s) > rounding_s), repair)
+            end_s = np.where(np.isnan(end_s), own_s, end_s)
+    return end_s
 
 
 def _seconds(table: Table, name: str) -> Floats:

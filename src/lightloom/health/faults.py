@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.fault_trace import FaultTrace
+from lightloom.base.arrays import Floats
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import LaserSettings
 from lightloom.spec.catalogue.reliability import Reliability
 
@@ -39,16 +39,6 @@ class Cause(NamedTuple):
     warned_share: float = 0.0
 
 
-class Faults(NamedTuple):
-    """In order of start. A fault that starts before 0 is still under repair then."""
-
-    start_s: Floats
-    end_s: Floats
-    unit: Ints  # the first of those that it takes
-    size: Ints
-    warned: Bools  # it drifts before it fails
-
-
 def laser_causes(lasers: LaserSettings) -> tuple[Cause, ...]:
     """The beta-factor model. Only a laser that fails alone may give warning."""
     sizes = (lasers.enclosure, lasers.cooling_path, lasers.power_feed)
@@ -60,7 +50,7 @@ def laser_causes(lasers: LaserSettings) -> tuple[Cause, ...]:
 
 def draw_faults(
     stream: Stream, units: int, reliability: Reliability, span_s: float, causes: Sequence[Cause] = (Cause(),)
-) -> Faults:
+) -> FaultEvents:
     """Poisson faults with lognormal repairs, in a fleet that has been in service for long."""
     repair = reliability.repair
     found = []
@@ -76,29 +66,34 @@ def draw_faults(
             start_s = (when - 1) * length_s if earlier else when * span_s
             unit = (where * groups).astype(np.int64) * cause.size
             size = np.minimum(cause.size, units - unit)
-            found.append((start_s, start_s + length_s, unit, size, warned < cause.warned_share))
-    return _in_order(Faults(*map(np.concatenate, zip(*found, strict=True))))
+            effect = np.where(warned < cause.warned_share, Effect.WORN_OUT, Effect.DOWN)
+            found.append((start_s, start_s + length_s, unit, effect, size))
+    return FaultEvents.of(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def replay_faults(stream: Stream, servers: int, trace: FaultTrace, span_s: float) -> tuple[Faults, Ints]:
-    """The faults of `servers` servers and their kinds, as indices into KINDS.
+def replay_faults(
+    stream: Stream,
+    servers: int,
+    span_s: float,
+    recorded: FaultEvents,
+    recorded_servers: int,
+    recorded_s: float,
+) -> FaultEvents:
+    """The faults of `servers` servers, from a recording of `recorded_servers` that lasted `recorded_s`.
 
-    Each group of the trace's size replays it, as a loop, from its own random moment. A smaller last
+    Each group of the recorded size replays it, as a loop, from its own random moment. A smaller last
     group takes a random choice of the recorded servers.
     """
-    groups = -(-servers // trace.servers)
-    offsets_s = stream.rng("offsets").random(groups) * trace.span_s
-    laps_s = np.arange(math.ceil(span_s / trace.span_s) + 1) * trace.span_s
-    shifts_s = (laps_s - offsets_s[:, None]).ravel()
-    copy, row = np.nonzero((trace.start_s < span_s - shifts_s[:, None]) & (trace.end_s >= -shifts_s[:, None]))
-    seats = stream.rng("seats").choice(trace.servers, trace.server.max() + 1, replace=False)
-    unit = copy // len(laps_s) * trace.servers + seats[trace.server[row]]
-    start_s = trace.start_s[row] + shifts_s[copy]
-    kept = np.flatnonzero(unit < servers)
-    kept = kept[np.argsort(start_s[kept], kind="stable")]
-    end_s = trace.end_s[row[kept]] + shifts_s[copy[kept]]
-    ones = np.ones(len(kept), np.int64)
-    return Faults(start_s[kept], end_s, unit[kept], ones, ones == 0), trace.kind[row[kept]]
+    groups = -(-servers // recorded_servers)
+    offsets_s = stream.rng("offsets").random(groups) * recorded_s
+    laps_s = np.arange(math.ceil(span_s / recorded_s) + 1) * recorded_s
+    shifts_s = (laps_s - offsets_s[:, None]).reshape(-1, 1)
+    copy, row = np.nonzero((recorded.start_s < span_s - shifts_s) & (recorded.end_s >= -shifts_s))
+    places = stream.rng("seats").choice(recorded_servers, recorded.part.max() + 1, replace=False)
+    server = copy // len(laps_s) * recorded_servers + places[recorded.part[row]]
+    shift_s = shifts_s[copy, 0]
+    faults = FaultEvents.of(recorded.start_s[row] + shift_s, recorded.end_s[row] + shift_s, server)
+    return faults.where(faults.part < servers)
 
 
 def _marked_points(rng: np.random.Generator, mean: float, marks: int) -> Floats:
@@ -106,8 +101,3 @@ def _marked_points(rng: np.random.Generator, mean: float, marks: int) -> Floats:
     draws = rng.random((math.ceil(mean + 8 * math.sqrt(mean)) + 12, marks + 1))
     count = np.searchsorted(np.cumsum(-np.log1p(-draws[:, 0])), mean)
     return draws[:count, 1:].T
-
-
-def _in_order(faults: Faults) -> Faults:
-    order = np.argsort(faults.start_s)
-    return Faults._make(column[order] for column in faults)

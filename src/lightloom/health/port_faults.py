@@ -87,5 +87,7 @@ def _spells(
     faults = draw_faults(
         stream._replace(name=f"{stream.name}/{name}"), shape[1], rate, shape[0], [Cause(size)]
     )
-    for start, end, first, count in zip(faults.start_s, faults.end_s, faults.unit, faults.size, strict=True):
-        yield start, end, np.arange(first, first + count)
+    for start, end, first, count in zip(
+        faults.start_s, faults.end_s, faults.part, faults.amount, strict=True
+    ):
+        yield start, end, np.arange(first, first + int(count))

@@ -20,7 +20,7 @@ from lightloom.spec.catalogue.reliability import KINDS
 
 def fault_scope(sources: Sources, settings: FaultSettings) -> str:
     """What the settings leave out, replace or speed up."""
-    replayed = sources.trace.kinds if sources.trace else ()
+    replayed = [source.kind for source in sources.replayed]
     rated = [kind for kind in KINDS if any(r.parts.kind == kind for r in sources.all_rated)]
     failing = [kind for kind in KINDS if kind in (*replayed, *rated)]
     said = []
@@ -30,15 +30,17 @@ def fault_scope(sources: Sources, settings: FaultSettings) -> str:
         said.append(f"Only {_listed(failing)} faults are simulated, since faults.mtbf lists no other kind.")
     if sources.flapping and settings.flaps:
         said.append(f"Each optical link flaps every {_long_time(settings.flaps.every_s)}.")
-    if settings.trace:
-        said.append(f"{_listed(list(replayed)).capitalize()} faults replay {settings.trace.path.name}.")
+    if settings.trace and replayed:
+        said.append(f"{_listed(replayed).capitalize()} faults replay {settings.trace.path.name}.")
+    if both := [kind for kind in replayed if kind in rated]:
+        said.append(f"Other {_listed(both)} faults come at their rate.")
     for kind, scale in settings.scale.items():
-        if kind in rated and scale != 1:
+        if kind in failing and scale != 1:
             said.append(f"{kind.capitalize()} faults come at {scale:,g} times their usual rate.")
     if sources.lasers and settings.predictor != "telemetry":
         said.append(f"The laser predictor is set to '{settings.predictor}'.")
     unused = [kind for kind in {**(settings.mtbf_s or {}), **settings.repair_s} if kind not in rated]
-    unused += [kind for kind, scale in settings.scale.items() if scale and kind not in (*rated, *unused)]
+    unused += [kind for kind, scale in settings.scale.items() if scale and kind not in (*failing, *unused)]
     if unused:
         said.append(f"The {_listed(unused)} settings are unused: no such part fails by a rate here.")
     return " ".join(said)
@@ -60,8 +62,10 @@ def job_assumptions(
 
 
 def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Assumption]:
-    if trace := sources.trace:
-        value = f"{len(trace.start_s):,} outages of {trace.servers:,} servers in {format_time(trace.span_s)}"
+    if sources.replayed:
+        trace = sources.replayed[0].trace
+        count = sum(len(outages.part) for outages in trace.outages.values())
+        value = f"{count:,} outages of {trace.servers:,} servers in {format_time(trace.span_s)}"
         yield Assumption("fault trace", value, "; ".join([FROM_FILE, *trace.notes]))
     if sources.flapping and settings.flaps:
         yield Assumption(

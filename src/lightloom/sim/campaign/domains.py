@@ -10,7 +10,7 @@ import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
-from lightloom.health.faults import Faults
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import WINDOW, LaserSettings, Parts
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, SERVERS, TIME
 
@@ -56,13 +56,13 @@ def takes_servers_out(parts: Parts) -> bool:
     return not parts.slowdown and parts.kind != "laser"
 
 
-def reactive_events(parts: Parts, lasers: LaserSettings, faults: Faults, span_s: float) -> Floats:
+def reactive_events(parts: Parts, lasers: LaserSettings, faults: FaultEvents, span_s: float) -> Floats:
     if takes_servers_out(parts):
         return outage_events(faults, parts.servers_lost)
     return _react(new_domains(parts, lasers), faults, span_s)
 
 
-def outage_events(faults: Faults, servers_lost: int) -> Floats:
+def outage_events(faults: FaultEvents, servers_lost: int) -> Floats:
     """Each fault interrupts the job, and holds spare servers until its repair."""
     rows = np.zeros((len(faults.start_s), 2, EVENT_COLUMNS))
     rows[:, 0, TIME], rows[:, 1, TIME] = faults.start_s, faults.end_s
@@ -72,7 +72,7 @@ def outage_events(faults: Faults, servers_lost: int) -> Floats:
 
 
 @kernel
-def _react(domains: Domains, faults: Faults, span_s: float) -> Floats:
+def _react(domains: Domains, faults: FaultEvents, span_s: float) -> Floats:
     repairs, events = new_queues()
     advance(domains, faults, np.zeros(len(faults.start_s), np.bool_), 0, span_s, repairs, events)
     return as_rows(events)
@@ -96,7 +96,7 @@ def as_rows(events: list[Event]) -> Floats:
 @kernel
 def advance(
     domains: Domains,
-    faults: Faults,
+    faults: FaultEvents,
     averted: Bools,
     fault: int,
     until_s: float,
@@ -112,7 +112,7 @@ def advance(
             at_s, domain, units = heapq.heappop(repairs)
             change_free(domains, domain, units, at_s, False, events)
             continue
-        first, last = faults.unit[fault], faults.unit[fault] + faults.size[fault]
+        first, last = faults.part[fault], faults.part[fault] + int(faults.amount[fault])
         while first < last and not averted[fault]:
             domain = first // domains.size
             edge = min(last, (domain + 1) * domains.size)

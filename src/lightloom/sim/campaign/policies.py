@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 
 from lightloom.control.guard import GuardLimits
-from lightloom.health.faults import Faults, Stream
+from lightloom.health.faults import Stream
+from lightloom.model.fault_events import FaultEvents
 from lightloom.sim.campaign.actions import CYCLE_S, Controller
 from lightloom.sim.campaign.domains import new_domains, reactive_events
 from lightloom.sim.campaign.predictive import predictive_events
@@ -53,7 +54,7 @@ def laser_policy(trial: Trial, variant: Variant) -> Policy | None:
     )
     controller = _controller(trial, variant, predictor)
 
-    def respond(faults: Faults, stream: Stream) -> Response:
+    def respond(faults: FaultEvents, stream: Stream) -> Response:
         pools, (forecast, truth) = new_domains(rated.parts, lasers), predictor(faults, stream)
         return Response(
             *predictive_events(pools, faults, forecast, truth, controller, variant.limits, trial.span_s)

@@ -9,7 +9,7 @@ from lightloom.base.kernel import kernel
 from lightloom.control.guard import HIT, MISS, UNSCORED, GuardLimits, guard_step, judge_risk, new_guard
 from lightloom.control.reserve.online import demand_tail, spares_to_warm
 from lightloom.control.triage.budget import most_urgent
-from lightloom.health.faults import Faults
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.guard import FULL_CONFIDENCE
 from lightloom.sim.campaign.actions import (
     CYCLE_S,
@@ -48,7 +48,7 @@ class _Watch(NamedTuple):
 
 def predictive_events(
     pools: Domains,
-    faults: Faults,
+    faults: FaultEvents,
     forecast: Forecast,
     truth: Truth,
     controller: Controller,
@@ -78,7 +78,7 @@ def predictive_events(
 @kernel
 def _control(
     pools: Domains,
-    faults: Faults,
+    faults: FaultEvents,
     forecast: Forecast,
     truth: Truth,
     controller: Controller,

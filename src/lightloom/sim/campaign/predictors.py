@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.health.faults import Faults, Stream
+from lightloom.health.faults import Stream
 from lightloom.health.laser import LaserModel
 from lightloom.health.risk_alarms import Rehearsal, draw_alarms, rehearse
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import FaultSettings
 from lightloom.sim.campaign.sources import Rated
 from lightloom.spec.catalogue.reliability import DAY_S
@@ -64,9 +65,9 @@ class Predictor:
             warning_s=self.settings.lasers.warning_s,
         )
 
-    def __call__(self, faults: Faults, stream: Stream) -> tuple[Forecast, Truth]:
+    def __call__(self, faults: FaultEvents, stream: Stream) -> tuple[Forecast, Truth]:
         rng = stream.rng("alarms")
-        warned = np.flatnonzero(faults.warned & (faults.start_s >= 0))
+        warned = np.flatnonzero((faults.effect == Effect.WORN_OUT) & (faults.start_s >= 0))
         if self.name in ("random", "inverted", "frozen", "nan"):
             forecast, closes_s, fault = self._broken(faults, rng)
         elif self.name == "telemetry" and self.model.warned_per_s:
@@ -74,7 +75,7 @@ class Predictor:
         else:
             fault = warned if self.name == "clairvoyant" else warned[:0]
             closes_s = faults.start_s[fault]
-            forecast = _sure(closes_s - DAY_S, faults.unit[fault], np.ones(len(fault)), closes_s)
+            forecast = _sure(closes_s - DAY_S, faults.part[fault], np.ones(len(fault)), closes_s)
             forecast = forecast._replace(reports=self.name != "absent")
         # A retired laser takes as long to replace as it would have after failing.
         repair = self.lasers.reliability.repair
@@ -82,10 +83,10 @@ class Predictor:
         repair_s[fault >= 0] = (faults.end_s - faults.start_s)[fault[fault >= 0]]
         return forecast, Truth(closes_s, fault, repair_s)
 
-    def _from_telemetry(self, faults: Faults, warned: Ints, rng: np.random.Generator) -> _Alarms:
+    def _from_telemetry(self, faults: FaultEvents, warned: Ints, rng: np.random.Generator) -> _Alarms:
         bank, lasers = _rehearsal(self.model, self.seed), self.lasers.parts.count
         new = draw_alarms(
-            bank, faults.unit[warned], faults.start_s[warned], lasers=lasers, span_s=self.span_s, rng=rng
+            bank, faults.part[warned], faults.start_s[warned], lasers=lasers, span_s=self.span_s, rng=rng
         )
         past = bank.alarms
         hits = (past.failure >= 0) & (past.closes_s <= _overdue_s(past.time_s, past.forecast_s))
@@ -96,7 +97,7 @@ class Predictor:
         )
         return forecast, new.closes_s, np.append(warned, -1)[new.failure]
 
-    def _broken(self, faults: Faults, rng: np.random.Generator) -> _Alarms:
+    def _broken(self, faults: FaultEvents, rng: np.random.Generator) -> _Alarms:
         """The hard case for the guard: a spotless record, then fresh and confident nonsense from the start.
 
         There are enough alarms to spend the budget twice.
@@ -110,7 +111,7 @@ class Predictor:
             laser, risk = np.tile(laser[:each], rounds), np.tile(risk[:each], rounds)
         fault = _next_fault(faults, laser, time_s)
         if self.name == "inverted":  # sure of the healthy, and silent on those that drift
-            healthy = ~np.append(faults.warned, False)[fault]
+            healthy = np.append(faults.effect, Effect.DOWN)[fault] != Effect.WORN_OUT
             time_s, laser, fault, risk = (
                 time_s[healthy],
                 laser[healthy],
@@ -133,11 +134,11 @@ def _overdue_s(time_s: Floats, due_s: Floats) -> Floats:
     return due_s + np.abs(due_s - time_s) + _GRACE_S
 
 
-def _next_fault(faults: Faults, laser: Ints, time_s: Floats) -> Ints:
+def _next_fault(faults: FaultEvents, laser: Ints, time_s: Floats) -> Ints:
     """The index of each laser's first lone failure within the horizon, or -1."""
-    lone = np.flatnonzero((faults.size == 1) & (faults.start_s >= 0))
+    lone = np.flatnonzero((faults.amount == 1) & (faults.start_s >= 0))
     stride_s = max(faults.start_s.max(initial=0), time_s.max()) + 2 * HORIZON_S
-    keys = faults.unit[lone] * stride_s + faults.start_s[lone]
+    keys = faults.part[lone] * stride_s + faults.start_s[lone]
     order = np.argsort(keys)
     wanted = laser * stride_s + time_s
     place = np.searchsorted(keys[order], wanted)

@@ -1,6 +1,7 @@
 """Where a campaign's faults come from, and the rates and spares that follow from them."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
-from lightloom.formats.fault_trace import read_fault_trace
-from lightloom.health.faults import Cause, Faults, Stream, draw_faults, laser_causes
-from lightloom.model.fault_trace import FaultTrace
+from lightloom.formats.fault_trace import Recording, read_fault_trace
+from lightloom.health.faults import Cause, Stream, draw_faults, laser_causes, replay_faults
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Checkpoint, FaultSettings, Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.flaps import Flapping, flapping_links, under_timers
@@ -35,9 +36,49 @@ class Rated:
     def failures_per_s(self) -> float:
         return self.parts.count / self.reliability.mtbf_s
 
-    def draw(self, seed: int, run: int, span_s: float) -> Faults:
+    def draw(self, seed: int, run: int, span_s: float) -> FaultEvents:
         stream = Stream(seed, run, self.parts.name)
         return draw_faults(stream, self.parts.count, self.reliability, span_s, self.causes)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """The outages of servers that a trace blames on one kind of part."""
+
+    kind: str
+    trace: Recording
+    servers: int  # that replay them; `faults.scale` multiplies this number
+
+    @property
+    def recorded(self) -> FaultEvents:
+        return self.trace.outages[self.kind]
+
+    @property
+    def copies(self) -> float:
+        return self.servers / self.trace.servers
+
+    @property
+    def failures_per_s(self) -> float:
+        return self.copies * len(self.recorded.part) / self.trace.span_s
+
+    @property
+    def interruptions_per_s(self) -> float:
+        """Faults that start together interrupt the job once."""
+        whole, share = divmod(self.copies, 1)
+        _, together = np.unique(self.recorded.start_s, return_counts=True)
+        return float(np.sum(whole + 1 - (1 - share) ** together)) / self.trace.span_s
+
+    def draw(self, seed: int, run: int, span_s: float) -> FaultEvents:
+        stream, trace = Stream(seed, run, "trace"), self.trace
+        return replay_faults(stream, self.servers, span_s, self.recorded, trace.servers, trace.span_s)
+
+    def servers_down(self) -> Floats:
+        """The share of the recording with 0, 1, 2 ... servers down."""
+        times_s = np.concatenate([[0.0], self.recorded.start_s, self.recorded.end_s])
+        changes = np.repeat([0, 1, -1], [1, len(self.recorded.part), len(self.recorded.part)])
+        order = np.argsort(times_s, kind="stable")
+        lengths_s = np.diff(times_s[order], append=self.trace.span_s)
+        return np.bincount(np.cumsum(changes[order]), lengths_s) / self.trace.span_s
 
 
 @dataclass(frozen=True)
@@ -45,8 +86,8 @@ class Sources:
     servers: int
     rated: tuple[Rated, ...]  # all but the lasers
     lasers: Rated | None
-    trace: FaultTrace | None
-    flapping: tuple[Flapping, ...] = ()
+    replayed: tuple[Replayed, ...]
+    flapping: tuple[Flapping, ...]
 
     @property
     def all_rated(self) -> tuple[Rated, ...]:
@@ -56,12 +97,7 @@ class Sources:
         """From the faults that always interrupt. Those of lasers depend on the policy."""
         always = (r for r in self.rated if r.parts.interrupts or takes_servers_out(r.parts))
         rate = sum(rated.failures_per_s for rated in always)
-        rate += sum(links.interruptions_per_s for links in self.flapping)
-        if self.trace:
-            whole, share = divmod(self.servers / self.trace.servers, 1)
-            _, together = np.unique(self.trace.start_s, return_counts=True)
-            rate += float(np.sum(whole + 1 - (1 - share) ** together)) / self.trace.span_s
-        return rate
+        return rate + sum(source.interruptions_per_s for source in self.flapping + self.replayed)
 
     def interruption_s(self, checkpoint: Checkpoint, span_s: float) -> float:
         """About what one more interruption costs the job."""
@@ -70,16 +106,41 @@ class Sources:
 
 
 def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
-    trace = read_fault_trace(settings.trace) if settings.trace else None
-    replayed = trace.kinds if trace else ()
+    """A trace that is mostly of servers' own faults replaces their rate. It switches off no other rate."""
+    every = [Parts("servers", "server", inventory.servers), *inventory.parts]
+    replayed = []
+    if settings.trace:
+        trace = read_fault_trace(settings.trace)
+        counts = {kind: len(outages.part) for kind, outages in trace.outages.items()}
+        if 2 * counts.get("server", 0) >= sum(counts.values()):
+            every = list(inventory.parts)
+        scaled = {kind: math.ceil(inventory.servers * settings.scale.get(kind, 1)) for kind in counts}
+        replayed = [Replayed(kind, trace, servers) for kind, servers in scaled.items() if servers]
     rated, lasers = [], None
-    for parts in (Parts("servers", "server", inventory.servers), *inventory.parts):
-        reliability = None if parts.kind in replayed else settings.reliability(parts)
+    for parts in every:
+        reliability = settings.reliability(parts)
         if reliability and parts.kind == "laser":
             lasers = Rated(parts, reliability, laser_causes(settings.lasers))
         elif reliability:
             rated.append(Rated(under_timers(parts, settings.roce), reliability, (Cause(),)))
-    return Sources(inventory.servers, tuple(rated), lasers, trace, tuple(flapping_links(inventory, settings)))
+    for source in replayed:
+        rated = list(_beyond_trace(rated, source))
+    flapping = tuple(flapping_links(inventory, settings))
+    return Sources(inventory.servers, tuple(rated), lasers, tuple(replayed), flapping)
+
+
+def _beyond_trace(rated: Sequence[Rated], replayed: Replayed) -> Iterator[Rated]:
+    """A trace sees only the parts that take servers out. What it records counts towards their rate."""
+    seen = [r for r in rated if r.parts.kind == replayed.kind and takes_servers_out(r.parts)]
+    outages_per_s = sum(r.failures_per_s * r.parts.servers_lost for r in seen)
+    for own in rated:
+        if own not in seen:
+            yield own
+        elif (left := 1 - replayed.failures_per_s / outages_per_s) > 0:
+            source = f"the {left:.0%} of this rate that the trace does not cover: {own.reliability.source}"
+            yield replace(
+                own, reliability=replace(own.reliability, mtbf_s=own.reliability.mtbf_s / left, source=source)
+            )
 
 
 def with_cheapest_remedies(sources: Sources, interruption_s: float, spare_servers: int | None) -> Sources:
@@ -108,9 +169,9 @@ def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
         for r in sources.all_rated
     }
     counts |= {f"flaps of {links.parts.name}": links.per_s * span_s for links in sources.flapping}
-    if trace := sources.trace:
-        copies = math.ceil(sources.servers / trace.servers) * math.ceil(span_s / trace.span_s)
-        counts["replays of the trace"] = copies * len(trace.start_s)
+    for source in sources.replayed:
+        copies = math.ceil(source.copies) * math.ceil(span_s / source.trace.span_s)
+        counts[f"replays of the trace's {source.kind} faults"] = copies * len(source.recorded.part)
     per_run = sum(counts.values())
     if per_run > MAX_FAULTS_PER_RUN or per_run * runs > MAX_FAULTS:
         worst = max(counts, key=lambda name: counts[name])
@@ -128,27 +189,24 @@ def default_spares(sources: Sources) -> int:
         for r in sources.rated
         if takes_servers_out(r.parts)
     ]
-    recorded = _servers_down(sources.trace) if sources.trace else np.ones(1)
-    groups = sources.servers / sources.trace.servers if sources.trace else 0.0
+    recorded = [(source.copies, source.servers_down()) for source in sources.replayed]
     reach = sum(lost * (mean + 8 * math.sqrt(mean) + 4) for lost, mean in outages)
-    points = 2 ** math.ceil(math.log2(reach + math.ceil(groups) * len(recorded) + 2))
+    reach += sum(math.ceil(copies) * len(shares) for copies, shares in recorded)
+    points = 2 ** math.ceil(math.log2(reach + 2))
     if points > 2**23:
         raise InputError(
             "faults: millions of servers would be under repair. Give a longer mtbf or a shorter repair."
         )
     # Independent counts add up as their generating functions multiply.
     z = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points)
-    whole, share = divmod(groups, 1)
-    total = np.polyval(recorded[::-1], z) ** int(whole) * np.polyval(recorded[::-1], 1 - share + share * z)
+    total = np.ones_like(z)
+    for copies, shares in recorded:
+        whole, share = divmod(copies, 1)
+        total = (
+            total
+            * np.polyval(shares[::-1], z) ** int(whole)
+            * np.polyval(shares[::-1], 1 - share + share * z)
+        )
     for lost, mean in outages:
         total = total * np.exp(mean * (z**lost - 1))
     return int(np.argmax(np.cumsum(np.fft.irfft(total)) >= 1 - SPARE_SHORTAGE))
-
-
-def _servers_down(trace: FaultTrace) -> Floats:
-    """The share of the recording with 0, 1, 2 ... servers down."""
-    times_s = np.concatenate([[0.0], trace.start_s, trace.end_s])
-    changes = np.repeat([0, 1, -1], [1, len(trace.start_s), len(trace.end_s)])
-    order = np.argsort(times_s, kind="stable")
-    lengths_s = np.diff(times_s[order], append=trace.span_s)
-    return np.bincount(np.cumsum(changes[order]), lengths_s) / trace.span_s

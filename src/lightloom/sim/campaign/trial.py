@@ -9,7 +9,8 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
-from lightloom.health.faults import Faults, Stream, replay_faults
+from lightloom.health.faults import Stream
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Checkpoint, FaultSettings
 from lightloom.sim.campaign.domains import outage_events, reactive_events
 from lightloom.sim.campaign.job import (
@@ -23,7 +24,6 @@ from lightloom.sim.campaign.job import (
 )
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
 from lightloom.sim.campaign.sources import Sources
-from lightloom.spec.catalogue.reliability import KINDS
 
 Key = TypeVar("Key", bound=Hashable)
 _PILOT_RUNS = range(2**31, 2**31 + 4)  # apart from the runs that are reported
@@ -36,7 +36,7 @@ class Response(NamedTuple):
     actions: Mapping[str, float]
 
 
-Policy = Callable[[Faults, Stream], Response]
+Policy = Callable[[FaultEvents, Stream], Response]
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Trial:
             common, rewired = self._common_events(run, counts)
             if lasers := self.sources.lasers:
                 faults = lasers.draw(self.seed, run, self.span_s)
-                counts[lasers.parts.name, lasers.parts.count] += int(faults.size[faults.start_s >= 0].sum())
+                counts[lasers.parts.name, lasers.parts.count] += int(faults.amount[faults.start_s >= 0].sum())
             for key, policy in policies.items():
                 tally, events = tallies[key], rewired if key in steering else common
                 if policy:
@@ -85,15 +85,11 @@ class Trial:
     def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> tuple[list[Floats], list[Floats]]:
         """Of all faults but the lasers': on fixed circuits, and on steered ones."""
         events, steered = [], {}
-        if trace := self.sources.trace:
-            stream = Stream(self.seed, run, "trace")
-            faults, kinds = replay_faults(stream, self.sources.servers, trace, self.span_s)
+        for source in self.sources.replayed:
+            faults = source.draw(self.seed, run, self.span_s)
             events.append(outage_events(faults, 1))
-            met = np.bincount(kinds[faults.start_s >= 0], minlength=len(KINDS))
-            for kind in trace.kinds:
-                counts[f"servers ({kind} faults of the trace)", self.sources.servers] += int(
-                    met[KINDS.index(kind)]
-                )
+            name = f"servers ({source.kind} faults of the trace)"
+            counts[name, self.sources.servers] += int(np.sum(faults.start_s >= 0))
         for rated in self.sources.rated:
             faults = rated.draw(self.seed, run, self.span_s)
             events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
