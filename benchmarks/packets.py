@@ -122,7 +122,9 @@ def agreement():
 
 def longer(*case):
     flows_s = run_traffic(*case).time_s
-    return [run_packets(*case, (), Roce(reorder=True, ecn=ecn)).time_s / flows_s - 1 for ecn in (True, False)]
+    return [
+        run_packets(*case, roce=Roce(reorder=True, ecn=ecn)).time_s / flows_s - 1 for ecn in (True, False)
+    ]
 
 
 if __name__ == "__main__":

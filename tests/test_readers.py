@@ -26,7 +26,7 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.demand import read_demand
 from lightloom.formats.edge_list import read_edges
 from lightloom.formats.fault_trace import read_fault_trace
-from lightloom.formats.link_events import read_changes
+from lightloom.formats.link_events import read_commands
 from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.operator.files import read_cabling, read_fleet
 from lightloom.formats.steering.circuits import read_circuits
@@ -191,7 +191,7 @@ SAMPLES = [
     Sample(
         "Link events",
         "events.csv",
-        read_changes,
+        read_commands,
         "time (ms),action,link,value\n1.5,down,a-b,\n2.5,degrade,a-b,50%\n",
     ),
     Sample("GPU power", "power.csv", read_power, "time (s),power (w)\n0.5,100.5\n1.5,700.5\n"),

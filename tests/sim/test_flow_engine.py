@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lightloom.model.graph import LinkEvent, Paths
+from lightloom.model.fault_events import Effect, FaultEvents
+from lightloom.model.graph import Paths
+from lightloom.model.roce import Roce
 from lightloom.model.traffic import Pattern, Stage, Traffic
 from lightloom.network.shapes import Wiring
 from lightloom.sim.flow.heap import least, new_heap, pop, put
 from lightloom.sim.flow.run import run_traffic
-from lightloom.sim.flow.settings import Settings
+from lightloom.sim.flow.settings import Settings, rerouting_after
 from lightloom.sim.flow.sharing import fair_rates
 
 
@@ -60,9 +62,10 @@ def slow_run(network, traffic, settings, events):
                     size = stage.pattern.size_bytes[flow] * stage.scale * stage.repeats
                     running.setdefault((number, flow), [size, size if settings.by_bytes else 1.0])
         capacity = network.bytes_per_s.copy()
-        for event in sorted(events, key=lambda event: event.time_s):
-            if event.time_s <= now:
-                capacity[event.links] = event.speed * network.bytes_per_s[event.links]
+        for start_s, end_s, link, effect, amount in zip(*events, strict=True):
+            if start_s <= now < end_s:
+                share = amount if effect == Effect.SLOW else 0
+                capacity[link] = min(capacity[link], share * network.bytes_per_s[link])
         rows = np.array([usage[stages[number].pattern][flow] for number, flow in running]).reshape(
             -1, len(carried)
         )
@@ -70,7 +73,7 @@ def slow_run(network, traffic, settings, events):
         rates = slow_rates(rows, capacity, weights)
         dry = now + np.divide(left, rates, out=np.full(len(left), np.inf), where=rates > 0)
         later = min(
-            [*dry, *(t for t in [*opens.values(), *(e.time_s for e in events)] if t > now)], default=now
+            [*dry, *(t for t in [*opens.values(), *events.start_s, *events.end_s] if t > now)], default=now
         )
         carried += rates @ rows * (later - now)
         for (number, flow), rate, dry_s in zip(list(running), rates, dry, strict=True):
@@ -137,13 +140,18 @@ def random_case(seed):
     events = []
     for speed in rng.choice([0, 0.25], rng.integers(3)):
         link, start_s = rng.integers(links, size=1), 10 * rng.random()
-        events += [
-            LinkEvent(start_s, link, speed, "down"),
-            LinkEvent(start_s + 3 * rng.random(), link, 1.0, "up"),
-        ]
+        effect = Effect.SLOW if speed else Effect.DOWN
+        events.append(FaultEvents.of(start_s, start_s + 3 * rng.random(), link, effect, speed or 1))
     barriers, by_bytes = (rng.random(2) < [0.3, 0.5]).tolist()
-    settings = Settings(barriers=barriers, by_bytes=by_bytes, tolerance=0, reroute_s=1e6)
-    return wiring.network("", ranks_forward=False), Traffic("", lanes, tuple(stages)), settings, events
+    settings = Settings(
+        barriers=barriers, by_bytes=by_bytes, tolerance=0, timers=rerouting_after(Roce(), 1e6)
+    )
+    return (
+        wiring.network("", ranks_forward=False),
+        Traffic("", lanes, tuple(stages)),
+        settings,
+        FaultEvents.joined(events),
+    )
 
 
 @pytest.mark.parametrize("seed", range(60))

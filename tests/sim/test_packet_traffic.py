@@ -4,13 +4,13 @@ import pytest
 import lightloom
 from lightloom.base.errors import InputError
 from lightloom.collectives.library import build
-from lightloom.model.graph import LinkEvent
+from lightloom.model.fault_events import FaultEvents
 from lightloom.model.roce import Roce
 from lightloom.network.shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic
-from lightloom.sim.flow.settings import Settings
+from lightloom.sim.flow.settings import Settings, rerouting_after
 from lightloom.sim.packet.run import run_packets
 
 TREE = fat_tree(8, (2, 4), 50e9, 1e-6)
@@ -59,7 +59,7 @@ def test_plans_on_circuits_agree_with_the_flow_simulator(collective, algorithm, 
 )
 def test_pfc_on_a_fat_tree_agrees_with_the_flow_simulator(work, routing):
     case = *on_tree(*work, 2**26), Settings(routing=routing)
-    flows, packets = run_traffic(*case), run_packets(*case, (), Roce(reorder=True, ecn=False))
+    flows, packets = run_traffic(*case), run_packets(*case, roce=Roce(reorder=True, ecn=False))
     assert packets.completed and packets.flows == flows.flows
     assert packets.time_s == pytest.approx(flows.time_s, rel=0.1)
 
@@ -68,17 +68,17 @@ def test_colliding_flows_agree_only_once_dcqcn_has_settled():
     """Fair rates know neither of DCQCN's first cuts, nor of the flows that a pause holds back in vain."""
     short, long = ((*on_tree("all-to-all", "direct", size), Settings()) for size in (2**28, 2**31))
     for ecn in (True, False):
-        assert run_packets(*short, (), Roce(ecn=ecn)).time_s > 1.1 * run_traffic(*short).time_s
+        assert run_packets(*short, roce=Roce(ecn=ecn)).time_s > 1.1 * run_traffic(*short).time_s
     assert run_packets(*long).time_s == pytest.approx(run_traffic(*long).time_s, rel=0.1)
 
 
 def test_a_failed_link_costs_packets_a_timeout_and_a_lost_host_stops_both():
     network, traffic = on_tree("all-reduce", "ring", 2**24)
-    settings = Settings(routing="spray", reroute_s=0.01, timeout_s=0.7, sampled=True)
+    settings = Settings(routing="spray", timers=rerouting_after(Roce(), 0.01), timeout_s=0.7, sampled=True)
     uplink, own = (np.flatnonzero(network.src == node)[-1:] for node in (network.ranks, 0))
-    flows, packets = both(network, traffic, settings, [LinkEvent(1e-4, uplink, 0.0, "uplink down")])
+    flows, packets = both(network, traffic, settings, FaultEvents.of(1e-4, part=uplink))
     assert (flows.time_s, packets.time_s) == pytest.approx((0.01, 0.1), abs=2e-3)
-    flows, packets = both(network, traffic, settings, [LinkEvent(1e-4, own, 0.0, "host down")])
+    flows, packets = both(network, traffic, settings, FaultEvents.of(1e-4, part=own))
     assert not packets.completed and packets.time_s == pytest.approx(flows.time_s, abs=1e-3)
     assert packets.to_dict()["stuck"][0]["src"] == "host0"
 
@@ -99,4 +99,4 @@ def test_the_engine_option(cli):
         in cli(*work, "--engine", "packet", "--report", "r.html", "--trace", "t.json").out
     )
     assert "--engine packet" in cli(*work, "--set", "nic.mtu=256").refusal
-    assert "no effect" in cli(*work, "--engine", "packet", "--set", "damping.enabled=on").refusal
+    assert "no effect" in cli(*work, "--engine", "packet", "--set", "storage.paths=2").refusal

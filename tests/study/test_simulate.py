@@ -7,6 +7,8 @@ from pytest import approx
 
 from benchmarks import simulator
 from lightloom import InputError, plan
+from lightloom.chaos.experiment_file import read_experiment
+from lightloom.chaos.twin.run import run_on_twin
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.planning.plan_file import plan_from_dict
@@ -142,6 +144,44 @@ def test_a_flow_with_no_path_times_out_and_one_that_returns_in_time_does_not():
     assert simulate(send(2, (0, 1, 1e7)), events=["4ms down host1", "2.003s up host1"], **options).completed
 
 
+@pytest.mark.parametrize("engine", ["flow", "packet"])
+@pytest.mark.parametrize(("hold_up", "survives"), [("0 s", True), ("25 s", True), ("40 s", False)])
+def test_a_flap_gets_the_same_verdict_as_in_chaos(engine, hold_up, survives):
+    roce = {"damping.enabled": "on", "link.hold_up": hold_up}
+    events = ["100ms down host0", "1s up host0"]
+    found = simulate(
+        send(2, (0, 1, 2e6)), fabric="switch", bandwidth="100 Mb/s", events=events, roce=roce, engine=engine
+    )
+    fault = {"kind": "pulled-port", "select": "host-port", "for": "900 ms"}
+    verdict = run_on_twin(
+        read_experiment({"roce": roce, "fabric": {"hosts": 4}, "faults": [fault]}), fix=False
+    )
+    assert found.completed == survives == (verdict.observed.readings["job_failures"].value == 0)
+
+
+def test_an_iteration_feels_the_timers_of_its_cluster_file():
+    described = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 8}}, "gpus": {"count": 16}}
+    events = ["100ms down gpu0", "1s up gpu0"]
+    assert simulate(described, events=events).stalled_s == approx(0.9 + 1.5 + 0.13, abs=0.05)
+    assert not simulate(described | {"roce": {"link": {"hold_up": "40 s"}}}, events=events).completed
+
+
+def test_a_table_of_events_is_read_whole_or_refused(tmp_path):
+    def played(text):
+        (tmp_path / "events.csv").write_text(text)
+        return simulate(send(2, (0, 1, 1e7)), fabric="switch", events=tmp_path / "events.csv", **BARE)
+
+    assert played("time,action,link,value (%),note\n0 s,degrade,host0,1,dust\n").time_s == approx(1)
+    with pytest.raises(InputError, match="column 'duration' would be ignored"):
+        played("time,action,link,duration\n1 ms,down,host0,2 ms\n")
+
+
+def test_a_link_that_could_be_two_is_refused(tmp_path):
+    (tmp_path / "lab.csv").write_text("src,dst\ngpu0,a\na,b-c\na-b,c\nb-c,a-b\nc,gpu1\n")
+    with pytest.raises(InputError, match="could be 'a>b-c' or 'a-b>c'"):
+        simulate(send(2, (0, 1, 1e7)), fabric=tmp_path / "lab.csv", events="1ms down a-b-c")
+
+
 def test_a_plan_goes_round_a_dead_link_on_its_other_circuits():
     ring = plan("all-gather", size="8 MB", nodes=8, ports=2, algorithm="direct", method="static", **BARE)
     found = simulate(ring, events="0s down 0-1")
@@ -213,7 +253,7 @@ def test_timers_come_from_the_file_then_the_settings_then_the_options(section, o
     ],
 )
 def test_packets_retry_as_the_settings_say(roce, completed, time_s):
-    events, roce = ["10us down host1", "80ms up host1"], roce | {"routing.converge": "10 ms"}
+    events, roce = ["10us down host1", "80ms up host1"], roce | {"routing.converge": "10 ms", "routing.rejoin": "0 s"}
     found = simulate(send(2, (0, 1, 1e7)), fabric="switch", events=events, engine="packet", roce=roce)
     assert (found.completed, found.time_s) == (completed, approx(time_s, rel=0.01))
 

@@ -1,5 +1,7 @@
 """What happens to links during a run, as typed or as a table: `2ms degrade leaf0-spine1 50%`."""
 
+import math
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.base.errors import InputError, choose, suggestion
+from lightloom.base.errors import InputError, choose, letters, suggestion
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_time
 from lightloom.formats.edge_list import quantities, with_units
+from lightloom.formats.fault_trace import unread_columns
+from lightloom.formats.tables.cells import is_number
 from lightloom.formats.tables.table import read_table
-from lightloom.model.graph import LinkEvent, LinkGraph
+from lightloom.model.fault_events import Effect, FaultEvents, Marker
+from lightloom.model.graph import LinkGraph
 
 LIMIT_BYTES = 4 * 2**20
 ACTIONS = ("down", "up", "degrade", "retune")
@@ -25,9 +30,23 @@ _COLUMNS = {
     "action": ["event"],
     "link": ["target", "node"],
 }
+_REMARKS = (
+    "id",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remark",
+    "remarks",
+    "reason",
+    "cause",
+    "description",
+)
 
 
-class Change(NamedTuple):
+class Command(NamedTuple):
+    """One event as the user wrote it."""
+
     where: str
     time_s: float
     action: str
@@ -35,118 +54,158 @@ class Change(NamedTuple):
     value: str
 
 
-def parse_change(text: str) -> Change:
-    where, match = f"event {text!r}", _TYPED.fullmatch(" ".join(text.split()[:20]))
+def read_events(events: Iterable[PathLike]) -> list[Command]:
+    """Each is typed text, or the path of a table."""
+    commands = []
+    for event in events:
+        is_file = isinstance(event, os.PathLike) or str(event).lower().endswith((".csv", ".tsv", ".txt"))
+        commands += read_commands(event) if is_file else [_parse_command(str(event))]
+    return commands
+
+
+def _parse_command(text: str) -> Command:
+    where, match = f"event {text!r}", _TYPED.fullmatch(" ".join(text.split()) if len(text) < 1000 else "")
     if not match:
         form = f"TIME {'|'.join(ACTIONS)} LINK"
         raise InputError(f"{where}: is not {form}. Write it like '2ms down leaf0-spine1'.")
     time, action, target, value = match.groups("")
-    return Change(where, parse_time(time, where), action, target, value)
+    return Command(where, parse_time(time, where), action, target, value)
 
 
-def read_changes(path: PathLike) -> list[Change]:
+def read_commands(path: PathLike) -> list[Command]:
     table = read_table(path, _COLUMNS, {"value": ["to"]}, LIMIT_BYTES)
+    for heading in unread_columns(table, [*_COLUMNS, "value"]):
+        if letters(heading) not in _REMARKS and any(table.text(heading)):
+            raise InputError(
+                f"{path}: column {heading!r} would be ignored. Write what it says with time, action, link "
+                "and value, such as a row 'up' for the end of an outage, or rename it 'note'."
+            )
     places = (f"{path}, line {line}" for line in table.lines)
     times_s = quantities(table, "time", parse_time).tolist()
-    return list(map(Change, places, times_s, *map(table.text, ("action", "link", "value"))))
+    percent = table.unit("value") == "%"
+    values = [cell + "%" * (percent and is_number(cell)) for cell in table.text("value")]
+    return list(map(Command, places, times_s, table.text("action"), table.text("link"), values))
 
 
-def link_events(
-    changes: Iterable[Change], network: LinkGraph, reconfig_s: float | None
-) -> tuple[LinkGraph, list[LinkEvent]]:
-    """The events, and the network with the links that retunes make. With no `reconfig_s`, none may retune."""
-    events: list[LinkEvent] = []
+def link_faults(
+    commands: Iterable[Command], network: LinkGraph, reconfig_s: float | None
+) -> tuple[LinkGraph, FaultEvents, tuple[Marker, ...]]:
+    """The network with the links that retunes add, its links' faults, and a marker for each event.
+
+    With no `reconfig_s`, no link may retune.
+    """
     nodes = {name.casefold(): node for node, name in enumerate(network.names)}
+    ended: list[tuple[float, float, int, int, float]] = []
+    lasting: dict[int, tuple[float, Effect, float]] = {}  # by link: since when, the effect and its amount
+    markers: list[Marker] = []
     unlit = np.zeros(0, int)  # links that a retune has taken away
-    for change in sorted(changes, key=lambda change: change.time_s):
-        action = choose(change.where, change.action, ACTIONS)
-        if change.time_s > _LATEST_S:
-            raise InputError(f"{change.where}: is too late. Give a time within a year of the start.")
-        links, far = _target(change, network, nodes, unlit)
-        label = f"{action} {change.target}" + f" to {change.value}" * bool(change.value)
-        if action != "retune":
-            events.append(LinkEvent(change.time_s, links, _speed(change, action), label))
+    for command in sorted(commands, key=lambda command: command.time_s):
+        action, now_s = choose(command.where, command.action, ACTIONS), command.time_s
+        if now_s > _LATEST_S:
+            raise InputError(f"{command.where}: is too late. Give a time within a year of the start.")
+        links, far = _target(command, network, nodes, unlit)
+        markers.append(
+            Marker(now_s, f"{action} {command.target}" + f" to {command.value}" * bool(command.value))
+        )
+        if action == "retune":
+            if reconfig_s is None:
+                raise InputError(
+                    f"{command.where}: a plan retunes its own circuits. Use down, up or degrade."
+                )
+            network, new = _retuned(command, network, nodes, links, far)
+            unlit = np.append(unlit, links)
+            ended += [(now_s, math.inf, link, Effect.RETUNING, 1.0) for link in links]
+            ended += [(0.0, now_s + reconfig_s, link, Effect.RETUNING, 1.0) for link in new]
+            markers.append(Marker(now_s + reconfig_s, f"up {network.link_name(new[0])}"))
             continue
-        if reconfig_s is None:
-            raise InputError(f"{change.where}: a plan retunes its own circuits. Use down, up or degrade.")
-        network, new = _retuned(change, network, nodes, links, far)
-        unlit = np.append(unlit, links)
-        events += [
-            LinkEvent(0.0, new, 0.0, "", planned=True),
-            LinkEvent(change.time_s, links, 0.0, label, planned=True),
-            LinkEvent(change.time_s + reconfig_s, new, 1.0, f"up {network.link_name(new[0])}", planned=True),
-        ]
-    return network, events
+        share = _share_of_rate(command, action)
+        for link in links.tolist():
+            if link in lasting:
+                since_s, effect, amount = lasting.pop(link)
+                ended.append((since_s, now_s, link, effect, amount))
+            if share < 1:
+                lasting[link] = (now_s, Effect.SLOW, share) if share else (now_s, Effect.DOWN, 1.0)
+    ended += [
+        (since_s, math.inf, link, effect, amount) for link, (since_s, effect, amount) in lasting.items()
+    ]
+    faults = FaultEvents.from_rows(row for row in ended if row[0] < row[1])
+    return network, faults, tuple(sorted(markers, key=lambda marker: marker.time_s))
 
 
-def _speed(change: Change, action: str) -> float:
+def _share_of_rate(command: Command, action: str) -> float:
     if action != "degrade":
-        if change.value:
-            raise InputError(f"{change.where}: '{action}' takes no value. Remove {change.value!r}.")
+        if command.value:
+            raise InputError(f"{command.where}: '{action}' takes no value. Remove {command.value!r}.")
         return float(action == "up")
-    match = re.fullmatch(r"(\d*[.,]?\d+)\s*(%?)", change.value)
+    match = re.fullmatch(r"(\d*[.,]?\d+)\s*(%?)", command.value)
     speed = float(match[1].replace(",", ".")) / (100 if match[2] else 1) if match else 0.0
     if not 1e-6 <= speed <= 1:
         raise InputError(
-            f"{change.where}: {change.value!r} is no share of the rate. Write it like 50% or 0.5."
+            f"{command.where}: {command.value!r} is no share of the rate. Write it like 50% or 0.5."
         )
     return speed
 
 
 def _target(
-    change: Change, network: LinkGraph, nodes: dict[str, int], unlit: Ints
+    command: Command, network: LinkGraph, nodes: dict[str, int], unlit: Ints
 ) -> tuple[Ints, int | None]:
     """The links of `node`, `a-b` (both ways) or `a>b`, on one port with `#k`; and b."""
-    text, port = change.target.casefold(), None
+    text, port = command.target.casefold(), None
     if text not in nodes and (numbered := re.fullmatch(r"(.+)#(\d{1,9})", text)):
         text, port = numbered[1], int(numbered[2])
     src, dst, far = network.src, network.dst, None
     if text in nodes:
         chosen = (src == nodes[text]) | (dst == nodes[text])
     else:
-        near, far, one_way = _pair(change, text, nodes)
+        near, far, one_way = _pair(command, text, nodes)
         chosen = (src == near) & (dst == far) | (src == far) & (dst == near) & (not one_way)
     chosen[unlit] = False
     links = np.flatnonzero(chosen if port is None else chosen & (network.port == port))
     if not len(links):
         example = f" Name one like {network.link_name(0)}." if len(src) else ""
-        raise InputError(f"{change.where}: the fabric has no link {change.target!r}.{example}")
+        raise InputError(f"{command.where}: the fabric has no link {command.target!r}.{example}")
     return links, far
 
 
-def _pair(change: Change, text: str, nodes: dict[str, int]) -> tuple[int, int, bool]:
+def _pair(command: Command, text: str, nodes: dict[str, int]) -> tuple[int, int, bool]:
     """Names may hold hyphens too, so every cut is tried."""
     cuts = [
         (text[: m.start()].strip(), text[m.end() :].strip(), m[0])
         for m in re.finditer("->|>|-", text[:_LONGEST_NAME])
     ]
-    for near, far, mark in cuts:
-        if near in nodes and far in nodes:
-            return nodes[near], nodes[far], mark != "-"
+    found = [(near, far, mark) for near, far, mark in cuts if near in nodes and far in nodes]
+    if len(found) > 1:
+        ways = " or ".join(f"'{near}>{far}'" for near, far, _ in found[:2])
+        raise InputError(
+            f"{command.where}: {command.target!r} could be {ways}. Name each direction with '>'."
+        )
+    if found:
+        near, far, mark = found[0]
+        return nodes[near], nodes[far], mark != "-"
     unknown = next((b if a in nodes else a for a, b, _ in cuts if a in nodes or b in nodes), text)
-    raise _no_node(change, unknown, nodes)
+    raise _no_node(command, unknown, nodes)
 
 
-def _no_node(change: Change, name: str, nodes: dict[str, int]) -> InputError:
+def _no_node(command: Command, name: str, nodes: dict[str, int]) -> InputError:
     names = list(nodes)
     repair = suggestion(name[:80], names) if len(names) <= 12 else f"They run from {names[0]} to {names[-1]}."
-    return InputError(f"{change.where}: the fabric has no node {name!r}. {repair}")
+    return InputError(f"{command.where}: the fabric has no node {name!r}. {repair}")
 
 
 def _retuned(
-    change: Change, network: LinkGraph, nodes: dict[str, int], links: Ints, far: int | None
+    command: Command, network: LinkGraph, nodes: dict[str, int], links: Ints, far: int | None
 ) -> tuple[LinkGraph, Ints]:
     """Copies of the links, which lead to the new far end."""
-    if far is None or not change.value:
-        raise InputError(f"{change.where}: needs a link and its new far end, like '1ms retune a-b to c'.")
-    if change.value.casefold() not in nodes:
-        raise _no_node(change, change.value, nodes)
+    if far is None or not command.value:
+        raise InputError(f"{command.where}: needs a link and its new far end, like '1ms retune a-b to c'.")
+    if command.value.casefold() not in nodes:
+        raise _no_node(command, command.value, nodes)
     src, dst = (
-        np.where(e[links] == far, nodes[change.value.casefold()], e[links])
+        np.where(e[links] == far, nodes[command.value.casefold()], e[links])
         for e in (network.src, network.dst)
     )
     if (src == dst).any():
-        raise InputError(f"{change.where}: would join a node to itself. Give another far end.")
+        raise InputError(f"{command.where}: would join a node to itself. Give another far end.")
     taken = network.port[(network.src == src[0]) & (network.dst == dst[0])].max(initial=-1)
     added = {
         "src": src,

@@ -23,6 +23,13 @@ class Effect(IntEnum):
     AT_RISK = 7  # The amount is the chance of going down meanwhile, which only a simulator knows.
 
 
+class Marker(NamedTuple):
+    """A moment that a report points out."""
+
+    time_s: float
+    label: str
+
+
 class FaultEvents(NamedTuple):
     """Arrays with an entry for each fault, in order of start. It is a tuple so that kernels can take it."""
 
@@ -51,8 +58,29 @@ class FaultEvents(NamedTuple):
         )
 
     @classmethod
+    def from_rows(cls, rows: Iterable[tuple[float, float, int, int, float]]) -> Self:
+        return cls.of(*zip(*rows, strict=True))
+
+    @classmethod
     def joined(cls, records: Iterable["FaultEvents"]) -> Self:
         return cls.of(*map(np.concatenate, zip(*records, strict=True)))
 
+    def spans(self, *effects: Effect) -> dict[int, list[tuple[float, float]]]:
+        """By part, the start and end of each fault that has one of these effects."""
+        own = self.where(np.isin(self.effect, effects))
+        spans: dict[int, list[tuple[float, float]]] = {}
+        for part, start_s, end_s in zip(
+            own.part.tolist(), own.start_s.tolist(), own.end_s.tolist(), strict=True
+        ):
+            spans.setdefault(part, []).append((start_s, end_s))
+        return spans
+
+    def at(self, time_s: float) -> Self:
+        """The faults that are in force then."""
+        return self.where((self.start_s <= time_s) & (time_s < self.end_s))
+
     def where(self, chosen: Bools) -> Self:
-        return self._make(np.asarray(column)[chosen] for column in self)
+        return type(self)._make(np.asarray(column)[chosen] for column in self)
+
+
+NO_FAULTS = FaultEvents.of()

@@ -1,4 +1,4 @@
-"""Any fabric as one-way links between named nodes, and what happens to the links."""
+"""Any fabric as one-way links between named nodes, and paths over them."""
 
 from dataclasses import dataclass
 
@@ -42,14 +42,3 @@ class Paths:
         """Which flows use a marked link."""
         so_far = np.append(0, marked[self.link].cumsum())
         return so_far[self.end] > so_far[self.first]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class LinkEvent:
-    """From `time_s` on, `links` run at `speed` times their nominal rate."""
-
-    time_s: float
-    links: Ints
-    speed: float
-    label: str  # empty if it is not worth reporting
-    planned: bool = False  # routing knows of it at once

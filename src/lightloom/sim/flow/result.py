@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.model.graph import LinkEvent, LinkGraph
+from lightloom.model.fault_events import Marker
+from lightloom.model.graph import LinkGraph
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.critical import Segment
 from lightloom.sim.flow.engine import NEVER_OPENED
@@ -49,8 +50,6 @@ class Simulation:
     network: LinkGraph
     traffic: Traffic
     settings: Settings
-    events: tuple[LinkEvent, ...]  # those that came before the end
-    late_events: int
     time_s: float  # of the last arrival, or of the time-out
     flows: int  # that were delivered
     stalled_s: float  # during which some flow had no path
@@ -62,6 +61,16 @@ class Simulation:
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
     engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
+    scheduled: tuple[Marker, ...] = ()  # the user's events, in order of time
+
+    @property
+    def events(self) -> tuple[Marker, ...]:
+        """Those that came before the end."""
+        return tuple(event for event in self.scheduled if event.time_s <= self.time_s)
+
+    @property
+    def late_events(self) -> int:
+        return len(self.scheduled) - len(self.events)
 
     @property
     def completed(self) -> bool:

@@ -1,15 +1,16 @@
 """One run: the event loop, stopped wherever a link changes or routing learns of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import pairwise
 
 import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
-from lightloom.model.graph import LinkEvent, LinkGraph
+from lightloom.model.fault_events import NO_FAULTS, Effect, FaultEvents
+from lightloom.model.graph import LinkGraph
 from lightloom.model.traffic import Traffic
 from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.critical import Outages, critical_path
@@ -19,39 +20,59 @@ from lightloom.sim.flow.result import LinkLoads, Simulation, Stuck
 from lightloom.sim.flow.routes import route_all
 from lightloom.sim.flow.settings import Settings
 from lightloom.sim.flow.sharing import FULL, IDLE, STALLED, empty_links
+from lightloom.sim.timers.links import beliefs
 
 _SAMPLES = 128  # when there are so many, every other one goes
 _FIRST_SAMPLE_S = 1e-7
+_LONG_AGO_S = -1e12
 
 
 def run_traffic(
-    network: LinkGraph, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent] = ()
+    network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents = NO_FAULTS
 ) -> Simulation:
-    run = Run(network, traffic, settings, events)
+    run = Run(network, traffic, settings, faults)
     for _ in progress(run.percents(), "Simulating", 100):
         pass
     return run.result()
 
 
+def _as_routing_knows(network: LinkGraph, faults: FaultEvents, settings: Settings) -> FaultEvents:
+    """The same faults once the timers have run. One that is there from the start has long been known."""
+    faults = faults._replace(start_s=np.where(faults.start_s > 0, faults.start_s, _LONG_AGO_S))
+    to_host = (np.minimum(network.src, network.dst) < network.ranks) & (not network.ranks_forward)
+    avoided = FaultEvents.from_rows(
+        (start_s, end_s, link, Effect.DOWN, 1.0)
+        for link, belief in beliefs(settings.timers, faults, to_host, {}).items()
+        for start_s, end_s in belief.everywhere
+    )
+    slow, delay_s = faults.where(faults.effect == Effect.SLOW), settings.reroute_s
+    slow = slow._replace(start_s=slow.start_s + delay_s, end_s=slow.end_s + delay_s)
+    return FaultEvents.joined([avoided, slow, faults.where(faults.effect == Effect.RETUNING)])
+
+
+def _rates(network: LinkGraph, faults: FaultEvents) -> Floats:
+    """Of each link while these faults are in force."""
+    share = np.ones(len(network.src))
+    np.minimum.at(share, faults.part, np.where(faults.effect == Effect.SLOW, faults.amount, 0.0))
+    return share * network.bytes_per_s
+
+
 class Run:
-    def __init__(self, network: LinkGraph, traffic: Traffic, settings: Settings, events: Sequence[LinkEvent]):
+    """The parts that `faults` names are the network's links."""
+
+    def __init__(self, network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents):
         self.network, self.traffic, self.settings = network, traffic, settings
-        self.events = tuple(sorted(events, key=lambda event: event.time_s))
+        self.faults, self.known = faults, _as_routing_knows(network, faults, settings)
         self.flows = Flows.of(traffic)
         self.work, self.records = lay_out(
             traffic, self.flows, barriers=settings.barriers, by_bytes=settings.by_bytes
         )
         self.clock = self.work.clock[0]
-        self.actual, self.believed = network.bytes_per_s.copy(), network.bytes_per_s.copy()
-        links = len(self.actual)
+        links = len(network.src)
         self.steady = np.ones(links, bool)
-        for event in events:
-            self.steady[event.links] = False
-        self.carried_bytes, self.full_s, self.peak_flows = (
-            np.zeros(links),
-            np.zeros(links),
-            np.zeros(links, int),
-        )
+        self.steady[faults.part] = False
+        self.carried_bytes, self.full_s = np.zeros(links), np.zeros(links)
+        self.peak_flows = np.zeros(links, int)
         self.routed_for = np.array([np.nan])  # equal to no belief
         self.stalled_s = 0.0
         self.outages: Outages = defaultdict(dict)
@@ -76,22 +97,14 @@ class Run:
                 return
 
     def _epochs(self) -> Iterator[float]:
-        """Yield the time of each change, then make it."""
-        known = {
-            e: e.time_s + (0 if e.planned or not e.time_s else self.settings.reroute_s) for e in self.events
-        }
-        changes = [(e.time_s, e, self.actual) for e in known] + [(known[e], e, self.believed) for e in known]
-        newest = np.zeros(len(self.actual))
-        for time_s, together in groupby(sorted(changes, key=lambda change: change[0]), lambda c: c[0]):
-            if time_s:
-                yield time_s
-            for _, event, speeds in together:
-                links = event.links
-                if speeds is self.believed:  # late news of a fault must not undo a later retune
-                    links = links[newest[links] <= event.time_s]
-                    newest[links] = event.time_s
-                speeds[links] = event.speed * self.network.bytes_per_s[links]
-        yield np.inf
+        """Set the links' rates for each stretch in which nothing changes, and yield its end."""
+        edges_s = np.concatenate(
+            [self.faults.start_s, self.faults.end_s, self.known.start_s, self.known.end_s]
+        )
+        for start_s, end_s in pairwise(np.union1d(edges_s[edges_s > 0], [0, np.inf]).tolist()):
+            self.actual = _rates(self.network, self.faults.at(start_s))
+            self.believed = _rates(self.network, self.known.at(start_s))
+            yield end_s
 
     def _begin_epoch(self) -> None:
         """Route every flow again if need be, and let those under way ask for a rate."""
@@ -161,8 +174,6 @@ class Run:
             network=self.network,
             traffic=self.traffic,
             settings=self.settings,
-            events=tuple(e for e in self.events if e.label and e.time_s <= time_s),
-            late_events=sum(event.time_s > time_s for event in self.events),
             time_s=time_s,
             flows=int(self.clock["flows_done"]),
             stalled_s=float(self.stalled_s),

@@ -1,21 +1,23 @@
 """How a run is played, apart from its network and traffic."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from lightloom.model.roce import Roce
 from lightloom.sim.timers.links import believe
 from lightloom.sim.timers.transport import outage_limit_s
 
-TIMER_KEYS = (  # of a `roce:` section, those that the two functions below depend on
-    *("link.hold_down", "routing.repair", "routing.converge", "routing.bfd", "routing.bgp_hold"),
-    *("nccl.timeout", "nccl.retries", "nccl.collective_timeout"),
+TIMER_KEYS = (  # of a `roce:` section, those that the flow simulator feels
+    *("link.hold_down", "link.hold_up", "nccl.timeout", "nccl.retries", "nccl.collective_timeout"),
+    *(f"routing.{key}" for key in ("repair", "converge", "rejoin", "bfd", "bgp_hold", "lacp")),
+    *(f"damping.{key}" for key in ("enabled", "penalty", "suppress", "reuse", "half_life", "max_suppress")),
 )
 
 
-def reroute_s(roce: Roce) -> float:
-    """From a link's going dark until every switch avoids it."""
-    return believe(roce, [(0.0, math.inf)], [], [], to_host=False).everywhere[0][0]
+def rerouting_after(roce: Roce, delay_s: float) -> Roce:
+    """Timers under which routing learns of every change after one delay, and the waits that were stated."""
+    rejoin_s = roce.rejoin_s if "routing.rejoin" in roce.given else 0.0
+    return replace(roce, hold_down_s=0.0, repair_s=delay_s, converge_s=delay_s, rejoin_s=rejoin_s)
 
 
 def timeout_s(roce: Roce) -> float:
@@ -29,7 +31,12 @@ class Settings:
     by_bytes: bool = False  # flows share a link in proportion to their sizes, not equally
     routing: str = "ecmp"
     seed: int = 0
-    reroute_s: float = reroute_s(Roce())  # from a change of a link until routing knows of it
+    timers: Roce = field(default_factory=Roce)  # they decide when routing avoids a link, and returns to it
     timeout_s: float = timeout_s(Roce())  # without a path
     tolerance: float = 1e-4  # of each rate, relative to the max-min fair one
     sampled: bool = False  # keep each link's load over time
+
+    @property
+    def reroute_s(self) -> float:
+        """From a link's going dark until every switch avoids it."""
+        return believe(self.timers, [(0.0, math.inf)], [], [], to_host=False).everywhere[0][0]

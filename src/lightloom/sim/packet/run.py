@@ -1,7 +1,6 @@
-"""The flow simulator's traffic, stages and link events, played with packets."""
+"""The flow simulator's traffic, stages and faults, played with packets."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,8 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import lean_kernel
 from lightloom.base.progress import progress
-from lightloom.model.graph import LinkEvent, LinkGraph
+from lightloom.model.fault_events import NO_FAULTS, FaultEvents
+from lightloom.model.graph import LinkGraph
 from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.model.traffic import Traffic
 from lightloom.network.routing.ecmp import Router
@@ -32,10 +32,10 @@ def run_packets(
     network: LinkGraph,
     traffic: Traffic,
     settings: Settings,
-    events: Sequence[LinkEvent] = (),
+    faults: FaultEvents = NO_FAULTS,
     roce: Roce | None = None,
 ) -> Simulation:
-    run = _PacketRun(network, traffic, settings, events, roce or Roce(reorder=True))
+    run = _PacketRun(network, traffic, settings, faults, roce or Roce(reorder=True))
     for _ in progress(run.percents(), "Simulating packets", 100):
         pass
     return replace(run.result(), engine="packet")
@@ -57,10 +57,10 @@ class _PacketRun(Run):
         network: LinkGraph,
         traffic: Traffic,
         settings: Settings,
-        events: Sequence[LinkEvent],
+        faults: FaultEvents,
         roce: Roce,
     ) -> None:
-        super().__init__(network, traffic, settings, events)
+        super().__init__(network, traffic, settings, faults)
         flows = len(self.records)
         if flows > MAX_FLOWS:
             raise InputError(

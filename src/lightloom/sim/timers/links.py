@@ -4,10 +4,12 @@ The packet simulator, the flow simulator and the fault campaign all take their t
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lightloom.base.arrays import Bools
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.roce import Roce
 
 Span = tuple[float, float]  # from one time until another, in seconds
@@ -68,6 +70,19 @@ def believe(
     # A drained link keeps forwarding until no route leads to it.
     local = merged([*_later(down, roce.repair_s), *_later(drained, max(roce.repair_s, roce.converge_s))])
     return Belief(local, everywhere, damped.suppressed)
+
+
+def beliefs(
+    roce: Roce, faults: FaultEvents, to_host: Bools, drained: Mapping[int, Sequence[Span]]
+) -> dict[int, Belief]:
+    """Of each part that goes down, goes mute or is `drained`. `to_host` marks those that end at a host."""
+    dark, mute = faults.spans(Effect.DOWN), faults.spans(Effect.MUTE)
+    return {
+        part: believe(
+            roce, dark.get(part, ()), mute.get(part, ()), drained.get(part, ()), to_host=bool(to_host[part])
+        )
+        for part in sorted({*dark, *mute, *drained})
+    }
 
 
 def _noticed(dark: Sequence[Span], hold_down_s: float, hold_up_s: float) -> list[Span]:

@@ -10,8 +10,9 @@ from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
 from lightloom.base.units import parse_count
 from lightloom.collectives.library import build
+from lightloom.formats.link_events import link_faults, read_events
 from lightloom.formats.schedules.pattern import LIMIT_BYTES
-from lightloom.model.graph import LinkEvent, LinkGraph
+from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
 from lightloom.model.roce import Roce
@@ -23,7 +24,7 @@ from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic
-from lightloom.sim.flow.settings import Settings, reroute_s, timeout_s
+from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
     CIRCUITS,
@@ -109,17 +110,18 @@ def simulate(
     settings = replace(
         settings,
         routing=routing or ("ecmp" if packets and not chosen.reorder else scene.routing),
-        reroute_s=reroute_s(chosen) if reroute is None else delay(reroute, "reroute"),
+        timers=chosen if reroute is None else rerouting_after(chosen, delay(reroute, "reroute")),
         timeout_s=timeout_s(chosen) if timeout is None else delay(timeout, "timeout"),
     )
-    network, changes = _events([events] if isinstance(events, str | os.PathLike) else events, scene)
+    commands = read_events([events] if isinstance(events, str | os.PathLike) else events)
+    network, faults, markers = link_faults(commands, scene.network, scene.reconfig_s)
     if packets:
         from lightloom.sim.packet.run import run_packets
 
-        found = run_packets(network, scene.traffic, settings, changes, chosen)
+        found = run_packets(network, scene.traffic, settings, faults, chosen)
     else:
-        found = run_traffic(network, scene.traffic, settings, changes)
-    return replace(found, planned_s=scene.planned_s)
+        found = run_traffic(network, scene.traffic, settings, faults)
+    return replace(found, planned_s=scene.planned_s, scheduled=markers)
 
 
 @dataclass
@@ -244,18 +246,6 @@ def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, options: 
     if size_bytes is None or options.get("nodes", ranks) is None:
         raise InputError(f"{source}: needs a size and a node count, such as --size 64MiB --nodes 64.")
     return expand(source, options.get("nodes", ranks), size_bytes)
-
-
-def _events(events: Iterable[str | Path], scene: Scene) -> tuple[LinkGraph, list[LinkEvent]]:
-    if not (listed := list(events)):
-        return scene.network, []
-    from lightloom.formats.link_events import link_events, parse_change, read_changes
-
-    changes = []
-    for event in listed:
-        is_file = isinstance(event, os.PathLike) or str(event).lower().endswith((".csv", ".tsv", ".txt"))
-        changes += read_changes(event) if is_file else [parse_change(str(event))]
-    return link_events(changes, scene.network, scene.reconfig_s)
 
 
 def _number(value: object, where: str, least: float, most: float) -> float:
