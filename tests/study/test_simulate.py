@@ -253,7 +253,10 @@ def test_timers_come_from_the_file_then_the_settings_then_the_options(section, o
     ],
 )
 def test_packets_retry_as_the_settings_say(roce, completed, time_s):
-    events, roce = ["10us down host1", "80ms up host1"], roce | {"routing.converge": "10 ms", "routing.rejoin": "0 s"}
+    events, roce = (
+        ["10us down host1", "80ms up host1"],
+        roce | {"routing.converge": "10 ms", "routing.rejoin": "0 s"},
+    )
     found = simulate(send(2, (0, 1, 1e7)), fabric="switch", events=events, engine="packet", roce=roce)
     assert (found.completed, found.time_s) == (completed, approx(time_s, rel=0.01))
 
