@@ -40,6 +40,12 @@ class Outcome:
         return json.loads(self.out)
 
     @property
+    def failure(self):
+        """The JSON of a check that failed or did not run: exit status 1."""
+        assert self.status == 1, self.out + self.err
+        return json.loads(self.out)
+
+    @property
     def refusal(self):
         """The message of a clean refusal: one line and exit status 2."""
         assert self.status == 2, self.out + self.err

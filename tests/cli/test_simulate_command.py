@@ -69,3 +69,10 @@ def test_the_trace_nests_and_names_stay_text(cli):
 
 def test_a_trace_that_cannot_be_written_is_refused_before_the_work(cli):
     assert "absent" in cli("simulate", "no-such-collective", "--trace", "absent/t.json").refusal
+
+
+@pytest.mark.parametrize("fabric", ["torus", "ring"])
+def test_routes_far_over_the_limit_are_refused_before_the_flows_are_built(cli, monkeypatch, fabric):
+    monkeypatch.delattr("lightloom.study.simulate.api.schedule_traffic")
+    line = ["simulate", "all-to-all", "--size", "64MiB", "--nodes", 4096, "--fabric", fabric]
+    assert "over the limit of 100 million" in cli(*line).refusal

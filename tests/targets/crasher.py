@@ -43,5 +43,5 @@ for line in itertools.islice(sys.stdin, 1000):
         chances = itertools.count(1)
         for owner, name in doers:
             setattr(owner, name, fatal(getattr(owner, name), chances, int(line)))
-        os._exit(run_on_target(experiment, target, apply=True).failed)
+        os._exit(run_on_target(experiment, target, apply=True).status == "failed")
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

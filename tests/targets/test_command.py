@@ -52,7 +52,7 @@ def restored(folder):
 def test_a_dry_run_starts_no_program(run, tmp_path):
     for name in ("check", "job"):
         script(tmp_path, name, "echo ran >>log")
-    assert run(options=()).json["events"][0]["text"] == "would run `./cut spine0`"
+    assert run(options=()).failure["events"][0]["text"] == "would run `./cut spine0`"
     assert log(tmp_path) == []
 
 
@@ -74,7 +74,7 @@ def test_a_ramp_rises_in_steps_and_is_undone_once(run, section, tmp_path):
 
 
 def test_a_fault_with_no_programs_is_not_run(run, tmp_path):
-    assert run(PULL).json["status"] == "not run" and log(tmp_path) == []
+    assert run(PULL).failure["status"] == "not run" and log(tmp_path) == []
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def on_set(switch, number, act):
 
 
 def test_a_dry_run_is_the_default_and_contacts_nothing(run, switch):
-    verdict = run(options=()).json
+    verdict = run(options=()).failure
     assert [event["text"] for event in verdict["events"]] == [
         f"would disable spine0:{PORT}",
         f"would enable spine0:{PORT}",
@@ -80,13 +80,13 @@ def test_without_a_workload_the_job_is_not_run(run, switch):
 
 def test_one_fault_that_cannot_be_made_keeps_the_rest_from_passing(run, switch, tmp_path):
     outcome = run(PULL, PULL | {"kind": "pause-storm"}, workload=[script(tmp_path, "job", "sleep 0.02")])
-    assert switch.sets and outcome.json["status"] == checks_of(outcome)["stall"]["status"] == "not run"
+    assert switch.sets and outcome.failure["status"] == checks_of(outcome)["stall"]["status"] == "not run"
 
 
 def test_the_twins_names_can_stand_for_real_ones(run):
     verdict = run(
         PULL | {"select": ["leaf5", "spine3"]}, names={"leaf5": "leaf1", "spine3": "spine0"}, options=()
-    ).json
+    ).failure
     assert verdict["events"][0]["text"] == "would disable spine0:Ethernet1/2"
 
 

@@ -106,7 +106,10 @@ def test_sigkill_leaves_nothing(lab, cli, tmp_path, moment, with_guard):
     "name", ["pause-storm", "pfc-deadlock", "attenuation", "silent-corruption", "storage-path"]
 )
 def test_a_fault_that_the_lab_lacks_is_not_run(cli, name):
-    verdict = cli("chaos", "run", name, "--target", "lab", "--json").json
+    outcome = cli("chaos", "run", name, "--target", "lab", "--json")
+    verdict = outcome.failure
+    assert "did not run" in outcome.err
+    assert cli("chaos", "run", name, "--target", "lab", "--dry-run").status == 0
     assert {check["status"] for check in verdict["checks"]} == {"not run"}
     assert "the lab has no" in verdict["notes"][0]
 

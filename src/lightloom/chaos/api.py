@@ -1,6 +1,6 @@
 """Experiments and the checklist, from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lightloom.base.files import PathLike
@@ -34,6 +34,7 @@ def checklist(
     config_db: PathLike | None = None,
     settings: Settings | None = None,
     limits: Mapping[str, object] | None = None,
+    skip: Sequence[str] = (),
     matrix: bool = False,
     seed: int = 0,
 ) -> Checklist:
@@ -46,8 +47,8 @@ def checklist(
     return Checklist(
         bench,
         _origin(cluster, profile, config_db, settings),
-        run_items(bench, own, seed, fix=True),
-        {name: run_items(other, own, seed, fix=False) for name, other in others.items()},
+        run_items(bench, own, seed, fix=True, skip=skip),
+        {name: run_items(other, own, seed, fix=False, skip=skip) for name, other in others.items()},
     )
 
 

@@ -1,9 +1,10 @@
 """Four methods and five checks to pass before a long training run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from lightloom.base.errors import InputError, choose
 from lightloom.base.progress import progress
 from lightloom.chaos.clusters import Bench
 from lightloom.chaos.experiment import Experiment, Workload
@@ -39,9 +40,14 @@ class Checklist:
         }
 
 
-def run_items(bench: Bench, limits: Mapping[str, float], seed: int, *, fix: bool) -> tuple[Verdict, ...]:
-    """`limits` replace the usual ones wherever their probes appear."""
-    experiments = list(_experiments(bench, limits))
+def run_items(
+    bench: Bench, limits: Mapping[str, float], seed: int, *, fix: bool, skip: Iterable[str] = ()
+) -> tuple[Verdict, ...]:
+    """`limits` replace the usual ones wherever their probes appear. `skip` names tests to leave out."""
+    named = {experiment.name: experiment for experiment in _experiments(bench, limits)}
+    skipped = {choose("--skip", name, named) for name in skip}
+    if not (experiments := [experiment for name, experiment in named.items() if name not in skipped]):
+        raise InputError("--skip: leaves no test to run. Skip fewer.")
     return tuple(run_on_twin(experiment, seed, fix=fix) for experiment in progress(experiments, "Checklist"))
 
 

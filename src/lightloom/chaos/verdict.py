@@ -71,7 +71,8 @@ class Verdict:
 
     @property
     def failed(self) -> bool:
-        return any(check.status == FAILED for check in self.checks)
+        """A check that did not run is no success either. `status` tells the two apart."""
+        return self.status in (FAILED, NOT_RUN)
 
     @property
     def status(self) -> str:

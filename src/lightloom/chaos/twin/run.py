@@ -15,7 +15,7 @@ from lightloom.chaos.twin.job import Played, play
 from lightloom.chaos.twin.settings_used import assumed_settings, remedies
 from lightloom.chaos.twin.testbed import Testbed
 from lightloom.chaos.twin.window import reordering_drag, run_window
-from lightloom.chaos.verdict import Event, Observed, Reading, Verdict, judge
+from lightloom.chaos.verdict import FAILED, Event, Observed, Reading, Verdict, judge
 from lightloom.formats.roce_keys import KEYS, Settings, with_settings
 from lightloom.model.roce import Roce
 from lightloom.sim.timers.storage import Storage
@@ -29,7 +29,7 @@ _MOST_EVENTS = 400  # of one lane
 def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> Verdict:
     """If it fails, the verdict's `fix` is the first change of settings with which a new run passed."""
     verdict = judge(experiment, observe(experiment, seed), TARGET, assumed_settings(experiment))
-    if not (fix and verdict.failed):
+    if not (fix and verdict.status == FAILED):
         return verdict
     for settings in progress(islice(_candidates(experiment), _MOST_TRIES), "Trying fixes"):
         changed = replace(experiment, roce=with_settings(experiment.roce, settings))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lightloom.base.errors import InputError, choose
+from lightloom.base.errors import CheckError, InputError, choose
 from lightloom.base.outputs import JUNIT, write_output
 from lightloom.cli.options import Json, Report, Seed, output
 from lightloom.cli.pairs import pairs
@@ -50,7 +50,7 @@ def run(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Run one experiment. Exit status 1 if a check fails.
+    """Run one experiment. Exit status 1 if a check fails or does not run.
 
     Bundled, each on a fabric that fails it: attenuation, bit-errors, buffer-exhaustion, link-flap,
     pause-storm, pfc-deadlock, pulled-port, silent-corruption, silent-drop, spine-power-cycle, storage-path.
@@ -60,7 +60,7 @@ def run(
     from lightloom.report.operations.verdict import verdict_page, verdict_summary
 
     changed = pairs(settings, "--set")
-    if choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
+    if simulated := choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
         verdict = run_experiment(experiment, profile=profile, settings=changed, seed=seed)
     else:
         from lightloom.chaos.real.api import run_on_target
@@ -68,7 +68,10 @@ def run(
         verdict = run_on_target(load_experiment(experiment, profile, changed), target, seed, apply=apply)
     if report:
         write_html(report, f"Chaos experiment: {verdict.name}", verdict_page(verdict))
-    _conclude([verdict], junit, json, verdict.to_dict, lambda: verdict_summary(verdict))
+    _write_junit(junit, [verdict])
+    _show(json, verdict.to_dict, lambda: verdict_summary(verdict))
+    if simulated or apply is not False:  # a dry run that was asked for has no verdict to pass
+        _conclude([verdict], "The notes say why.")
 
 
 @command.command()
@@ -98,13 +101,16 @@ def checklist(
     limit: Annotated[
         list[str] | None, typer.Option(metavar="PROBE=VALUE", help="Change a limit, like drain=400ms.")
     ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="TEST", help="Leave out a test, like watchdog without PFC.")
+    ] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Also compare the three profiles.")] = False,
     junit: Junit = None,
     report: Report = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Run the tests to pass before a long training run. Exit status 1 if one fails.
+    """Run the tests to pass before a long training run. Exit status 1 if one fails or does not run.
 
     NCCL_IB_TIMEOUT and NCCL_IB_RETRY_CNT count if they are set in the environment.
     """
@@ -119,12 +125,15 @@ def checklist(
         config_db=config_db,
         settings=_settings(nccl_version, settings),
         limits=pairs(limit, "--limit"),
+        skip=skip or (),
         matrix=matrix,
         seed=seed,
     )
     if report:
         write_html(report, "Chaos checklist", checklist_page(result))
-    _conclude(result.verdicts, junit, json, result.to_dict, lambda: checklist_summary(result))
+    _write_junit(junit, result.verdicts)
+    _show(json, result.to_dict, lambda: checklist_summary(result))
+    _conclude(result.verdicts, "If it does not apply to this fabric, name it with --skip.")
 
 
 @command.command()
@@ -210,11 +219,17 @@ def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Seque
     print_json(as_json()) if json else print_blocks(as_blocks())
 
 
-def _conclude(verdicts: "Sequence[Verdict]", junit_path: Path | None, *shown: Any) -> None:
+def _write_junit(path: Path | None, verdicts: "Sequence[Verdict]") -> None:
     from lightloom.report.operations.verdict import junit
 
-    if junit_path:
-        write_output(junit_path, junit(verdicts), JUNIT)
-    _show(*shown)
-    if any(verdict.failed for verdict in verdicts):
+    if path:
+        write_output(path, junit(verdicts), JUNIT)
+
+
+def _conclude(verdicts: "Sequence[Verdict]", repair: str) -> None:
+    from lightloom.chaos.verdict import FAILED
+
+    if any(verdict.status == FAILED for verdict in verdicts):
         raise typer.Exit(1)
+    if unfinished := [verdict.name for verdict in verdicts if verdict.failed]:
+        raise CheckError(f"{unfinished[0]}: some checks did not run, so it has not passed. {repair}")

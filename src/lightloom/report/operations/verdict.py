@@ -57,7 +57,7 @@ def checklist_summary(checklist: Checklist) -> list[Block]:
         *(
             line
             for v in verdicts
-            if v.failed
+            if v.status == FAILED
             for line in (f"{v.name}:", *(f"  {text}" for text in _failures(v)))
         ),
         *_assumptions(verdicts),

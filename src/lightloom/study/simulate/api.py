@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
 from lightloom.base.units import parse_count
@@ -17,13 +19,13 @@ from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
 from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
-from lightloom.model.traffic import Traffic
-from lightloom.network.routing.ecmp import ROUTINGS
+from lightloom.model.traffic import Traffic, check_flows
+from lightloom.network.routing.ecmp import MAX_HOPS, ROUTINGS, Router
 from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
-from lightloom.sim.flow.schedules import schedule_traffic
+from lightloom.sim.flow.schedules import distinct_shapes, schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
@@ -38,6 +40,7 @@ from lightloom.study.simulate.roce import run_roce
 
 Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
 _ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
+_MANY_FLOWS, _SAMPLED_FLOWS = 500_000, 4096
 _FABRIC_OPTIONS = {
     "radix": ("fat-tree", "rail"),
     "oversubscription": ("fat-tree", "rail"),
@@ -105,7 +108,7 @@ def simulate(
     )
     routing = routing and choose("routing", routing, ROUTINGS)
     packets = choose("engine", engine, ("flow", "packet")) == "packet"
-    scene = _scene(work, options)
+    scene = _scene(work, options, routing)
     chosen = run_roce(scene.roce, roce or {}, packets=packets)
     settings = replace(
         settings,
@@ -141,7 +144,7 @@ class _Options:
                 raise InputError(f"{name.replace('_', '-')}: does not apply to {what}. Leave it out.")
 
 
-def _scene(work: Work, options: _Options) -> Scene:
+def _scene(work: Work, options: _Options, routing: str | None) -> Scene:
     source = _source(work)
     if isinstance(source, dict) or (isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml")):
         from lightloom.study.simulate.iteration import iteration_scene
@@ -151,7 +154,7 @@ def _scene(work: Work, options: _Options) -> Scene:
         return Scene(network, traffic, "spray", planned_s, roce=roce)
     fabric = options.get("fabric", CIRCUITS)
     if fabric_kind(fabric) != CIRCUITS:
-        return _routed(source, fabric, options)
+        return _routed(source, fabric, options, routing)
     plan = source if isinstance(source, Plan) else _planned(source, options)
     options.refuse_others("a plan, which has its own circuits")
     return Scene(*plan_traffic(plan), "spray", plan.time_s)
@@ -199,7 +202,9 @@ def _planned(source: str | Path | Schedule, options: _Options) -> Plan:
     return plan(steps=source, **chosen) if isinstance(source, Path) else plan(source, **chosen)
 
 
-def _routed(source: str | Path | Plan | Schedule, fabric: PathLike, options: _Options) -> Scene:
+def _routed(
+    source: str | Path | Plan | Schedule, fabric: PathLike, options: _Options, routing: str | None
+) -> Scene:
     """A plan lends its steps, rate and latencies."""
     kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else TYPICAL
     shaping = {name: options.get(name) for name, kinds in _FABRIC_OPTIONS.items() if kind in kinds}
@@ -225,8 +230,32 @@ def _routed(source: str | Path | Plan | Schedule, fabric: PathLike, options: _Op
             f"fabric {fabric}: has {network.ranks:,} ranks, too few for {schedule.nodes:,}. Give a larger one"
             + (", or a pattern for the ranks' names with --ranks." if kind == EDGE_LIST else ".")
         )
-    routing = "spray" if kind in ("torus", "ring") else "ecmp"
-    return Scene(network, schedule_traffic(schedule, startup_s, connections), routing, reconfig_s=reconfig_s)
+    usual = "spray" if kind in ("torus", "ring") else "ecmp"
+    _refuse_long_routes(schedule, connections, Router(network, routing or usual))
+    return Scene(network, schedule_traffic(schedule, startup_s, connections), usual, reconfig_s=reconfig_s)
+
+
+def _refuse_long_routes(schedule: Schedule, connections: int, router: Router) -> None:
+    """Routing millions of flows to find them over the limit takes minutes, so a sample is routed first."""
+    steps = list(dict.fromkeys(distinct_shapes(schedule.steps).values()))
+    counts = np.array([len(step.src) * step.nodes // step.period for step in steps])
+    check_flows(flows := connections * int(counts.sum()))
+    if flows < _MANY_FLOWS:
+        return
+    rng, ends = np.random.default_rng(0), []
+    for step, count in zip(steps, rng.multinomial(_SAMPLED_FLOWS, counts / counts.sum()), strict=True):
+        if count:
+            picked = rng.integers(len(step.src), size=count)
+            shift = step.period * rng.integers(step.nodes // step.period, size=count)
+            ends.append((np.stack([step.src[picked], step.dst[picked]]) + shift) % step.nodes)
+    (src, dst), rates = np.hstack(ends), router.network.bytes_per_s
+    paths, _ = router.paths(src, dst, np.zeros_like(src), rates, np.ones(len(rates), bool))
+    hops = len(paths.link) * flows / _SAMPLED_FLOWS
+    if hops > 1.1 * MAX_HOPS:  # a closer case is left to the exact count
+        raise InputError(
+            f"the routes cross about {hops / 1e6:,.0f} million links in all, over the limit of "
+            f"{MAX_HOPS / 1e6:,.0f} million. Use fewer nodes, or an algorithm or fabric with shorter routes."
+        )
 
 
 def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, options: _Options) -> Schedule:
