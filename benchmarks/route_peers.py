@@ -7,6 +7,7 @@ from scipy import sparse
 from lightloom.base.kernel import kernel
 
 KINDS = ("gravity", "skewed", "two-halls", "sparse")
+SHAPES = ("ring", "pipeline", "permutation", "hot-spot", "few-pairs")
 
 
 def instance(kind, pods, seed):
@@ -27,6 +28,28 @@ def instance(kind, pods, seed):
     for _ in range(20):  # every pod's ports are equally full, so none of them is the bottleneck
         demand *= (capacity.sum(1) / demand.sum(1))[:, None]
         demand *= capacity.sum(0) / demand.sum(0)
+    return capacity, demand
+
+
+def shaped(shape, pods, seed, even):
+    """Demands of few pairs, each of which must spread over many relays, on an even or uneven mesh."""
+    rng = np.random.default_rng([seed, pods, SHAPES.index(shape), even])
+    capacity = np.full((pods, pods), 2.0) if even else rng.integers(1, 9, (pods, pods)).astype(float)
+    order, demand = rng.permutation(pods), np.zeros((pods, pods))
+    if shape == "ring":
+        demand[order, np.roll(order, 1)] = 1
+    elif shape == "pipeline":
+        demand[order[:-1], order[1:]] = demand[order[1:], order[:-1]] = rng.uniform(0.5, 1, pods - 1)
+    elif shape == "permutation":
+        demand[np.arange(pods), order] = rng.lognormal(0, 0.3, pods)
+    elif shape == "hot-spot":
+        demand = rng.uniform(0, 0.02, (pods, pods))
+        demand[order[:2]] += rng.random((2, pods))
+        demand[:, order[2]] += rng.random(pods)
+    else:
+        demand.flat[rng.choice(pods**2, 3 * pods, replace=False)] = rng.lognormal(0, 0.5, 3 * pods)
+    np.fill_diagonal(capacity, 0)
+    np.fill_diagonal(demand, 0)
     return capacity, demand
 
 
