@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.route_peers import KINDS, highs_mlu, instance
+from benchmarks.route_peers import KINDS, SHAPES, highs_mlu, instance, shaped
 from lightloom.base.errors import InputError
-from lightloom.network.routing.mlu import balance, route
+from lightloom.network.routing.mlu import _by_scaling, balance, route
 
 TRIANGLE = 1.0 - np.eye(3)
 ONE_PAIR = np.array([[0, 1.0, 0], [0, 0, 0], [0, 0, 0]])
@@ -34,36 +34,51 @@ def test_bound_and_mlu_enclose_the_optimum(kind, pods, hedge):
     assert routing.hops <= 1.1 * highs_mlu(capacity, demand, hedge, shortest_at=routing.mlu)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_scaling_encloses_the_optimum_with_paths_as_short_as_descents(kind):
-    capacity, demand = instance(kind, 32, 7)
-    routing = route(capacity, demand)
-    assert routing._prices is not None
-    assert routing.lower_bound <= highs_mlu(capacity, demand, solver="ipm") * (1 + 1e-7)
-    assert routing.gap <= 0.01
+@pytest.mark.parametrize("hedge", [0.0, 0.4])
+@pytest.mark.parametrize("even", [True, False])
+@pytest.mark.parametrize("pods", [8, 20])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_demands_of_few_pairs_reach_the_gap(shape, pods, even, hedge):
+    capacity, demand = shaped(shape, pods, 7, even)
+    risk = np.random.default_rng(7).uniform(0, 0.2, capacity.shape) * (hedge > 0) * (not even)
+    routing, expected = route(capacity, demand, hedge=hedge, risk=risk), capacity * (1 - risk)
+    assert routing.lower_bound <= highs_mlu(expected, demand, hedge, solver="ipm") * (1 + 1e-7)
+    assert replayed_mlu(expected, demand, routing.splits) <= 1.01 * routing.lower_bound
+
+
+@pytest.mark.parametrize("gap", [0.01, 1e-4])
+@pytest.mark.parametrize("pods", [16, 64])
+def test_a_ring_fills_every_link_of_an_even_mesh(pods, gap):
+    """A pod sends x on its direct link, and each of its other links carries 2 (1 - x) / (pods - 2)."""
+    routing = route(2 * (1 - np.eye(pods)), np.roll(np.eye(pods), 1, 1), gap)
+    assert routing.lower_bound - 1e-12 <= 1 / pods <= routing.mlu + 1e-12
+    assert routing.gap <= gap
+
+
+def test_stopping_short_of_the_gap_is_said(monkeypatch):
+    monkeypatch.setattr("lightloom.network.routing.relay_descent._ROUNDS", 2)
+    capacity, demand = shaped("ring", 16, 7, even=False)
+    with pytest.warns(RuntimeWarning, match="short of its gap of 1%"):
+        routing = route(capacity, demand)
+    assert routing.gap > 0.01
     assert replayed_mlu(capacity, demand, routing.splits) == pytest.approx(routing.mlu)
-    descended = balance(capacity, demand, np.ones_like(demand), gap=0.01, burst=np.zeros_like(demand))
-    assert routing.hops <= 1.02 * descended.hops
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_scaling_and_descent_respect_each_others_bounds_and_take_paths_as_short(kind):
+    capacity, demand = instance(kind, 40, 7)
+    routing = _by_scaling(capacity, demand, 0.01)
+    descended = balance(capacity, demand, np.ones_like(demand), gap=1e-3, burst=np.zeros_like(demand))
+    assert routing.lower_bound <= descended.mlu and descended.lower_bound <= routing.mlu
+    assert replayed_mlu(capacity, demand, routing.splits) <= 1.01 * routing.lower_bound
+    assert routing.hops <= 1.03 * descended.hops
 
 
 def test_descent_takes_over_where_scaling_gives_up(monkeypatch):
     monkeypatch.setattr("lightloom.network.routing.relay_scaling._ROUNDS", 2)
-    routing = route(*instance("skewed", 32, 7))
-    assert routing._prices is None and routing.gap <= 0.01
-
-
-@pytest.mark.parametrize("hedge", [0.0, 0.4])
-def test_a_scaled_start_survives_changed_links_and_is_left_as_it_was(hedge):
-    capacity, demand = instance("skewed", 32, 3)
-    capacity[2, 3] = 0
-    first = route(capacity, demand)
-    kept = np.array(first._prices)
-    capacity[0, 1], capacity[2, 3] = 0, 4
-    again = route(capacity, demand, start=first, hedge=hedge)
-    assert replayed_mlu(capacity, demand, again.splits) == pytest.approx(again.mlu)
-    assert again.gap <= 0.01 and again.lower_bound <= route(capacity, demand, hedge=hedge).mlu
-    assert again.splits[2, 3, 3] > 0
-    assert np.array_equal(first._prices, kept)
+    capacity, demand = instance("skewed", 40, 7)
+    assert _by_scaling(capacity, demand, 0.01) is None
+    assert route(capacity, demand).gap <= 0.01
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -85,7 +100,7 @@ def test_one_pair_is_shared_between_its_two_paths():
     assert routing.splits[0, 1] == pytest.approx([0, 0.5, 0.5], abs=0.001)
 
 
-@pytest.mark.parametrize("pods", [6, 32])
+@pytest.mark.parametrize("pods", [6, 40])
 def test_traffic_that_does_not_set_the_mlu_goes_direct(pods):
     demand = np.full((pods, pods), 0.01)
     demand[0, 1] = 5
@@ -112,13 +127,14 @@ def test_a_risky_link_carries_less():
     assert route(TRIANGLE, ONE_PAIR, risk=risk).splits[0, 1, 1] == pytest.approx(0.2, abs=0.01)
 
 
-def test_a_warm_start_survives_a_lost_link_and_is_left_as_it_was():
+@pytest.mark.parametrize("hedge", [0.0, 0.4])
+def test_a_warm_start_survives_a_lost_link_and_is_left_as_it_was(hedge):
     capacity, demand = instance("skewed", 9, 3)
     first = route(capacity, demand)
     kept = first.splits.copy()
     capacity[0, 1] = 0
-    again = route(capacity, demand, start=first)
-    assert replayed_mlu(capacity, demand, again.splits) <= 1.01 * highs_mlu(capacity, demand)
+    again = route(capacity, demand, start=first, hedge=hedge)
+    assert replayed_mlu(capacity, demand, again.splits) <= 1.01 * highs_mlu(capacity, demand, hedge)
     assert np.array_equal(first.splits, kept)
 
 

@@ -1,5 +1,6 @@
 """Routing over direct and one-relay paths that makes the busiest link as idle as it can be."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Real
 
@@ -8,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Bools, Floats
 from lightloom.base.errors import InputError
-from lightloom.base.kernel import kernel
-from lightloom.network.routing.relay_descent import Problem, link_loads, path_capacity, solve
-from lightloom.network.routing.relay_scaling import Prices, scale_weights
+from lightloom.network.routing.relay_descent import Problem, link_loads, solve
+from lightloom.network.routing.relay_scaling import scale_weights
 
 MAX_PODS = 512  # the splits of so many take 1 GiB
 RISK_LENGTH = 10.0  # in the tie-break, a link that is sure to fail counts as so many hops more
-_SCALING_PODS, _SCALING_GAP = 32, 0.005  # below either, descent is the surer method
+_SCALING_PAIRS, _SCALING_GAP = 1500, 0.005  # below either, descent is as quick
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +24,6 @@ class Routing:
     splits: Floats  # [s, t, k]: the share that goes through k; k == t is direct
     loads: Floats  # of each link, in the demand's unit
     hops: float  # the mean over all traffic
-    _prices: Prices | None = None  # if scaling found it, for a warm start
 
     @property
     def gap(self) -> float:
@@ -73,25 +72,24 @@ def route(
             f"demand: {s} sends to {t}, but no path of one or two links joins them. Add capacity."
         )
     plain = not (hedge or extra.any() or chance.any())
-    if plain and (routing := _by_scaling(room, sizes, float(gap), start)):
+    if plain and (routing := _by_scaling(room, sizes, float(gap))):
         return routing
     length = 1 + RISK_LENGTH * chance
     return balance(room, sizes, length, gap=float(gap), hedge=float(hedge), burst=extra, start=start)
 
 
-def _by_scaling(capacity: Floats, demand: Floats, gap: float, start: Routing | None) -> Routing | None:
-    """None where the quick method does not apply, or does not certify `gap`."""
-    if len(capacity) < _SCALING_PODS or gap < _SCALING_GAP or (start and not start._prices):
+def _by_scaling(capacity: Floats, demand: Floats, gap: float) -> Routing | None:
+    """None where the shortcut does not apply, or does not certify `gap`."""
+    if np.count_nonzero(demand) < max(_SCALING_PAIRS, demand.size / 4) or gap < _SCALING_GAP:
         return None
     widest, floor = capacity.max(), port_bound(capacity, demand)
-    if not floor or (capacity[capacity > 0] < 1e-6 * widest).any():  # too narrow for single precision
+    if (capacity[capacity > 0] < 1e-6 * widest).any():  # too narrow for single precision
         return None
     with np.errstate(all="ignore"):
-        prices = start._prices if start else None
-        found = scale_weights(capacity / widest, demand / widest / floor, 0.999 * gap, prices)
+        found = scale_weights(capacity / widest, demand / widest / floor, 0.999 * gap)
     if not found:
         return None
-    routing = _measured(capacity, demand, found.splits, found.lower_bound * floor, found.prices)
+    routing = _measured(capacity, demand, found[0], found[1] * floor)
     return routing if routing.gap <= gap else None
 
 
@@ -112,16 +110,23 @@ def balance(
     allowance = _allowance(capacity / widest, hedge, burst / widest / (floor or 1.0))
     splits = np.zeros((pods, pods, pods)) if start is None else start.splits.copy()
     problem = Problem(capacity / widest, demand / widest / (floor or 1.0), length, allowance, splits)
-    return _measured(capacity, demand, splits, solve(problem, gap) * floor)
+    lower = floor * solve(problem, gap * (1 - 1e-6))  # the margin is for rounding
+    routing = _measured(capacity, demand, splits, lower)
+    if not routing.gap <= gap:
+        warnings.warn(
+            f"Routing stopped short of its gap of {100 * gap:.3g}%: the MLU of {routing.mlu:.4g} may be "
+            f"up to {100 * routing.gap:.3g}% above the best.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return routing
 
 
-def _measured(
-    capacity: Floats, demand: Floats, splits: Floats, lower: float, prices: Prices | None = None
-) -> Routing:
+def _measured(capacity: Floats, demand: Floats, splits: Floats, lower: float) -> Routing:
     loads = link_loads(demand, splits)
     mlu = float((loads / np.where(capacity > 0, capacity, np.inf)).max())
     hops = float(loads.sum() / demand.sum()) if lower else 1.0
-    return Routing(mlu, min(lower, mlu), splits, loads, hops, prices)
+    return Routing(mlu, min(lower, mlu), splits, loads, hops)
 
 
 def reachable(capacity: Floats) -> Bools:
@@ -139,18 +144,13 @@ def port_bound(capacity: Floats, demand: Floats) -> float:
     return float((sizes / np.where(room > 0, room, np.inf)).max())
 
 
-@kernel
 def _allowance(capacity: Floats, hedge: float, burst: Floats) -> Floats:
-    pods = len(capacity)
-    allowance = np.full((pods, pods), np.inf)
-    for s in range(pods):
-        for t in range(pods):
-            if hedge or burst[s, t]:
-                total = 0.0
-                for k in range(pods):
-                    total += path_capacity(capacity, s, t, k)
-                allowance[s, t] = 1 / min(total, max(hedge * total, burst[s, t]))
-    return allowance
+    """The share of a pair that a path may carry for each unit of its capacity."""
+    if not hedge and not burst.any():
+        return np.full_like(capacity, np.inf)
+    total = capacity + [np.minimum(out[:, None], capacity).sum(0) for out in capacity]
+    with np.errstate(divide="ignore"):
+        return 1 / np.minimum(total, np.maximum(hedge * total, burst))
 
 
 def _square(values: ArrayLike, name: str) -> Floats:

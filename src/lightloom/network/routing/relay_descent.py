@@ -1,22 +1,26 @@
-"""Kernels of `route`: links are priced exponentially in their load, and flow moves to cheaper paths.
+"""Kernels of `route`: the method of multipliers, with one pair's flow rebalanced at a time.
 
-Path k of the pair (s, t) is s -> k -> t, and path t is the direct one.
+Path k of the pair (s, t) is s -> k -> t, and path t is the direct one. A pair's paths share no link, so one
+step can level the prices of them all. Each round does that for the pairs that overpay, and then raises the
+price of every link that is busier than a common level, and lowers the others'.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
-from lightloom.base.kernel import kernel, lean_kernel
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.kernel import Function, kernel, lean_kernel
 
-_FIRST_SHARPNESS = 6.0  # a link's price falls e-fold as its use falls by the MLU over this
-_SWEEPS = 5000  # before giving up, and more on a fabric small enough to afford them
-_LEARNING, _MOST_SLACK = 0.4, 4.0
-_BAR = 3.0  # times the mean pair's overpayment
-_TIE_SWEEPS = 3
-_PATH_BITS, _NONE = 1023, 2**63 - 1
+_ROUNDS = 50_000  # before giving up
+_HUGE = 1e100  # stands for infinity where a product with 0 must be 0
+_NEGLIGIBLE = 1e-14  # as a share of a pair's demand
+_IMBALANCE = 0.1  # a pair's marginal price is close enough when offers and requests differ by this share
+_MEASURE_EVERY = 50  # rounds, so that rounding errors in the loads do not add up
+# Early rounds settle the flow quickly, with steep prices and only the pairs that overpay most.
+# Later ones settle the prices, with a gentler slope and every pair.
+_FIRST_SLOPE, _LAST_SLOPE, _FIRST_BAR, _COOLING = 7.0, 2.5, 0.5, 0.97
+_TIE_BARRIERS = ((10.0, 1.5), (20.0, 1.0), (1.0, 0.0))  # each sweep's slope, and its price of a full link
 
 
 class Problem(NamedTuple):
@@ -30,122 +34,290 @@ class Problem(NamedTuple):
 
 
 class _Links(NamedTuple):
+    """In a table whose name ends in `_in`, [t, k] is the link k -> t, and [t, t] neither costs nor limits."""
+
     use: Floats
-    slack: Floats  # grows while a link stays under the busy ones, and discounts its price
-    toll: Floats  # the part of a price that does not depend on the load
+    pressure: Floats  # rises with the load during a sweep, in which a link costs its toll + max(0, this)
+    capacity_in: Floats
+    inverse: Floats  # of the capacity, or 0 where there is no link
+    inverse_in: Floats
     price: Floats
-    price_in: Floats  # [t, k] is the price of k -> t, and 0 where k is t
-    capacity_in: Floats  # likewise, and infinite where k is t
+    price_in: Floats
+    toll: Floats  # 0 until the tie-break
+    toll_in: Floats
 
 
-class _Scale(NamedTuple):
-    """A link's price is toll + exp(slope x (use - level) - slack) / capacity."""
+class _Pairs(NamedTuple):
+    listed: Ints  # s x pods + t, for each pair with demand
+    overpaid: Floats  # by each listed pair, against its cheapest legal paths
+    marginal: Floats  # the price at which each listed pair last traded flow between its paths
+    queue: Ints
 
-    slope: float
-    level: float
-    ceiling: float  # no move lifts a link above this
+
+class _Paths(NamedTuple):
+    """Room to work on one pair. Flow is counted in shares of its demand."""
+
+    price: Floats
+    ease: Floats  # the flow that raises the price by 1
+    room: Floats
+    change: Floats
+
+
+def summing(compiled: Function) -> Function:
+    """Let a kernel reorder its sums, so that they run in vectors."""
+    getattr(compiled, "targetoptions", {}).update(fastmath={"reassoc", "contract", "nsz"})
+    return compiled
+
+
+def solve(problem: Problem, gap: float) -> float:
+    """Improve `problem.splits` in place. Returns a lower bound on the MLU."""
+    capacity, listed = problem.capacity, np.flatnonzero(problem.demand)
+    links = _Links(*np.zeros((len(_Links._fields), *capacity.shape)))
+    np.divide(1, capacity, out=links.inverse, where=capacity > 0)
+    links.capacity_in[:], links.inverse_in[:] = capacity.T, links.inverse.T
+    np.fill_diagonal(links.capacity_in, _HUGE)
+    pairs = _Pairs(listed, np.zeros(len(listed)), np.zeros(len(listed)), listed.copy())
+    paths = _Paths(*np.zeros((len(_Paths._fields), len(capacity))))
+    return _solve(problem, links, pairs, paths, gap, _ROUNDS)
 
 
 @kernel
-def solve(problem: Problem, gap: float) -> float:
-    """Improve `problem.splits` in place. Returns a lower bound on the MLU."""
-    pods = len(problem.demand)
-    tables = np.zeros((6, pods, pods))
-    links = _Links(tables[0], tables[1], tables[2], tables[3], tables[4], tables[5])
-    pairs = 0
-    for s in range(pods):
-        for t in range(pods):
-            links.capacity_in[t, s] = problem.capacity[s, t] if s != t else np.inf
-            pairs += problem.demand[s, t] > 0
-    _start(problem)
-    mlu, lower = _measure(problem, links.use), 1.0
-    bar, sharpness = _BAR, _FIRST_SHARPNESS
-    for _ in range(_SWEEPS + 10**8 // pods**2):
-        if mlu <= lower * (1 + gap):
-            break
-        scale = _Scale(sharpness / mlu, mlu, np.inf)
-        worth, mean_use = _set_prices(problem, links, scale, 0.1 * gap, False)
-        bound = _cheapest_total(problem, links) / worth
-        lower = max(lower, bound)
-        if mlu <= lower * (1 + gap):
-            break
-        # Soft prices converge quickly and sharp ones are accurate: sharpen once softness is the larger error.
-        if mlu - mean_use > max(2 * (mean_use - bound), 0.4 * gap * mlu):
-            sharpness *= 1.2
-        # Work goes to the pairs that overpay most. Where none stands out, the bar is lowered.
-        usual = max(mean_use - bound, 0.1 * gap * mlu) * worth / pairs
-        moves = _sweep(problem, links, scale, bar * usual)
-        bar = bar / 2 if moves <= pairs // 50 else min(1.2 * bar, _BAR)
-        mlu = _highest(links.use)
-        _remember(links, scale.slope, mean_use)
-    _shorten(problem, links, max(mlu, lower), pairs)
+def _solve(problem: Problem, links: _Links, pairs: _Pairs, paths: _Paths, gap: float, rounds: int) -> float:
+    _start(problem, links, paths.room)
+    mlu, lower, worth, slope, heat = 0.0, 1.0, np.inf, 1.0, 1.0
+    for done in range(rounds):
+        if done % _MEASURE_EVERY == 0 or mlu <= lower * (1 + gap):
+            mlu = _measure(problem, links)
+            if mlu <= lower * (1 + gap):
+                break
+        level, worth = _reprice(problem, links, slope, lower * (1 + gap / 2), worth)
+        least, usual = _survey(problem, links, pairs)
+        lower = max(lower, least / worth)
+        if mlu > lower * (1 + gap):
+            slope = (_LAST_SLOPE + heat * (_FIRST_SLOPE - _LAST_SLOPE)) / level
+            queued = _enqueue(pairs, heat * _FIRST_BAR * usual, done)
+            mlu = _sweep(problem, links, pairs, paths, queued, slope, max(level, lower), _HUGE)
+            heat *= _COOLING
+    _shorten(problem, links, pairs, paths, max(mlu, lower))
     return lower
 
 
 @lean_kernel
-def _remember(links: _Links, slope: float, mean_use: float) -> None:
-    """The method of multipliers: prices that remember past loads are accurate while they are still soft."""
-    pods, least = len(links.use), np.inf
-    for s in range(pods):
-        for t in range(pods):
-            links.slack[s, t] += _LEARNING * slope * (mean_use - links.use[s, t])
-            least = min(least, links.slack[s, t])
-    for s in range(pods):
-        for t in range(pods):
-            links.slack[s, t] = min(links.slack[s, t] - least, _MOST_SLACK)
-
-
-@lean_kernel
-def _shorten(problem: Problem, links: _Links, ceiling: float, pairs: int) -> None:
+def _shorten(problem: Problem, links: _Links, pairs: _Pairs, paths: _Paths, ceiling: float) -> None:
     """The tie-break: pay by length, with a barrier that closes in on the MLU already reached."""
-    links.slack.fill(0.0)
-    for sweep in range(_TIE_SWEEPS):
-        scale = _Scale(20.0 * 2.5**sweep / ceiling, ceiling, ceiling)
-        worth, _ = _set_prices(problem, links, scale, 1.0, True)
-        _sweep(problem, links, scale, 0.5 * worth / pairs)
-    for s in range(len(links.use)):
-        for t in range(len(links.use)):
-            if problem.demand[s, t] > 0 and problem.capacity[s, t] > 0 and problem.splits[s, t, t] < 1:
-                for k in range(len(links.use)):
-                    longer = problem.length[s, k] + problem.length[k, t] > problem.length[s, t]
-                    if k != t and problem.splits[s, t, k] > 0 and longer:
-                        _shift(problem, links, s, t, k, t, _room(problem, links, s, t, k, t, ceiling))
+    pods = len(links.use)
+    for slope, highest in _TIE_BARRIERS:
+        for s in range(pods):
+            for t in range(pods):
+                links.toll[s, t] = links.toll_in[t, s] = problem.length[s, t] if s != t else 0.0
+                barrier = max(0.0, highest + slope * (links.use[s, t] / ceiling - 1))
+                links.price[s, t] = links.toll[s, t] + barrier
+        _, usual = _survey(problem, links, pairs)
+        queued = _enqueue(pairs, max(0.1 * usual, _NEGLIGIBLE), pods)
+        links.price.fill(highest)
+        _sweep(problem, links, pairs, paths, queued, slope / ceiling, ceiling, highest)
+
+
+@summing
+@lean_kernel
+def _reprice(
+    problem: Problem, links: _Links, slope: float, level: float, worth: float
+) -> tuple[float, float]:
+    """Move each price by `slope` x (use - level), and scale them so that the usual one is 1.
+
+    The level is raised until the worth of all capacity does not grow. Returns it, and the new worth.
+    """
+    pods = len(links.use)
+    while True:
+        total = squares = priced = 0.0
+        for s in range(pods):
+            for t in range(pods):
+                price = max(0.0, links.price[s, t] + slope * (links.use[s, t] - level))
+                total += price * problem.capacity[s, t]
+                squares += price * price * problem.capacity[s, t]
+                priced += problem.capacity[s, t] if price > 0 else 0.0
+        higher = level + (total - worth) / (slope * priced)
+        if not (total > 1.000001 * worth and higher > level):
+            break
+        level = higher
+    for s in range(pods):
+        for t in range(pods):
+            price = max(0.0, links.price[s, t] + slope * (links.use[s, t] - level))
+            links.price[s, t] = price * (total / squares)
+    return level, total * total / squares
+
+
+@summing
+@lean_kernel
+def _survey(problem: Problem, links: _Links, pairs: _Pairs) -> tuple[float, float]:
+    """Returns the least that any routing pays at these prices, and the mean pair's overpayment.
+
+    No MLU is below that least over the worth of all capacity.
+    """
+    pods, total, overpaid = len(links.use), 0.0, 0.0
+    for s in range(pods):
+        for t in range(pods):
+            links.price[s, t] = links.price[s, t] if problem.capacity[s, t] > 0 else _HUGE
+            links.price_in[t, s] = links.price[s, t] if s != t else 0.0
+    for pair in range(len(pairs.listed)):
+        s, t = divmod(pairs.listed[pair], pods)
+        paid, bits = 0.0, _bits(np.inf)
+        for k in range(pods):
+            price = links.price[s, k] + links.price_in[t, k]
+            paid, bits = paid + price * problem.splits[s, t, k], min(bits, _bits(price))
+        least = np.int64(bits).view(np.float64)
+        if problem.allowance[s, t] < np.inf:
+            # Whatever the marginal price, a unit pays at least that, less all that cheaper paths may save.
+            hedged = marginal = pairs.marginal[pair]
+            for k in range(pods):
+                saving = max(0.0, marginal - (links.price[s, k] + links.price_in[t, k]))
+                hedged -= saving * min(1.0, _limit(problem, links, s, t, k))
+            least = max(least, hedged)
+        pairs.overpaid[pair] = max(0.0, paid - least) * problem.demand[s, t]
+        total, overpaid = total + least * problem.demand[s, t], overpaid + pairs.overpaid[pair]
+    return total, overpaid / len(pairs.listed)
 
 
 @lean_kernel
-def path_capacity(capacity: Floats, s: int, t: int, k: int) -> float:
-    return capacity[s, t] if k == t else min(capacity[s, k], capacity[k, t])
+def _enqueue(pairs: _Pairs, bar: float, seed: int) -> int:
+    """Queue and count the pairs that overpay by `bar`. They are shuffled, as a fixed order can cycle."""
+    queued, draw = 0, 7919 * seed + 1
+    for pair in range(len(pairs.listed)):
+        if pairs.overpaid[pair] >= bar:
+            draw = draw * 48271 % (2**31 - 1)
+            place = draw * (queued + 1) >> 31
+            pairs.queue[queued] = pairs.queue[place]
+            pairs.queue[place] = pair
+            queued += 1
+    return queued
+
+
+@summing
+@lean_kernel
+def _sweep(
+    problem: Problem,
+    links: _Links,
+    pairs: _Pairs,
+    paths: _Paths,
+    queued: int,
+    slope: float,
+    level: float,
+    highest: float,
+) -> float:
+    """Rebalance the queued pairs, lifting no link's pressure above `highest`. Returns the MLU."""
+    pods, bits = len(links.use), 0
+    for s in range(pods):
+        for t in range(pods):
+            pressure = links.price[s, t] + slope * (links.use[s, t] - level)
+            links.pressure[s, t] = pressure if problem.capacity[s, t] > 0 else 0.0
+    for place in range(queued):
+        pair = pairs.queue[place]
+        s, t = divmod(pairs.listed[pair], pods)
+        push = slope * problem.demand[s, t]
+        paid = _quote(problem, links, paths, s, t, push, highest)
+        guess = pairs.marginal[pair] if problem.allowance[s, t] < np.inf else paid
+        pairs.marginal[pair], offered, wanted = _clear(problem.splits[s, t], paths, guess, paid)
+        traded = min(offered, wanted)
+        if traded > _NEGLIGIBLE:
+            _trade(problem, links, paths.change, s, t, push, traded / offered, traded / wanted)
+    for s in range(pods):
+        for t in range(pods):
+            use = level + (links.pressure[s, t] - links.price[s, t]) * (1 / slope)
+            links.use[s, t] = use if problem.capacity[s, t] > 0 else 0.0
+            bits = max(bits, _bits(links.use[s, t]))
+    return float(np.int64(bits).view(np.float64))
+
+
+@summing
+@lean_kernel
+def _quote(
+    problem: Problem, links: _Links, paths: _Paths, s: int, t: int, push: float, highest: float
+) -> float:
+    """Fill in `paths` for one pair, and return the mean price that it pays."""
+    pods, paid = len(links.use), 0.0
+    for k in range(pods):
+        paths.room[k] = links.pressure[k, t]
+    for k in range(pods):
+        first, second, share = links.pressure[s, k], paths.room[k], problem.splits[s, t, k]
+        price = links.toll[s, k] + max(0.0, first) + links.toll_in[t, k] + max(0.0, second)
+        paid += price * share
+        paths.price[k] = price
+        paths.ease[k] = 1 / (push * (links.inverse[s, k] + links.inverse_in[t, k]) + 1 / _HUGE)
+        free = min((highest - first) * problem.capacity[s, k], (highest - second) * links.capacity_in[t, k])
+        free = (highest - first) * problem.capacity[s, k] if k == t else free
+        paths.room[k] = max(0.0, min(_limit(problem, links, s, t, k) - share, free * (1 / push)))
+    return paid
+
+
+@summing
+@lean_kernel
+def _clear(shares: Floats, paths: _Paths, marginal: float, paid: float) -> tuple[float, float, float]:
+    """Find the marginal price at which dearer paths offer as much flow as cheaper ones want.
+
+    It is Newton's method within a bracket. Returns that price and both flows, and fills in `paths.change`.
+    """
+    low, high = 0.0, np.inf
+    for _ in range(30):
+        offered = wanted = ease = 0.0
+        for k in range(len(shares)):
+            wish = (marginal - paths.price[k]) * paths.ease[k]
+            paths.change[k] = change = min(max(wish, -shares[k]), paths.room[k])
+            offered, wanted = offered + max(-change, 0.0), wanted + max(change, 0.0)
+            ease += paths.ease[k] if change == wish else 0.0
+        if abs(offered - wanted) <= _IMBALANCE * (offered + wanted) + _NEGLIGIBLE:
+            break
+        low, high = (marginal, high) if offered > wanted else (low, marginal)
+        marginal += (offered - wanted) / ease
+        if not low < marginal < high:
+            marginal = (low + high) / 2 if high < np.inf else 2 * low + paid
+    return marginal, offered, wanted
+
+
+@summing
+@lean_kernel
+def _trade(
+    problem: Problem, links: _Links, change: Floats, s: int, t: int, push: float, given: float, taken: float
+) -> None:
+    """Move the part `given` of each offer and the part `taken` of each request."""
+    for k in range(len(change)):
+        share = change[k] * (given if change[k] < 0 else taken)
+        problem.splits[s, t, k] = max(0.0, problem.splits[s, t, k] + share)
+        links.pressure[s, k] += push * share * links.inverse[s, k]
+        change[k] = push * share * links.inverse_in[t, k]
+    for k in range(len(change)):
+        links.pressure[k, t] += change[k]
 
 
 @lean_kernel
-def _limit(problem: Problem, s: int, t: int, k: int) -> float:
-    width = path_capacity(problem.capacity, s, t, k)
-    return width * problem.allowance[s, t] if width > 0 else 0.0
+def _bits(value: float) -> int:
+    """Positive floats order as their bits do, and only a search among integers runs in vectors."""
+    return int(np.float64(value).view(np.int64))
 
 
-@kernel
-def _start(problem: Problem) -> None:
+@lean_kernel
+def _limit(problem: Problem, links: _Links, s: int, t: int, k: int) -> float:
+    return min(problem.capacity[s, k], links.capacity_in[t, k]) * min(problem.allowance[s, t], _HUGE)
+
+
+@summing
+@lean_kernel
+def _start(problem: Problem, links: _Links, room: Floats) -> None:
     """Make the splits legal. What is left over goes direct, then to the relays by their room."""
-    pods = len(problem.demand)
-    room = np.zeros(pods)
+    pods = len(room)
     for s in range(pods):
         for t in range(pods):
             if s == t:
                 continue
             row, left, total = problem.splits[s, t], 1.0, 0.0
             for k in range(pods):
-                if row[k] > 0:
-                    row[k] = min(row[k], _limit(problem, s, t, k))
-                    left -= row[k]
-            direct = max(0.0, min(left, _limit(problem, s, t, t) - row[t]))
+                row[k] = min(row[k], _limit(problem, links, s, t, k))
+                left -= row[k]
+            direct = max(0.0, min(left, _limit(problem, links, s, t, t) - row[t]))
             row[t] += direct
             if left - direct < 1e-12:
                 continue
-            hedged = problem.allowance[s, t] < np.inf
             for k in range(pods):
-                room[k] = (
-                    _limit(problem, s, t, k) - row[k] if hedged else path_capacity(problem.capacity, s, t, k)
-                )
+                room[k] = _limit(problem, links, s, t, k) - row[k]
                 total += room[k]
             for k in range(pods if total > 0 else 0):
                 row[k] += (left - direct) * room[k] / total
@@ -169,177 +341,10 @@ def link_loads(demand: Floats, splits: Floats) -> Floats:
 
 
 @kernel
-def _measure(problem: Problem, use: Floats) -> float:
-    load = link_loads(problem.demand, problem.splits)
-    for s in range(len(use)):
-        for t in range(len(use)):
-            use[s, t] = load[s, t] / problem.capacity[s, t] if problem.capacity[s, t] > 0 else 0.0
-    return _highest(use)
-
-
-@kernel
-def _highest(use: Floats) -> float:
-    highest = 0.0
-    for value in use.flat:
-        highest = max(highest, value)
-    return highest
-
-
-@lean_kernel
-def _set_prices(
-    problem: Problem, links: _Links, scale: _Scale, tolls: float, tie: bool
-) -> tuple[float, float]:
-    """Returns the worth of all capacity at the new prices, and the mean use weighted by that worth.
-
-    Tolls come to the share `tolls` of the worth, or in the tie-break match a full link's barrier.
-    """
-    pods, worth, used, extent, count = len(links.use), 0.0, 0.0, 0.0, 0
-    for s in range(pods):
-        for t in range(pods):
-            capacity = problem.capacity[s, t]
-            links.price[s, t] = np.inf
-            if capacity > 0:
-                weight = _pressure(links, scale, s, t)
-                links.price[s, t] = weight / capacity
-                worth, used = worth + weight, used + weight * links.use[s, t]
-                extent, count = extent + capacity * problem.length[s, t], count + 1
-    toll = tolls * (0.25 * count if tie else worth) / extent
-    for s in range(pods):
-        for t in range(pods):
-            links.toll[s, t] = toll * problem.length[s, t]
-            links.price[s, t] += links.toll[s, t]
-            links.price_in[t, s] = links.price[s, t] if s != t else 0.0
-    return worth + toll * extent, used / worth
-
-
-@lean_kernel
-def _pressure(links: _Links, scale: _Scale, s: int, t: int) -> float:
-    exponent = scale.slope * (links.use[s, t] - scale.level) - links.slack[s, t]
-    return math.exp(min(exponent, 200.0)) if exponent > -40 else 0.0
-
-
-@kernel
-def _cheapest_total(problem: Problem, links: _Links) -> float:
-    """No routing pays less at these prices, so no MLU is below this over the worth of all capacity."""
-    pods, total = len(links.use), 0.0
-    least = np.empty(pods)
-    for s in range(pods):
-        for t in range(pods):
-            least[t] = links.price[s, t]
-        for k in range(pods):
-            first, onward = links.price[s, k], links.price[k]
-            if first < np.inf:
-                for t in range(pods):
-                    least[t] = first + onward[t] if first + onward[t] < least[t] else least[t]
-        for t in range(pods):
-            if problem.demand[s, t] > 0:
-                hedged = problem.allowance[s, t] < np.inf
-                total += problem.demand[s, t] * (
-                    max(least[t], _hedged_price(problem, links, s, t)) if hedged else least[t]
-                )
-    return total
-
-
-@lean_kernel
-def _hedged_price(problem: Problem, links: _Links, s: int, t: int) -> float:
-    """At most what a unit pays under the paths' limits. That holds for any marginal price."""
-    _, k = _extremes(problem, links, s, t)
-    marginal = paid = links.price[s, k] + links.price_in[t, k]
-    for k in range(len(links.use)):
-        saving = marginal - links.price[s, k] - links.price_in[t, k]
-        if saving > 0:
-            paid -= saving * _limit(problem, s, t, k)
-    return paid
-
-
-@lean_kernel
-def _extremes(problem: Problem, links: _Links, s: int, t: int) -> tuple[int, int]:
-    """The dearest path that is used, and the cheapest that may take more (the dearest, if none may).
-
-    Positive floats order as their bits do. With the path in the low bits, the search is one vector loop.
-    """
-    allowance, high, low = problem.allowance[s, t] * (1 - 1e-9), 0, _NONE
-    row, first, second = problem.splits[s, t], links.price[s], links.price_in[t]
-    out, into = problem.capacity[s], links.capacity_in[t]
-    for k in range(len(row)):
-        key = np.float64(first[k] + second[k]).view(np.int64) & ~_PATH_BITS | k
-        high = max(high, key * (row[k] > 0))
-        low = min(low, key | _NONE * (1 - ((row[k] < out[k] * allowance) & (row[k] < into[k] * allowance))))
-    return high & _PATH_BITS, min(low, high) & _PATH_BITS
-
-
-@lean_kernel
-def _sweep(problem: Problem, links: _Links, scale: _Scale, worthwhile: float) -> int:
-    """Move flow from dear paths to cheap ones, while that may save `worthwhile`. Counts the moves."""
-    pods, moved = len(links.use), 0
-    for offset in range(1, pods):
-        for s in range(pods):
-            t = s + offset - (pods if s + offset >= pods else 0)
-            for _ in range(pods // 10 + 2 if problem.demand[s, t] > 0 else 0):
-                old, new = _extremes(problem, links, s, t)
-                dear = links.price[s, old] + links.price_in[t, old]
-                cheap = links.price[s, new] + links.price_in[t, new]
-                if (dear - cheap) * problem.demand[s, t] <= worthwhile:
-                    break
-                if _move(problem, links, scale, s, t, old, new, math.log(dear / cheap)) <= 0:
-                    break
-                moved += 1
-    return moved
-
-
-@lean_kernel
-def _move(
-    problem: Problem, links: _Links, scale: _Scale, s: int, t: int, old: int, new: int, excess: float
-) -> float:
-    """A Newton step towards equal prices, whose log ratio is `excess`. Returns the share moved."""
-    stiffness = _stiffness(problem, links, s, t, old) + _stiffness(problem, links, s, t, new)
-    wanted = excess / (scale.slope * stiffness * problem.demand[s, t])
-    share = step = min(wanted, _room(problem, links, s, t, old, new, scale.ceiling))
-    if share <= 0:
-        return 0.0
-    for _ in range(40):
-        _shift(problem, links, s, t, old, new, step)
-        left, joined = _reprice(problem, links, scale, s, t, old), _reprice(problem, links, scale, s, t, new)
-        if joined <= left * (1 + 0.5 * min(excess, 1.0)):
-            break
-        share *= 0.5
-        step = -share
-    return share
-
-
-@lean_kernel
-def _stiffness(problem: Problem, links: _Links, s: int, t: int, k: int) -> float:
-    """How fast the logarithm of a path's price rises with its flow, at slope 1."""
-    rise = (links.price[s, k] - links.toll[s, k]) / problem.capacity[s, k]
-    if k != t:
-        rise += (links.price[k, t] - links.toll[k, t]) / problem.capacity[k, t]
-    return rise / (links.price[s, k] + links.price_in[t, k])
-
-
-@lean_kernel
-def _room(problem: Problem, links: _Links, s: int, t: int, old: int, new: int, ceiling: float) -> float:
-    """The largest share that may move."""
-    free = (ceiling - links.use[s, new]) * problem.capacity[s, new]
-    if new != t:
-        free = min(free, (ceiling - links.use[new, t]) * problem.capacity[new, t])
-    allowed = _limit(problem, s, t, new) - problem.splits[s, t, new]
-    return max(0.0, min(problem.splits[s, t, old], allowed, free / problem.demand[s, t]))
-
-
-@lean_kernel
-def _shift(problem: Problem, links: _Links, s: int, t: int, old: int, new: int, share: float) -> None:
-    for k, change in ((old, -share), (new, share)):
-        problem.splits[s, t, k] = max(0.0, problem.splits[s, t, k] + change)
-        links.use[s, k] += change * problem.demand[s, t] / problem.capacity[s, k]
-        if k != t:
-            links.use[k, t] += change * problem.demand[s, t] / problem.capacity[k, t]
-
-
-@lean_kernel
-def _reprice(problem: Problem, links: _Links, scale: _Scale, s: int, t: int, k: int) -> float:
-    """Returns the path's new price."""
-    for a, b in ((s, k), (k, t)):
-        if a != b:
-            price = links.toll[a, b] + _pressure(links, scale, a, b) / problem.capacity[a, b]
-            links.price[a, b] = links.price_in[b, a] = price
-    return links.price[s, k] + links.price_in[t, k]
+def _measure(problem: Problem, links: _Links) -> float:
+    load, mlu = link_loads(problem.demand, problem.splits), 0.0
+    for s in range(len(load)):
+        for t in range(len(load)):
+            links.use[s, t] = load[s, t] * links.inverse[s, t]
+            mlu = max(mlu, links.use[s, t])
+    return mlu

@@ -1,10 +1,8 @@
-"""The quick way to `route` without hedges: a path's share goes by the product of its links' weights.
+"""A shortcut for dense, unhedged demand: a path's share goes by the product of its links' weights.
 
 The loads of all n^3 paths then take three matrix products. A link's weight falls by its price in each round,
 and its price rises while it is busier than a common level: a primal-dual method with entropy on the flows.
 """
-
-from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from lightloom.base.arrays import Floats
 from lightloom.base.kernel import Function, kernel
+from lightloom.network.routing.relay_descent import summing
 
 Singles = NDArray[np.float32]
 
@@ -27,33 +26,12 @@ _LEVEL_STEP = 0.092
 _AIM = 0.8  # the level stays this share of the gap above the bound
 _MEMORY = 0.73  # bounds come from a running sum of prices, which is steadier
 _STANDS_OUT = 0.53  # times the highest price
-_WARM_DEPTH = 0.3  # a warm start keeps this share, since a deep weight is slow to recover
 _PATIENCE, _CAUTION, _MOST_CAUTION = 60, 0.01, 1.3  # a long search may be swinging, so its steps shorten
 _SHORTENINGS = 3
 # Weights are counted in a large unit and fall only so far, so that their products fit single precision.
 _UNIT, _DEEPEST = np.float32(1e17), np.float32(70)
 _LIFT = 0.85  # every depth shrinks to this share when one reaches the limit
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
-
-
-class Prices(NamedTuple):
-    """Where a search stands, for a later one to start from."""
-
-    price: Singles
-    depth: Singles  # a link's weight is its first weight over e to this
-
-
-class Scaled(NamedTuple):
-    splits: Floats
-    lower_bound: float
-    prices: Prices
-
-
-def _summing_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered, so that they run in vectors."""
-    compiled = kernel(function)
-    cast(Any, compiled).targetoptions.update(fastmath={"reassoc", "contract", "nsz"})
-    return compiled
 
 
 def _on_one_thread(function: Function) -> Function:
@@ -71,6 +49,7 @@ class _Flow:
         self.weight, self.relays, self.relayed, self.sent, self.use, self.response = tables
 
     def weigh(self, depth: Singles) -> None:
+        """A link's weight is its first weight over e to its `depth`."""
         np.exp(np.negative(depth, out=self.weight), out=self.weight)
         self.weight *= self.first
         np.dot(self.weight, self.weight, out=self.relays)
@@ -94,19 +73,15 @@ class _Flow:
 
 
 @_on_one_thread
-def scale_weights(capacity: Floats, demand: Floats, gap: float, start: Prices | None) -> Scaled | None:
-    """Splits within `gap` of the bound, or None. The widest link is 1, and an MLU of 1 is a lower bound."""
+def scale_weights(capacity: Floats, demand: Floats, gap: float) -> tuple[Floats, float] | None:
+    """Splits and a bound within `gap` of them, or None. The widest link is 1, and no MLU is below 1."""
     flow = _Flow(capacity, demand)
-    prices = Prices(*(np.array(start) if start else np.zeros((2, *demand.shape), np.float32)))
-    prices.depth[:] *= _WARM_DEPTH
-    recent = prices.price.copy()
+    price, depth, recent = np.zeros((3, *demand.shape), np.float32)
     lower = level = _pair_bound(flow.capacity, demand)
-    heat = 0.0 if start else _FIRST_PRICE - _LAST_PRICE
+    heat = _FIRST_PRICE - _LAST_PRICE
     for done in range(_ROUNDS):
-        flow.weigh(prices.depth)
+        flow.weigh(depth)
         mlu = flow.measure()
-        if start and not done:
-            level = max(_bound(flow.capacity, demand, recent), lower)
         if done % 3 == 2 and lower * (1 + gap) < mlu < level * (1 + 2 * gap):
             lower = max(lower, _bound(flow.capacity, demand, recent))
         if done % 8 == 7:  # a cut of a few links shows long before the other prices fade
@@ -114,16 +89,16 @@ def scale_weights(capacity: Floats, demand: Floats, gap: float, start: Prices | 
             lower = max(lower, _bound(flow.capacity, demand, cut))
         if mlu <= lower * (1 + gap):
             flow.shorten(mlu)
-            return Scaled(_splits(flow.weight, flow.relayed), lower, prices)
+            return _splits(flow.weight, flow.relayed), lower
         heat *= _COOLING
         if done > _PATIENCE:
             flow.response *= min(1 + _CAUTION * (done - _PATIENCE), _MOST_CAUTION)
         least = lower * (1 + _AIM * gap)
-        level = _level(flow.capacity, flow.use, flow.response, prices.price, level, least, _LAST_PRICE + heat)
+        level = _level(flow.capacity, flow.use, flow.response, price, level, least, _LAST_PRICE + heat)
         level = min(level, mlu)
-        _reprice(flow.use, flow.response, prices.price, prices.depth, recent, level)
-        if prices.depth.max() >= _DEEPEST:
-            prices.depth[:] *= _LIFT
+        _reprice(flow.use, flow.response, price, depth, recent, level)
+        if depth.max() >= _DEEPEST:
+            depth *= _LIFT
     return None
 
 
@@ -161,7 +136,8 @@ def _rise(use: np.float32, response: np.float32, level: np.float32) -> np.float3
     return min(np.float32(_MOST_RISE), np.float32(2 * _STEP) * (use - level) / ((use + level) * response))
 
 
-@_summing_kernel
+@summing
+@kernel
 def _level(
     capacity: Singles,
     use: Singles,
@@ -198,7 +174,8 @@ def _reprice(
             price[s, t], recent[s, t] = new, np.float32(_MEMORY) * recent[s, t] + new
 
 
-@_summing_kernel
+@summing
+@kernel
 def _bound(capacity: Singles, demand: Floats, price: Singles) -> float:
     """What the demand pays on its cheapest paths, over the worth of all capacity, less the rounding error."""
     pods, paid, worth = len(demand), 0.0, 1e-30
@@ -219,7 +196,8 @@ def _bound(capacity: Singles, demand: Floats, price: Singles) -> float:
     return paid / worth * (1 - 1e-6)
 
 
-@_summing_kernel
+@summing
+@kernel
 def _pair_bound(capacity: Singles, demand: Floats) -> float:
     """The MLU that one pair imposes on its own paths, and at least 1, less the rounding error."""
     pods, highest, capacity_in = len(demand), 1.0, np.empty_like(capacity)
@@ -236,7 +214,8 @@ def _pair_bound(capacity: Singles, demand: Floats) -> float:
     return highest * (1 - 1e-6)
 
 
-@_summing_kernel
+@summing
+@kernel
 def _splits(weight: Singles, relayed: Singles) -> Floats:
     pods = len(weight)
     splits, weight_in = np.empty((pods, pods, pods)), np.empty((pods, pods))
