@@ -16,7 +16,7 @@ from lightloom.control.steering.agents import load_agents
 from lightloom.control.steering.guarded import GuardedAgents
 from lightloom.control.steering.rules import FAILED_BEFORE, INFORMED, REACTIVE, STATIC
 from lightloom.control.steering.topology import mesh
-from lightloom.formats.steering.traffic import read_traffic
+from lightloom.formats.demand import read_traffic
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import port_faults
 from lightloom.learning.curriculum import TRAINED_FAMILIES
@@ -85,7 +85,9 @@ def means(name, episodes, agents=None, rule=None):
 @cache
 def sources(part):
     """Two synthetic kinds of traffic, Meta's pods, and for testing also recorded expert routing."""
-    meta = np.concatenate([read_traffic(path) for path in sorted(DATA.glob(f"pod-traffic/*/{part}/*.hist"))])
+    meta = np.concatenate(
+        [read_traffic(path).series for path in sorted(DATA.glob(f"pod-traffic/*/{part}/*.hist"))]
+    )
     if part == "train":
         return (*TRAFFIC, meta)
     [routing] = DATA.glob("moe-routing/*.npz")

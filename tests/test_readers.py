@@ -18,12 +18,13 @@ import yaml
 
 import lightloom
 from lightloom.base.errors import CheckError, InputError
+from lightloom.base.names import Names
 from lightloom.base.units import parse_size
 from lightloom.chaos.experiment_file import read_experiment
 from lightloom.chaos.locate import locate
 from lightloom.control.steering.agents import SHIPPED
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.formats.demand import read_demand
+from lightloom.formats.demand import read_demand, read_traffic
 from lightloom.formats.edge_list import read_edges
 from lightloom.formats.fault_trace import read_fault_trace
 from lightloom.formats.link_events import read_commands
@@ -32,7 +33,6 @@ from lightloom.formats.operator.files import read_cabling, read_fleet
 from lightloom.formats.steering.circuits import read_circuits
 from lightloom.formats.steering.history import read_history
 from lightloom.formats.steering.risk import read_risks
-from lightloom.formats.steering.traffic import read_traffic
 from lightloom.formats.steering.weights import read_weights
 from lightloom.formats.steps import read_schedule
 from lightloom.formats.workloads.hf_config import read_config
@@ -72,6 +72,10 @@ def counts(path):
 
 def faults(path):
     return read_fault_trace(TraceSource(path=path, servers=4))
+
+
+def risks(path):
+    return read_risks(path, Names.counted(2, "pod", "demand"))
 
 
 def fleet(path):
@@ -220,22 +224,18 @@ SAMPLES = [
         ),
     ),
     Sample("Flows", "flows.csv", locate, "path,lost\na>b>c,2.5\na>b>d,0\n"),
-    Sample("Ports' risks", "risk.csv", read_risks, "pod,port,risk\n0,1,0.5\n1,0,0.25\n"),
+    Sample("Ports' risks", "risk.csv", risks, "pod,port,risk\n0,1,0.5\n1,0,0.25\n"),
     Sample(
         "Ports' risks",
         "risk.json",
-        read_risks,
+        risks,
         as_json({"modules": [{"id": "pod0/port1", "risk": 0.5, "risk_interval": [0.1, 0.9]}]}),
     ),
     Sample(
         "Uplinks' history", "log.csv", read_history, "time (s),pod,port,event\n1.5,0,1,down\n2.5,0,1,up\n"
     ),
-    Sample(
-        "Present circuits", "now.csv", lambda path: read_circuits(path, 2), "switch,src,dst\n0,0,1\n0,1,0\n"
-    ),
-    Sample(
-        "Present circuits", "now.json", lambda path: read_circuits(path, 2), as_json({"circuits": [[1, 0]]})
-    ),
+    Sample("Present circuits", "now.csv", read_circuits, "switch,src,dst\n0,0,1\n0,1,0\n"),
+    Sample("Present circuits", "now.json", read_circuits, as_json({"circuits": [[1, 0]]})),
     Sample("Agents' weights", "agents.npz", read_weights, SHIPPED.read_bytes()),
 ]
 FORMS = {

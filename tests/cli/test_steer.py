@@ -52,7 +52,7 @@ def test_traffic_leaves_a_port_that_keeps_flapping(steer):
     steer("--out", "now.json")
     flaps = "".join(f"2026-03-01 10:{minute}:00,1,5\n" for minute in range(10, 40, 2))
     history = write("events.csv", f"time,pod,port\n{flaps}")
-    options = "--current", "now.json", "--history", history, "--json"
+    options = "--current", "now.json", "--history", history, "--now", "2026-03-01 10:39", "--json"
     assert lit(steer(*options, "--policy", "reactive").json, 1, 5)
     answer = steer(*options).json
     assert not lit(answer, 1, 5) and answer["at_risk"] < answer["before"]["at_risk"]
@@ -84,7 +84,7 @@ def test_the_guard_doubts_a_risk_with_a_wide_interval(steer):
 
 
 def test_percentages_and_chances_agree(steer):
-    tables = ("pod,port,risk\n2,3,0.6\n", "Module;Risk\nPod 2 / Port 3;60 %\n", "id,risk (%)\np2-u3,60\n")
+    tables = ("pod,port,risk\n2,3,0.6\n", "Module;Risk\nPod 2 / Port 3;60 %\n", "id,risk_pct\np2-u3,60\n")
     answers = [steer("--risk", write("risk.csv", table), "--json").json for table in tables]
     assert answers[0] == answers[1] == answers[2] and not lit(answers[0], 2, 3)
 
@@ -106,12 +106,19 @@ def test_events_become_intervals(tmp_path):
 @pytest.mark.parametrize(
     ("option", "content", "message"),
     [
-        ("--risk", "pod,port,risk\n9,0,0.5\n", "pod9/port0"),
+        ("--risk", "pod,port,risk\n9,0,0.5\n", "names the pod '9'"),
         ("--risk", "pod,port,risk\n0,0,50\n", "line 2"),
         ("--risk", '{"modules": [{"id": "Ethernet0", "risk": 0.5}]}', "Name uplinks like"),
         ("--risk", '{"modules": 3}', "triage --json"),
         ("--history", "time (h),pod,port,event\n1,0,0,sideways\n", "down, up or flap"),
         ("--history", "time,pod,port\n1,0,0\n", "no unit"),
+        ("--history", "time (s),pod,port\n1,0,0\n", "--now '1 s'"),
+        ("--history", "time,pod,port\n2999-01-01,0,0\n", "from now"),
+        ("--history", "time,pod,port,what\n2020-01-01,0,0,down\n", "Name the column 'event'"),
+        ("--risk", "pod,port,risk,state\n0,0,0.1,down\n", "a risk of 1"),
+        ("--risk", "pod,port,risk\nrack1,0,0.1\n", "names the pod 'rack1'"),
+        ("--current", "switch,src,dst\n0,east,west\n", "names the pod 'east'"),
+        ("--traffic", "time (h),src,dst,bytes\n0,0,1,5\n1,0,1,5\n", "1 h apart"),
         ("--history", "time_s,colour\n1,red\n", "pod and port"),
         ("--current", '{"circuits": [[1, 2, 1, 0]]}', "pod 2 cannot send to 1"),
         ("--current", '{"circuits": [[1, 0]]}', "4 pods"),

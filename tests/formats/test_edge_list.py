@@ -30,6 +30,8 @@ def read(tmp_path):
         "\ufeffRack 4\r\n\r\nFrom;To;Speed (Gb/s);Delay [us]\r\ngpu10;sw;400;1,5\r\n\r\ngpu9;SW;100;0,5\r\n",
         "a\tb\tGBPS\tlatency_ns\ngpu10\tsw\t400\t1500\ngpu9\tsw\t100\t500\n",
         CLEAN.replace(" Gb/s", "G"),
+        "In Gb/s and in ns\nsrc,dst,speed,delay,error_rate\ngpu10,sw,400,1500,0\ngpu9,sw,100,500,0\n",
+        "src,dst,speed,speed unit,delay,unit\ngpu10,sw,50,GB/s,1.5,us\ngpu9,sw,100,Gbps,500,ns\n",
         CLEAN + "sw,gpu10,400 Gb/s,1.5 us\nsw,gpu9,100 Gb/s,500 ns\n",
     ],
 )
@@ -47,7 +49,11 @@ def test_counts_directions_and_absent_columns(read):
     [
         (CLEAN.replace(" Gb/s", ""), "line 2, column 'bandwidth'.*no unit"),
         (CLEAN.replace("100 Gb/s", ""), "line 3, column 'bandwidth'"),
-        (CLEAN.replace("bandwidth", "link_speed"), "cannot tell what 'link_speed' holds"),
+        (CLEAN.replace("bandwidth", "link_speed"), "column 'link_speed'.*would be ignored"),
+        ("src,dst,error_rate\na,b,0\nb,c,0.001\n", "line 3, column 'error_rate'"),
+        ("src,dst,state\na,b,up\nb,c,DOWN\n", "line 3, column 'state'"),
+        ("src,dst,length (km)\na,b,80\n", "Give the column 'latency'"),
+        ("src,dst\nsw1,a\nsw01,b\n", "one node or two"),
         (CLEAN + "sw,gpu9,100 Gb/s,500 ns\n", "listed both ways"),
         (CLEAN.replace("gpu9", "sw"), "other end"),
         ("src,dst,count\na,b,1e9\n", "the limit"),

@@ -6,7 +6,7 @@ from lightloom.formats.steering.sonic_ocs import ocs_config
 
 
 def test_ports_are_simplex_and_count_from_one():
-    assert ocs_config(np.array([2, -1, 1])) == {
+    assert ocs_config(np.array([2, -1, 1]), np.array([1, 2, 3])) == {
         "OCS_CROSS_CONNECT": {
             "1A-3B": {"a_side": "1A", "b_side": "3B"},
             "3A-2B": {"a_side": "3A", "b_side": "2B"},

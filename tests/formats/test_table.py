@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lightloom.base.errors import InputError
-from lightloom.formats.tables.table import parse_matrix, parse_table
+from lightloom.formats.tables.grid import parse_grid
+from lightloom.formats.tables.table import parse_table
+from lightloom.formats.tables.units import traffic_in
 
 COLUMNS = {"id": ["port"], "bias": ["tx bias"]}
 
@@ -97,7 +99,7 @@ def test_bad_layouts_are_refused(text, message):
         parse_table(text, "t.csv", COLUMNS)
 
 
-def test_matrix_keeps_its_labels():
-    matrix = parse_matrix("Load\n\n;x;y;z\na;1;2,5;3\nb;4;5;6\n", "m.csv")
-    assert (matrix.row_labels, matrix.column_labels, matrix.lines) == (["a", "b"], ["x", "y", "z"], [4, 5])
-    assert matrix.values.tolist() == [[1, 2.5, 3], [4, 5, 6]]
+def test_a_grid_keeps_its_labels():
+    grid = parse_grid("Load\n\n;x;y;z\na;1;2,5;3\nb;4;5;6\n", "m.csv")
+    assert (grid.title, grid.sides, grid.tops, grid.lines) == ("Load", ["a", "b"], ["x", "y", "z"], [4, 5])
+    assert grid.values(traffic_in(None)).tolist() == [[1, 2.5, 3], [4, 5, 6]]

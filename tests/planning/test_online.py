@@ -102,7 +102,7 @@ def test_bad_counts_are_refused(cli, tmp_path):
     (tmp_path / "broken.npz").write_text("text")
     assert "4 ranks and 6 experts" in cli("moe", "odd.npy").refusal
     assert "shape (4,)" in cli("moe", "flat.npy").refusal
-    assert "not a .npz" in cli("moe", "broken.npz").refusal
+    assert "not a whole .npz" in cli("moe", "broken.npz").refusal
 
 
 def test_the_estimate_is_above_the_bound_and_gains_from_a_quick_switch():

@@ -13,10 +13,11 @@ from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError, choose, letters, suggestion
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_time
-from lightloom.formats.edge_list import quantities, with_units
 from lightloom.formats.fault_trace import unread_columns
 from lightloom.formats.tables.cells import is_number
-from lightloom.formats.tables.table import read_table
+from lightloom.formats.tables.measures import quantities
+from lightloom.formats.tables.table import Quantity, read_table
+from lightloom.formats.tables.units import TIME
 from lightloom.model.fault_events import Effect, FaultEvents, Marker
 from lightloom.model.graph import LinkGraph
 
@@ -26,7 +27,7 @@ _LONGEST_NAME = 256
 _LATEST_S = 366 * 86400.0
 _TYPED = re.compile(rf"(?i)(.+?) ({'|'.join(ACTIONS)}) (.+?)(?: to)?(?: (\S+(?: %)?))?")
 _COLUMNS = {
-    "time": with_units(["time", "at"], ("ns", "us", "ms", "s")),
+    "time": Quantity(TIME, ["at"]),
     "action": ["event"],
     "link": ["target", "node"],
 }
@@ -81,7 +82,9 @@ def read_commands(path: PathLike) -> list[Command]:
                 "and value, such as a row 'up' for the end of an outage, or rename it 'note'."
             )
     places = (f"{path}, line {line}" for line in table.lines)
-    times_s = quantities(table, "time", parse_time).tolist()
+    moments_s = quantities(table, "time", TIME)
+    table.require("time", moments_s >= 0, "Give the time since the start.")
+    times_s = moments_s.tolist()
     percent = table.unit("value") == "%"
     values = [cell + "%" * (percent and is_number(cell)) for cell in table.text("value")]
     return list(map(Command, places, times_s, table.text("action"), table.text("link"), values))

@@ -48,10 +48,16 @@ def _sized(expand: Expand, size_bytes: float | None) -> Expand:
 
 
 def _from_demand(path: PathLike) -> Schedule:
+    """Each matrix is a step. Labels with no numbers keep their order, which may be that of a ring."""
     demand = read_demand(path)
-    src, dst = np.nonzero(demand)
-    step = Step.from_transfers(len(demand), src, dst, demand[src, dst])
-    return Schedule.from_steps(Path(path).stem, len(demand), [step])
+    if demand.names and demand.names.numbers:
+        demand = demand.in_natural_order()
+    steps = []
+    for sizes in demand.series:
+        src, dst = np.nonzero(sizes)
+        steps.append(Step.from_transfers(demand.nodes, src, dst, sizes[src, dst]))
+    names = None if demand.names is None or demand.names.are_positions else demand.names
+    return replace(Schedule.from_steps(Path(path).stem, demand.nodes, steps), names=names)
 
 
 def _resized(schedule: Schedule, size_bytes: float, path: PathLike) -> Schedule:

@@ -12,7 +12,7 @@ from lightloom.base.errors import InputError, choose
 from lightloom.base.units import parse_count
 from lightloom.control.steering.nets import AGENTS, ROUTE, TOPO
 from lightloom.control.steering.past import PORT_MEMORIES, TRAFFIC_MEMORIES, Seen
-from lightloom.formats.steering.traffic import checked_traffic
+from lightloom.formats.demand import checked_traffic
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
 from lightloom.learning.curriculum import TRAINED_FAMILIES

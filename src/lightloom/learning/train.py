@@ -19,8 +19,8 @@ from lightloom.base.progress import progress
 from lightloom.base.units import parse_count, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
 from lightloom.control.steering.nets import Weights, new_weights
+from lightloom.formats.demand import read_traffic
 from lightloom.formats.steering.history import read_history
-from lightloom.formats.steering.traffic import read_traffic
 from lightloom.formats.steering.weights import read_weights, write_weights
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
@@ -84,7 +84,7 @@ def train(
         seed=parse_count(seed, "seed", 0, 2**63),
         families=tuple(choose("family", family, FAMILIES) for family in families),
         progressive=not (plain or start),
-        traces=[read_traffic(path) for path in traffic],
+        traces=[read_traffic(path).series for path in traffic],
         trace_share=0.75 if start else 1 / 3,
         record=read_history(history).record(parse_time(interval, "interval")) if history else None,
     )

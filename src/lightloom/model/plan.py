@@ -118,6 +118,7 @@ class Plan:
             "method": self.method,
             "size_bytes": self.schedule.size_bytes,
             "nodes": self.fabric.nodes,
+            **({"node_names": list(self.schedule.names.labels)} if self.schedule.names else {}),
             "ports": self.fabric.ports,
             "bandwidth_bytes_per_s": self.fabric.bytes_per_s,
             "startup_s": self.fabric.startup_s,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from lightloom.base.arrays import Bools, Floats
 from lightloom.spec.catalogue.switches import SWITCHES
 
+MAX_PODS = 256
 MAX_UPLINKS = 1024
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from lightloom.base.errors import choose
+from lightloom.base.names import Names
 from lightloom.model.program import Program
 from lightloom.model.step import Step
 
@@ -30,6 +31,7 @@ class Schedule:
     nodes: int
     size_bytes: float  # as nccl-tests counts it
     steps: tuple[Step, ...]
+    names: Names | None = None  # the user's, if a file calls the nodes anything but 0, 1, 2...
     # Planning needs only the steps, so chunks are expanded on request. None where only bytes are known.
     make_program: Callable[[], Program] | None = field(default=None, repr=False)
 

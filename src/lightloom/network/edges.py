@@ -1,6 +1,7 @@
-"""Which nodes of a user's edge list are ranks, and whether they forward."""
+"""Which nodes of a user's edge list are ranks, whether they forward, and where named nodes run."""
 
 import re
+import warnings
 from dataclasses import replace
 from fnmatch import translate
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
+from lightloom.base.names import Names
 from lightloom.model.graph import LinkGraph
+from lightloom.model.schedule import Schedule
+from lightloom.model.step import Step
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import Wiring
 
@@ -32,11 +36,48 @@ def edge_network(
     if is_rank is None:
         problem = f"no node matches {ranks!r}" if ranks else "cannot tell the ranks from the switches"
         raise InputError(f"{where}: {problem}. Name them with --ranks, like 'gpu*', or '*' for every node.")
+    neighbours = np.bincount(np.unique(src * len(names) + dst) // len(names), minlength=len(names))
+    dead_ends = np.flatnonzero(
+        ~is_rank & (neighbours == 1) & np.isin(np.arange(len(names)), dst[~is_rank[src]])
+    )
+    if len(dead_ends) and not ranks:
+        warnings.warn(
+            f"{where}: {names[dead_ends[0]]!r} leads nowhere, but is taken as a switch. "
+            "If it is a rank, name the ranks with --ranks.",
+            stacklevel=2,
+        )
     order = np.argsort(~is_rank, kind="stable")
     wiring, number = Wiring([names[node] for node in order], int(is_rank.sum())), np.argsort(order)
     wiring.link(number[src], number[dst], bytes_per_s, latency_s)
     network = wiring.network(where, ranks_forward=False)
     return replace(network, ranks_forward=not _connected(network))
+
+
+def place_nodes(schedule: Schedule, network: LinkGraph, *, by_name: bool) -> tuple[Schedule, LinkGraph]:
+    """Put a schedule's named nodes on ranks. Those of a user's own fabric are matched `by_name`.
+
+    A built-in fabric has no names of the user's, so its ranks take the schedule's, for events and reports.
+    """
+    names = schedule.names
+    if names is None:
+        return schedule, network
+    places = np.arange(len(names))
+    if by_name:
+        places = Names(network.names[: network.ranks], "node", network.description).distinct_places(names)
+    else:
+        if names.numbers and min(names.numbers) != 1 and max(names.numbers) < network.ranks:
+            places = np.array(names.numbers)
+        labels = [f"unused{rank}" for rank in range(network.ranks)]
+        for place, label in zip(places, names.labels, strict=True):
+            labels[place] = label
+        Names.listed([*labels, *network.names[network.ranks :]], "node", f"{names.where} and the fabric")
+        network = replace(network, names=(*labels, *network.names[network.ranks :]))
+    nodes, moved = int(places.max()) + 1, {}
+    for step in set(schedule.steps):
+        src, dst, size_bytes = step.transfers()
+        moved[step] = Step.from_transfers(nodes, places[src], places[dst], size_bytes)
+    steps = tuple(moved[step] for step in schedule.steps)
+    return replace(schedule, nodes=nodes, steps=steps, names=None), network
 
 
 def _connected(network: LinkGraph) -> bool:

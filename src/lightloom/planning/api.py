@@ -67,13 +67,24 @@ def plan(
     elif nodes is None:
         raise InputError(f"{name}: needs a node count, such as --nodes 64.")
     fabric = request.sized(fabric, schedule.nodes if schedule else nodes, switch)
+    names = schedule.names if schedule else None
     options: dict[str, Any] = {
         "method": method,
-        "holding": None if holding is None else request.held_circuits(holding, fabric),
+        "holding": None if holding is None else request.held_circuits(holding, fabric, names),
         "failed_nodes": request.listed(failed_nodes, "failed_nodes"),
         "failed_ports": request.listed(failed_ports, "failed_ports"),
         "exact_seconds": request.delay(time_limit, "time_limit"),
     }
+    if names and names.numbers:  # failed node 3 is the one called gpu3, wherever that stands
+        options["failed_nodes"] = names.places(
+            list(map(str, options["failed_nodes"])), "failed_nodes"
+        ).tolist()
+        options["failed_ports"] = [
+            (int(names.places([str(port[0])], "failed_ports")[0]), *port[1:])
+            if isinstance(port, tuple | list) and port
+            else port
+            for port in options["failed_ports"]
+        ]
     if schedule:
         is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
         solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
@@ -82,7 +93,8 @@ def plan(
         job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **options)
     else:
         raise InputError(f"{name}: needs a size, such as --size 64MiB.")
-    return remembered(job) if cache else job()
+    found = remembered(job) if cache else job()
+    return replace(found, schedule=replace(found.schedule, names=names)) if names else found
 
 
 def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:

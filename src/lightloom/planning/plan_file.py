@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lightloom.base.names import stored_names
 from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import NO_RECEIVER, Phase, Plan, Retune, Routes
@@ -31,7 +32,7 @@ def plan_from_dict(document: dict[str, Any], where: str) -> Plan:
     circuits = [[NO_RECEIVER if v is None else v for v in circuit] for circuit in document["circuits"]]
     return Plan(
         fabric=fabric,
-        schedule=_schedule(document, steps),
+        schedule=_schedule(document, steps, where),
         method=str(document.get("method")),
         circuits=np.array(circuits, np.int64).reshape(-1, fabric.nodes),
         phases=tuple(phases),
@@ -43,7 +44,7 @@ def plan_from_dict(document: dict[str, Any], where: str) -> Plan:
     )
 
 
-def _schedule(document: dict[str, Any], steps: list[Step]) -> Schedule:
+def _schedule(document: dict[str, Any], steps: list[Step], where: str) -> Schedule:
     collective, size_bytes = document.get("collective"), document.get("size_bytes")
     return Schedule(
         collective=str(collective) if collective in COLLECTIVES else "custom",
@@ -51,6 +52,7 @@ def _schedule(document: dict[str, Any], steps: list[Step]) -> Schedule:
         nodes=document["nodes"],
         size_bytes=size_bytes if isinstance(size_bytes, int | float) else 0.0,
         steps=tuple(steps),
+        names=stored_names(document, "node", document["nodes"], where),
     )
 
 

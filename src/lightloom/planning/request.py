@@ -11,6 +11,7 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
+from lightloom.base.names import Names
 from lightloom.base.units import format_size, parse_count, parse_rate, parse_size, parse_time
 from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.fabric import MAX_PORTS, Fabric
@@ -91,15 +92,17 @@ def listed(values: Any, where: str) -> list[Any]:
     return list(values)
 
 
-def held_circuits(holding: Holding, fabric: Fabric) -> list[Ints | None]:
+def held_circuits(holding: Holding, fabric: Fabric, names: Names | None) -> list[Ints | None]:
     """Each port's receivers: as listed, or as an earlier plan or plan file leaves them."""
-    circuits: Sequence[Any]
-    if isinstance(holding, Plan):
-        circuits = holding.last_circuits()
-    elif isinstance(holding, str | os.PathLike):
-        circuits = plan_from_dict(read_json(holding, LIMIT_BYTES), str(holding)).last_circuits()
-    else:
-        circuits = holding
+    if isinstance(holding, str | os.PathLike):
+        holding = plan_from_dict(read_json(holding, LIMIT_BYTES), str(holding))
+    circuits: Sequence[Any] = holding.last_circuits() if isinstance(holding, Plan) else holding
+    held = holding.schedule.names if isinstance(holding, Plan) else None
+    if names and held and names.distinct_places(held).tolist() != list(range(len(names))):
+        raise InputError(
+            f"holding: has the nodes {held.summary()}, and {names.where} has {names.summary()}. "
+            "Give the same nodes in the same order."
+        )
     if len(circuits) != fabric.ports:
         raise InputError(
             f"holding: gives {len(circuits)} ports, not {fabric.ports}. Give a circuit or None for each."

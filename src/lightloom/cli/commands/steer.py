@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from lightloom.base.errors import CheckError
+from lightloom.base.errors import CheckError, InputError
 from lightloom.base.outputs import OCS_CONFIG, STEERING, write_output
 from lightloom.cli.options import Json, output
 
@@ -16,6 +16,10 @@ def command(
         Path | None, typer.Option(help="What `triage --json` wrote, or pod,port,risk rows.")
     ] = None,
     history: Annotated[Path | None, typer.Option(help="Link events, as time,pod,port,event rows.")] = None,
+    now: Annotated[
+        str | None,
+        typer.Option(help="The present time for --history: a date, or like '90 s'. Default: the clock."),
+    ] = None,
     current: Annotated[
         Path | None,
         typer.Option(
@@ -39,24 +43,31 @@ def command(
     sonic_ocs: Annotated[
         Path | None,
         output(
-            OCS_CONFIG, "Write each switch's SONiC OCS cross-connects here.", folder_of="switch[0-9]*.json"
+            OCS_CONFIG, "Write each switch's SONiC OCS cross-connects here.", folder_of="switch[-0-9]*.json"
         ),
+    ] = None,
+    ocs_ports: Annotated[
+        Path | None, typer.Option(help="Each pod's port on the switches, as pod,port rows, for --sonic-ocs.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
     as_json: Json = False,
 ) -> None:
     """Steer circuits and routes between pods away from links about to fail."""
     import json
+    from dataclasses import replace
 
     from lightloom.control.steering.api import steer
-    from lightloom.formats.steering.sonic_ocs import write_ocs_configs
+    from lightloom.formats.steering.sonic_ocs import read_ports, usual_ports, write_ocs_configs
     from lightloom.report.operations.steer import steer_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
+    if ocs_ports and not sonic_ocs:
+        raise InputError("--ocs-ports: applies only to --sonic-ocs. Give that too, or leave it out.")
     answer = steer(
         demand,
         risk=risk,
         history=history,
+        now=now,
         current=current,
         traffic=traffic,
         uplinks=uplinks,
@@ -66,12 +77,17 @@ def command(
         policy=policy,
         weights=weights,
     )
+    ports = read_ports(ocs_ports, answer.pods) if ocs_ports else usual_ports(answer.pods)
+    if sonic_ocs and not ocs_ports and not answer.pods.are_positions:
+        wiring = ", ".join(f"{pod} on {port}" for pod, port in zip(answer.pods.labels, ports, strict=True))
+        note = f"The switches' ports are taken to be: {wiring}. If not, give --ocs-ports."
+        answer = replace(answer, notes=(*answer.notes, note))
     written = []
     if out and not answer.after.cut_off:
         write_output(out, json.dumps(answer.to_dict()), STEERING)
         written.append(out)
     if sonic_ocs and not answer.after.cut_off:
-        write_ocs_configs(sonic_ocs, answer.circuits)
+        write_ocs_configs(sonic_ocs, answer.circuits, answer.switches, ports)
         written.append(sonic_ocs)
     if as_json:
         print_json(answer.to_dict())

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
+from lightloom.base.names import Names
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import PodFabric
 
-SCHEMA = "lightloom.steer/1"
+Label = int | str  # a pod or a switch, as the user's files call it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,15 +28,19 @@ class Outlook:
 class Change(NamedTuple):
     """Cross-connects are (sender, receiver)."""
 
-    switch: int
-    remove: list[tuple[int, int]]
-    add: list[tuple[int, int]]
+    switch: Label
+    remove: list[tuple[Label, Label]]
+    add: list[tuple[Label, Label]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Steering:
+    """Arrays are indexed by place among `pods` and `switches`, and `changes` uses the names themselves."""
+
     policy: str
     fabric: PodFabric
+    pods: Names
+    switches: Names
     reason: str
     demand: Floats  # that is expected, in circuits' worth
     before: Outlook
@@ -63,13 +68,17 @@ class Steering:
 
     @property
     def changes(self) -> list[Change]:
-        def lit(row: Ints, senders: list[int]) -> list[tuple[int, int]]:
-            return [(src, int(row[src])) for src in senders if row[src] != NO_RECEIVER]
+        def lit(row: Ints, senders: list[int]) -> list[tuple[Label, Label]]:
+            return [
+                (self.pods.shown(src), self.pods.shown(row[src]))
+                for src in senders
+                if row[src] != NO_RECEIVER
+            ]
 
         rows = enumerate(zip(self.before.circuits, self.circuits, strict=True))
         differing = ((switch, old, new, np.flatnonzero(old != new).tolist()) for switch, (old, new) in rows)
         return [
-            Change(switch, lit(old, senders), lit(new, senders))
+            Change(self.switches.shown(switch), lit(old, senders), lit(new, senders))
             for switch, old, new, senders in differing
             if senders
         ]
@@ -83,11 +92,17 @@ class Steering:
                 "cut_off_pairs": outlook.cut_off,
             }
 
+        names = {
+            f"{n.noun}_names": list(map(n.shown, range(len(n))))
+            for n in (self.pods, self.switches)
+            if not n.are_positions
+        }
         return {
-            "schema": SCHEMA,
+            "schema": f"lightloom.steer/{2 if names else 1}",
             "policy": self.policy,
             "pods": self.fabric.pods,
             "uplinks": self.fabric.uplinks,
+            **names,
             "interval_s": self.fabric.interval_s,
             "reconfigure": self.reconfigure,
             "reason": self.reason,
@@ -106,7 +121,8 @@ class Steering:
 
     def _split(self, src: int, dst: int) -> dict[str, Any]:
         via = np.flatnonzero(self.splits[src, dst])
-        return {"src": src, "dst": dst, "via": via.tolist(), "shares": self.splits[src, dst, via].tolist()}
+        shown, shares = self.pods.shown, self.splits[src, dst, via].tolist()
+        return {"src": shown(src), "dst": shown(dst), "via": list(map(shown, via.tolist())), "shares": shares}
 
     def __repr__(self) -> str:
         return f"Steering(reconfigure={self.reconfigure}, mlu={self.mlu:.4g})"

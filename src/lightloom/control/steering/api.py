@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -10,34 +11,28 @@ from numpy.typing import ArrayLike
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
+from lightloom.base.names import Names
 from lightloom.base.progress import progress
 from lightloom.base.units import format_time, parse_count, parse_rate, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
 from lightloom.control.steering.answer import Outlook, Steering
 from lightloom.control.steering.features import Estimate
 from lightloom.control.steering.guarded import GuardedAgents
-from lightloom.control.steering.inputs import (
-    circuits_of,
-    demand_of,
-    earlier_traffic,
-    given_risk,
-    recorded_faults,
-)
+from lightloom.control.steering.inputs import earlier_traffic, given_risk, recorded_faults, site_and_demand
 from lightloom.control.steering.past import Past, Seen
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
-from lightloom.control.steering.topology import bundles, mesh, usable
-from lightloom.model.plan import NO_RECEIVER
+from lightloom.control.steering.topology import bundles, usable
+from lightloom.control.steering.worth import GAP, best_routing, weigh
 from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults, RouteAction, TopoAction
-from lightloom.network.routing.mlu import Routing, balance, reachable
+from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
 from lightloom.spec.catalogue.switches import SWITCHES
 
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
 POLICIES = ("agents", *RULES)
-USUAL_UPLINKS = 128
-_GAP = 0.01
-_SAFER = 0.02  # circuits' worth of traffic that a change must save from failure
+_RISKY = 0.02  # the chance of failing from which a port is worth leaving
+_ROOMY = 0.5  # an MLU that delays little
 _ASSUMED_SPREAD = 0.02  # of a demand that comes without a history
 
 
@@ -46,6 +41,7 @@ def steer(
     *,
     risk: PathLike | Mapping[str, Any] | None = None,
     history: PathLike | None = None,
+    now: str | datetime | None = None,
     current: PathLike | ArrayLike | None = None,
     traffic: PathLike | None = None,
     uplinks: int | None = None,
@@ -58,29 +54,30 @@ def steer(
     """`demand` is the bytes between pods in one `interval`: the coming one, or with `traffic` the latest.
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
+    `now` is the present time for `history`, and by default the clock's.
     `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
     if isinstance(policy, str) or not hasattr(policy, "act"):
         policy = choose("policy", str(policy), POLICIES)
-    circuit_bytes = parse_rate(bandwidth) * parse_time(interval, "interval")
-    sizes = demand_of(demand)
-    circuits = _present(current, len(sizes), uplinks)
+    interval_s = parse_time(interval, "interval")
+    if now is not None and not history:
+        raise InputError("now: applies only to a history. Give one, or leave it out.")
     technology = SWITCHES[choose("switch", switch, SWITCHES)]
-    fabric = _fabric(circuits, technology.reconfig_s, parse_time(interval, "interval"))
-    series = np.concatenate([earlier_traffic(traffic, len(sizes)), [sizes]]) if traffic else sizes[None]
-    known, notes = given_risk(risk, fabric) if risk is not None else (np.zeros(circuits.shape), [])
-    record = recorded_faults(history, fabric) if history else None
+    wanted = None if uplinks is None else parse_count(uplinks, "uplinks", 1, MAX_UPLINKS)
+    site, sizes = site_and_demand(demand, current, wanted, interval_s)
+    fabric = _fabric(site.circuits, technology.reconfig_s, interval_s)
+    earlier, traffic_notes = earlier_traffic(traffic, site, interval_s) if traffic else (sizes[None][:0], [])
+    known, risk_notes = given_risk(risk, site) if risk is not None else (np.zeros(site.circuits.shape), [])
+    record, history_notes = recorded_faults(history, site, interval_s, now) if history else (None, [])
+    notes = [*site.notes, *traffic_notes, *risk_notes, *history_notes]
+    series = np.concatenate([earlier, [sizes]]) / (parse_rate(bandwidth) * interval_s)
     agents = load_agents(weights) if policy == "agents" else None
-    answer = decide(fabric, circuits, series / circuit_bytes, record, known, agents or policy)
+    answer = decide(fabric, site.circuits, series, record, known, agents or policy)
     if fabric.pods > technology.ports:
         notes.append(
             f"A {technology.name} switch has {technology.ports} ports, too few for {fabric.pods} pods."
         )
-    if current is None:
-        notes.append(
-            f"No circuits were given, so the {fabric.uplinks} switches are taken to hold an even mesh."
-        )
-    return replace(answer, notes=(*notes, *answer.notes))
+    return replace(answer, pods=site.pods, switches=site.switches, notes=(*notes, *answer.notes))
 
 
 def decide(
@@ -108,41 +105,36 @@ def decide(
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
     before = _outlook(seen, circuits, topo, route, expected)
-    proposed = rewire(
-        seen,
-        replace(topo, reconfigure=topo.reconfigure or (before.cut_off > 0 and policy != "static")),
-        route,
-    )
-    after = before if np.array_equal(proposed, circuits) else _outlook(seen, proposed, topo, route, expected)
-    reason = _why_change(before, after)
-    after = after if reason else before
-    kept = np.where(after.circuits == circuits, circuits, NO_RECEIVER)
+    must_try = before.cut_off > 0 and policy != "static"
+    proposed = rewire(seen, replace(topo, reconfigure=topo.reconfigure or must_try), route)
+    reason = "No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."
+    after = before
+    meanwhile: float | None = before.mlu
+    if not np.array_equal(proposed, circuits):
+        change = weigh(seen, before, _outlook(seen, proposed, topo, route, expected), expected)
+        troubled = np.asarray(((topo.risk > _RISKY) | down).any(1))
+        fewer = np.where(troubled[:, None], proposed, circuits)
+        if not change.pays_in_time and (fewer != proposed).any() and (fewer != circuits).any():
+            # The traffic does not pay for the other switches' outage, so try leaving them alone.
+            smaller = weigh(seen, before, _outlook(seen, fewer, topo, route, expected), expected)
+            if smaller.pays and smaller.after.mlu <= max(change.after.mlu, _ROOMY):
+                change = smaller
+        reason = change.reason
+        if change.pays:
+            after, meanwhile = change.after, change.mlu_while_switching
     return Steering(
         policy="agents" if guarded else policy if isinstance(policy, str) else type(policy).__name__,
         fabric=fabric,
-        reason=reason
-        or ("No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."),
+        pods=Names.counted(fabric.pods, "pod", "demand"),
+        switches=Names.counted(fabric.uplinks, "switch", "uplinks"),
+        reason=reason,
         demand=expected,
         before=before,
         after=after,
-        lower_bound=_best(_counts(seen, after.circuits), expected).lower_bound,
-        mlu_while_switching=_mlu_if_joined(_counts(seen, kept), expected) if reason else after.mlu,
+        lower_bound=best_routing(seen, after.circuits, expected).lower_bound,
+        mlu_while_switching=meanwhile,
         risk=topo.risk,
         notes=tuple(notes),
-    )
-
-
-def _present(current: PathLike | ArrayLike | None, pods: int, uplinks: int | None) -> Ints:
-    wanted = None if uplinks is None else parse_count(uplinks, "uplinks", 1, MAX_UPLINKS)
-    if current is None:
-        return mesh(pods, wanted or USUAL_UPLINKS)
-    circuits = circuits_of(current, pods)
-    if wanted and wanted < len(circuits):
-        raise InputError(
-            f"uplinks: is {wanted}, but the present circuits are on {len(circuits)} switches. Leave it out."
-        )
-    return np.pad(
-        circuits, ((0, (wanted or len(circuits)) - len(circuits)), (0, 0)), constant_values=NO_RECEIVER
     )
 
 
@@ -180,7 +172,7 @@ def _replayed(
 
 
 def _outlook(seen: Seen, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats) -> Outlook:
-    splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, _GAP).splits
+    splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, GAP).splits
     count, failing = bundles(usable(circuits, seen.down), topo.risk)
     use, total = link_loads(expected, splits) / np.maximum(count, 1), expected.sum() or 1.0
     return Outlook(
@@ -191,26 +183,3 @@ def _outlook(seen: Seen, circuits: Ints, topo: TopoAction, route: RouteAction, e
         at_risk=min(1.0, float((use * failing).sum() / total)),
         cut_off=int(((expected > 0) & ~reachable(count)).sum()),
     )
-
-
-def _why_change(before: Outlook, after: Outlook) -> str:
-    """Empty if the change gains too little to be worth an operator's trouble."""
-    if after.cut_off != before.cut_off:
-        return "Some pods that exchange traffic have no path." if after.cut_off < before.cut_off else ""
-    gains = {
-        "Other circuits suit the traffic better.": after.mlu < (1 - _GAP) * before.mlu,
-        "Traffic can move off risky ports.": before.at_risk - after.at_risk > _SAFER / after.circuits.size,
-    }
-    return " ".join(reason for reason, gained in gains.items() if gained)
-
-
-def _counts(seen: Seen, circuits: Ints) -> Floats:
-    return bundles(usable(circuits, seen.down), np.zeros(circuits.shape))[0]
-
-
-def _best(count: Floats, demand: Floats) -> Routing:
-    return balance(count, demand, np.ones_like(count), gap=_GAP, burst=np.zeros_like(count))
-
-
-def _mlu_if_joined(count: Floats, demand: Floats) -> float | None:
-    return _best(count, demand).mlu if reachable(count)[demand > 0].all() else None

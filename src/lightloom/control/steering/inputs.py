@@ -1,63 +1,130 @@
 """An operator's files, turned into what a steering policy sees."""
 
 import os
+import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
+from lightloom.base.units import format_count, format_time, parse_time
 from lightloom.control.guard import GuardLimits, judge_risk
-from lightloom.formats.demand import checked_demand, read_demand
+from lightloom.control.steering.site import Site, find_site
+from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
 from lightloom.formats.steering.circuits import checked_circuits, read_circuits
-from lightloom.formats.steering.history import read_history
+from lightloom.formats.steering.history import History, read_history
 from lightloom.formats.steering.risk import read_risks, triaged_risks
-from lightloom.formats.steering.traffic import read_traffic
-from lightloom.model.pods import PodFabric, PortFaults
+from lightloom.formats.tables.cells import CellError, is_number, parse_times
+from lightloom.model.pods import PortFaults
 
-MAX_PODS = 256
 _REMEMBERED = 200  # intervals of history, which is four times the longest memory
 _MATRICES = 48
+_CLOCK_SKEW_S = 60.0
 
 
-def demand_of(source: PathLike | ArrayLike) -> Floats:
-    demand = read_demand(source) if isinstance(source, str | os.PathLike) else checked_demand(source)
-    if len(demand) > MAX_PODS:
-        raise InputError(f"demand: is between {len(demand):,} pods. Give at most {MAX_PODS}.")
-    return demand * (1 - np.eye(len(demand)))
+def site_and_demand(
+    demand: PathLike | ArrayLike, current: PathLike | ArrayLike | None, uplinks: int | None, interval_s: float
+) -> tuple[Site, Floats]:
+    """The site, and the bytes between its pods."""
+    if isinstance(demand, str | os.PathLike):
+        where, found = str(demand), read_demand(demand, "pod", interval_s)
+        if len(found.series) > 1:
+            raise InputError(
+                f"{where}: holds {len(found.series):,} matrices. Give the last, and the rest as --traffic."
+            )
+    else:
+        where, found = "demand", Demand(checked_demand(demand)[None], None)
+    present = None
+    if isinstance(current, str | os.PathLike):
+        present = read_circuits(current)
+    elif current is not None:
+        present = checked_circuits(current, "current")
+    site = find_site(found, where, present, uplinks)
+    return site, site.traffic(found, where)[0]
 
 
-def circuits_of(source: PathLike | ArrayLike, pods: int) -> Ints:
-    if isinstance(source, str | os.PathLike):
-        return read_circuits(source, pods)
-    return checked_circuits(source, pods, "current")
+def earlier_traffic(path: PathLike, site: Site, interval_s: float) -> tuple[Floats, list[str]]:
+    """The latest matrices, and notes."""
+    found = read_traffic(path, interval_s)
+    if found.times_s is not None and len(found.times_s) > 1:
+        spacing_s = float(np.median(np.diff(found.times_s)))
+        if abs(spacing_s - interval_s) > 0.1 * interval_s:
+            raise InputError(
+                f"{path}: its matrices are {format_time(spacing_s)} apart, and the interval is "
+                f"{format_time(interval_s)}. Give --interval, or one matrix an interval."
+            )
+    found = Demand(found.series[-_MATRICES:], found.names)
+    guessed = found.names is None and not site.pods.are_positions
+    return site.traffic(found, str(path)), [
+        f"{path} names no pods, so they follow the demand's rows."
+    ] * guessed
 
 
-def earlier_traffic(path: PathLike, pods: int) -> Floats:
-    series = read_traffic(path)
-    if series.shape[1] != pods:
-        raise InputError(
-            f"{path}: is between {series.shape[1]} pods, and the demand {pods}. Give the same pods."
-        )
-    return series[-_MATRICES:]
-
-
-def recorded_faults(path: PathLike, fabric: PodFabric) -> PortFaults:
+def recorded_faults(
+    path: PathLike, site: Site, interval_s: float, now: str | datetime | None
+) -> tuple[PortFaults, list[str]]:
+    """The intervals up to now, and notes."""
     history = read_history(path)
-    _require_on_fabric(history.ports, fabric, str(path))
-    return history.record(fabric.interval_s, (fabric.uplinks, fabric.pods), _REMEMBERED)
+    ports, notes = history.uplinks.places(site.pods, site.switches), []
+    now_s = _present_s(history, now)
+    later = int((history.time_s > now_s + (_CLOCK_SKEW_S if now is None else 0)).sum())
+    if later and now is None:
+        raise InputError(
+            f"{path}: ends {format_time(history.time_s[-1] - now_s)} from now. A time with no zone is UTC. "
+            "Add the zone, or give --now."
+        )
+    if later:
+        notes.append(f"Left out, as later than --now: {format_count(later, 'event')}.")
+    count = len(history.time_s) - later
+    if count:
+        age_s = max(0.0, now_s - history.time_s[count - 1])
+        stale = " That is too old to show any risk." if age_s > _REMEMBERED * interval_s else ""
+        notes.append(f"The last event in {path} is {format_time(age_s)} old.{stale}")
+    record = history.intervals(ports[:count], interval_s, now_s, site.circuits.shape, _REMEMBERED)
+    if down := int(record.down[-1].sum()):
+        notes.append(f"It leaves {format_count(down, 'uplink')} down.")
+    return record, notes
 
 
-def given_risk(source: PathLike | Mapping[str, Any], fabric: PodFabric) -> tuple[Floats, list[str]]:
+def _present_s(history: History, now: str | datetime | None) -> float:
+    """The present on the log's own clock."""
+    where = history.uplinks.where
+    if now is None:
+        if not history.dated:
+            raise InputError(
+                f"{where}: its times are not dates, so its age is unknown. Give the present on the same "
+                f"clock, as in --now '{history.time_s[-1]:.10g} s'."
+            )
+        return time.time()
+    text = str(now).strip()
+    if not history.dated:
+        return parse_time(text, "now")
+    try:
+        moment_s = float(text) if text.replace(".", "", 1).isdecimal() else float(parse_times([text])[0])
+    except CellError as error:
+        raise InputError(f"now: {text!r} {error}") from None
+    if not moment_s > 0 or (is_number(text) and not 1e9 < moment_s < 5e9):
+        raise InputError(
+            f"now: {text!r} is not a date, as the times in {where} are. Give one, or Unix seconds."
+        )
+    return moment_s
+
+
+def given_risk(source: PathLike | Mapping[str, Any], site: Site) -> tuple[Floats, list[str]]:
     """Each port's risk, and notes. One that the guard finds too uncertain counts at its low end."""
-    where = "risk" if isinstance(source, Mapping) else str(source)
-    found = triaged_risks(source, where) if isinstance(source, Mapping) else read_risks(source)
-    _require_on_fabric(found.ports, fabric, where)
-    risk, doubted = np.zeros((fabric.uplinks, fabric.pods)), 0
-    for (pod, port), (chance, low, high) in zip(found.ports, found.risk.tolist(), strict=True):
+    found = (
+        triaged_risks(source, "risk", site.pods)
+        if isinstance(source, Mapping)
+        else read_risks(source, site.pods)
+    )
+    ports = found.uplinks.places(site.pods, site.switches)
+    risk, doubted = np.zeros(site.circuits.shape), 0
+    for (pod, port), (chance, low, high) in zip(ports, found.risk.tolist(), strict=True):
         valid, confidence = judge_risk(chance, low, high)
         sound = valid and confidence >= GuardLimits().min_confidence
         risk[port, pod] = max(risk[port, pod], chance if sound else low if valid else 0.0)
@@ -70,12 +137,3 @@ def given_risk(source: PathLike | Mapping[str, Any], fabric: PodFabric) -> tuple
             f"Left out, as not named as uplinks: {len(found.others):,} modules, such as {found.others[0]!r}."
         )
     return risk, notes
-
-
-def _require_on_fabric(ports: Ints, fabric: PodFabric, where: str) -> None:
-    outside = ports[(ports >= (fabric.pods, fabric.uplinks)).any(1)]
-    if len(outside):
-        raise InputError(
-            f"{where}: names pod{outside[0, 0]}/port{outside[0, 1]}, but there are {fabric.pods} pods of "
-            f"{fabric.uplinks} uplinks. Count both from 0, or give --uplinks."
-        )

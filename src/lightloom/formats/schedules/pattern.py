@@ -9,6 +9,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json
+from lightloom.base.names import stored_names
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count, parse_size
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
@@ -18,6 +19,7 @@ from lightloom.model.step import Step
 PATTERN_SCHEMA = "collective_pattern/v1"
 LIMIT_BYTES = 512 * 2**20
 _MAX_BYTES = 2.0**62
+_REPEATS = ("repeat", "repeats", "iterations")
 
 
 def read_listed_steps(path: PathLike) -> Schedule:
@@ -36,18 +38,37 @@ def read_listed_steps(path: PathLike) -> Schedule:
 def _from_pattern(document: dict[str, Any], path: PathLike) -> Schedule:
     nodes = _node_count(document, "n", path)
     steps = _steps(document, "demand", nodes, path)
-    ids = [entry.get("id") for entry in document["steps"]]
-    if all(isinstance(number, int | float) for number in ids):
-        steps = [steps[index] for index in sorted(range(len(ids)), key=ids.__getitem__)]
-    if (unit := parse_size(f"1 {document.get('units') or ''}", f'{path}, "units"')) != 1:
-        steps = [step.scaled(unit) for step in steps]
+    entries = document["steps"]
+    for index, entry in enumerate([document, *entries], -1):
+        where = f"{path}, steps[{index}]" if index >= 0 else str(path)
+        for key in _REPEATS:
+            if entry.get(key, 1) != 1:
+                raise InputError(f'{where}: "{key}" would be ignored. List each repeat as a step.')
+    shared = document.get("units") or document.get("unit") or ""
+    units = (entry.get("units") or entry.get("unit") or shared for entry in entries)
+    scales = [parse_size(f"1 {unit}", f'{path}, "units"') for unit in units]
+    steps = [step if scale == 1 else step.scaled(scale) for step, scale in zip(steps, scales, strict=True)]
+    steps = [steps[index] for index in _order([entry.get("id") for entry in entries], path)]
     return Schedule.from_steps(str(document.get("collective") or Path(path).stem), nodes, steps)
+
+
+def _order(ids: list[object], path: PathLike) -> list[int]:
+    """Steps run in the order of their ids if those are numbers, and otherwise as listed."""
+    numbers = [float(str(id_)) for id_ in ids if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]*)?", str(id_))]
+    if len(numbers) == len(ids):
+        return sorted(range(len(ids)), key=numbers.__getitem__)
+    if numbers != sorted(numbers):
+        raise InputError(
+            f'{path}: only some steps have a number as "id", and those are out of order. Number all.'
+        )
+    return list(range(len(ids)))
 
 
 def schedule_of_plan(document: dict[str, Any], path: PathLike) -> Schedule:
     nodes = _node_count(document, "nodes", path)
     name = str(document.get("algorithm") or Path(path).stem)
     schedule = Schedule.from_steps(name, nodes, _steps(document, "transfers", nodes, path))
+    schedule = replace(schedule, names=stored_names(document, "node", nodes, str(path)))
     if document.get("collective") not in COLLECTIVES:
         return schedule
     size_bytes = parse_size(document.get("size_bytes"), f'{path}, "size_bytes"')

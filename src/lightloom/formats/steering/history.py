@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.errors import InputError
+from lightloom.base.errors import InputError, letters
 from lightloom.base.files import PathLike
-from lightloom.base.units import parse_time
-from lightloom.formats.steering.ports import PORT_COLUMNS, table_ports
-from lightloom.formats.tables.table import Table, read_table
-from lightloom.model.pods import PortFaults
+from lightloom.base.names import Names
+from lightloom.formats.steering.ports import PORT_COLUMNS, Uplinks, table_uplinks
+from lightloom.formats.tables.measures import seconds
+from lightloom.formats.tables.table import Quantity, read_table
+from lightloom.formats.tables.units import TIME
+from lightloom.model.pods import MAX_UPLINKS, PortFaults
 
 MAX_HISTORY_BYTES = 32 * 2**20
 _MAX_CELLS = 50_000_000  # ports x intervals, of which the latest are kept
@@ -24,29 +26,43 @@ _EVENTS = {
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """In order of time. The log is taken to run up to its last row."""
+    """Events in order of time."""
 
     time_s: Floats
-    ports: Ints  # [event, (pod, port)]
+    dated: bool  # whether the times count from 1970, and not from a start of the log's own
+    uplinks: Uplinks
     event: Ints
 
-    def record(
-        self, interval_s: float, shape: tuple[int, int] | None = None, most: int = 20_000
-    ) -> PortFaults:
-        """The `most` latest intervals, and an empty one that starts now. `shape` is (uplinks, pods)."""
-        if not len(self.time_s) and shape is None:
-            raise InputError("history: has no events. Give a log with failures in it.")
+    def record(self, interval_s: float) -> PortFaults:
+        """The whole log, to learn from. Its pods and switches are those that it names or numbers."""
+        where = self.uplinks.where
+        if not len(self.time_s):
+            raise InputError(f"{where}: has no events. Give a log with failures in it.")
         if not interval_s:
             raise InputError("interval: is no time. Give the time between decisions, such as '1 min'.")
-        uplinks, pods = shape or (self.ports.max(0) + 1)[::-1]
-        ago = (self.time_s[-1:] - self.time_s) // interval_s
+        pods, switches = (
+            _implied(self.uplinks.pods, "pod", where),
+            _implied(self.uplinks.ports, "switch", where),
+        )
+        ports = self.uplinks.places(pods, switches)
+        return self.intervals(ports, interval_s, self.time_s[-1], (len(switches), len(pods)), 20_000)
+
+    def intervals(
+        self, ports: Ints, interval_s: float, now_s: float, shape: tuple[int, ...], most: int
+    ) -> PortFaults:
+        """The `most` latest intervals, and an empty one that starts now. `shape` is (uplinks, pods).
+
+        `ports` holds the (pod, switch) of the first so many events, and the rest are left out.
+        """
+        uplinks, pods = shape
+        ago = np.maximum(now_s - self.time_s[: len(ports)], 0) // interval_s
         count = int(min(ago.max(initial=0) + 1, most, _MAX_CELLS // (uplinks * pods)))
         down, failed = (np.zeros((count + 1, uplinks, pods), bool) for _ in range(2))
         since: dict[tuple[int, int], int] = {}
         for index, (pod, port), event in zip(
             np.maximum(count - 1 - ago, -1).astype(int).tolist(),
-            self.ports.tolist(),
-            self.event.tolist(),
+            ports.tolist(),
+            self.event[: len(ports)].tolist(),
             strict=True,
         ):
             if event != _UP and index >= 0 and (port, pod) not in since:
@@ -64,32 +80,38 @@ def read_history(path: PathLike) -> History:
     """Without an `event` column, every row is a flap."""
     table = read_table(
         path,
-        required={"time": ["timestamp", "date", "time s", "when"]},
-        optional={**PORT_COLUMNS, "event": ["state", "status"]},
+        required={"time": Quantity(TIME, ["timestamp", "date", "datetime", "when"])},
+        optional={**PORT_COLUMNS, "event": ["state", "status", "oper status", "action", "event type"]},
         limit_bytes=MAX_HISTORY_BYTES,
     )
     if not len(table):
-        return History(np.zeros(0), np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
-    time_s = _times_s(table)
-    table.require("time", np.isfinite(time_s), "Give the time of the event.")
+        return History(np.zeros(0), True, Uplinks(str(path), [], []), np.zeros(0, np.int64))
+    if "event" not in table:
+        table.refuse_unread_down("Name the column 'event'.")
+    table.refuse_unread(
+        r"^(count|flaps|date|day)$", "Give each event a row, with its whole date and time in one cell.", 1
+    )
+    table.refuse_unread(r"^(end|until)\b|duration|downtime", "Give a 'down' row and an 'up' row instead.", 0)
+    time_s, dated = seconds(table, "time")
     words = table.text("event") if "event" in table else ["flap"] * len(table)
-    events = np.array([_EVENTS.get("".join(filter(str.isalpha, word.lower())), -1) for word in words])
+    events = np.array([_EVENTS.get(letters(word), -1) for word in words])
     if "event" in table:
         table.require("event", events >= 0, "Write down, up or flap.")
     # A log that runs backwards also lists the events of one second backwards.
     rows = np.arange(len(table))[:: -1 if time_s[0] > time_s[-1] else 1]
     order = rows[np.argsort(time_s[rows], kind="stable")]
-    return History(time_s[order], table_ports(table)[order], events[order])
+    where, pods, ports = table_uplinks(table)
+    uplinks = Uplinks(where, [pods[row] for row in order], [ports[row] for row in order])
+    return History(time_s[order], dated, uplinks, events[order])
 
 
-def _times_s(table: Table) -> Floats:
-    if not table.holds_numbers("time"):
-        return table.times("time")
-    numbers, heading = table.numbers("time"), table.heading("time")
-    unix = not ((numbers < 1e9) | (numbers > 1e10)).any()
-    unit = table.unit("time") or ("s" if unix or heading.lower().endswith("_s") else "")
-    if not unit:
+def _implied(mentions: list[str], noun: str, where: str) -> Names:
+    """Numbered things that never fail are in no row, so the numbers are filled in from 0."""
+    names = Names.mentioned(mentions, noun, where)
+    count = names.numbers[-1] + 1 if names.numbers else len(names)
+    if count > MAX_UPLINKS:
         raise InputError(
-            f"{table.where}: column {heading!r} has no unit. Name it like 'time (s)', or give dates."
+            f"{where}: its {noun} numbers run to {count - 1:,}. Keep them under {MAX_UPLINKS:,}."
         )
-    return numbers * parse_time(f"1 {unit}", f"{table.where}, {heading}")
+    stem = names.labels[0].rstrip("0123456789")
+    return Names(tuple(f"{stem}{number}" for number in range(count)), noun, where) if names.numbers else names

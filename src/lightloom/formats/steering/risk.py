@@ -1,41 +1,45 @@
 """Uplinks' chances of failing: what `triage --json` writes, or a table."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json, read_text
-from lightloom.formats.steering.ports import NAMING, PORT_COLUMNS, named_port, table_ports
-from lightloom.formats.tables.table import parse_table
+from lightloom.base.names import Names, name_key
+from lightloom.formats.steering.ports import NAMING, PORT_COLUMNS, Uplinks, split_id, table_uplinks
+from lightloom.formats.tables.measures import quantities
+from lightloom.formats.tables.table import Quantity, parse_table
+from lightloom.formats.tables.units import SHARE
 
 MAX_RISK_BYTES = 128 * 2**20
+_RISK = {"risk": Quantity(SHARE, ["probability", "failure probability", "chance"])}
 
 
 class PortRisks(NamedTuple):
-    ports: Ints  # [entry, (pod, port)]
-    risk: Floats  # [entry, (risk, low, high)]
+    uplinks: Uplinks
+    risk: Floats  # [uplink, (risk, low, high)]
     others: tuple[str, ...]  # modules that are not named as uplinks
 
 
-def read_risks(path: PathLike) -> PortRisks:
+def read_risks(path: PathLike, pods: Names) -> PortRisks:
     text = read_text(path, MAX_RISK_BYTES)
     if text.lstrip().startswith("{") or Path(path).suffix.lower() == ".json":
-        return triaged_risks(read_json(path, MAX_RISK_BYTES), str(path))
-    table = parse_table(
-        text, str(path), {"risk": ["probability", "failure probability", "chance"]}, PORT_COLUMNS
-    )
+        return triaged_risks(read_json(path, MAX_RISK_BYTES), str(path), pods)
+    table = parse_table(text, str(path), _RISK, PORT_COLUMNS)
     if not len(table):
-        return PortRisks(np.zeros((0, 2), np.int64), np.zeros((0, 3)), ())
-    in_percent = np.array(["%" in cell + table.heading("risk") for cell in table.text("risk")])
-    risk = table.numbers("risk", "%") / np.where(in_percent, 100, 1)
+        return PortRisks(Uplinks(str(path), [], []), np.zeros((0, 3)), ())
+    risk = quantities(table, "risk", SHARE, bare=1.0, may_mix=True)
     table.require("risk", (risk >= 0) & (risk <= 1), "Give a chance from 0 to 1, or a percentage with %.")
-    return PortRisks(table_ports(table), np.column_stack([risk] * 3), ())
+    table.refuse_unread_down("Give a port that is down a risk of 1.", unless=risk == 1)
+    return PortRisks(table_uplinks(table), np.column_stack([risk] * 3), ())
 
 
-def triaged_risks(content: Any, where: str) -> PortRisks:
+def triaged_risks(content: Any, where: str, pods: Names) -> PortRisks:
+    """Triage ranks all kinds of modules, so those that are on no pod are set aside."""
     try:
         modules = content["modules"]
         names = [str(module["id"]) for module in modules]
@@ -48,8 +52,19 @@ def triaged_risks(content: Any, where: str) -> PortRisks:
     for name, chance in zip(names, risk[:, 0], strict=True):
         if not 0 <= chance <= 1:
             raise InputError(f"{where}: the risk of {name!r} is {chance}. Give a chance from 0 to 1.")
-    ports = np.array([named_port(name) or (-1, -1) for name in names], np.int64).reshape(-1, 2)
-    named = ports[:, 0] >= 0
-    if names and not named.any():
-        raise InputError(f"{where}: no module is named as an uplink; the first is {names[0]!r}. {NAMING}")
-    return PortRisks(ports[named], risk[named], tuple(names[index] for index in np.flatnonzero(~named)))
+    ids = {row: id_ for row, name in enumerate(names) if (id_ := split_id(name)) and _means_pod(id_[0], pods)}
+    if names and not ids:
+        raise InputError(
+            f"{where}: no module is named as an uplink of the pods {pods.summary()}; "
+            f"the first is {names[0]!r}. {NAMING}"
+        )
+    uplinks = Uplinks(where, [pod for pod, _ in ids.values()], [port for _, port in ids.values()])
+    return PortRisks(
+        uplinks, risk[list(ids)], tuple(name for row, name in enumerate(names) if row not in ids)
+    )
+
+
+def _means_pod(name: str, pods: Names) -> bool:
+    """A name that only looks like a pod's counts too, so that it is refused and not set aside."""
+    same_stem = pods.numbers is not None and name_key(name)[:-2] == name_key(pods.labels[0])[:-2]
+    return same_stem or pods.find(name) is not None or bool(re.match(r"(?i)pod|block|p?[ _-]*\d+$", name))

@@ -1,25 +1,59 @@
 """Cross-connects as the configuration of optical switches that run SONiC."""
 
 import json
+import re
 from pathlib import Path
 
+import numpy as np
+
 from lightloom.base.arrays import Ints
+from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
+from lightloom.base.names import Names
 from lightloom.base.outputs import OCS_CONFIG, batch, write_output
+from lightloom.formats.tables.measures import name_cells
+from lightloom.formats.tables.table import read_table
 from lightloom.model.plan import NO_RECEIVER
 
+MAX_PORTS_BYTES = 2**20
 
-def ocs_config(receivers: Ints) -> dict[str, dict[str, dict[str, str]]]:
-    """One switch's table. Ports are simplex and count from 1: pod 0 sends into 1A and receives from 1B."""
-    sides = (
-        (f"{src + 1}A", f"{dst + 1}B") for src, dst in enumerate(receivers.tolist()) if dst != NO_RECEIVER
+
+def usual_ports(pods: Names) -> Ints:
+    """Each pod's port. Ports count from 1, so pod0 is on port 1, and so is pod1 where pods count from 1."""
+    if pods.numbers is None:
+        return np.arange(len(pods)) + 1
+    return np.array(pods.numbers) + (min(pods.numbers) != 1)
+
+
+def read_ports(path: PathLike, pods: Names) -> Ints:
+    """Each pod's port, from `pod,port` rows."""
+    table = read_table(
+        path, {"pod": ["pod name", "pod id", "block"], "port": ["ocs port"]}, None, MAX_PORTS_BYTES
     )
+    table.refuse_unread(r"switch|ocs|side", "A pod has the same port on both sides of every switch.")
+    numbers = table.numbers("port")
+    table.require(
+        "port", (numbers >= 1) & (numbers < 1e6) & (numbers == np.floor(numbers)), "Count ports from 1."
+    )
+    table.require(
+        "port", np.isin(np.arange(len(table)), np.unique(numbers, return_index=True)[1]), "It is taken."
+    )
+    listed = Names.listed(name_cells(table, "pod"), "pod", table.where)
+    if not len(listed):
+        raise InputError(f"{path}: has a header and no pods. Add rows of pod,port.")
+    return numbers[listed.distinct_places(pods)].astype(np.int64)
+
+
+def ocs_config(receivers: Ints, ports: Ints) -> dict[str, dict[str, dict[str, str]]]:
+    """One switch's table. Ports are simplex: the pod on port 1 sends into 1A and receives from 1B."""
+    sides = ((f"{ports[src]}A", f"{ports[dst]}B") for src, dst in enumerate(receivers) if dst != NO_RECEIVER)
     return {"OCS_CROSS_CONNECT": {f"{a}-{b}": {"a_side": a, "b_side": b} for a, b in sides}}
 
 
-def write_ocs_configs(folder: PathLike, circuits: Ints) -> None:
-    """A file for each row of `circuits[switch, pod]`."""
+def write_ocs_configs(folder: PathLike, circuits: Ints, switches: Names, ports: Ints) -> None:
+    """A file for each row of `circuits[switch, pod]`, named after its switch."""
+    suffixes = switches.numbers or ["-" + re.sub(r"\W", "-", label) for label in switches.labels]
     with batch():
-        for switch, receivers in enumerate(circuits):
-            text = json.dumps(ocs_config(receivers), indent=2) + "\n"
-            write_output(Path(folder, f"switch{switch}.json"), text, OCS_CONFIG, make_folder=True)
+        for suffix, receivers in zip(suffixes, circuits, strict=True):
+            text = json.dumps(ocs_config(receivers, ports), indent=2) + "\n"
+            write_output(Path(folder, f"switch{suffix}.json"), text, OCS_CONFIG, make_folder=True)

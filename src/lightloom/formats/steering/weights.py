@@ -3,16 +3,15 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, read_bytes
+from lightloom.base.files import PathLike
 from lightloom.base.outputs import WEIGHTS, batch, write_output
-from lightloom.formats.demand import parse_array
+from lightloom.formats.arrays import parse_array, read_archive
 
 SCHEMA = "lightloom.weights/1"
 MAX_WEIGHTS_BYTES = 4 * 2**20
@@ -33,16 +32,13 @@ def write_weights(path: PathLike, arrays: Mapping[str, Any], about: Mapping[str,
 
 def read_weights(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays and the note."""
-    content = io.BytesIO(read_bytes(path, MAX_WEIGHTS_BYTES))
-    refusal = InputError(f"{path}: is not a whole {SCHEMA} file. Give one that `lightloom train` wrote.")
+    repair = "Give one that `lightloom train` wrote."
+    members = read_archive(path, MAX_WEIGHTS_BYTES, repair)
+    refusal = InputError(f"{path}: is not a whole {SCHEMA} file. {repair}")
     try:
-        with zipfile.ZipFile(content) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WEIGHTS_BYTES:
-                raise refusal
-            about = json.loads(archive.read(_NOTE))
-            names = [name for name in archive.namelist() if name.endswith(".npy")]
-            arrays = {name.removesuffix(".npy"): parse_array(archive.read(name), name) for name in names}
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError, OSError):
+        about = json.loads(members.pop(_NOTE))
+        arrays = {name.removesuffix(".npy"): parse_array(data, name) for name, data in members.items()}
+    except (KeyError, ValueError, RecursionError):
         raise refusal from None
     sound = all((np.abs(array) < _LARGEST).all() for array in arrays.values())
     if not sound or not isinstance(about, dict) or about.get("schema") != SCHEMA:

@@ -95,7 +95,7 @@ def _coded(data: bytes, head: Table, line: int) -> Block | None:
         cells = (re.sub(r'(?m)^ *"|" *$|"(?=")', "", text) if '"' in text else text).split("\n")[:count]
         heading = head.header[place]
         places, first_lines = {name: 0, heading: 0}, lines[firsts[:count]].tolist()
-        return Table(head.where, head.separator, (heading,), places, cells, first_lines), codes
+        return Table(head.where, head.separator, (heading,), places, cells, first_lines, head.title), codes
 
     return Block(head, lines, column)
 

@@ -1,19 +1,21 @@
-"""Columns of a table whose unit is in the heading (`time_ms`, `Bias (mA)`) or in the cells (`72.4 W`)."""
+"""Columns of names, and of quantities with a unit in the cells, another column, the heading or the title."""
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
-from lightloom.base.errors import InputError
-from lightloom.base.units import parse_time
-from lightloom.formats.tables.cells import is_missing
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.errors import InputError, letters
+from lightloom.base.names import Names
+from lightloom.formats.tables.cells import CellError, is_missing
 from lightloom.formats.tables.table import Table
+from lightloom.formats.tables.units import TIME, Dimension, parse_quantities, split_cell
 
+TOTALS = ("total", "totals", "sum", "grandtotal", "all")
 _SHORT_TIME_UNITS = ["s", "sec", "seconds", "ms", "us", "min", "minutes", "h", "hr", "hours", "days"]
 _BARE_TIME_UNITS = ["seconds", "minutes", "hours", "hour", "days", "day", "ms"]
-_CELL_UNIT = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?:[\d.,]+(?:[eE][-+]?\d+)?|inf)\s*([^\W\d][^\d]*?|%|°\w)\s*")
 
 
 def with_units(names: Collection[str], units: Iterable[str]) -> list[str]:
@@ -25,7 +27,37 @@ TIME_HEADINGS = [
     *with_units(["timestamp", "time", "datetime", "date", "elapsed", "age", "t", "ts"], _SHORT_TIME_UNITS),
     *_BARE_TIME_UNITS,
 ]
-DURATION_HEADINGS = with_units(["duration", "length"], _SHORT_TIME_UNITS)
+
+
+def name_cells(table: Table, name: str) -> list[str]:
+    """A column of names. A whole number that a spreadsheet saved as `3.0` is `3`."""
+    cells = table.text(name)
+    names = {cell: re.sub(r"^([0-9]+)[.,]00?$", r"\1", cell) for cell in dict.fromkeys(cells)}
+    for cell in names:
+        if is_missing(cell) or cell.startswith(("-", "#")) or letters(cell) in TOTALS:
+            raise table.refusal(cells.index(cell), name, "names nothing. Give a name, or remove the row.")
+    return [names[cell] for cell in cells]
+
+
+def name_columns(table: Table, columns: Iterable[str], noun: str) -> tuple[Names, list[Ints]]:
+    """The names that the columns share, and each row's place among them for each column."""
+    cells = [name_cells(table, column) for column in columns]
+    names = Names.mentioned(chain.from_iterable(cells), noun, table.where)
+    return names, [names.places(column, table.where) for column in cells]
+
+
+def quantities(
+    table: Table, name: str, dimension: Dimension, bare: float | None = None, may_mix: bool = False
+) -> Floats:
+    """A column in SI units, with NaN where a value is missing.
+
+    If the table states no unit, the numbers are multiplied by `bare`, or refused if that is None.
+    """
+    cells, unit = table.text(name), _stated_unit(table, name, dimension)
+    try:
+        return parse_quantities(cells, dimension, unit, bare, table.decimal_mark, may_mix)
+    except CellError as error:
+        raise table.refusal(cells.index(error.cell), name, str(error)) from None
 
 
 def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, str]:
@@ -39,38 +71,58 @@ def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, st
             f"{table.where}: column {table.heading(name)!r} is in {stated!r}. Give it in: {', '.join(units)}."
         )
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", table.heading(name)).lower())
-    return table.numbers(name, suffix), stated or (words[-1] if words and words[-1] in units else "")
+    titled = re.findall(r"(?:\bin |[\[(])([a-z]{2,})\b", table.title.lower())
+    implied = next((word for word in (*words[-1:], *titled) if word in units), "")
+    return table.numbers(name, suffix), stated or implied
 
 
 def seconds(table: Table, name: str) -> tuple[Floats, bool]:
     """A column of times in seconds, and whether they are dates, which count from 1970."""
-    if name == "duration" or table.holds_numbers(name) or _cell_unit(table, name):
-        values, dated = _numbered_times(table, name)
-    else:
+    suffix = _cell_unit(table, name)
+    if name != "duration" and not suffix and not table.holds_numbers(name):
         values, dated = table.times(name), True
+    elif suffix or _stated_unit(table, name, TIME):
+        values = quantities(table, name, TIME)
+        dated = bool((values > 1e9).all())
+    else:
+        values, dated = _unix_times(table, name), True
     table.require(name, np.abs(values) < 1e11, "Give every row a time.")
     return values, dated
 
 
-def _numbered_times(table: Table, name: str) -> tuple[Floats, bool]:
-    if _cell_unit(table, name):  # the unit may change from row to row
-        cells = zip(table.text(name), table.lines, strict=True)
-        return np.array([parse_time(cell, f"{table.where}, line {line}") for cell, line in cells]), False
-    values, unit = measure(table, name, [*_SHORT_TIME_UNITS, "hour", "day", "hrs", "d"])
-    if unit:
-        values = values * parse_time(f"1 {unit}")
-        return values, bool((values > 1e9).all())
+def _unix_times(table: Table, name: str) -> Floats:
+    values, heading = table.numbers(name), table.heading(name)
     for per_second in (1, 1e3, 1e6, 1e9):
         if not ((values < 1e9 * per_second) | (values > 5e9 * per_second)).any():
-            return values / per_second, True
-    heading = table.heading(name)
+            return values / per_second
     raise InputError(
         f"{table.where}: column {heading!r} has numbers with no unit. "
         f"Name it like '{heading} (h)' or '{heading}_ms', or give dates."
     )
 
 
+def _stated_unit(table: Table, name: str, dimension: Dimension) -> str | list[str]:
+    """The unit of the whole column, or of each row. The statement nearest to the number wins."""
+    heading = table.heading(name)
+    rest, unit = dimension.split_heading(heading)
+    for other in table.unread:
+        owner = re.fullmatch(r"(.*?)(?:units?|uom)", letters(other))
+        if owner and owner[1] in ("", letters(rest), letters(name)):
+            units = [unit if is_missing(cell) else cell for cell in table.text(other)]
+            # A plain `unit` column may belong to another quantity, but one with no other owner is ours.
+            if owner[1] or (not unit and not _cell_unit(table, name) and dimension is not TIME):
+                return units
+            if any(dimension.is_unit(cell) for cell in set(table.text(other))):
+                return units
+    if unit and letters(heading) != "bytes":
+        return unit
+    titled = dimension.title_unit(table.title, table.where)
+    if unit and titled and dimension.scale(titled, table.where) != 1:
+        raise InputError(
+            f"{table.where}: the title says {titled} and the heading bytes. Name it 'size ({titled})'."
+        )
+    return titled
+
+
 def _cell_unit(table: Table, name: str) -> str:
-    first = next((cell for cell in table.text(name) if not is_missing(cell)), "")
-    match = _CELL_UNIT.fullmatch(first)
-    return match[1] if match else ""
+    return split_cell(next((cell for cell in table.text(name) if not is_missing(cell)), ""))[1]

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from lightloom.base.arrays import Bools, Floats
@@ -19,15 +19,24 @@ from lightloom.formats.tables.cells import (
     parse_times,
     proven_mark,
 )
+from lightloom.formats.tables.units import BRACKETED, Dimension
 
 MAX_TABLE_BYTES = 256 * 2**20
-_SEPARATORS = "\t;,|"
-_COMMENTS = ("#", "```")
+SEPARATORS = "\t;,|"
+COMMENTS = ("#", "```")
 _SAMPLE_ROWS = 100  # a header must be among these
 _SAMPLE_CELLS = 20_000
-_UNIT = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$")
+_DOWN = frozenset(["down", "linkdown", "admindown", "failed", "dead", "disabled", "blocked", "offline"])
 
 Columns = Mapping[str, Sequence[str]]  # our name for a column -> other names that people give it
+
+
+class Quantity(list[str]):
+    """The other names of a column whose heading may end with a unit, as `size_MiB` does, or be one."""
+
+    def __init__(self, dimension: Dimension, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.dimension = dimension
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +49,8 @@ class Table:
     places: Mapping[str, int]
     cells: list[str]  # row after row
     lines: list[int]  # of each row in the file
+    title: str = ""  # all that stands above the header
+    unread: tuple[str, ...] = ()  # the headings that the reader did not ask for
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -52,7 +63,7 @@ class Table:
 
     def unit(self, name: str) -> str:
         """What the heading ends with in brackets: `mA` for `Bias (mA)`."""
-        match = _UNIT.search(self.heading(name)) if name in self else None
+        match = BRACKETED.search(self.heading(name)) if name in self else None
         return match[1].strip() if match else ""
 
     def text(self, name: str) -> list[str]:
@@ -64,7 +75,7 @@ class Table:
     def numbers(self, name: str, unit: str = "") -> Floats:
         """NaN where a value is missing. Cells may end with `unit`."""
         cells = [cell.removesuffix(unit) for cell in self.text(name)] if unit else self._column(name)
-        return self._parsed(name, cells, lambda cells: parse_numbers(cells, self._decimal_mark))
+        return self._parsed(name, cells, lambda cells: parse_numbers(cells, self.decimal_mark))
 
     def times(self, name: str) -> Floats:
         """Seconds since 1970, taking a date with no zone as UTC. NaN where a value is missing."""
@@ -74,6 +85,23 @@ class Table:
         """Refuse the first row that is not `ok`."""
         if not ok.all():
             raise self.refusal(int(ok.argmin()), name, f"cannot be used. {repair}")
+
+    def refuse_unread(self, words: str, repair: str, harmless: float | None = None) -> None:
+        """Refuse an unread column whose heading has one of `words`, as it could change the answer."""
+        for heading in self.unread:
+            if re.search(words, heading.replace("_", " "), re.IGNORECASE):
+                for row, cell in enumerate(self.text(heading)):
+                    if not is_missing(cell) and not _equals(cell, harmless):
+                        raise self.refusal(row, heading, f"would be ignored. {repair}")
+
+    def refuse_unread_down(self, repair: str, unless: Bools | None = None) -> None:
+        """Refuse a row that an unread column marks as out of service, unless the reader knows it is."""
+        for heading in self.unread:
+            cells = self.text(heading)
+            down = {cell for cell in set(cells) if letters(cell) in _DOWN}
+            for row, cell in enumerate(cells if down else ()):
+                if cell in down and (unless is None or not unless[row]):
+                    raise self.refusal(row, heading, f"would be ignored. {repair}")
 
     def refusal(self, row: int, name: str, problem: str) -> InputError:
         cell = self._column(name)[row].strip()[:60]
@@ -90,16 +118,8 @@ class Table:
         except CellError as error:
             raise self.refusal(cells.index(error.cell), name, str(error)) from None
 
-    def _decimal_mark(self, doubtful: str) -> str | None:
-        return proven_mark(self.cells[:_SAMPLE_CELLS]) or _usual_mark(self.separator, doubtful)
-
-
-@dataclass(frozen=True, eq=False)
-class Matrix:
-    values: Floats  # NaN where a cell is empty
-    row_labels: list[str] | None
-    column_labels: list[str] | None
-    lines: list[int]
+    def decimal_mark(self, doubtful: str) -> str | None:
+        return proven_mark(self.cells[:_SAMPLE_CELLS]) or usual_mark(self.separator, doubtful)
 
 
 def read_table(
@@ -111,7 +131,7 @@ def read_table(
 def parse_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> Table:
     table = find_table(text, where, required, optional)
     if table is None:
-        heads = (row for mark in _SEPARATORS for _, row in islice(_rows(text, where, mark), _SAMPLE_ROWS))
+        heads = (row for mark in SEPARATORS for _, row in islice(split_rows(text, where, mark), _SAMPLE_ROWS))
         found = max((_places(row, required) for row in heads), key=len, default={})
         absent = next(name for name in required if name not in found)
         names = " or ".join(repr(name) for name in dict.fromkeys([absent, *required[absent][:2]]))
@@ -121,14 +141,17 @@ def parse_table(text: str, where: str, required: Columns, optional: Columns | No
 
 def find_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> Table | None:
     """The table under the first row that names every required column, or None if no row does."""
-    for separator in sorted(_SEPARATORS, key=lambda mark: mark not in text[:_SAMPLE_CELLS]):
-        rows = _rows(text, where, separator)
+    for separator in sorted(SEPARATORS, key=lambda mark: mark not in text[:_SAMPLE_CELLS]):
+        rows = split_rows(text, where, separator)
+        above: list[str] = []
         for _, row in islice(rows, _SAMPLE_ROWS):
             if len(_places(row, required)) == len(required):
-                cells, lines = _body(rows, where, row)
+                cells, lines = body_cells(rows, where, row)
                 if any("\n" in cell for cell in cells[-len(row) :]) and text.count('"') % 2:
                     raise InputError(f"{where}: a quote after line {[0, *lines][-2]} has no end. Close it.")
-                return _table(where, separator, row, {**required, **(optional or {})}, cells, lines)
+                table = _table(where, separator, row, {**required, **(optional or {})}, cells, lines)
+                return replace(table, title=" ".join(above))
+            above += row
     return None
 
 
@@ -145,35 +168,11 @@ def _table(
         )
         del cells[:width], lines[0]
     places = {heading: place for place, heading in enumerate(header)} | named
-    return Table(where, separator, header, places, cells, lines)
+    unread = tuple(heading for heading in header if places[heading] not in named.values())
+    return Table(where, separator, header, places, cells, lines, unread=unread)
 
 
-def parse_matrix(text: str, where: str) -> Matrix:
-    """A grid of numbers, with or without a first row and column of labels."""
-    separator = _grid_separator(text, where)
-    rows = list(_rows(text, where, separator))
-    width = Counter(_filled(row) for _, row in rows if any(map(is_number, row[:3]))).most_common(1)
-    if not width:
-        raise InputError(f"{where}: holds no rows of numbers. Give a matrix with one row a line.")
-    while len(rows) > 1 and _is_title(rows[0][1], width[0][0]):
-        rows.pop(0)
-    heads = rows.pop(0)[1] if len(rows) > 1 and _is_header(rows[0][1], rows[1][1]) else None
-    cells, lines = _body(iter(rows), where, [""] * max(_filled(row) for _, row in rows), pad=False)
-    columns = len(cells) // len(lines)
-    sides = [cell.strip() for cell in cells[::columns]] if _is_labels(cells[::columns]) else None
-    if sides:
-        del cells[::columns]
-        columns -= 1
-    try:
-        values = parse_numbers(cells, lambda doubtful: _usual_mark(separator, doubtful))
-    except CellError as error:
-        line = lines[cells.index(error.cell) // columns]
-        raise InputError(f"{where}, line {line}: {error.cell.strip()[:60]!r} {error}") from None
-    tops = [cell.strip() for cell in heads[: _filled(heads)][-columns:]] if heads else None
-    return Matrix(values.reshape(len(lines), columns), sides, tops, lines)
-
-
-def _rows(text: str, where: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(text: str, where: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with its line."""
     reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
     try:
@@ -196,7 +195,7 @@ def _lines(text: str) -> Iterator[str]:
         start = end
 
 
-def _body(
+def body_cells(
     rows: Iterator[tuple[int, list[str]]], where: str, header: list[str], pad: bool = True
 ) -> tuple[list[str], list[int]]:
     cells: list[str] = []
@@ -204,11 +203,11 @@ def _body(
     width = len(header)
     for line, row in rows:
         if len(row) != width:
-            if row[0].startswith(_COMMENTS):
+            if row[0].startswith(COMMENTS):
                 continue
-            if _filled(row) > width or (len(row) < width and not pad):
+            if filled_width(row) > width or (len(row) < width and not pad):
                 raise InputError(
-                    f"{where}, line {line}: has {_filled(row)} cells where {width} are expected. "
+                    f"{where}, line {line}: has {filled_width(row)} cells where {width} are expected. "
                     "Add the missing cells, or quote those that hold the separator."
                 )
             row = (row + [""] * width)[:width]
@@ -218,19 +217,39 @@ def _body(
     return cells, lines
 
 
-def _filled(row: Sequence[str]) -> int:
+def filled_width(row: Sequence[str]) -> int:
     """The width of a row without its trailing empty cells."""
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
 
 
 def _places(row: Sequence[str], columns: Columns) -> dict[str, int]:
-    bare = {letters(_UNIT.sub("", cell)): place for place, cell in reversed(list(enumerate(row)))}
+    bare = {letters(BRACKETED.sub("", cell)): place for place, cell in reversed(list(enumerate(row)))}
     spelled = bare | {letters(cell): place for place, cell in enumerate(row)}
     matches = {
         name: [spelled[key] for key in map(letters, (name, *aliases)) if key in spelled]
+        or _places_with_unit(row, name, aliases)
         for name, aliases in columns.items()
     }
     return {name: places[0] for name, places in matches.items() if places}
+
+
+def _places_with_unit(row: Sequence[str], name: str, aliases: Sequence[str]) -> list[int]:
+    if not isinstance(aliases, Quantity):
+        return []
+    keys = set(map(letters, (name, *aliases)))
+    split = map(aliases.dimension.split_heading, row)
+    return [
+        place
+        for place, (rest, unit) in enumerate(split)
+        if unit and (letters(rest) in keys or (not rest and len(unit) > 1))
+    ]
+
+
+def _equals(cell: str, number: float | None) -> bool:
+    try:
+        return float(cell.replace(",", ".").removesuffix("%")) == number
+    except ValueError:
+        return False
 
 
 def _refuse_twins(where: str, header: Sequence[str], named: Mapping[str, int]) -> None:
@@ -240,21 +259,9 @@ def _refuse_twins(where: str, header: Sequence[str], named: Mapping[str, int]) -
             raise InputError(f"{where}: two columns are named {header[place]!r}. Rename or remove one.")
 
 
-def _usual_mark(separator: str, doubtful: str) -> str | None:
+def usual_mark(separator: str, doubtful: str) -> str | None:
     """1.234 is a fraction except between semicolons, where it is often a thousand; 1,234 is never sure."""
     return "." if separator != ";" and "," not in doubtful else None
-
-
-def _grid_separator(text: str, where: str) -> str:
-    for separator in _SEPARATORS:
-        sample = [row for _, row in islice(_rows(text, where, separator), 20)]
-        if 2 * sum(any(map(is_number, row[1:3])) for row in sample[-4:]) >= min(len(sample), 4):
-            return separator
-    return " "
-
-
-def _is_labels(cells: Sequence[str]) -> bool:
-    return any(cell.strip() for cell in cells) and not any(map(is_number, cells))
 
 
 def _is_units(row: Sequence[str], below: Sequence[str]) -> bool:
@@ -267,13 +274,3 @@ def _is_units(row: Sequence[str], below: Sequence[str]) -> bool:
         and all(map(has_digit, words))
         and any(map(is_number, words or below))
     )
-
-
-def _is_header(row: Sequence[str], below: Sequence[str]) -> bool:
-    named_corner = not is_missing(row[0]) and not is_number(row[0])
-    return _is_labels(row[1:]) or (named_corner and is_number(below[0]))
-
-
-def _is_title(row: Sequence[str], width: int) -> bool:
-    short = _filled(row) < max(width - 1, 2)
-    return row[0].startswith(_COMMENTS) or (short and not is_number(row[0]))

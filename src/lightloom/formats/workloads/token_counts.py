@@ -1,19 +1,15 @@
 """The tokens that each rank sent to each expert, as a NumPy array or a table."""
 
-import io
 import math
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
+from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, read_bytes
-from lightloom.base.units import format_size
-from lightloom.formats.demand import parse_array
-from lightloom.formats.tables.table import MAX_TABLE_BYTES, read_table
+from lightloom.base.files import PathLike
+from lightloom.formats.arrays import parse_array, read_archive, read_array
+from lightloom.formats.tables.table import MAX_TABLE_BYTES, Table, read_table
 
 MAX_RANKS = 1024
 MAX_VALUES = 2**26
@@ -24,16 +20,18 @@ _REQUIRED = {
     "expert": ["expert id"],
     "tokens": ["count", "counts", "token count", "num tokens"],
 }
-_OPTIONAL = {"layer": ["layer id"], "micro-batch": ["mb"]}
+_OPTIONAL = {"layer": ["layer id", "layer idx", "layer index"], "micro-batch": ["mb"]}
 _AXES = ("iteration", "layer", "rank", "micro-batch", "expert")
 
 
 def read_token_counts(path: PathLike) -> Floats:
     suffix = Path(path).suffix.lower()
-    if suffix not in (".npy", ".npz"):
-        return _from_table(path)
-    data = read_bytes(path, MAX_TABLE_BYTES)
-    return parse_array(_counts_member(data, path) if suffix == ".npz" else data, str(path))
+    if suffix != ".npz":
+        return read_array(path, MAX_TABLE_BYTES) if suffix == ".npy" else _from_table(path)
+    members = read_archive(path, MAX_TABLE_BYTES, "Write it with numpy.savez.")
+    if len(members) != 1 and "counts.npy" not in members:
+        raise InputError(f"{path}: has no array 'counts'. Write it with numpy.savez.")
+    return parse_array(members.get("counts.npy") or next(iter(members.values())), str(path))
 
 
 def tokens_between_ranks(counts: object, where: str) -> Floats:
@@ -60,21 +58,6 @@ def tokens_between_ranks(counts: object, where: str) -> Floats:
     return tokens.transpose(0, 3, 1, 2, 4).reshape(-1, layers, ranks, ranks, experts // ranks).sum(axis=-1)
 
 
-def _counts_member(data: bytes, path: PathLike) -> bytes:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            names = archive.namelist()
-            with archive.open(names[0] if len(names) == 1 else "counts.npy") as member:
-                content = member.read(MAX_TABLE_BYTES + 1)
-    except (KeyError, OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path}: is not a .npz file with an array 'counts'. Write it with numpy.savez."
-        ) from None
-    if len(content) > MAX_TABLE_BYTES:
-        raise InputError(f"{path}: unpacks to over {format_size(MAX_TABLE_BYTES)}. Give fewer iterations.")
-    return content
-
-
 def _from_table(path: PathLike) -> Floats:
     """Rows may come in any order. Rows of no tokens may be left out, and repeated ones add up."""
     table = read_table(path, _REQUIRED, _OPTIONAL)
@@ -86,6 +69,14 @@ def _from_table(path: PathLike) -> Floats:
     for name, values in columns.items():
         whole = (values == np.floor(values)) | (name == "tokens")
         table.require(name, (values >= 0) & (values < 1e15) & whole, "Give a whole number of 0 or more.")
+    if table.unit("tokens").lower() not in ("", "count", "tokens"):
+        raise table.refusal(0, "tokens", "is not in single tokens. Write whole counts, with no unit.")
+    ranks = np.unique(columns["rank"])
+    if len(set(np.diff(ranks).tolist())) > 1:
+        raise InputError(
+            f"{path}: its ranks from {ranks[0]:.0f} to {ranks[-1]:.0f} have a gap. "
+            "Add a row of 0 tokens for each rank that sent none."
+        )
     # Every rank sends, but an expert may get nothing, so experts count from where the ranks do.
     first = min(columns["rank"].min(), columns["expert"].min(), 1)
     places = [
@@ -97,6 +88,17 @@ def _from_table(path: PathLike) -> Floats:
     shape = [int(place.max()) + 1 for place in places]
     if math.prod(shape) > MAX_VALUES:
         raise InputError(f"{path}: spans over {MAX_VALUES:,} counts. Give fewer iterations.")
-    counts = np.zeros(shape)
-    np.add.at(counts, tuple(places), columns["tokens"])
-    return counts
+    cell = np.ravel_multi_index(places, shape)
+    _refuse_hidden_axis(table, cell)
+    return (
+        np.bincount(cell, columns["tokens"], math.prod(shape)).astype(np.float64, copy=False).reshape(shape)
+    )
+
+
+def _refuse_hidden_axis(table: Table, cell: Ints) -> None:
+    """Rows that add up must not differ in an unread column, which may be a layer or a direction."""
+    _, first, group = np.unique(cell, return_index=True, return_inverse=True)
+    for heading in table.unread if len(first) < len(cell) else ():
+        cells = np.array(table.text(heading), object)
+        repair = "It alone sets this row apart from another. Name it 'layer' or 'micro-batch', or remove it."
+        table.require(heading, cells == cells[first[group]], repair)

@@ -33,6 +33,8 @@ def plan_blocks(plan: Plan, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:
         f"Algorithm {shorten(plan.algorithm.replace('/', '/ '), 60, placeholder='...').replace('/ ', '/')}: "
         f"{format_count(len(plan.phases), 'step')}, {format_count(plan.reconfigurations, 'reconfiguration')}."
     )
+    if schedule.names:
+        yield f"Nodes, in the order of the plan file: {schedule.names.summary()}."
     if plan.gap is not None:
         yield f"Exact search: within {plan.gap:.2%} of the best plan with one topology a step."
     if plan.time_s:

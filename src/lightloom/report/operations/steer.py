@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightloom.base.units import format_count, format_time
-from lightloom.control.steering.answer import Outlook, Steering
+from lightloom.control.steering.answer import Label, Outlook, Steering
 from lightloom.report.document import Block, Heading, Table
 from lightloom.study.steering import Relief
 
@@ -42,7 +42,7 @@ def _figures(outlook: Outlook) -> list[str]:
 
 
 def _changes(answer: Steering, top: int) -> list[Block]:
-    def listed(circuits: list[tuple[int, int]]) -> str:
+    def listed(circuits: list[tuple[Label, Label]]) -> str:
         more = f" and {len(circuits) - 8} more" if len(circuits) > 8 else ""
         return " ".join(f"{src}>{dst}" for src, dst in circuits[:8]) + more
 
@@ -62,15 +62,15 @@ def _changes(answer: Steering, top: int) -> list[Block]:
 
 
 def _splits(answer: Steering, top: int) -> list[Block]:
-    rows = []
+    rows, pod = [], answer.pods.labels
     heaviest = np.argsort(-answer.demand, axis=None, kind="stable")[
         : min(top, np.count_nonzero(answer.demand))
     ]
     for src, dst in zip(*np.unravel_index(heaviest, answer.demand.shape), strict=True):
         shares = answer.splits[src, dst]
         relays = [k for k in np.argsort(-shares, kind="stable") if k != dst and shares[k] >= 0.005]
-        through = ", ".join(f"{k}: {shares[k]:.0%}" for k in relays[:4]) + (
+        through = ", ".join(f"{pod[k]}: {shares[k]:.0%}" for k in relays[:4]) + (
             ", ..." if len(relays) > 4 else ""
         )
-        rows.append([f"{src}>{dst}", f"{shares[dst]:.0%}", through])
+        rows.append([f"{pod[src]}>{pod[dst]}", f"{shares[dst]:.0%}", through])
     return [Table(["Heaviest pairs", "Direct", "Through pod"], rows, [1])] if rows else []

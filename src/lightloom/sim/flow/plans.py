@@ -21,7 +21,8 @@ from lightloom.sim.flow.script import After, Cue, Script
 
 def plan_traffic(plan: Plan) -> tuple[LinkGraph, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
-    wiring, script = Wiring.of_ranks(nodes), Script()
+    names, script = plan.schedule.names, Script()
+    wiring = Wiring(list(names.labels), nodes) if names else Wiring.of_ranks(nodes)
     PlannedSteps(plan, np.arange(nodes)[None], nodes, CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
     network = wiring.network(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
     return network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))

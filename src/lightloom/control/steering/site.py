@@ -1,0 +1,138 @@
+"""The pods and switches that a command's files speak of, and the circuits between them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lightloom.base.arrays import Floats, Ints
+from lightloom.base.errors import InputError
+from lightloom.base.names import Names
+from lightloom.control.steering.topology import mesh
+from lightloom.formats.demand import Demand
+from lightloom.formats.steering.circuits import CrossConnects
+from lightloom.model.plan import NO_RECEIVER
+from lightloom.model.pods import MAX_PODS
+
+USUAL_UPLINKS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Pods are in the natural order of their names, whatever the order of any file."""
+
+    pods: Names
+    switches: Names
+    circuits: Ints
+    rows: Ints  # the pod of each row in a file that has no names: they follow the demand's rows
+    notes: tuple[str, ...]
+
+    def traffic(self, demand: Demand, where: str) -> Floats:
+        """`[matrix, sender, receiver]` among these pods, without what a pod sends to itself."""
+        if demand.names is not None:
+            places = self.pods.distinct_places(demand.names)
+        elif demand.nodes != len(self.rows):
+            raise InputError(
+                f"{where}: is between {demand.nodes} pods, and {self.pods.where} {len(self.rows)}. "
+                "Give the same pods, or name them."
+            )
+        elif self.pods.numbers and (np.diff(self.rows) < 0).any():
+            raise InputError(
+                f"{where}: names no pods, and the demand's are out of order, so it may follow either order. "
+                "Name them, or sort the demand."
+            )
+        else:
+            places = self.rows
+        return np.asarray(demand.placed(self.pods, places).series * (1 - np.eye(len(self.pods))))
+
+
+def find_site(demand: Demand, where: str, present: CrossConnects | None, uplinks: int | None) -> Site:
+    """Without `present` circuits, the switches hold an even mesh."""
+    if demand.nodes > MAX_PODS:
+        raise InputError(f"{where}: is between {demand.nodes:,} pods. Give at most {MAX_PODS}.")
+    pods = _pods(demand, where, present)
+    if len(pods) > MAX_PODS:
+        raise InputError(f"{where}: numbers {len(pods):,} pods, counting from 0. Give at most {MAX_PODS}.")
+    rows = np.arange(len(pods))
+    if demand.names and len(demand.names) == len(pods):
+        rows = pods.distinct_places(demand.names)
+    notes = []
+    if demand.names is None and not pods.are_positions:
+        notes.append(f"{where} names no pods, so its rows are taken as {pods.summary()}.")
+    if present is None:
+        switches = Names.counted(uplinks or USUAL_UPLINKS, "switch", "--uplinks")
+        if idle := len(pods) - demand.nodes:
+            notes.append(
+                f"Pod numbers count from 0, so {idle} that {where} does not name are taken to exist."
+            )
+        notes.append(
+            f"No circuits were given, so the {len(switches)} switches are taken to hold an even mesh."
+        )
+        return Site(pods, switches, mesh(len(pods), len(switches)), rows, tuple(notes))
+
+    source = present.switches.where
+    if present.pods is not None:
+        columns = pods.distinct_places(present.pods)
+    elif present.circuits.shape[1] != len(pods):
+        raise InputError(
+            f"{source}: is between {present.circuits.shape[1]} pods with no names, and {where} has "
+            f"{len(pods)} pods. Give the same pods."
+        )
+    else:
+        columns = rows
+        if not pods.are_positions:
+            order = replace(pods, labels=tuple(pods.labels[row] for row in rows))
+            notes.append(
+                f"{source} names no pods, so they are taken in the demand's order: {order.summary()}."
+            )
+    switches = _switches(present, uplinks)
+    circuits = np.full((len(switches), len(pods)), NO_RECEIVER)
+    receivers = np.where(present.circuits == NO_RECEIVER, NO_RECEIVER, columns[present.circuits])
+    circuits[switches.distinct_places(present.switches)[:, None], columns] = receivers
+    if empty := len(switches) - len(present.switches):
+        notes.append(
+            f"Of the switches {switches.summary()}, {empty} are not in {source} and are taken as empty."
+        )
+    return Site(pods, switches, circuits, rows, tuple(notes))
+
+
+def _pods(demand: Demand, where: str, present: CrossConnects | None) -> Names:
+    """The present circuits know of pods that are idle, so their names lead if they cover the demand's."""
+    own = demand.in_natural_order().names or Names.counted(demand.nodes, "pod", where)
+    if present is None:
+        return own
+    if present.pods is None:
+        count = present.circuits.shape[1]
+        may_omit_last = demand.is_list and own.are_positions
+        return Names.counted(max(count, len(own)), "pod", where) if may_omit_last else own
+    held = present.pods.sorted()
+    if len(held) == len(own) and held.are_positions:
+        return own
+    if demand.names is None:
+        return held if len(held) == len(own) or not present.is_table else own
+    covered = all(held.find(name) is not None for name in demand.names.labels)
+    return held if covered or not present.is_table else own
+
+
+def _switches(present: CrossConnects, uplinks: int | None) -> Names:
+    """Those of the present circuits, and the numbers between and after them that `uplinks` calls for."""
+    listed, numbers = present.switches.sorted(), present.switches.numbers
+    if uplinks is not None and uplinks < len(listed):
+        raise InputError(
+            f"uplinks: is {uplinks}, but the present circuits are on {len(listed)} switches. Leave it out."
+        )
+    if uplinks is None or uplinks == len(listed):
+        return listed
+    first = min(numbers) if numbers else -1
+    if first == 1 and max(numbers or ()) < uplinks:
+        raise InputError(
+            f"{listed.where}: has no switch 0, so the {uplinks} uplinks may count from 0 or from 1. "
+            "Add a circuit on the first or the last switch, or leave out --uplinks."
+        )
+    start = int(first == 1)
+    if not numbers or max(numbers) >= start + uplinks:
+        raise InputError(
+            f"uplinks: is {uplinks}, but {listed.where} has the switches {listed.summary()}, "
+            "and the others' names are unknown. Leave it out."
+        )
+    stem = listed.labels[0].rstrip("0123456789")
+    return replace(listed, labels=tuple(f"{stem}{number}" for number in range(start, start + uplinks)))
