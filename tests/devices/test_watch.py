@@ -345,7 +345,7 @@ def test_bad_options_are_refused(cli, tmp_path):
     assert "not an address" in cli("watch", ".", "--listen", "x y").refusal
     assert "out of range" in cli("watch", ".", "--interval", "0s").refusal
     (tmp_path / "lightloom.rules.yml").write_text("mine")
-    assert "exists and differs" in cli("watch", "--write-config", ".").refusal
+    assert "would overwrite" in cli("watch", "--write-config", ".").refusal
     assert "127.0.0.1:9719" in cli("watch", "--help").out
     with WatchServer("0", Watcher([])) as server:
         assert server.socket.getsockname()[0] == "127.0.0.1"

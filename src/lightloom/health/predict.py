@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.health.laser import WANDER, LaserModel
-from lightloom.health.predict_filter import CHANCE, D, WearOut, X, follow, summarise
-from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals
+from lightloom.health.predict_filter import CHANCE, D, Samples, WearOut, X, follow, summarise
+from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals, swings
 from lightloom.model.fleet.risk import Risks
 from lightloom.model.fleet.telemetry import SURROUNDINGS, Telemetry
 
@@ -109,8 +109,9 @@ def _assess(signal: Signal, habits: Habits, model: LaserModel, horizon_s: float)
 
 
 def _follow(signal: Signal, habits: Habits, model: LaserModel, horizon_s: float, risk: Floats) -> Floats:
-    samples = signal.starts, signal.level, signal.warmer_k, signal.age_s
-    return follow(*samples, habits, _wear_out(model), signal.pace * horizon_s, risk)
+    columns = signal.starts, signal.level, signal.warmer_k, signal.time_s, signal.age_s
+    samples = Samples(*columns, swings(signal, habits), signal.pace * horizon_s, signal.least_noise_var)
+    return follow(samples, habits, _wear_out(model), risk)
 
 
 def _or_unseen(risk: Floats, ahead_s: Floats, model: LaserModel) -> Floats:

@@ -11,12 +11,13 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
-from lightloom.health.predict_signals import Habits
+from lightloom.health.predict_signals import Habits, reading_var
 
 CHANCE, X, D, K, XX, XD, XK, DD, DK, KK = range(10)
 _COLUMNS = 10
 _STEADY = 0
 _GLITCH_SIGMAS = 6.0
+_SLIGHT = 1e-4  # A mode that is no likelier than this cannot move a quantile.
 _NEVER_S = 30 * 365.25 * 86400
 
 
@@ -30,52 +31,85 @@ class WearOut(NamedTuple):
     wander_var_per_level: float
 
 
+class Samples(NamedTuple):
+    """One signal's samples, as `follow` takes them."""
+
+    starts: Ints
+    level: Floats
+    warmer_k: Floats
+    time_s: Floats
+    age_s: Floats
+    swing: Floats
+    ahead_s: Floats  # The horizon, as an age.
+    least_noise_var: float
+
+
 @kernel
-def follow(
-    starts: Ints,
-    level: Floats,
-    warmer_k: Floats,
-    age_s: Floats,
-    habits: Habits,
-    wear: WearOut,
-    ahead_s: Floats,
-    risk: Floats,
-) -> Floats:
+def follow(samples: Samples, habits: Habits, wear: WearOut, risk: Floats) -> Floats:
     """The belief after each series' last sample.
 
-    Unless `risk` is empty, it receives the risk within `ahead_s` as it stood at each sample.
+    Unless `risk` is empty, it receives the risk as it stood at each sample. When a larger swing comes to
+    light, what was taken for a wear-out must be judged afresh, so the filter starts again.
     """
+    starts, swing = samples.starts, samples.swing
     beliefs = np.zeros((len(starts) - 1, len(wear.drift_per_s) + 1, _COLUMNS))
     spare = np.zeros((2, _COLUMNS))
     for series in range(len(starts) - 1):
-        belief, first, end = beliefs[series], starts[series], starts[series + 1]
-        roughness, skipped = 1.0, False
-        for i in range(first, end):
-            if i == first:
-                _begin(belief, level[i], warmer_k[i], habits, wear)
-            else:
-                step_s = age_s[i] - age_s[i - 1]
-                if i > first + 1:  # a laser that is noisier than the fleet is believed less
-                    bend = level[i] - 2 * level[i - 1] + level[i - 2]
-                    bend -= belief[_STEADY, K] * (warmer_k[i] - 2 * warmer_k[i - 1] + warmer_k[i - 2])
-                    usual = 6 * habits.noise_var + 2 * habits.wander_var_per_s * step_s
-                    roughness += (min(bend**2 / usual, 9 * roughness) - roughness) / min(i - first + 4, 24)
-                noise_var = habits.noise_var * max(1.0, roughness / 1.5)
-                _advance(belief, step_s, habits, wear, spare)
-                # One wild reading is a glitch. A second, or the newest, is a real step.
-                may_skip = not skipped and i < end - 1
-                skipped = not _correct(belief, level[i], warmer_k[i], noise_var, may_skip)
-            if len(risk):
-                risk[i] = _crossing(belief, ahead_s[i], habits, wear, True)
+        since, end = starts[series], starts[series + 1]
+        for i in range(since, end):
+            if i == end - 1 or (len(risk) and swing[i + 1] != swing[i]):
+                _pass(beliefs[series], samples, series, since, i, habits, wear, spare, risk)
+                since = i + 1
     return beliefs
 
 
 @kernel
-def _begin(belief: Floats, level: float, warmer_k: float, habits: Habits, wear: WearOut) -> None:
+def _pass(
+    belief: Floats,
+    samples: Samples,
+    series: int,
+    since: int,
+    last: int,
+    habits: Habits,
+    wear: WearOut,
+    spare: Floats,
+    risk: Floats,
+) -> None:
+    """Follow a series up to `last`, with the swing known there, and give the risks from `since` on."""
+    level, warmer_k, swing = samples.level, samples.warmer_k, samples.swing[last]
+    first, roughness, skipped = samples.starts[series], 1.0, False
+    for i in range(first, last + 1):
+        if i == first:
+            _begin(belief, level[i], warmer_k[i], habits.noise_var + swing**2 / 4, habits, wear)
+        else:
+            step_s = samples.age_s[i] - samples.age_s[i - 1]
+            if i > first + 1:  # A laser that is noisier than the fleet is believed less.
+                bend = level[i] - 2 * level[i - 1] + level[i - 2]
+                bend -= belief[_STEADY, K] * (warmer_k[i] - 2 * warmer_k[i - 1] + warmer_k[i - 2])
+                usual = 6 * habits.noise_var + 2 * habits.wander_var_per_s * step_s
+                roughness += (min(bend**2 / usual, 9 * roughness) - roughness) / min(i - first + 4, 24)
+            noise_var = habits.noise_var * max(1.0, roughness / 1.5)
+            gap_s = samples.time_s[i] - samples.time_s[i - 1]
+            worth = reading_var(noise_var, swing, samples.least_noise_var, gap_s)
+            _advance(belief, step_s, habits, wear, spare)
+            # One wild reading is a glitch. A second, or the newest, is a real step.
+            wild = _is_wild(belief, level[i], warmer_k[i], noise_var + swing**2 / 8)
+            skipped = wild and not skipped and i < samples.starts[series + 1] - 1
+            if not skipped:
+                _correct(belief, level[i], warmer_k[i], noise_var + swing**2 / 8 if wild else worth, wild)
+        if len(risk) and i >= since:
+            risk[i] = _crossing(belief, samples.ahead_s[i], habits, wear, True, 0.0)
+
+
+@kernel
+def _begin(
+    belief: Floats, level: float, warmer_k: float, noise_var: float, habits: Habits, wear: WearOut
+) -> None:
+    belief[:] = 0.0
     belief[_STEADY, CHANCE] = 1.0
     for mode in range(len(belief)):
         belief[mode, X] = level - habits.level_per_k * warmer_k
-        belief[mode, XX] = habits.noise_var + habits.level_per_k_var * warmer_k**2
+        belief[mode, XX] = noise_var + habits.level_per_k_var * warmer_k**2
         belief[mode, XK] = -habits.level_per_k_var * warmer_k
         belief[mode, K], belief[mode, KK] = habits.level_per_k, habits.level_per_k_var
         if mode == _STEADY:
@@ -150,14 +184,17 @@ def _surprise(belief: Floats, mode: int, level: float, warmer_k: float) -> tuple
 
 
 @kernel
-def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, may_skip: bool) -> bool:
-    """Take in one reading, and say whether it was used."""
-    wild = True
+def _is_wild(belief: Floats, level: float, warmer_k: float, noise_var: float) -> bool:
     for mode in range(len(belief)):
         error, spread = _surprise(belief, mode, level, warmer_k)
-        wild = wild and error**2 > _GLITCH_SIGMAS**2 * (spread + noise_var)
-    if wild and may_skip:
-        return False
+        if error**2 <= _GLITCH_SIGMAS**2 * (spread + noise_var):
+            return False
+    return True
+
+
+@kernel
+def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, wild: bool) -> None:
+    """Take in one reading."""
     total = 0.0
     for mode in range(len(belief)):
         error, spread = _surprise(belief, mode, level, warmer_k)
@@ -175,7 +212,6 @@ def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, ma
         total += belief[mode, CHANCE]
     for mode in range(len(belief)):
         belief[mode, CHANCE] /= total
-    return True
 
 
 @kernel
@@ -200,10 +236,14 @@ def _normal_cdf(z: float) -> float:
 
 
 @kernel
-def _crossing(belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, may_stall: bool) -> float:
-    """The chance that the level reaches its limit within `ahead_s`."""
+def _crossing(
+    belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, may_stall: bool, least: float
+) -> float:
+    """The chance that the level reaches its limit within `ahead_s`, from modes likelier than `least`."""
     total = 0.0
     for mode in range(len(belief)):
+        if belief[mode, CHANCE] <= least:
+            continue
         receding = belief[mode, D] < 0 and belief[mode, X] > 1
         excess, doubt, luck = _outlook(belief, mode, 0.0 if receding else ahead_s, habits, wear)
         chance = belief[mode, CHANCE] * _normal_cdf(excess / math.sqrt(doubt + luck))
@@ -217,25 +257,27 @@ def _crossing(belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, may
 def _risk_quantile(belief: Floats, ahead_s: float, habits: Habits, wear: WearOut, share: float) -> float:
     """A quantile of the risk that one who knew the laser's true state would give, stalls aside."""
     low, high = -8.0, 8.0
-    for _ in range(16):
-        z, below = (low + high) / 2, 0.0
+    for step in range(17):
+        z, below = (low + high) / 2 if step else low, 0.0  # Most lasers are settled by the first try.
         for mode in range(len(belief)):
             excess, doubt, luck = _outlook(belief, mode, ahead_s, habits, wear)
             below += belief[mode, CHANCE] * _normal_cdf((z * math.sqrt(luck) - excess) / math.sqrt(doubt))
         low, high = (z, high) if below < share else (low, z)
+        if low == high:
+            break
     return _normal_cdf(low)
 
 
 @kernel
 def _time_quantile(belief: Floats, habits: Habits, wear: WearOut, share: float) -> float:
-    if _crossing(belief, 0.0, habits, wear, False) >= share:
+    if _crossing(belief, 0.0, habits, wear, False, _SLIGHT) >= share:
         return 0.0
-    if _crossing(belief, _NEVER_S, habits, wear, False) < share:
+    if _crossing(belief, _NEVER_S, habits, wear, False, _SLIGHT) < share:
         return math.inf
     low, high = 1.0, _NEVER_S
     for _ in range(18):
         middle = math.sqrt(low * high)
-        reached = _crossing(belief, middle, habits, wear, False) >= share
+        reached = _crossing(belief, middle, habits, wear, False, _SLIGHT) >= share
         low, high = (low, middle) if reached else (middle, high)
     return high
 
@@ -246,8 +288,8 @@ def summarise(beliefs: Floats, ahead_s: Floats, habits: Habits, wear: WearOut) -
     rows = np.zeros((6, len(beliefs)))
     for i in range(len(beliefs)):
         belief = beliefs[i]
-        risk = _crossing(belief, ahead_s[i], habits, wear, True)
-        carries_on = risk / max(_crossing(belief, ahead_s[i], habits, wear, False), 1e-300)
+        risk = _crossing(belief, ahead_s[i], habits, wear, True, 0.0)
+        carries_on = risk / max(_crossing(belief, ahead_s[i], habits, wear, False, 0.0), 1e-300)
         rows[0, i] = risk
         rows[1, i] = min(risk, carries_on * _risk_quantile(belief, ahead_s[i], habits, wear, 0.05))
         rows[2, i] = max(risk, carries_on * _risk_quantile(belief, ahead_s[i], habits, wear, 0.95))

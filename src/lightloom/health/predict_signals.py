@@ -14,6 +14,10 @@ from lightloom.model.fleet.telemetry import DARK_DBM, SURROUNDINGS, Telemetry
 BER_DECADES = 4.0  # a BER this far under its limit is level 0
 BER_FLOOR = 1e-6  # of the limit; lower rates rest on too few errors to show a trend
 _TELLING_S = 86400.0
+_COARSEST = 0.35  # No monitor's step is a larger share of the limit.
+_SWING_S = 3 * 3600.0  # Readings this close together share one swing, and so count as one.
+_NOISE_S = 3600.0  # Likewise for the least noise that any monitor is taken to have.
+_NOISE_SWING = 4.5  # White noise alone swings by about this many deviations.
 _FITTED_SAMPLES = 500_000  # more would not change the fit
 
 
@@ -26,6 +30,7 @@ class Habits(NamedTuple):
     drift_var: float
     level_per_k: float
     level_per_k_var: float
+    swing: float = 0.0  # How far a reading strays and comes back, as it does in a day. At least one step.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +41,12 @@ class Signal:
     samples: Ints  # where each came from in the telemetry
     level: Floats
     warmer_k: Floats  # than at the start of the series
+    time_s: Floats
     age_s: Floats
     pace: Floats  # the mean rate of ageing so far, against 55 C
     usual: Habits  # what to expect before the fleet has been looked at
     least_noise_var: float
+    resolution: float  # The smallest step between readings, or 0 where they have no steps.
 
 
 def climate(telemetry: Telemetry) -> tuple[Floats, Floats, Floats]:
@@ -57,18 +64,20 @@ def signals(telemetry: Telemetry, model: LaserModel) -> dict[str, Signal]:
         if channel in SURROUNDINGS or not len(samples):
             continue
         starts = np.searchsorted(samples, telemetry.starts)
-        level, noise, per_k = _level(channel, starts, values[samples], model)
+        level, noise, per_k, swing = _level(channel, starts, values[samples], model)
         warm = temperature_c[samples]
         found[channel] = Signal(
             starts=starts,
             samples=samples,
             level=np.clip(level, -10, 10),
             warmer_k=warm - _opening(starts, warm),
+            time_s=telemetry.time_s[samples],
             age_s=age_s[samples],
             pace=pace[samples],
-            usual=Habits(noise**2, 0.0, 0.0, model.life_s**-2, per_k, (0.6 * per_k) ** 2),
+            usual=Habits(noise**2, 0.0, 0.0, model.life_s**-2, per_k, (0.6 * per_k) ** 2, swing),
             # Real BER is quiet for hours and then steps by a factor of two, which is no wear-out.
             least_noise_var=(noise * (0.9 if channel == "ber" else 0.2)) ** 2,
+            resolution=_resolution(starts, level),
         )
     return found
 
@@ -83,19 +92,72 @@ def _in_use(telemetry: Telemetry, channel: str, values: Floats) -> Bools:
     return ~np.isnan(values) & (last_lit >= telemetry.starts[telemetry.series])
 
 
-def _level(channel: str, starts: Ints, values: Floats, model: LaserModel) -> tuple[Floats, float, float]:
-    """The level, its usual noise, and its usual change for one kelvin."""
+def _level(
+    channel: str, starts: Ints, values: Floats, model: LaserModel
+) -> tuple[Floats, float, float, float]:
+    """The level, and as assumptions its usual noise, change for one kelvin, and swing in a day."""
     if channel == "ber":
         decades = np.log10(np.maximum(values / model.ber_limit, BER_FLOOR))
-        return 1 + decades / BER_DECADES, 0.1 / BER_DECADES, 0.02 / BER_DECADES
+        return 1 + decades / BER_DECADES, 0.1 / BER_DECADES, 0.02 / BER_DECADES, 0.3 / BER_DECADES
     if channel.endswith("power_dbm"):
-        values = np.maximum(values, DARK_DBM)
-        fall_db = _opening(starts, values) - values
-        return fall_db / model.power_limit_db, 0.05 / model.power_limit_db, 0.02 / model.power_limit_db
+        values, limit = np.maximum(values, DARK_DBM), model.power_limit_db
+        return (_opening(starts, values) - values) / limit, 0.05 / limit, 0.02 / limit, 0.6 / limit
     if channel == "bias_rise":
-        return values / model.bias_limit, 0.003 / model.bias_limit, 0.005 / model.bias_limit
-    limit = math.log1p(model.bias_limit)  # bias is exponential in temperature, so its logarithm is linear
-    return np.log(values / _opening(starts, values)) / limit, 0.003 / limit, 0.005 / limit
+        level, limit = values / model.bias_limit, model.bias_limit
+    else:  # Bias is exponential in temperature, so its logarithm is linear.
+        limit = math.log1p(model.bias_limit)
+        level = np.log(values / _opening(starts, values)) / limit
+    return level, 0.003 / limit, 0.005 / limit, 0.01 / limit
+
+
+def _resolution(starts: Ints, level: Floats) -> float:
+    """Readings that often repeat are quantised, and their usual change is one step."""
+    steps = np.abs(np.diff(level[:_FITTED_SAMPLES]))
+    steps = np.delete(steps, starts[(starts > 0) & (starts <= len(steps))] - 1)
+    moved = steps[steps > 1e-9]
+    return min(float(np.median(moved)), _COARSEST) if 0 < len(moved) < 0.7 * len(steps) else 0.0
+
+
+def swings(signal: Signal, habits: Habits) -> Floats:
+    """The swing to allow for at each sample: the lane's own so far, or the fleet's.
+
+    Wear never recedes, so how far a level has ever fallen back measures its swing, and no wear-out adds to
+    it. Until a whole day has been seen, the usual swing is assumed.
+    """
+    own = np.maximum(_recoveries(signal.starts, signal.level, signal.warmer_k, habits), habits.swing)
+    first_s = np.repeat(signal.time_s[signal.starts[:-1].clip(max=len(own) - 1)], np.diff(signal.starts))
+    return np.where(signal.time_s - first_s < _TELLING_S, np.maximum(own, signal.usual.swing), own)
+
+
+@kernel
+def reading_var(noise_var: float, swing: float, least_var: float, step_s: float) -> float:
+    """What a reading is worth, as a variance. Sampling more often does not average a swing away."""
+    return max(noise_var, least_var * _NOISE_S / step_s) + swing**2 / 8 * max(1.0, _SWING_S / step_s)
+
+
+@kernel
+def _recoveries(starts: Ints, level: Floats, warmer_k: Floats, habits: Habits) -> Floats:
+    """The most that each series has fallen back so far, beyond what noise and heat explain.
+
+    It moves in steps of a half, since the filter starts again at each.
+    """
+    found = np.zeros(len(level))
+    for series in range(len(starts) - 1):
+        peak, most = -1, 0.0
+        for i in range(starts[series] + 2, starts[series + 1]):
+            # The middle one of three readings counts, so that a glitch does not.
+            a, b, c = level[i - 2], level[i - 1], level[i]
+            now = i - 1 if (a <= b) == (b <= c) else i - 2 if (b <= a) == (a <= c) else i
+            cooler_k = warmer_k[peak] - warmer_k[now]
+            fall = level[peak] - level[now] - habits.level_per_k * cooler_k
+            if peak < 0 or fall < 0:
+                peak = now
+            else:
+                explained = _NOISE_SWING**2 * habits.noise_var + 2 * habits.level_per_k_var * cooler_k**2
+                if fall**2 - explained > most**2:
+                    most = min(max(math.sqrt(fall**2 - explained), 1.5 * most), 1.0)
+            found[i] = most
+    return found
 
 
 def fit_habits(signal: Signal) -> Habits:
@@ -107,7 +169,7 @@ def fit_habits(signal: Signal) -> Habits:
     level, warmer_k, age_s = (v[: starts[-1]] for v in (signal.level, signal.warmer_k, signal.age_s))
     first, last = starts[:-1][counts > 2], starts[1:][counts > 2] - 1
     if not len(first):
-        return usual
+        return usual._replace(swing=signal.resolution)
 
     steps = float(np.median(last - first))
     level_per_k, own_per_k = _fit_level_per_k(level, warmer_k, series, steps, usual)
@@ -116,20 +178,27 @@ def fit_habits(signal: Signal) -> Habits:
     drifts = np.zeros(len(counts))
     drifts[counts > 2] = (level[last] - level[first]) / span_s
     long = counts[series] > 2
-    noise_var, wander = _fit_noise((level - drifts[series] * age_s)[long], series[long], steps)
+    residual, white = (level - drifts[series] * age_s)[long], usual._replace(level_per_k=0.0)
+    noise_var, wander = _fit_noise(residual, series[long], steps, 0.0)
     noise_var = max(noise_var, signal.least_noise_var)
-    wander /= float(np.median(span_s / (last - first)))
+    own = _recoveries(starts, level, warmer_k, white._replace(noise_var=noise_var))[last]
+    swing = max(float(np.quantile(own, 0.75, method="lower")), signal.resolution)
+    wander = _fit_noise(residual, series[long], steps, swing)[1] / float(np.median(span_s / (last - first)))
 
     drifts = drifts[counts > 2]
     distance = np.abs(drifts - np.median(drifts))
     drifts = drifts[distance <= 7 * np.median(distance)]
+    # Lanes may all swing together, so a change within one swing is no drift of the fleet.
+    calendar_s = float(np.median(signal.time_s[last] - signal.time_s[first]))
+    doubt = max(swing, usual.swing * (calendar_s < _TELLING_S)) / float(np.median(span_s))
+    drift = math.copysign(max(abs(drifts.mean()) - doubt, 0), drifts.mean())
     blur = float(np.median(wander / span_s + 2 * noise_var / span_s**2))
-    drift_var = max(drifts.var() - blur, 0) + (blur + drifts.mean() ** 2) / len(drifts)
+    drift_var = max(drifts.var() - blur - doubt**2 / 2, 0) + (blur + drift**2) / len(drifts)
     per_k_var = max(usual.level_per_k_var, (0.3 * level_per_k) ** 2)
     # What happens within minutes is no guide to a week, so a short record counts for less.
     trust = min(float(np.median(span_s)) / _TELLING_S, 1.0)
-    drift, drift_var = float(drifts.mean()) * trust**2, float(drift_var) * trust**4
-    return Habits(noise_var, wander * trust, drift, drift_var, level_per_k, per_k_var)
+    drift, drift_var = drift * trust**2, float(drift_var) * trust**4
+    return Habits(noise_var, wander * trust, drift, drift_var, level_per_k, per_k_var, swing)
 
 
 def _fit_level_per_k(
@@ -150,17 +219,19 @@ def _fit_level_per_k(
     return fleet, ((cross + weight * fleet) / (square + weight))[series]
 
 
-def _fit_noise(residual: Floats, series: Ints, steps: float) -> tuple[float, float]:
+def _fit_noise(residual: Floats, series: Ints, steps: float, swing: float) -> tuple[float, float]:
     """The variance of a reading, and of the wander in one step, from changes over two lags."""
     lags = np.array([1, int(np.clip(steps // 3, 2, 48))])
     seen = np.array(
         [_trimmed_square((residual[k:] - residual[:-k])[series[k:] == series[:-k]]) for k in lags]
     )
     if steps < 4:
-        return seen[0] / 2, seen[0]
+        return seen[0] / 2, max(seen[0] - swing**2, 0)
     # The drift was fitted to the same samples, and took a share of the wander with it.
     wander_weight = lags * (1 - lags / steps)
-    wander = float(np.clip(np.diff(seen)[0] / np.diff(wander_weight)[0], 0, seen[0] / wander_weight[0]))
+    wander = float(
+        np.clip((np.diff(seen)[0] - swing**2) / np.diff(wander_weight)[0], 0, seen[0] / wander_weight[0])
+    )
     return float(seen[0] - wander * wander_weight[0]) / 2, wander
 
 

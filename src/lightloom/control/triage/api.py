@@ -59,8 +59,10 @@ def triage(
         budget=budget,
         channels=[*fleet.telemetry.readings, *fleet.counters.readings],
         unread=fleet.unread,
+        unknown_names=fleet.unknown_names,
         understood=fleet.understood,
         skipped=fleet.skipped,
+        skipped_parts=fleet.skipped_parts,
         notes=[*fleet.notes, *_doubt_about_limit(fleet, model.ber_limit)],
     )
 

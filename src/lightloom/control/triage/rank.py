@@ -1,31 +1,32 @@
 """The one ranking: the predictor's risk from each lane's history, joined with every other finding."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Ints
 from lightloom.control.triage.budget import spend
-from lightloom.control.triage.reasons import explain
-from lightloom.health.findings_links import frame_losses, link_findings
-from lightloom.health.findings_optics import FAILED, PAST_ALARM, optics_findings
+from lightloom.control.triage.modules import LaneReadings, group_ports, lane_slots
+from lightloom.control.triage.reasons import action_for, explain, reason_for
+from lightloom.health.findings.counters import counter_findings, frame_losses
+from lightloom.health.findings.dips import dip_findings
+from lightloom.health.findings.links import link_findings, logged_drops
+from lightloom.health.findings.optics import PAST_ALARM, optics_findings
 from lightloom.health.laser import LaserModel
-from lightloom.health.link_load import Load, link_loads
+from lightloom.health.link_load import Load, far_ends, link_loads
 from lightloom.health.predict import predict
-from lightloom.model.fleet.port import DOWN, SHUT, Port
-from lightloom.model.fleet.risk import Finding
-from lightloom.model.fleet.telemetry import LANE_CHANNELS, Fleet, Telemetry
+from lightloom.model.fleet.port import NO_PORT, State
+from lightloom.model.fleet.risk import Action, Finding
+from lightloom.model.fleet.telemetry import COUNTERS, FEC_BINS, LANE_CHANNELS, Fleet, Telemetry
 from lightloom.model.fleet.triage import WORTH_ACTING, ModuleRisk
 
-_DOUBT = 3.0  # an assumption: a finding's odds may be wrong by this factor
-_WORTH_SAYING = 1e-3
-_MOST_SAID = 4
-_NO_LIGHT_DBM = -40.0  # JSON has no infinity
-_NO_LOAD, _NO_PORT = Load(1.0, ""), Port()
+_DOUBT = 3.0  # A finding's odds are assumed to be right within this factor.
+_NO_LOAD = Load(1.0, "")
+_SUMMED = {*COUNTERS, *FEC_BINS}
 
 
 class _Trend(NamedTuple):
@@ -34,6 +35,8 @@ class _Trend(NamedTuple):
     risk: float
     low: float
     high: float
+    port: str = ""
+    cause: str = ""
     text: str = ""
     level: float = -math.inf
     fails_in_s: float = math.inf
@@ -43,81 +46,99 @@ class _Trend(NamedTuple):
 
 def rank(fleet: Fleet, model: LaserModel, horizon_s: float, budget: float | None) -> list[ModuleRisk]:
     """Riskiest first. Among equal risks, the nearer forecast and then the greater impact go first."""
-    trends, losses = {}, frame_losses(fleet)
-    findings: list[Finding] = []
-    latest = {channel: fleet.telemetry.latest(channel) for channel in LANE_CHANNELS}
-    if ids := fleet.telemetry.ids:
-        module = np.cumsum([False, *(a != b for a, b in pairwise(ids))])
-        trends = _trends(fleet, module, model, horizon_s)
-        findings += optics_findings(fleet, module, latest, model.ber_limit)
-    by_module = _by_module([*findings, *link_findings(fleet, losses, fleet.span_s[1])])
-    lanes = _newest(fleet.telemetry, latest)
-    counters = _newest(
-        fleet.counters, {channel: fleet.counters.latest(channel) for channel in fleet.counters.readings}
+    seen_s, ends, losses = _last_seen_s(fleet), far_ends(fleet), frame_losses(fleet)
+    groups = group_ports(seen_s, fleet.ports)
+    place = {port: number for number, ports in enumerate(groups) for port in ports}
+    drops, lanes = logged_drops(fleet, ends), fleet.telemetry
+    findings = [
+        *link_findings(fleet, drops, ends),
+        *counter_findings(fleet, losses, drops.excused, model.ber_limit),
+    ]
+    latest = {channel: lanes.latest(channel) for channel in LANE_CHANNELS}
+    module = np.fromiter(map(place.__getitem__, lanes.ids), np.int64, len(lanes.ids))
+    slot = lane_slots(module, lanes.lanes)
+    findings += [
+        *optics_findings(fleet, module, slot, latest, ends, model.ber_limit),
+        *dip_findings(lanes, model),
+    ]
+    trends = _trends(fleet, module, slot, model, horizon_s) if lanes.ids else {}
+    by_module = _by_module(findings, place)
+    channels, series = list(lanes.readings), _series(lanes)
+    values, counters = (
+        LaneReadings.table([latest[channel] for channel in channels]),
+        _counters(fleet.counters),
     )
     loads = link_loads(fleet.cabling) if fleet.cabling else {}
     base = -math.expm1(-(model.sudden_per_s + model.warned_per_s) * horizon_s)
     unknown, keyed = _Trend(base, base, 1.0), []
-    for name, seen_at_s in _last_seen_s(fleet).items():
-        trend, load, found = trends.get(name, unknown), loads.get(name, _NO_LOAD), by_module.get(name, [])
-        if trend.fails_in_s == 0 and trend.risk >= PAST_ALARM:
-            found = [finding for finding in found if finding.kind != FAILED]
-        risk, low, high = _joined(trend, found)
-        if trend.text:
-            found = sorted([Finding(name, "trend", trend.risk, trend.text), *found], key=lambda f: -f.risk)
-        has_level = trend.level > -math.inf
+    for number, ports in enumerate(groups):
+        trend = trends.get(number, unknown)
+        found, (risk, low, high) = _evidence(trend, by_module.get(number, []))
+        name = found[0].port if found and found[0].risk >= WORTH_ACTING else ports[0]
+        port, seen_at_s = fleet.ports.get(name, NO_PORT), max(seen_s[leg] for leg in ports)
+        if port.state == State.EMPTY and risk < WORTH_ACTING:
+            continue
+        own_counters = _summed([counters[leg] for leg in ports if leg in counters])
+        own_loads = [loads[leg] for leg in ports if leg in loads] or [_NO_LOAD]
+        given_impacts = [fleet.impact[leg] for leg in ports if leg in fleet.impact]
         ranked = ModuleRisk(
             id=name,
+            ports=ports,
+            part=port.part,
+            serial=port.serial,
+            far_end=ends.get(name, ""),
+            action=action_for(found) if risk >= WORTH_ACTING else None,
+            measured=bool(trend.cause),
             risk=risk,
             low=low,
             high=high,
-            reason=_reason(found, fleet.ports.get(name, _NO_PORT), has_level, name in counters),
+            reason=reason_for(found, name, port, bool(trend.cause), bool(own_counters)),
             seen_at_s=seen_at_s,
             fails_at_s=seen_at_s + trend.fails_in_s,
             earliest_s=seen_at_s + trend.earliest_s,
             latest_s=seen_at_s + trend.latest_s,
-            impact=fleet.impact.get(name, load.impact),
-            cost=fleet.cost.get(name, 1.0),
+            impact=sum(given_impacts or [load.impact for load in own_loads]),
+            cost=max((fleet.cost[leg] for leg in ports if leg in fleet.cost), default=1.0),
             chosen=False,
             findings=found,
-            carries=load.carries,
-            frame_loss_ratio=losses[name][0] if name in losses else None,
-            lanes=lanes.get(name, {}),
-            counters=counters.get(name, {}).get("", {}),
+            carries=" and ".join(dict.fromkeys(load.carries for load in own_loads)),
+            frame_loss_ratio=max((losses[leg][0] for leg in ports if leg in losses), default=None),
+            lanes=LaneReadings(channels, values, lanes.lanes, _joined_ranges(series, ports)),
+            counters=own_counters,
         )
         keyed.append(((-risk, trend.fails_in_s, -ranked.impact, -trend.level, name), ranked))
     modules = [ranked for _, ranked in sorted(keyed, key=lambda item: item[0])]
     return modules if budget is None else _with_choices(modules, budget)
 
 
-def _trends(fleet: Fleet, module: Ints, model: LaserModel, horizon_s: float) -> dict[str, _Trend]:
+def _trends(fleet: Fleet, module: Ints, slot: Ints, model: LaserModel, horizon_s: float) -> dict[int, _Trend]:
     """A module fails when any of its lanes does, and its worst lane gives its reason and forecast."""
     seen = _without_shut_light(fleet)
     lanes = predict(seen, model, horizon_s)
-    firsts = np.flatnonzero(np.diff(module, prepend=-1))
-    has_cause = np.array(lanes.cause) != ""
+    has_cause = np.fromiter(map(bool, lanes.cause), bool, len(module))
     urgency = np.lexsort((-lanes.level, lanes.fails_in_s, -lanes.risk, ~has_cause))
-    worst = urgency[np.unique(module[urgency], return_index=True)[1]]
-    in_use = has_cause.copy()
-    in_use[worst] = True
-    chances = (
-        1 - np.multiply.reduceat(1 - chance * in_use, firsts)
-        for chance in (lanes.risk, lanes.low, lanes.high)
-    )
+    modules, first = np.unique(module[urgency], return_index=True)
+    worst = urgency[first]
+    counted = urgency[np.unique(slot[urgency], return_index=True)[1]]
+    counted = np.union1d(counted[has_cause[counted]], worst)
+    with np.errstate(divide="ignore"):
+        chances = [
+            -np.expm1(np.bincount(module[counted], np.log1p(-chance[counted])))[modules].round(15) + 0.0
+            for chance in (lanes.risk, lanes.low, lanes.high)
+        ]
     level = np.where(has_cause, lanes.level, -np.inf)
     columns = (
         *(chance.tolist() for chance in chances),
+        *([column[i] for i in worst.tolist()] for column in (seen.ids, lanes.cause)),
         explain(seen, lanes, worst, model),
         *(column[worst].tolist() for column in (level, lanes.fails_in_s, lanes.earliest_s, lanes.latest_s)),
     )
-    return {
-        seen.ids[i]: _Trend(*row) for i, row in zip(worst.tolist(), zip(*columns, strict=True), strict=True)
-    }
+    return dict(zip(modules.tolist(), map(_Trend._make, zip(*columns, strict=True)), strict=True))
 
 
 def _without_shut_light(fleet: Fleet) -> Telemetry:
     """Light that went out because someone shut the port is no failure."""
-    seen, shut = fleet.telemetry, {name for name, port in fleet.ports.items() if port.state == SHUT}
+    seen, shut = fleet.telemetry, {name for name, port in fleet.ports.items() if port.state == State.SHUT}
     if not shut.intersection(seen.ids):
         return seen
     off = np.array([name in shut for name in seen.ids])[seen.series]
@@ -127,11 +148,25 @@ def _without_shut_light(fleet: Fleet) -> Telemetry:
     return replace(seen, readings={**seen.readings, **light})
 
 
-def _by_module(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
-    found: dict[str, list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: -finding.risk):
-        found.setdefault(finding.module, []).append(finding)
-    return found
+def _by_module(findings: Iterable[Finding], place: Mapping[str, int]) -> dict[int, list[Finding]]:
+    """Gravest first. What several legs of a breakout repeat is said once."""
+    found: dict[int, dict[str, Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: (-finding.risk, len(finding.port), finding.port)):
+        if finding.port in place:
+            found.setdefault(place[finding.port], {}).setdefault(finding.text, finding)
+    return {module: list(own.values()) for module, own in found.items()}
+
+
+def _evidence(trend: _Trend, found: list[Finding]) -> tuple[list[Finding], Iterable[float]]:
+    """The findings with the trend among them, and the risk, low and high that they give together."""
+    if trend.fails_in_s == 0 and trend.risk >= PAST_ALARM:
+        found = [finding for finding in found if finding.kind != "failed"]
+    chances = list(_joined(trend, found))
+    if trend.text:
+        action = Action.CLEAN if trend.cause in ("rx_power_dbm", "ber") else Action.REPLACE
+        own = Finding(trend.port, "trend", trend.risk, trend.text, action)
+        found = sorted([own, *found], key=lambda finding: -finding.risk)
+    return found, chances
 
 
 def _joined(trend: _Trend, findings: list[Finding]) -> Iterator[float]:
@@ -146,47 +181,46 @@ def _joined(trend: _Trend, findings: list[Finding]) -> Iterator[float]:
         yield float(f"{chance:.3g}")
 
 
-def _reason(findings: list[Finding], port: Port, has_readings: bool, has_counters: bool) -> str:
-    """What adds to the risk, or else what was looked at."""
-    grave = [finding for finding in findings if finding.risk >= _WORTH_SAYING]
-    said = grave + [f for f in findings if f.risk < _WORTH_SAYING and (f.kind == "congestion" or not grave)]
-    if any(finding.kind == "trend" for finding in said):
-        said = [finding for finding in said if finding.kind != "margin"]
-    texts = [finding.text for finding in said[:_MOST_SAID]]
-    if port.state == SHUT:
-        texts.append("The port is shut down.")
-    elif port.state == DOWN and not any("down" in text for text in texts):
-        texts.append("The link is down.")
-    if texts:
-        return " ".join(texts)
-    if has_readings:
-        return "Nothing stands out, and one sample shows no trend."
-    unknown = "reading of bias, light or BER, so its health is unknown."
-    return f"Its counters show no fault. There is no {unknown}" if has_counters else f"No {unknown}"
-
-
-def _newest(record: Telemetry, latest: Mapping[str, Floats]) -> dict[str, dict[str, dict[str, float]]]:
-    """Each module's readings, by lane and channel."""
-    channels = list(record.readings)
-    columns = (np.where(np.isneginf(latest[c]), _NO_LIGHT_DBM, latest[c]).tolist() for c in channels)
-    found: dict[str, dict[str, dict[str, float]]] = {}
-    for name, lane, *values in zip(record.ids, record.lanes or [""] * len(record.ids), *columns, strict=True):
-        given = {
-            channel: value for channel, value in zip(channels, values, strict=True) if not math.isnan(value)
-        }
-        found.setdefault(name, {})[lane] = given
+def _series(record: Telemetry) -> dict[str, range]:
+    found, first = {}, 0
+    for port, lanes in groupby(record.ids):
+        found[port] = range(first, first := first + len(list(lanes)))
     return found
 
 
+def _joined_ranges(series: Mapping[str, range], ports: Sequence[str]) -> Sequence[int]:
+    return series.get(ports[0], ()) if len(ports) == 1 else [i for leg in ports for i in series.get(leg, ())]
+
+
+def _counters(record: Telemetry) -> dict[str, dict[str, float]]:
+    columns = (record.latest(channel).tolist() for channel in record.readings)
+    return {
+        port: {c: value for c, value in zip(record.readings, values, strict=True) if not math.isnan(value)}
+        for port, *values in zip(record.ids, *columns, strict=True)
+    }
+
+
+def _summed(legs: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Of a ratio, the highest counts."""
+    channels = dict.fromkeys(channel for leg in legs for channel in leg)
+    return {c: (sum if c in _SUMMED else max)(leg[c] for leg in legs if c in leg) for c in channels}
+
+
 def _last_seen_s(fleet: Fleet) -> dict[str, float]:
-    """Of every module to rank. One that only a configuration names is left out, having no state."""
-    seen_s = dict.fromkeys(
-        (name for name, port in fleet.ports.items() if port.state or port.part), fleet.span_s[1]
+    """Of every port to rank. One that only a configuration names is left out, having no state."""
+    described = (
+        name
+        for name, port in fleet.ports.items()
+        if port.state or port.part or port.serial or port.kind or port.flags is not None or port.troubles
     )
-    times = [(event.time_s, event.port) for event in fleet.events]
-    for record in (fleet.telemetry, fleet.counters):
-        times += zip(record.seen_at_s.tolist(), record.ids, strict=True)
-    return seen_s | {name: time_s for time_s, name in sorted(times)}
+    seen_s: dict[str, float] = {}
+    times: list[Iterable[tuple[str, float]]] = [
+        ((event.port, event.time_s) for event in fleet.events if event.kind != State.REBOOT)
+    ]
+    times += [zip(r.ids, r.seen_at_s.tolist(), strict=True) for r in (fleet.telemetry, fleet.counters)]
+    for name, time_s in chain(*times):
+        seen_s[name] = max(time_s, seen_s.get(name, time_s))
+    return dict.fromkeys(described, fleet.span_s[1]) | seen_s
 
 
 def _with_choices(modules: list[ModuleRisk], budget: float) -> list[ModuleRisk]:

@@ -1,16 +1,49 @@
-"""Why a module has its risk, in an operator's units."""
+"""Why a module has its risk, in an operator's units, and what to do about it."""
 
 import math
+from collections.abc import Sequence
 
 from lightloom.base.arrays import Ints
 from lightloom.base.units import format_time
 from lightloom.health.laser import LaserModel
 from lightloom.health.predict_signals import BER_DECADES, BER_FLOOR
-from lightloom.model.fleet.risk import Risks
+from lightloom.model.fleet.port import Port, State
+from lightloom.model.fleet.risk import Action, Finding, Risks
 from lightloom.model.fleet.telemetry import Telemetry
 from lightloom.spec.catalogue.reliability import DAY_S
 
 _HOT_C = 70.0
+_WORTH_SAYING = 1e-3
+_MOST_SAID = 4
+_DECISIVE = 0.3
+
+
+def action_for(findings: Sequence[Finding]) -> Action:
+    """That of the gravest finding. But cleaning is no use if the module is broken, or no light is sent."""
+    advised = [finding for finding in findings if finding.action]
+    for action in (Action.REPLACE, Action.FAR_END):
+        if any(finding.action == action and finding.risk >= _DECISIVE for finding in advised):
+            return action
+    return next(filter(None, (finding.action for finding in advised)), Action.REPLACE)
+
+
+def reason_for(
+    findings: Sequence[Finding], name: str, port: Port, has_readings: bool, has_counters: bool
+) -> str:
+    """What adds to the risk, or else what was looked at. A finding on another leg names its port."""
+    grave = [finding for finding in findings if finding.risk >= _WORTH_SAYING]
+    said = grave + [f for f in findings if f.risk < _WORTH_SAYING and (f.kind == "congestion" or not grave)]
+    if any(finding.kind == "trend" for finding in said):
+        said = [finding for finding in said if finding.kind != "margin"]
+    texts = [f.text if f.port == name else f"On {f.port}: {f.text}" for f in said[:_MOST_SAID]]
+    if port.state == State.SHUT:
+        texts.append("The port is shut down.")
+    if has_readings:
+        return " ".join(texts) or "Nothing stands out, and one sample shows no trend."
+    if not grave:
+        texts += ["Its counters show no fault."] * (has_counters and not texts)
+        texts.append("There is no reading of bias, light or BER, so its health is unknown.")
+    return " ".join(texts)
 
 
 def explain(telemetry: Telemetry, risks: Risks, series: Ints, model: LaserModel) -> list[str]:

@@ -10,7 +10,7 @@ from lightloom.devices.gnmi import Gnmi, Update
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.watch.watcher import SourceState
 from lightloom.formats.operator.capture import Capture
-from lightloom.model.fleet.port import DOWN, SHUT, UP, port_id
+from lightloom.model.fleet.port import State, port_id
 
 SILENT_AFTER_S = 900.0
 PATHS = (
@@ -103,7 +103,13 @@ class GnmiSource:
     def _note(self, capture: Capture, module: str, update: Update) -> None:
         path, now_s = update.path, self.state.heard_at_s
         if path.endswith("/interface/state/oper-status"):
-            state = SHUT if update.keys["interface"] in self._shut else UP if update.value == "UP" else DOWN
+            state = (
+                State.SHUT
+                if update.keys["interface"] in self._shut
+                else State.UP
+                if update.value == "UP"
+                else State.DOWN
+            )
             capture.describe(module, now_s, state=state)
         for fact in (fact for end, fact in _FACTS.items() if path.endswith(end)):
             capture.describe(module, now_s, **{fact: str(update.value).strip()})

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from lightloom.devices.watch.watcher import Watcher
+from lightloom.model.fleet.port import host_of
 from lightloom.model.fleet.telemetry import COUNTERS
 from lightloom.model.fleet.triage import WORTH_ACTING, ModuleRisk
 
@@ -63,7 +64,7 @@ def _modules(watcher: Watcher) -> Iterator[Metric]:
         labels=[*_MODULE, "kind"],
     )
     for module in watcher.result.modules:
-        labels = [module.id.partition(":")[0] if ":" in module.id else "", module.id]
+        labels = [host_of(module.ports[0]), module.ports[0]]
         for gauge, value in zip(gauges, _module_values(module, watcher), strict=True):
             if value is not None and math.isfinite(value):
                 gauge.add_metric(labels, value)
@@ -83,7 +84,7 @@ def _module_values(module: ModuleRisk, watcher: Watcher) -> tuple[float | None, 
     """In the order of _MODULE_GAUGES. A port known only from a log is not expected to report again."""
     return (
         module.risk,
-        watcher.risky_samples.get(module.id, 0),
+        watcher.risky_samples.get(module.ports[0], 0),
         module.impact,
         module.fails_at_s - module.seen_at_s,
         module.seen_at_s if module.lanes or module.counters else None,

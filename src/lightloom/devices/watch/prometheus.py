@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
@@ -15,7 +14,7 @@ from lightloom.base.errors import CheckError, InputError
 from lightloom.base.units import format_size
 from lightloom.devices.watch.watcher import HISTORY_S, SourceState
 from lightloom.formats.operator.capture import Capture
-from lightloom.formats.operator.prometheus import is_useful, note_series
+from lightloom.formats.operator.prometheus import is_useful, note_metric
 
 TOKEN_VARIABLE = "LIGHTLOOM_PROMETHEUS_TOKEN"
 SILENT_AFTER_S = 900.0
@@ -35,8 +34,8 @@ class PrometheusSource:
     def poll(self) -> list[Capture]:
         now_s, capture = time.time(), Capture()
         try:
-            metrics = list(filter(is_useful, self._ask("label/__name__/values")))
-            for metric in set(metrics) - self._has_history:
+            metrics = sorted(filter(is_useful, self._ask("label/__name__/values")))
+            for metric in sorted(set(metrics) - self._has_history):
                 self._read_history(capture, metric, now_s)
             newest_s = max((self._read_latest(capture, metric, now_s) for metric in metrics), default=0.0)
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
@@ -53,16 +52,13 @@ class PrometheusSource:
     def _read_history(self, capture: Capture, metric: str, now_s: float) -> None:
         end_s = (now_s - _LOOK_BACK_S) // _HOUR_S * _HOUR_S
         query = f"{metric}{{{self._match}}}"
-        for series in self._ask("query_range", query=query, start=end_s - HISTORY_S, end=end_s, step=_HOUR_S)[
-            "result"
-        ]:
-            _note(capture, metric, series["metric"], series["values"])
+        found = self._ask("query_range", query=query, start=end_s - HISTORY_S, end=end_s, step=_HOUR_S)
+        note_metric(capture, metric, ((s["metric"], _samples(s["values"])) for s in found["result"]))
 
     def _read_latest(self, capture: Capture, metric: str, now_s: float) -> float:
         """Gives the newest sample's time. A range is asked for, since only that has the times of scrapes."""
         found = self._ask("query", query=f"{metric}{{{self._match}}}[{_LOOK_BACK_S}s]", time=now_s)["result"]
-        for series in found:
-            _note(capture, metric, series["metric"], series["values"][-1:])
+        note_metric(capture, metric, ((s["metric"], _samples(s["values"][-1:])) for s in found))
         return max((float(series["values"][-1][0]) for series in found), default=0.0)
 
     def _ask(self, path: str, **parameters: object) -> Any:
@@ -88,8 +84,8 @@ class PrometheusSource:
         return json.loads(body)["data"]
 
 
-def _note(capture: Capture, metric: str, labels: Mapping[str, str], values: list[list[Any]]) -> None:
-    note_series(capture, metric, labels, [(float(time_s), float(value)) for time_s, value in values])
+def _samples(values: list[list[Any]]) -> list[tuple[float, float]]:
+    return [(float(time_s), float(value)) for time_s, value in values]
 
 
 def _checked(url: str) -> str:

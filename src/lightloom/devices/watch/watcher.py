@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -38,7 +38,10 @@ class Source(Protocol):
 
 
 class Watcher:
-    """`risky_samples` counts each module's latest samples in a row that left it at ALARM_RISK or more."""
+    """`risky_samples` counts each module's latest samples in a row that left it at ALARM_RISK or more.
+
+    A module goes by its first port, so that its name stays the same whichever leg is in trouble.
+    """
 
     def __init__(
         self, sources: Sequence[Source], *, horizon: str = "3 days", ber_limit: float = LaserModel.ber_limit
@@ -67,13 +70,11 @@ class Watcher:
             fleet = fleet.during(-math.inf, time.time() + _AHEAD_S)
         fleet = fleet.during(fleet.span_s[1] - HISTORY_S, math.inf)
         self._fleet = replace(fleet, telemetry=_thinned(fleet.telemetry), counters=_thinned(fleet.counters))
-        seen_s = {module.id: module.seen_at_s for module in self.result.modules}
+        seen_s = {module.ports[0]: module.seen_at_s for module in self.result.modules}
         self.result = triage(self._fleet, horizon=self._horizon, ber_limit=self.ber_limit)
         self.risky_samples = {
-            module.id: max(
-                self.risky_samples.get(module.id, 0) + (module.seen_at_s != seen_s.get(module.id)), 1
-            )
-            for module in self.result.modules
+            name: max(self.risky_samples.get(name, 0) + (module.seen_at_s != seen_s.get(name)), 1)
+            for name, module in ((module.ports[0], module) for module in self.result.modules)
             if module.risk >= ALARM_RISK
         }
 
@@ -87,7 +88,10 @@ def _capture_of(fleet: Fleet) -> Capture:
             neighbours.append(Neighbour(*upper, *lower, cabling.roles[cable.lower]))
     return Capture(
         rows=[Rows.of(fleet.telemetry), Rows.of(fleet.counters)],
-        ports={(-math.inf, module): port for module, port in fleet.ports.items()},
+        ports={
+            (-math.inf, module): {f.name: getattr(port, f.name) for f in fields(port)}
+            for module, port in fleet.ports.items()
+        },
         events=list(fleet.events),
         neighbours=neighbours,
         impact=dict(fleet.impact),

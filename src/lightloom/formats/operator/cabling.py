@@ -1,11 +1,9 @@
-"""Cabling from LLDP (`lldpctl`, SONiC's `show lldp table`) or a CSV with a row for each cable."""
+"""Cabling, from the neighbours that devices report or from a CSV with a row for each cable."""
 
 import re
 from collections.abc import Iterable
 
 from lightloom.formats.operator.capture import Capture, Neighbour
-from lightloom.formats.operator.fields import fields, table_rows
-from lightloom.formats.operator.origin import Origin
 from lightloom.formats.tables.table import find_table
 from lightloom.model.cabling import (
     HOST,
@@ -32,7 +30,6 @@ _ROLE_WORDS = {
     HOST: "host|server|station|node|gpu|dgx|hgx|srv|worker|compute",
 }
 _RANKS = {HOST: 0, STORAGE: 0, LEAF: 1, SPINE: 2}
-_INTERFACE = re.compile(r"^Interface: *([^\s,]+)", re.MULTILINE)
 
 
 def _headings(sides: list[str], nouns: list[str]) -> list[str]:
@@ -60,25 +57,6 @@ def read_cable_table(text: str, where: str, capture: Capture) -> None:
 
 def is_cable_table(head: str, where: str) -> bool:
     return find_table(head, where, _COLUMNS) is not None
-
-
-def read_lldp(text: str, origin: Origin, capture: Capture) -> None:
-    for row in table_rows(text):
-        if row.get("remote device") and row.get("remote port id"):
-            role = HOST if row.get("capability") in ("S", "O") else ""
-            capture.neighbours.append(
-                Neighbour(
-                    origin.host, row.get("local port", ""), row["remote device"], row["remote port id"], role
-                )
-            )
-    parts = _INTERFACE.split(text)
-    for port, body in zip(parts[1::2], parts[2::2], strict=True):
-        said = dict(fields(body))
-        kind, _, name = said.get("PortID", "").partition(" ")
-        peer_port = name if kind == "ifname" else said.get("PortDescr", name)
-        role = HOST if "Station, on" in body else ""
-        if "SysName" in said:
-            capture.neighbours.append(Neighbour(origin.host, port, said["SysName"], peer_port, role))
 
 
 def cabling_of(neighbours: Iterable[Neighbour]) -> Cabling | None:

@@ -1,7 +1,6 @@
 """Files and folders of mixed dumps: find each one's format, read it, and say which were not understood."""
 
 import gzip
-import json
 import os
 import re
 import zlib
@@ -9,17 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size
-from lightloom.formats.operator import cabling, ethtool, mlxlink, prometheus, sonic, syslog
+from lightloom.formats.operator import cabling
 from lightloom.formats.operator.capture import Capture
+from lightloom.formats.operator.commands.infiniband import DATABASE
 from lightloom.formats.operator.merge import merge
-from lightloom.formats.operator.origin import Origin, origin_of, sections
+from lightloom.formats.operator.origin import Origin, origin_of
 from lightloom.formats.operator.telemetry import is_telemetry_table, read_telemetry_table
+from lightloom.formats.operator.transcript import read_dump
 from lightloom.model.cabling import Cabling
 from lightloom.model.fleet.telemetry import Fleet
 
@@ -28,20 +28,7 @@ MAX_TABLE_BYTES = 8 * 2**30
 _HEAD_BYTES = 2**16
 _TITLE_LINES = 20
 _HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
-_JSON_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
-_TOOL_ERROR = re.compile(r"(?:netlink error|Cannot get|-E-).{0,120}")
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
-_SECTION_READERS = [
-    ("SONiC", sonic.read_modules),
-    ("SONiC", sonic.read_tables),
-    ("SONiC", sonic.read_histogram),
-    ("ethtool", ethtool.read_module),
-    ("mlxlink", mlxlink.read_text),
-    ("NIC counters", ethtool.read_counters),
-    ("LLDP", cabling.read_lldp),
-    ("syslog", syslog.read_log),
-]
-_UNKNOWN = "holds no module readings, counters, link events or cabling in a known format"
 
 
 def read_fleet(paths: Sequence[PathLike]) -> Fleet:
@@ -55,14 +42,17 @@ def read_fleet(paths: Sequence[PathLike]) -> Fleet:
             undated, "counts time from an origin of its own, unlike the others. Give dates."
         )
     fleet = merge(captures, strict=len(understood) == 1)
-    return replace(fleet, understood=understood, skipped=skipped)
+    parts = [
+        f"{path}: {part}" for path, own in zip(understood, captures, strict=True) for part in own.skipped
+    ]
+    return replace(fleet, understood=understood, skipped=skipped, skipped_parts=parts)
 
 
 def read_cabling(paths: PathLike | Sequence[PathLike]) -> Cabling:
     """From LLDP dumps, cabling CSVs and config_db.json files. `lower` is the end nearer the hosts."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     captures, _, skipped = _read_all(paths)
-    found = cabling.cabling_of(neighbour for capture in captures for neighbour in capture.neighbours)
+    found = merge(captures).cabling
     for path, why in skipped.items():
         raise InputError(f"{path}: {why}")
     if found is None:
@@ -128,9 +118,10 @@ def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> 
     is_csv = where.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
     top = "\n".join(opening.lstrip().split("\n", _TITLE_LINES)[:_TITLE_LINES])
     is_table = is_csv or bool(_HEADINGS.search(top))  # looking for a header is slow, and most files have none
+    is_table = is_table and not DATABASE.search(opening)
     is_telemetry = is_table and is_telemetry_table(top, where)
     is_cabling = is_table and not is_telemetry and cabling.is_cable_table(top, where)
-    if is_telemetry or (is_csv and not is_cabling):
+    if is_telemetry or (is_csv and is_table and not is_cabling):
         _refuse_over(where, size_bytes, MAX_TABLE_BYTES)
         read_telemetry_table(head, file, where, origin.time_s, capture, MAX_TABLE_BYTES)
         return capture, "CSV"
@@ -141,38 +132,11 @@ def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> 
     if is_cabling:
         cabling.read_cable_table(text, where, capture)
         return capture, "cabling CSV"
-    formats = dict.fromkeys(_read_dump(text, origin, capture))
-    if not formats and not syslog.is_log(text):
-        if refusal := _TOOL_ERROR.fullmatch(text.strip()):
-            raise InputError(f"{where}: holds only the tool's error, {refusal[0]!r}. The port may be empty.")
-        raise InputError(f"{where}: {_UNKNOWN if text.strip() else 'is empty'}.")
-    return capture, " and ".join(formats) or "syslog"
-
-
-def _read_dump(text: str, origin: Origin, capture: Capture) -> Iterator[str]:
-    """Yields the name of each format that it finds."""
-    prometheus.read_metrics(text, origin, capture)
-    if len(capture):
-        yield "Prometheus"
-        return
-    for section_origin, section in sections(text, origin):
-        is_json = _JSON_START.search(section, endpos=1000)
-        content = _json(section[is_json.start() :]) if is_json else section
-        readers = (
-            [("mlxlink", mlxlink.read_json), ("SONiC", sonic.read_config)] if is_json else _SECTION_READERS
-        )
-        for name, reader in readers if section.strip() else ():
-            before = len(capture)
-            reader(content, section_origin, capture)
-            if len(capture) > before:
-                yield name
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.JSONDecoder().raw_decode(text.lstrip())[0]  # a prompt may follow it
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not valid JSON ({error}). Save it again.") from None
+    formats = read_dump(text, origin, capture)
+    if not formats:
+        why = next(iter(capture.skipped), "is empty" if not text.strip() else "holds only prompts")
+        raise InputError(f"{where}: {why.removeprefix('line 1: ')}.")
+    return capture, " and ".join(formats)
 
 
 def _text(content: bytes) -> str:

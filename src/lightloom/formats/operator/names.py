@@ -1,64 +1,55 @@
-"""What a field, metric, counter or leaf measures, going by its name, and its value in our units."""
+"""The fields, counters, metrics and leaves that are known by name, and their values in our units.
 
+`names.csv` is the one table of them. Case and punctuation do not matter, and `#` stands for a number. A name
+may also carry a lane, a threshold and a unit, as in `ch-1-rx-power` or `rx_power_low_alarm_threshold_dbm`.
+"""
+
+import csv
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
 from typing import NamedTuple
 
 from lightloom.formats.operator.capture import Capture
-from lightloom.model.fleet.telemetry import FEC_BINS, SURROUNDINGS
+from lightloom.model.fleet.telemetry import FEC_BINS, LANE_CHANNELS
 
-# Each is matched against whole words of a name, and the first match counts.
-_CHANNELS = {
-    "post_fec_ber": "post fec ber|fec post ber|effective (physical )?ber",
-    "peak_ber": "fec pre ber max",
-    "ber": "pre ?fec ber|fec pre ber|raw (physical )?ber|bit error (rate|ratio)|^ber$",
-    "observed_flr": "^flr o$",
-    "predicted_flr": "^flr p",
-    "fec_uncorrected": r"uncorr\w*|not correctable|effective physical errors",
-    "fec_symbol_errors": "fec symbol err(ors)?",
-    "corrected_bits": "corrected bits|raw physical errors",
-    "fec_corrected": "fec corr|(corrected|correctable) (blocks|frames|codewords|words)",
-    "rx_errors": "(crc|fcs) err(ors)?|rx err|port errors received|port rcv errors|symbol error",
-    "link_downs": "link down(ed| counter| events)|carrier down changes",
-    "link_recoveries": "link error recovery",
-    "pfc_storms": "storm detected|pause storm error events",
-    "pfc_pauses": r"^pfc \d$|prio \d pause( total)?$|pfc (\d )?([rt]x )?(pkts|packets|frames|pause)",
-    "ecn_marks": "ecn marked(?!.* (bytes|octets))",
-    "discards": "[rt]x drp|(rx|tx|in|out|port) discards|out of buffer",
-    "retransmits": "local ack timeout err|packet seq err|roce adp retrans( total)?$",
-    "bias_ma": "(tx ?)?bias|laser (tx )?current",
-    "tx_power_dbm": "(tx|transmit|output) ?(avg )?(optical )?power",
-    "rx_power_dbm": "(rx|rcvr|receiver?|input) ?(signal )?(avg |average )?(optical )?power",
-    "temperature_c": "temp(erature)?",
-    "voltage_v": "voltage|vcc",
+_COMMANDS = ("module", "any", "ethtool", "infiniband", "nvidia", "sonic", "switch")
+# Exporters that put a prefix before another source's names.
+_EXPORTERS = {
+    "": ("metric", "any"),
+    "node_ethtool_": ("ethtool", "any"),
+    **dict.fromkeys(
+        ("node_infiniband_", "infiniband_", "infiniband_switch_port_", "infiniband_hca_port_"),
+        ("infiniband",),
+    ),
+    **dict.fromkeys(("transceiver_", "optic_", "optics_", "sfp_", "xcvr_", "dom_"), ("module", "any")),
 }
-_PATTERNS = {channel: re.compile(rf"\b(?:{words})\b") for channel, words in _CHANNELS.items()}
-_BIN = re.compile(r"^bin (\d+)$|codeword errors s (\d+)\b")
-_LANE = re.compile(r"\b(?:(?:channel|chan|lane) (\d+)|([rt]x|laser) (\d+))\b")
-_THRESHOLD = re.compile(
-    r"\b(high|low|upper|lower)\b.*\b(alarm|warn)|\b(alarm|warn)\w*\b.*\b(high|low|upper|lower)\b"
-)
-_NOT_A_READING = re.compile(
-    r"\b(flags?|alarm|warn\w*|thresh\w*|requested|supported|target|min|max|type|duration)\b"
-)
+_OPENCONFIG_METRIC = re.compile(r"interfaces_interface_(?!subinterfaces)|components_component_transceiver_")
+_THRESHOLD = re.compile(r"(high|low) ?(alarm|warn)(?:ing)?( thresh(?:old)?)?")
+_LANE = re.compile(r"\b(?:channel|chan|ch|lane) \d+\b|\bper lane$")
 _SCALES = {
-    "bias_ma": {"ma": 1, "milliamp": 1, "ua": 1e-3, "microamp": 1e-3, "a": 1e3, "amp": 1e3},
+    "temperature_c": dict.fromkeys(("c", "degc", "celsius", "degrees", "degrees celsius"), 1.0),
+    "bias_ma": {"ma": 1, "mamp": 1, "milliamp": 1, "ua": 1e-3, "microamp": 1e-3, "a": 1e3, "amp": 1e3},
     "power_mw": {"mw": 1, "milliwatt": 1, "uw": 1e-3, "microwatt": 1e-3, "w": 1e3, "watt": 1e3},
-    "voltage_v": {"v": 1, "volt": 1, "mv": 1e-3, "millivolt": 1e-3},
+    "voltage_v": {"v": 1, "volt": 1, "voltage": 1, "mv": 1e-3, "millivolt": 1e-3},
 }
-_UNIT = re.compile(r"\b(dbm|[mu]?[awv]|(?:milli|micro)?(?:amp|watt|volt))(?:ere)?s?\b")
+_UNIT = re.compile(
+    rf"\b(dbm|total|{'|'.join(unit for scales in _SCALES.values() for unit in scales)})(?:ere)?s?$"
+)
 _QUANTITY = re.compile(r"([-+]?(?:inf|\d[\d,]*\.?\d*(?:e[-+]?\d+)?))\s*([a-z]*)", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
-_NO_ERRORS = 1e-200  # mlxlink prints 15E-255
+_NO_ERRORS = 1e-200  # mlxlink prints 15E-255 for none.
 
 
 class Meaning(NamedTuple):
-    channel: str
-    lane: str
-    unit: str
-    threshold: str  # a field of Limits, if the name is a threshold's
+    channel: str  # A channel of telemetry, or a fact such as `serial`.
+    lane: str  # For a counter, this is the lane, priority or queue that it counts.
+    unit: str  # For a counter, this is the part of the channel's total that it counts.
+    threshold: str  # A field of Limits, if the name is a threshold's.
+    name: str  # As the table has it.
 
 
 def words(name: str) -> str:
@@ -67,34 +58,69 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+|\d+", spaced.lower().replace("µ", "u")))
 
 
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z#]", "", re.sub(r"\d+", "#", name.lower()))
+
+
+@cache
+def known_names() -> dict[tuple[str, str], Meaning]:
+    """By source and name."""
+    rows = csv.DictReader(files(__package__).joinpath("names.csv").read_text("utf-8").splitlines())
+    return {
+        (row["source"], _key(name)): Meaning(row["reads as"], "", row["unit or part"], "", name)
+        for row in rows
+        for name in row["names"].split("; ")
+    }
+
+
+def _find(name: str, sources: Sequence[str]) -> Meaning | None:
+    spelled = words(name)
+    number, threshold = re.search(r"\d+", spelled), _THRESHOLD.search(spelled)
+    plain = " ".join(_THRESHOLD.sub(" ", spelled).split())
+    bare = _LANE.sub("", plain).strip()
+    unit = _UNIT.search(bare)
+    tries = [(plain, ""), (bare, "")]
+    if unit:
+        tries += [(text.removesuffix(unit[0]), unit[0]) for text in (plain, bare)]
+    for text, stated in tries:
+        for what in filter(None, (known_names().get((source, _key(text))) for source in sources)):
+            lane = number[0] if number and ("#" in what.name or text != plain) else ""
+            if what.channel == "fec_bin":
+                return what._replace(channel=FEC_BINS[int(lane)]) if int(lane) < len(FEC_BINS) else None
+            if what.channel not in LANE_CHANNELS:
+                return None if threshold or stated not in ("", "total") else what._replace(lane=lane)
+            level = threshold and f"{threshold[1]}_{threshold[2].replace('warn', 'warning')}"
+            return what._replace(lane=lane, unit=stated or what.unit, threshold=level or "")
+    return None
+
+
 @lru_cache(maxsize=2**14)
 def meaning(name: str) -> Meaning | None:
-    spelled = words(name)
-    if match := _BIN.search(spelled):
-        symbols = int(match[1] or match[2])
-        return Meaning(FEC_BINS[symbols], "", "", "") if symbols < len(FEC_BINS) else None
-    lane = _LANE.search(spelled)
-    spelled = " ".join(_LANE.sub(lambda match: match[2] or "", spelled).split())
-    channel = next((channel for channel, pattern in _PATTERNS.items() if pattern.search(spelled)), None)
-    threshold = ""
-    if match := _THRESHOLD.search(spelled):
-        side = "high" if (match[1] or match[4]) in ("high", "upper") else "low"
-        threshold = f"{side}_{'alarm' if (match[2] or match[3]) == 'alarm' else 'warning'}"
-    if not channel or (not threshold and channel != "peak_ber" and _NOT_A_READING.search(spelled)):
-        return None
-    unit = _UNIT.search(spelled)
-    return Meaning(channel, (lane[1] or lane[3]) if lane else "", unit[1] if unit else "", threshold)
+    """Of a name in a command's output, or of a column."""
+    return _find(name, _COMMANDS)
 
 
-def measured(name: str) -> Meaning | None:
-    """For a metric, which may be about anything: a CPU has a temperature too, and flags are numbers."""
-    found, spelled = meaning(name), words(name)
-    if not found or (found.threshold and not re.search("thresh|limit", spelled)):
-        return None
-    if lacks_unit(found) and re.search("(in|out)put power (instant|avg)", spelled):
-        return found._replace(unit="dbm")  # as OpenConfig defines them
-    about_module = re.search("transceiver|module|sfp|optic|xcvr|dom|laser|^temp|^volt|^vcc", spelled)
-    return found if about_module or found.channel not in SURROUNDINGS else None
+@lru_cache(maxsize=2**14)
+def leaf_meaning(path: str) -> Meaning | None:
+    """Of an OpenConfig leaf, by the end of its path."""
+    parts = re.split("[-/_]", path)
+    ends = (_key("".join(parts[start:])) for start in range(len(parts)))
+    return next(filter(None, (known_names().get(("openconfig", end)) for end in ends)), None)
+
+
+@lru_cache(maxsize=2**14)
+def metric_meaning(metric: str) -> Meaning | None:
+    """A metric may be about anything, such as a disk, so its exporter's prefix must be known too."""
+    if _OPENCONFIG_METRIC.search(metric):
+        return leaf_meaning(metric)
+    if metric.startswith("node_ethtool_"):  # node_exporter spells these out.
+        metric = metric.replace("_received_", "_rx_").replace("_transmitted_", "_tx_")
+    for prefix, sources in _EXPORTERS.items():
+        if metric.startswith(prefix) and (what := _find(metric.removeprefix(prefix), sources)):
+            is_flag = what.channel == "flag" or (what.threshold and "thresh" not in metric)
+            return None if is_flag or what.channel in ("nothing", "module state", "part", "serial") else what
+    light = _find(metric, ("module",))
+    return light if light and light.unit == "dbm" and (not light.threshold or "thresh" in metric) else None
 
 
 def lacks_unit(what: Meaning) -> bool:
@@ -102,17 +128,21 @@ def lacks_unit(what: Meaning) -> bool:
     return what.channel.endswith("power_dbm") and not what.unit
 
 
+@lru_cache(maxsize=2**10)
+def _scale(channel: str, unit: str) -> float:
+    match = _UNIT.fullmatch(unit.lower())
+    return _SCALES[channel].get(match[1] if match else "", math.nan)
+
+
 def converted(channel: str, value: float, unit: str) -> float:
     """NaN where the unit is needed and not known."""
-    match = _UNIT.fullmatch(unit.lower())
-    unit = match[1] if match else ""
     if channel.endswith("power_dbm"):
-        if unit == "dbm":
+        if unit.lower() == "dbm":
             return value
-        power_mw = value * _SCALES["power_mw"].get(unit, math.nan)
+        power_mw = value * _scale("power_mw", unit)
         return 10 * math.log10(power_mw) if power_mw > 0 else -math.inf if power_mw == 0 else math.nan
     if channel in _SCALES:
-        return value * _SCALES[channel].get(unit, 1)
+        return value * _scale(channel, unit)
     return 0.0 if 0 < value < _NO_ERRORS else value
 
 
@@ -127,11 +157,19 @@ def quantity(text: str) -> tuple[float, str]:
     return math.nan, ""
 
 
-def record(
-    capture: Capture, module: str, time_s: float, what: Meaning, value: float, unit: str = "", of: str = ""
-) -> None:
-    value = converted(what.channel, value, unit or what.unit)
-    if not what.threshold:
-        capture.note(module, time_s, what.channel, value, what.lane, of)
-    elif math.isfinite(value):
-        capture.limit(module, time_s, what.channel, what.threshold, value)
+def record(capture: Capture, port: str, time_s: float, what: Meaning, value: float, unit: str = "") -> None:
+    """A unit beside the value overrides the name's."""
+    if math.isnan(value):
+        return
+    if what.channel == "counted":
+        capture.describe(port, time_s, counted_s=max(value, 0) * 60)
+    elif what.channel == "link_changes":
+        capture.note(port, time_s, "link_downs", value // 2, name=what.name)
+    elif what.channel not in LANE_CHANNELS:
+        capture.note(port, time_s, what.channel, converted("", value, ""), what.lane, what.unit, what.name)
+    elif math.isnan(ours := converted(what.channel, value, unit or what.unit)):
+        capture.skip(f"{what.name} in {unit or what.unit or 'no unit'}, which cannot be converted")
+    elif not what.threshold:
+        capture.note(port, time_s, what.channel, ours, what.lane)
+    elif math.isfinite(ours):
+        capture.limit(port, time_s, what.channel, what.threshold, ours)

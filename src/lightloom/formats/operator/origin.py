@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import PurePath
+from typing import NamedTuple
 
 from lightloom.formats.tables.cells import CellError, parse_times
 from lightloom.model.fleet.port import port_id
@@ -28,17 +29,20 @@ _TOOL_WORDS = re.compile(
 )
 _SUFFIX = re.compile(r"(?:\.(?:txt|log|out|json|prom|csv|tsv|dump|gz))+$", re.IGNORECASE)
 _BREAK = re.compile(
-    r"^(?:(?:\[?[\w.-]+@(?P<host>[\w.-]+)(?:[: ][^\n$#]*)?)?[$#+] +(?P<command>(?:sudo )?"
-    r"(?:show|ethtool|mlxlink|portstat|pfcstat|sfp(?:show|util)|lldp\w+|rdma|date|for)\b.*)"
-    rf"|[ =#*-]*(?:interface |device )?(?P<port>{_PORT})[ :=#*-]*"
+    r"^(?:(?:\[?[\w.-]+@(?P<host>[\w.-]+)(?:[: ][^\n$#>]*)?[$#>] *"  # admin@leaf1:~$
+    r"|(?:RP/[\w/]+:)?(?P<switch>[A-Za-z][\w.-]*)(?:\(\S+\))?[#>] ?(?=sho?w? |$)"  # leaf1#
+    r"|(?:[$#+] +|-{4,} |`)(?=(?:sudo )?(?:show|nv|ethtool|mlxlink|portstat|pfcstat|sfp(?:show|util)|lldp\w+"
+    r"|rdma|perfquery|ibqueryerrors|date|for)\b))(?P<command>.*)"
+    rf"|[ =#*-]*(?:interface |device )?(?P<port>{_PORT})(?!:\s*\n[ \t]+(?:CMIS|Tx fault))[ :=#*-]*"
     r"|[ =#*-]*(?:date:? |time:? )?(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]* ?(?:Z|UTC|[-+]\d\d:?\d\d)?"
     r"|[a-z]{3} [a-z]{3} +\d+ [\d:]{8} (?:[AP]M )?(?:UTC|GMT) \d{4})[ =#*-]*)$",
     re.IGNORECASE | re.MULTILINE,
 )
 _PORT_IN_COMMAND = re.compile(
     r"ethtool +(?:-\S+ +)+(\w[\w.-]*)|mlxlink\b.*? (?:-d|--device) +(?:/dev/mst/)?(\w[\w:.]*)"
-    r"|\b(Ethernet\d+)\b"
+    r"|\b(Ethernet\d+|sw(?:[A-Z]?\d+)?p\d+(?:s\d+)?)\b"
 )
+_NAMED_BY_NXOS = re.compile(r"\s+transceiver is ")
 _SWITCH_PORT = re.compile(r"mlxlink\b.*? (?:-p|--port) +([\d/]+)")
 
 
@@ -58,6 +62,13 @@ class Origin:
         return self.of(self.port) if self.port else self.label or "module"
 
 
+class Section(NamedTuple):
+    origin: Origin
+    text: str
+    line: int
+    command: str  # It is empty where the dump has no prompts.
+
+
 def origin_of(path: PurePath, root: PurePath, modified_s: float) -> Origin:
     """From a path below `root` such as `2026-03-01/node7/eth0.txt` or `leaf1_fec_20260301T1200.txt`."""
     name = _SUFFIX.sub("", path.relative_to(root).as_posix())
@@ -68,22 +79,26 @@ def origin_of(path: PurePath, root: PurePath, modified_s: float) -> Origin:
     return Origin(host, ports[-1] if ports else "", stamps[-1] if stamps else modified_s, label)
 
 
-def sections(text: str, origin: Origin) -> Iterator[tuple[Origin, str]]:
+def sections(text: str, origin: Origin) -> Iterator[Section]:
     """Split a transcript at its prompts, and at lines that hold only a port's name or the time."""
-    start, own_port, own_name = 0, origin.port, origin.label.rpartition("/")[2]
+    start, line, command, own_port, own_name = 0, 1, "", origin.port, origin.label.rpartition("/")[2]
     for match in _BREAK.finditer(text):
-        yield origin, text[start : match.start()]
-        start = match.end()
-        if match["command"]:
-            origin = replace(origin, port=_commanded_port(match["command"]) or own_port)
-            if match["host"] not in (None, "sonic", "localhost"):  # those are every new device's names
-                origin = replace(origin, host=match["host"], label=port_id(match["host"], own_name))
+        if match["port"] and _NAMED_BY_NXOS.match(text, match.end()):
+            continue
+        yield Section(origin, text[start : match.start()], line, command)
+        start, line = match.end(), line + text.count("\n", start, match.end())
+        if match["command"] is not None:
+            command = match["command"].strip("-` ")
+            origin = replace(origin, port=_commanded_port(command) or own_port)
+            host = match["host"] or match["switch"]
+            if host not in (None, "sonic", "localhost", "switch"):  # Those are every new device's names.
+                origin = replace(origin, host=host, label=port_id(host, own_name))
         elif match["port"]:
             origin = replace(origin, port=match["port"])
         else:
             with suppress(CellError):
                 origin = replace(origin, time_s=float(parse_times([match["time"]])[0]))
-    yield origin, text[start:]
+    yield Section(origin, text[start:], line, command)
 
 
 def _commanded_port(command: str) -> str:

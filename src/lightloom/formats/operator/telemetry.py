@@ -12,12 +12,12 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.formats.operator.capture import Capture, Rows, numbered
-from lightloom.formats.operator.names import lacks_unit, meaning, measured, record
+from lightloom.formats.operator.names import Meaning, lacks_unit, meaning, metric_meaning, record
 from lightloom.formats.tables.codes import Block, read_blocks
 from lightloom.formats.tables.measures import TIME_HEADINGS, measure, seconds, with_units
 from lightloom.formats.tables.table import Table, find_table
 from lightloom.model.fleet.port import port_id
-from lightloom.model.fleet.telemetry import LANE_CHANNELS
+from lightloom.model.fleet.telemetry import LANE_CHANNELS, PORT_CHANNELS
 
 _MILLIAMPS = {"ma": 1.0, "ua": 1e-3, "a": 1e3}
 _DEGREES = ["c", "degc", "celsius", "f", "k"]
@@ -112,7 +112,7 @@ def _columns(table: Table) -> dict[str, dict[str, str]]:
     by_lane = _headings_by_lane(table)
     for heading in table.header:
         what = meaning(heading)
-        if what and what.channel not in LANE_CHANNELS:
+        if what and what.channel in PORT_CHANNELS:
             by_lane[""].setdefault(what.channel, heading)
     return {lane: headings for lane, headings in by_lane.items() if set(headings) - {"temperature_c"}}
 
@@ -189,7 +189,7 @@ def _with_readings(block: Block, rows: Rows, lane: str, headings: dict[str, str]
 def _note_metrics(block: Block, rows: Rows, capture: Capture) -> None:
     """For a table with the metric's name in one column and its value in another. Extremes are left out."""
     (metrics, metric), (statistics, statistic) = _labels(block, "metric"), _labels(block, "statistic")
-    meanings = [measured(name) for name in metrics]
+    meanings = [_metric(name) for name in metrics]
     for place, what in enumerate(meanings):
         if not what or lacks_unit(what):
             meanings[place], capture.unread[metrics[place] + (" (no unit)" if what else "")] = None, None
@@ -202,7 +202,12 @@ def _note_metrics(block: Block, rows: Rows, capture: Capture) -> None:
     for name, module, lane, time_s, value in zip(*columns, strict=True):
         if what := meanings[name]:
             what = what._replace(lane=rows.lanes[lane]) if rows.lanes[lane] else what
-            record(capture, rows.modules[module], time_s, what, value, of=metrics[name])
+            record(capture, rows.modules[module], time_s, what, value)
+
+
+def _metric(name: str) -> Meaning | None:
+    what = meaning(name) or metric_meaning(name)
+    return what if what and what.channel in (*LANE_CHANNELS, *PORT_CHANNELS) else None
 
 
 def _channel(table: Table, channel: str, heading: str) -> Floats:

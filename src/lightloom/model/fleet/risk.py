@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
 
 from lightloom.base.arrays import Floats
 
@@ -23,11 +25,25 @@ class Risks:
     level_per_s: Floats
 
 
+class Action(StrEnum):
+    CLEAN = "clean"
+    RESEAT = "reseat"
+    REPLACE = "replace"
+    FAR_END = "look at the far end"
+
+
+FindingKind = Literal[
+    "trend", "dips", "threshold", "margin", "failed", "flag", "dark", "lanes", "peers", "fibre",
+    "fec", "errors", "flaps", "degraded", "storm", "congestion", "note",
+]  # fmt: skip
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One piece of evidence about a module, and the risk that it stands for on its own."""
 
-    module: str
-    kind: str  # such as trend, threshold, peers, fec or flaps
+    port: str
+    kind: FindingKind
     risk: float
     text: str
+    action: Action | None = None

@@ -16,10 +16,12 @@ SURROUNDINGS = ("temperature_c", "voltage_v")  # measured once a module, and tru
 LANE_CHANNELS = (*SURROUNDINGS, "bias_ma", "bias_rise", "tx_power_dbm", "rx_power_dbm", "ber")
 FEC_BINS = tuple(f"fec_bin_{symbols}" for symbols in range(16))  # codewords with that many bad symbols
 COUNTERS = (
-    *("fec_corrected", "fec_uncorrected", "fec_symbol_errors", "corrected_bits", "rx_errors"),
-    *("link_downs", "link_recoveries", "pfc_pauses", "pfc_storms", "ecn_marks", "discards", "retransmits"),
+    *("fec_corrected", "fec_uncorrected", "fec_symbol_errors", "corrected_bits", "received_bits"),
+    *("symbol_errors", "rx_errors", "link_downs", "link_recoveries"),
+    *("pfc_pauses", "pfc_storms", "ecn_marks", "discards", "retransmits"),
 )
 REPORTED = ("post_fec_ber", "peak_ber", "observed_flr", "predicted_flr")  # ratios that a switch works out
+PORT_CHANNELS = (*COUNTERS, *FEC_BINS, *REPORTED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,7 @@ class Telemetry:
     """One series of samples for each laser. Series i is samples `starts[i]:starts[i + 1]`, oldest first.
 
     `readings` maps a channel to one value a sample, with NaN where there is none. A lane has LANE_CHANNELS,
-    where bias_rise is a share of the current when new. A whole port has COUNTERS, FEC_BINS and REPORTED.
+    where bias_rise is a share of the current when new. A whole port has PORT_CHANNELS.
     """
 
     ids: Sequence[str]  # of the module; its lanes are consecutive series
@@ -99,8 +101,10 @@ class Fleet:
     impact: Mapping[str, float] = field(default_factory=dict)  # of a failure, in any unit
     cost: Mapping[str, float] = field(default_factory=dict)  # of protecting or replacing it
     unread: Sequence[str] = ()  # headings that mean nothing to the reader
+    unknown_names: Sequence[str] = ()  # likewise counters and metrics
     understood: Mapping[str, str] = field(default_factory=dict)  # the format of each file that was read
     skipped: Mapping[str, str] = field(default_factory=dict)  # why each of the others was not
+    skipped_parts: Sequence[str] = ()  # of files that were read, each with its file and cause
     notes: Sequence[str] = ()
 
     @property

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from lightloom.model.fleet.risk import Finding
+from lightloom.model.fleet.risk import Action, Finding
 
 SCHEMA = "lightloom.triage/1"
 WORTH_ACTING = 0.01  # under this risk, a replacement is about as likely to fail as the module
@@ -15,7 +15,13 @@ WORTH_ACTING = 0.01  # under this risk, a replacement is about as likely to fail
 class ModuleRisk:
     """Intervals are 90%. Times are on the files' clock, and infinite where no failure is in sight."""
 
-    id: str
+    id: str  # the port that has the gravest evidence
+    ports: Sequence[str]  # all that the module serves
+    part: str
+    serial: str
+    far_end: str
+    action: Action | None
+    measured: bool  # whether it has any reading of bias, light or BER
     risk: float
     low: float
     high: float
@@ -33,6 +39,12 @@ class ModuleRisk:
     lanes: Mapping[str, Mapping[str, float]]  # the newest readings, by lane and channel
     counters: Mapping[str, float]  # likewise
 
+    @property
+    def health(self) -> Literal["at risk", "no sign of failure", "unknown"]:
+        if self.risk >= WORTH_ACTING:
+            return "at risk"
+        return "no sign of failure" if self.measured else "unknown"
+
     def to_dict(self) -> dict[str, Any]:
         def finite(time_s: float) -> float | None:
             return time_s if math.isfinite(time_s) else None
@@ -41,6 +53,12 @@ class ModuleRisk:
             "id": self.id,
             "risk": self.risk,
             "reason": self.reason,
+            "health": self.health,
+            "action": self.action,
+            "part": self.part or None,
+            "serial": self.serial or None,
+            "ports": list(self.ports),
+            "far_end": self.far_end or None,
             "risk_interval": [self.low, self.high],
             "seen_at_s": self.seen_at_s,
             "fails_in_s": finite(self.fails_at_s - self.seen_at_s),
@@ -52,7 +70,7 @@ class ModuleRisk:
             "findings": [{"kind": f.kind, "risk": f.risk, "text": f.text} for f in self.findings],
             "carries": self.carries or None,
             "frame_loss_ratio": self.frame_loss_ratio,
-            "lanes": self.lanes,
+            "lanes": dict(self.lanes.items()),
             "counters": self.counters,
         }
 
@@ -66,8 +84,10 @@ class Triage:
     budget: float | None
     channels: Sequence[str]
     unread: Sequence[str]
+    unknown_names: Sequence[str]
     understood: Mapping[str, str] = field(compare=False)  # the format of each file that was read
     skipped: Mapping[str, str]  # why each of the others was not
+    skipped_parts: Sequence[str]
     notes: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -79,8 +99,10 @@ class Triage:
             "budget": self.budget,
             "channels": list(self.channels),
             "unread_columns": list(self.unread),
+            "unknown_names": list(self.unknown_names),
             "files_read": dict(self.understood),
             "files_not_understood": dict(self.skipped),
+            "parts_skipped": list(self.skipped_parts),
             "notes": list(self.notes),
             "modules": [module.to_dict() for module in self.modules],
         }

@@ -2,22 +2,29 @@
 
 import json
 import math
+import re
 from collections import Counter
+from dataclasses import replace
 
 from lightloom.base.units import format_time
+from lightloom.model.fleet.risk import Action
 from lightloom.model.fleet.triage import WORTH_ACTING, ModuleRisk, Triage
 from lightloom.report.document import Block, Heading, Table
 
 _MOST_LISTED = 10
+_TROUBLE = re.compile("err|fault|crc|uncorr|down|alarm|power|ber", re.IGNORECASE)
 
 
 def triage_blocks(result: Triage, top: int) -> list[Block]:
     if not result.modules:
-        return ["No module was found: the files hold only settings or cabling.", *_input_notes(result)]
+        return [
+            "No module was found: the files hold only settings, cabling or unknown names.",
+            *_input_notes(result),
+        ]
     shown = [module for place, module in enumerate(result.modules) if place < top or module.chosen]
     columns = {
         "Module": [module.id for module in shown],
-        "Risk": [_percent(module.risk) for module in shown],
+        "Risk": ["unknown" if module.health == "unknown" else _percent(module.risk) for module in shown],
     }
     forecasts = [_forecast(module, result) for module in shown]
     if any(forecasts):
@@ -38,7 +45,11 @@ def triage_blocks(result: Triage, top: int) -> list[Block]:
             f"{len(shown):,} of {len(result.modules):,} modules are shown. --top or --json gives more."
         )
     if result.budget is not None:
-        blocks.append(_spending(result, result.budget))
+        blocks += [_spending(result, result.budget), *_work_list(result)]
+    if unknown := sum(module.health == "unknown" for module in result.modules):
+        blocks.append(
+            f"The health of {unknown:,} of {len(result.modules):,} is unknown, for want of readings."
+        )
     if result.history_s and "bias_ma" in result.channels and "temperature_c" not in result.channels:
         blocks.append("There is no temperature column, so the temperature is taken as constant.")
     caveat = "Intervals are 90%. " * any(forecasts) + "Risks from trends were tuned on simulated telemetry"
@@ -47,9 +58,21 @@ def triage_blocks(result: Triage, top: int) -> list[Block]:
 
 def triage_json(result: Triage) -> str:
     """One module a line. Indenting 100,000 of them would take as long as ranking them."""
-    content = result.to_dict()
-    modules = ",".join(f"\n    {json.dumps(module, allow_nan=False)}" for module in content.pop("modules"))
+    content, encode = replace(result, modules=()).to_dict(), json.JSONEncoder(allow_nan=False).encode
+    del content["modules"]
+    modules = ",".join(f"\n    {encode(module.to_dict())}" for module in result.modules)
     return json.dumps(content, indent=2).removesuffix("\n}") + f',\n  "modules": [{modules}\n  ]\n}}'
+
+
+def _work_list(result: Triage) -> list[Block]:
+    rows = []
+    for module in (module for module in result.modules if module.chosen):
+        ports = ", ".join([module.ports[0], *(leg.partition(":")[2] or leg for leg in module.ports[1:])])
+        far_end = f", {module.far_end}" if module.action == Action.FAR_END and module.far_end else ""
+        rows.append(
+            (ports, f"{module.action}{far_end}", module.part or "unknown", module.serial or "unknown")
+        )
+    return [Table(["Ports", "Action", "Part", "Serial"], rows, [])] if rows else []
 
 
 def _input_notes(result: Triage) -> list[str]:
@@ -61,6 +84,10 @@ def _input_notes(result: Triage) -> list[str]:
     for path, why in result.skipped.items():
         by_reason.setdefault(why, []).append(path)
     notes += _some([f"Not understood: {_named(paths)}: {why}" for why, paths in by_reason.items()], "reasons")
+    notes += _some([f"Skipped in {part}." for part in result.skipped_parts], "parts")
+    if result.unknown_names:  # Those that sound like trouble go first.
+        names = sorted(result.unknown_names, key=lambda name: not _TROUBLE.search(name))
+        notes.append(f"Not known by name, and so not used: {_named(names)}.")
     if result.unread:
         notes.append(f"Columns not used: {', '.join(result.unread)}.")
     return notes + _some(list(result.notes), "notes")

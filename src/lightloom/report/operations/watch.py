@@ -11,9 +11,9 @@ Conditions = dict[tuple[str, str], str]  # by kind and subject
 
 def conditions(watcher: Watcher, now_s: float) -> Conditions:
     found = {
-        ("at risk", module.id): f"{module.risk:.0%}. {module.reason}"
+        ("at risk", module.ports[0]): f"{module.risk:.0%}. {module.reason}"
         for module in watcher.result.modules
-        if module.id in watcher.risky_samples
+        if module.ports[0] in watcher.risky_samples
     }
     for state in (source.state for source in watcher.sources):
         found |= {("not understood", path): why for path, why in state.skipped}
