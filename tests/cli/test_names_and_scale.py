@@ -199,3 +199,16 @@ def test_a_step_column_gives_steps(cli):
     demand = write("d.csv", "step,src,dst,bytes\n2,1,0,7\n1,0,1,5\n")
     steps = cli("plan", "--steps", demand, "--json").json["steps"]
     assert np.array([step["transfers"] for step in steps]).tolist() == [[[0, 1, 5]], [[1, 0, 7]]]
+
+
+def test_a_demand_runs_on_the_ranks_that_it_names(cli):
+    lab = write("lab.csv", "src,dst,bandwidth\ngpu1,sw,8 Gb/s\ngpu2,sw,1 Gb/s\ngpu3,sw,8 Gb/s\n")
+
+    def simulate(row, *options):
+        return cli("simulate", write("d.csv", f"src,dst,size (GB)\n{row}\n"), *options, "--json")
+
+    assert simulate("GPU1,gpu3,1", "--fabric", lab).json["time_s"] == pytest.approx(1, rel=1e-3)
+    assert "names the node 'gpu4'" in simulate("gpu1,gpu4,1", "--fabric", lab).refusal
+    assert "names or places" in simulate("1,2,1", "--fabric", lab).refusal
+    slowed = "--fabric", "switch", "--bandwidth", "8 Gb/s", "--event", "0s degrade west 50%"
+    assert simulate("east,west,1", *slowed).json["time_s"] == pytest.approx(2, rel=1e-3)

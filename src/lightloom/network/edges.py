@@ -60,6 +60,10 @@ def place_nodes(schedule: Schedule, network: LinkGraph, *, by_name: bool) -> tup
     """
     names = schedule.names
     if names is None:
+        if by_name and schedule.collective == "custom":
+            _refuse_two_numberings(schedule, network)
+        return schedule, network
+    if len(names) > network.ranks and not by_name:
         return schedule, network
     places = np.arange(len(names))
     if by_name:
@@ -78,6 +82,17 @@ def place_nodes(schedule: Schedule, network: LinkGraph, *, by_name: bool) -> tup
         moved[step] = Step.from_transfers(nodes, places[src], places[dst], size_bytes)
     steps = tuple(moved[step] for step in schedule.steps)
     return replace(schedule, nodes=nodes, steps=steps, names=None), network
+
+
+def _refuse_two_numberings(schedule: Schedule, network: LinkGraph) -> None:
+    """If gpu1 is rank 0, a file's node 1 could be gpu1 or rank 1, unless the file has a node 0."""
+    numbers = Names(network.names[: network.ranks], "node", network.description).numbers
+    has_first = any(0 in step.src or 0 in step.dst % step.period for step in schedule.steps)
+    if schedule.steps and not has_first and numbers and numbers != tuple(range(network.ranks)):
+        raise InputError(
+            f"{network.description}: its ranks begin with {network.names[0]!r}, so the demand's numbers may "
+            "be names or places. Use the fabric's names in the demand."
+        )
 
 
 def _connected(network: LinkGraph) -> bool:

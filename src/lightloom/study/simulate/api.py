@@ -20,6 +20,7 @@ from lightloom.model.plan import Plan
 from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic, check_flows
+from lightloom.network.edges import place_nodes
 from lightloom.network.routing.ecmp import MAX_HOPS, ROUTINGS, Router
 from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
 from lightloom.sim.flow.plans import plan_traffic
@@ -225,6 +226,7 @@ def _routed(
     schedule = _schedule(source, network.ranks if network else None, options)
     options.refuse_others(f"this work on the fabric {str(fabric)!r}")
     network = network or sized_network(fabric, schedule.nodes, hardware)
+    schedule, network = place_nodes(schedule, network, by_name=kind == EDGE_LIST)
     if schedule.nodes > network.ranks:
         raise InputError(
             f"fabric {fabric}: has {network.ranks:,} ranks, too few for {schedule.nodes:,}. Give a larger one"
