@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 
 from lightloom.base.arrays import Bools, Floats
 from lightloom.base.errors import InputError, letters
@@ -141,11 +141,13 @@ def parse_table(text: str, where: str, required: Columns, optional: Columns | No
 
 def find_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> Table | None:
     """The table under the first row that names every required column, or None if no row does."""
-    for separator in sorted(SEPARATORS, key=lambda mark: mark not in text[:_SAMPLE_CELLS]):
+    separators = sorted(SEPARATORS, key=lambda mark: mark not in text[:_SAMPLE_CELLS])
+    # A row of one cell, such as "Power in kW", is a title if a wider row can be the header.
+    for least_width, separator in product((2, 1) if len(required) == 1 else (2,), separators):
         rows = split_rows(text, where, separator)
         above: list[str] = []
         for _, row in islice(rows, _SAMPLE_ROWS):
-            if len(_places(row, required)) == len(required):
+            if filled_width(row) >= least_width and len(_places(row, required)) == len(required):
                 cells, lines = body_cells(rows, where, row)
                 if any("\n" in cell for cell in cells[-len(row) :]) and text.count('"') % 2:
                     raise InputError(f"{where}: a quote after line {[0, *lines][-2]} has no end. Close it.")
