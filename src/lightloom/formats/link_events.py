@@ -18,7 +18,7 @@ from lightloom.formats.tables.cells import is_number
 from lightloom.formats.tables.measures import quantities
 from lightloom.formats.tables.table import Quantity, read_table
 from lightloom.formats.tables.units import TIME
-from lightloom.model.fault_events import Effect, FaultEvents, Marker
+from lightloom.model.fault_events import Effect, FaultEvents, Marker, Row
 from lightloom.model.graph import LinkGraph
 
 LIMIT_BYTES = 4 * 2**20
@@ -98,7 +98,7 @@ def link_faults(
     With no `reconfig_s`, no link may retune.
     """
     nodes = {name.casefold(): node for node, name in enumerate(network.names)}
-    ended: list[tuple[float, float, int, int, float]] = []
+    ended: list[Row] = []
     lasting: dict[int, tuple[float, Effect, float]] = {}  # by link: since when, the effect and its amount
     markers: list[Marker] = []
     unlit = np.zeros(0, int)  # links that a retune has taken away

@@ -1,6 +1,6 @@
 """The one record of faults. Rates, traces, typed events and experiments all become it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Bools, Floats, Ints
+
+Row = tuple[float, float, int, int, float]  # one fault, with the fields of FaultEvents
 
 
 class Effect(IntEnum):
@@ -58,22 +60,25 @@ class FaultEvents(NamedTuple):
         )
 
     @classmethod
-    def from_rows(cls, rows: Iterable[tuple[float, float, int, int, float]]) -> Self:
+    def from_rows(cls, rows: Iterable[Row]) -> Self:
         return cls.of(*zip(*rows, strict=True))
 
     @classmethod
     def joined(cls, records: Iterable["FaultEvents"]) -> Self:
         return cls.of(*map(np.concatenate, zip(*records, strict=True)))
 
-    def spans(self, *effects: Effect) -> dict[int, list[tuple[float, float]]]:
-        """By part, the start and end of each fault that has one of these effects."""
-        own = self.where(np.isin(self.effect, effects))
+    def rows(self) -> Iterator[Row]:
+        return zip(*(np.asarray(column).tolist() for column in self), strict=True)
+
+    def spans(self, effect: Effect) -> dict[int, list[tuple[float, float]]]:
+        """By part, the start and end of each fault that has this effect."""
         spans: dict[int, list[tuple[float, float]]] = {}
-        for part, start_s, end_s in zip(
-            own.part.tolist(), own.start_s.tolist(), own.end_s.tolist(), strict=True
-        ):
+        for start_s, end_s, part, _, _ in self.having(effect).rows():
             spans.setdefault(part, []).append((start_s, end_s))
         return spans
+
+    def having(self, effect: Effect) -> Self:
+        return self.where(self.effect == effect)
 
     def at(self, time_s: float) -> Self:
         """The faults that are in force then."""

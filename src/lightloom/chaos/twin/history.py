@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos.experiment import Fault
-from lightloom.chaos.twin.harm import SILENT_FAULTS, Harm, harm_of, packet_loss
-from lightloom.chaos.twin.monitors import Alarm, fec_alarms, first_lost_codewords, probe_alarms
+from lightloom.chaos.experiment import PACKET_FAULTS, Fault
+from lightloom.chaos.twin.harm import SILENT_FAULTS, as_losses, fault_events, lost_keep_alives, packet_loss
+from lightloom.chaos.twin.monitors import Alarm, fec_alarms, first_lost_codeword_s, probe_alarms
 from lightloom.chaos.twin.testbed import Avoided, Testbed
 from lightloom.health.optics import ber_at_margin
-from lightloom.sim.timers.links import Span, believe
+from lightloom.model.fault_events import Effect, FaultEvents
+from lightloom.sim.timers.links import Span, beliefs
 
 _NEGLIGIBLE_LOSS = 1e-15
 
@@ -28,22 +29,28 @@ class State(NamedTuple):
 class History:
     """`states[i]` holds from `times_s[i]` on."""
 
-    def __init__(self, bed: Testbed, faults: Sequence[tuple[Fault, list[int]]]) -> None:
-        self.bed, self.harms = bed, harm_of(bed, faults)
-        self.first_loss_s = first_lost_codewords(bed, self.harms)
-        self.alarms = list(fec_alarms(bed, self.harms, self.first_loss_s))
-        for fault, cables in faults:
+    def __init__(self, bed: Testbed, aimed: Sequence[tuple[Fault, list[int]]]) -> None:
+        """`aimed` pairs each fault with the cables that it hits."""
+        self.bed = bed
+        self.faults = FaultEvents.joined(fault_events(*one, bed.roce.margin_db) for one in aimed)
+        self.losses = as_losses(bed, self.faults)
+        self.undone_s: dict[int, float] = {}  # when the last fault of each harmed cable is rolled back
+        for fault, cables in sorted(aimed, key=lambda one: one[0].end_s):
+            self.undone_s |= dict.fromkeys(() if fault.kind in PACKET_FAULTS else cables, fault.end_s)
+        self.first_loss_s: dict[int, float] = {}  # of a codeword, for each cable with bit errors
+        self.alarms: list[Alarm] = []
+        noisy = self.faults.having(Effect.BIT_ERRORS)
+        for cable in np.unique(noisy.part).tolist():
+            errors = noisy.where(noisy.part == cable)
+            self.first_loss_s[cable] = first_lost_codeword_s(bed, errors)
+            self.alarms += fec_alarms(bed, errors, self.first_loss_s[cable], self.undone_s[cable])
+        for fault, cables in aimed:
             self.alarms += probe_alarms(bed, fault, cables) if fault.kind in SILENT_FAULTS else ()
+        noticeable = FaultEvents.joined([self.faults, lost_keep_alives(bed, self.faults)])
         drained = _drains(bed, sorted(self.alarms, key=lambda alarm: alarm.at_s))
-        harms = dict.fromkeys(drained, Harm()) | self.harms
-        self.beliefs = {
-            cable: believe(
-                bed.roce, harm.dark, harm.mute, drained.get(cable, ()), to_host=not bed.is_uplink(cable)
-            )
-            for cable, harm in harms.items()
-        }
+        self.beliefs = beliefs(bed.roce, noticeable, ~bed.is_uplink, drained)
         self.times_s, self.states = map(list, zip(*self._epochs(), strict=True))
-        self._usual_loss = packet_loss(bed, float(ber_at_margin(bed.roce.margin_db)))
+        self._usual_loss = packet_loss(bed, ber_at_margin(bed.roce.margin_db))
 
     def epoch(self, at_s: float) -> int:
         return bisect_right(self.times_s, at_s) - 1
@@ -67,15 +74,16 @@ class History:
             yield at_s, State(Avoided(*(frozenset(c for c, _ in own) for own in (local, everywhere))), losses)
 
     def _changes(self) -> Iterator[tuple[float, str, tuple[int, float], int]]:
+        """When each aspect of a cable's state begins and ends."""
+        losses = self.losses.where(self.losses.amount > _NEGLIGIBLE_LOSS)
+        stretches = [
+            ("loss", start_s, end_s, cable, share) for start_s, end_s, cable, _, share in losses.rows()
+        ]
         for cable, belief in self.beliefs.items():
-            losses = self.harms.get(cable, Harm()).losses
-            levels = [
-                *(("local", *span, 1.0) for span in belief.local),
-                *(("everywhere", *span, 1.0) for span in belief.everywhere),
-                *(("loss", *level) for level in losses if level[2] > _NEGLIGIBLE_LOSS),
-            ]
-            for aspect, start_s, end_s, share in levels:
-                yield from ((start_s, aspect, (cable, share), 1), (end_s, aspect, (cable, share), -1))
+            stretches += [("local", *span, cable, 1.0) for span in belief.local]
+            stretches += [("everywhere", *span, cable, 1.0) for span in belief.everywhere]
+        for aspect, start_s, end_s, cable, share in stretches:
+            yield from ((start_s, aspect, (cable, share), 1), (end_s, aspect, (cable, share), -1))
 
 
 def _drains(bed: Testbed, alarms: Sequence[Alarm]) -> dict[int, list[Span]]:

@@ -1,7 +1,7 @@
 """What the operator's monitoring sees: FEC counters at each poll, and a mesh of end-to-end probes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.chaos.experiment import Fault
 from lightloom.chaos.locate import suspects
-from lightloom.chaos.twin.harm import Harm
 from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed, path_loss
 from lightloom.health.faults import Stream
 from lightloom.health.fec import lost_codewords_per_s
+from lightloom.model.fault_events import FaultEvents
 from lightloom.sim.packet.fabric import entries
 
 # Assumptions about the mesh. A probe is a flow of small packets in each round.
@@ -27,32 +27,27 @@ class Alarm:
     isolates_until_s: float | None  # None if it only tells
 
 
-def first_lost_codewords(bed: Testbed, harms: Mapping[int, Harm]) -> dict[int, float]:
-    """When each noisy cable first loses a codeword, or infinity."""
-    found = {}
-    for cable, harm in harms.items():
-        if harm.bers:
-            start_s, end_s, ber = np.array(harm.bers).T
-            per_s = lost_codewords_per_s(ber, bed.fabric.bytes_per_s)
-            with np.errstate(divide="ignore", over="ignore"):
-                at_s = start_s + _rng(bed, f"codewords {cable}").exponential(size=len(ber)) / per_s
-            found[cable] = float(np.min(at_s, where=at_s < end_s, initial=math.inf))
-    return found
+def first_lost_codeword_s(bed: Testbed, errors: FaultEvents) -> float:
+    """When one cable's bit errors first defeat FEC, or infinity."""
+    per_s = lost_codewords_per_s(errors.amount, bed.fabric.bytes_per_s)
+    with np.errstate(divide="ignore", over="ignore"):
+        at_s = errors.start_s + _rng(bed, f"codewords {errors.part[0]}").exponential(size=len(per_s)) / per_s
+    return float(np.min(at_s, where=at_s < errors.end_s, initial=math.inf))
 
 
-def fec_alarms(bed: Testbed, harms: Mapping[int, Harm], lost_s: Mapping[int, float]) -> Iterator[Alarm]:
-    """The first alert of each cable. A poll sees the mean bit error ratio since the last one."""
-    roce, period_s = bed.roce, bed.roce.telemetry_poll_s
-    for cable in lost_s if roce.alert != "off" else ():
-        harm = harms[cable]
-        polls_s = np.arange(-_rng(bed, "polls").random() * period_s, harm.undone_s + period_s, period_s)
-        ber = np.diff(_bit_errors(harm, polls_s), prepend=0.0) / period_s
-        firing = (polls_s >= lost_s[cable]) | ((ber >= roce.alert_ber) & (roce.alert == "ber"))
-        if firing.any():
-            poll = int(firing.argmax())
-            seen = "uncorrectable codewords and " * bool(polls_s[poll] >= lost_s[cable])
-            text = f"alert on {bed.cable_name(cable)}: {seen}a pre-FEC BER of {ber[poll]:.1e}"
-            yield Alarm(float(polls_s[poll]), cable, text, harm.undone_s if roce.isolate else None)
+def fec_alarms(bed: Testbed, errors: FaultEvents, lost_s: float, undone_s: float) -> Iterator[Alarm]:
+    """The first alert about one cable, if any. A poll sees the mean bit error ratio since the last one."""
+    roce, period_s, cable = bed.roce, bed.roce.telemetry_poll_s, int(errors.part[0])
+    if roce.alert == "off":
+        return
+    polls_s = np.arange(-_rng(bed, "polls").random() * period_s, undone_s + period_s, period_s)
+    ber = np.diff(_integral(errors, polls_s), prepend=0.0) / period_s
+    firing = (polls_s >= lost_s) | ((ber >= roce.alert_ber) & (roce.alert == "ber"))
+    if firing.any():
+        poll = int(firing.argmax())
+        seen = "uncorrectable codewords and " * bool(polls_s[poll] >= lost_s)
+        text = f"alert on {bed.cable_name(cable)}: {seen}a pre-FEC BER of {ber[poll]:.1e}"
+        yield Alarm(float(polls_s[poll]), cable, text, undone_s if roce.isolate else None)
 
 
 def probe_alarms(bed: Testbed, fault: Fault, cables: list[int]) -> Iterator[Alarm]:
@@ -63,11 +58,8 @@ def probe_alarms(bed: Testbed, fault: Fault, cables: list[int]) -> Iterator[Alar
     src = rng.integers(bed.network.ranks, size=_PROBES_PER_CABLE * count)
     dst = (src + rng.integers(1, bed.network.ranks, size=len(src))) % bed.network.ranks
     paths = bed.routes(Pairs(src, dst, np.arange(len(src))), Avoided(), hashed=True).out
-    chance = (
-        1
-        - (1 - path_loss(paths, np.where(np.isin(np.arange(count), cables), fault.loss, 0.0)))
-        ** _PACKETS_PER_ROUND
-    )
+    loss = path_loss(paths, np.where(np.isin(np.arange(count), cables), fault.loss, 0.0))
+    chance = 1 - (1 - loss) ** _PACKETS_PER_ROUND
     first_round = np.where(chance > 0, rng.geometric(np.maximum(chance, 1e-15)), np.inf)
     first_round[rng.random(len(src)) < _SPURIOUS_SHARE] = 1
     flow, entry = entries(paths)
@@ -81,9 +73,9 @@ def probe_alarms(bed: Testbed, fault: Fault, cables: list[int]) -> Iterator[Alar
             first_round[flow[cable == worst]] = np.inf
 
 
-def _bit_errors(harm: Harm, times_s: Floats) -> Floats:
+def _integral(errors: FaultEvents, times_s: Floats) -> Floats:
     """The integral of the bit error ratio up to each time."""
-    start_s, end_s, ber = np.array(harm.bers).T
+    start_s, end_s, _, _, ber = errors
     edges_s, place = np.unique([start_s, end_s], return_inverse=True)
     level = np.bincount(place.ravel(), np.append(ber, -ber)).cumsum()
     return np.interp(times_s, edges_s, np.append(0, np.cumsum(level[:-1] * np.diff(edges_s))))

@@ -13,6 +13,7 @@ from lightloom.chaos.twin.history import History
 from lightloom.chaos.twin.job import Played
 from lightloom.chaos.verdict import Reading
 from lightloom.model.cabling import STORAGE_PORT
+from lightloom.model.fault_events import Effect
 from lightloom.sim.timers.links import merged
 from lightloom.sim.timers.storage import Storage, stream_io
 from lightloom.sim.timers.transport import tcp_retry
@@ -67,7 +68,7 @@ def routing_readings(conditions: Conditions) -> Readings:
         Reading(len(changes_s), max(changes_s, default=None), "routing followed every flap"),
     )
 
-    flapped = {cable: merged(harm.dark) for cable, harm in history.harms.items() if harm.dark}
+    flapped = {cable: merged(dark) for cable, dark in history.faults.spans(Effect.DOWN).items()}
     for cable in sorted(flapped, key=lambda cable: len(flapped[cable]))[-1:]:
         held_s = min((start_s for start_s, _ in history.beliefs[cable].suppressed), default=math.inf)
         changes = sum(edge <= held_s for span in flapped[cable] for edge in span)
@@ -120,15 +121,14 @@ def session_readings(conditions: Conditions) -> Readings:
 def monitor_readings(history: History) -> Readings:
     """Of the cable that fares worst."""
     leads, delays = [], []
-    for cable, harm in history.harms.items():
-        name, dark = history.bed.cable_name(cable), min(harm.losses)[0]
-        lost_s = history.first_loss_s.get(cable, dark)
+    for cable, lossy in sorted(history.losses.spans(Effect.LOSS).items()):
+        name, lost_s = history.bed.cable_name(cable), history.first_loss_s.get(cable, lossy[0][0])
         alert_s = min((alarm.at_s for alarm in history.alarms if alarm.cable == cable), default=math.inf)
         if cable in history.first_loss_s and min(lost_s, alert_s) < math.inf:
             why = f"{name} lost a codeword " + (
                 "before the alert" if alert_s < math.inf else "and no alert fired"
             )
-            seen_s = lost_s if lost_s < math.inf else max(harm.undone_s, alert_s)
+            seen_s = lost_s if lost_s < math.inf else max(history.undone_s[cable], alert_s)
             leads.append(Reading(seen_s - alert_s, seen_s, why))
         out_s = min(
             (start for start, end in history.beliefs[cable].everywhere if end > lost_s), default=math.inf
@@ -144,13 +144,8 @@ def monitor_readings(history: History) -> Readings:
 def storage_of(history: History) -> Storage:
     """Path p is the cable of storage server p."""
     cables = [i for i, cable in enumerate(history.bed.cabling.cables) if cable.role == STORAGE_PORT]
-    losses = (
-        history.harms[c].losses if c in history.harms else []
-        for c in cables[: history.bed.roce.storage_paths]
-    )
-    return stream_io(
-        history.bed.roce, [merged(level[:2] for level in own if level[2] >= 1) for own in losses]
-    )
+    roce, dead = history.bed.roce, history.losses.where(history.losses.amount >= 1).spans(Effect.LOSS)
+    return stream_io(roce, [merged(dead.get(cable, ())) for cable in cables[: roce.storage_paths]] or [[]])
 
 
 def storage_readings(storage: Storage) -> Readings:

@@ -79,8 +79,9 @@ class Testbed:
     def pair_name(self, pairs: Pairs, index: int) -> str:
         return f"{self.network.names[pairs.src[index]]} to {self.network.names[pairs.dst[index]]}"
 
-    def is_uplink(self, cable: int) -> bool:
-        return self.cabling.cables[cable].role == UPLINK
+    @cached_property
+    def is_uplink(self) -> Bools:
+        return np.array([cable.role == UPLINK for cable in self.cabling.cables])
 
     def _usable(self, avoided: Avoided) -> Bools:
         """A device repairs by itself only where it has another way up, or another LAG member."""

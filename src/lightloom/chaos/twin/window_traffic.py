@@ -34,7 +34,7 @@ def sample_bytes(bed: Testbed) -> float:
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     rate, everyone = bed.fabric.bytes_per_s, np.arange(len(bed.ring.src))
-    if any(bed.is_uplink(cable) != (fault.kind == DEADLOCK) for cable in cables):
+    if (bed.is_uplink[cables] != (fault.kind == DEADLOCK)).any():
         wanted = "uplink" if fault.kind == DEADLOCK else "host-port"
         raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
     backlog_bytes = 16 * bed.roce.xoff_bytes

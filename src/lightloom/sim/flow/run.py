@@ -45,9 +45,9 @@ def _as_routing_knows(network: LinkGraph, faults: FaultEvents, settings: Setting
         for link, belief in beliefs(settings.timers, faults, to_host, {}).items()
         for start_s, end_s in belief.everywhere
     )
-    slow, delay_s = faults.where(faults.effect == Effect.SLOW), settings.reroute_s
+    slow, delay_s = faults.having(Effect.SLOW), settings.reroute_s
     slow = slow._replace(start_s=slow.start_s + delay_s, end_s=slow.end_s + delay_s)
-    return FaultEvents.joined([avoided, slow, faults.where(faults.effect == Effect.RETUNING)])
+    return FaultEvents.joined([avoided, slow, faults.having(Effect.RETUNING)])
 
 
 def _rates(network: LinkGraph, faults: FaultEvents) -> Floats:

@@ -75,13 +75,13 @@ def believe(
 def beliefs(
     roce: Roce, faults: FaultEvents, to_host: Bools, drained: Mapping[int, Sequence[Span]]
 ) -> dict[int, Belief]:
-    """Of each part that goes down, goes mute or is `drained`. `to_host` marks those that end at a host."""
+    """Of each part that has a fault or is `drained`. `to_host` marks those that end at a host."""
     dark, mute = faults.spans(Effect.DOWN), faults.spans(Effect.MUTE)
     return {
         part: believe(
             roce, dark.get(part, ()), mute.get(part, ()), drained.get(part, ()), to_host=bool(to_host[part])
         )
-        for part in sorted({*dark, *mute, *drained})
+        for part in sorted({*faults.part.tolist(), *drained})
     }
 
 
