@@ -48,6 +48,7 @@ def test_every_form_gives_the_same_matrix(tmp_path, text):
         ("", "no rows"),
         ("0,1,64\n1,2,16\n2,0,0.5\n", "may be a list"),
         ("0,1,64\n1,0,16\n", "may be a list"),
+        ("0.0e+00 1.0e+00 6.4e+01\n1.0e+00 2.0e+00 1.6e+01\n2.0e+00 0.0e+00 5.0e+00\n", "may be a list"),
         ("tx,rx,MB\n0,1,64\n1,2,16\n2,0,5\n", "may be a list"),
         ("job,src_a,dst_a,size\n1,0,1,6\n1,1,2,1\n1,2,0,5\n1,2,1,5\n", "cannot tell what"),
         ("src,dst,packets\n0,1,64\n1,2,16\n2,0,5\n", "no column is known"),

@@ -1,6 +1,7 @@
 """The user's names for pods, nodes and switches, and the one rule by which files are matched to them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ Key = tuple[str | int, ...]
 
 def name_key(name: str) -> Key:
     """Words and numbers in turn, without case, separators or leading zeros. It sorts gpu2 before gpu10."""
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    parts = re.split(r"([0-9]{1,18})", unicodedata.normalize("NFKC", name).casefold())
     return tuple(int(part) if place % 2 else letters(part) for place, part in enumerate(parts))
 
 

@@ -13,7 +13,7 @@ from lightloom.base.errors import InputError, letters
 from lightloom.base.files import PathLike, read_text
 from lightloom.base.names import Names
 from lightloom.formats.arrays import read_array
-from lightloom.formats.tables.cells import CellError, is_missing, is_number, parse_times
+from lightloom.formats.tables.cells import CellError, is_missing, is_number, parse_times, plain_name
 from lightloom.formats.tables.grid import Grid, parse_grid
 from lightloom.formats.tables.measures import TOTALS, name_columns, quantities, seconds
 from lightloom.formats.tables.table import MAX_TABLE_BYTES, Quantity, Table, find_table
@@ -154,13 +154,11 @@ def _from_list(table: Table, noun: str, dimension: Dimension) -> Demand:
     table.refuse_unread(r"\b(time|step|iter)", "Name the column 'time' or 'step', or remove it.")
     sizes = quantities(table, "bytes", dimension, bare=1.0)
     table.require("bytes", np.isfinite(sizes) & (sizes >= 0), "Give a size of 0 or more.")
-    for end in _ENDS:
-        if all(map(is_number, set(table.text(end)))):
-            numbers = table.numbers(end)
-            table.require(
-                end, (numbers >= 0) & (numbers == np.floor(numbers)), "Give a whole number or a name."
-            )
-    names, (src, dst) = name_columns(table, list(_ENDS), noun)
+    names, (src, dst) = name_columns(table, _ENDS, noun)
+    if all(map(is_number, names.labels)):
+        whole = np.array([label.isdecimal() for label in names.labels])
+        for end, places in zip(_ENDS, (src, dst), strict=True):
+            table.require(end, whole[places], "Give a whole number or a name.")
     times_s, moments = None, np.zeros(len(table))
     if "step" in table:
         moments = table.numbers("step")
@@ -214,15 +212,15 @@ def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> Demand:
 
 def _may_be_list(grid: Grid) -> bool:
     """Whether each row could be two different small node numbers and a size."""
-    pairs = (
-        [(row[0].strip(), row[1].strip()) for row in grid.rows] if grid.width == 3 and not grid.sides else []
-    )
-    return bool(pairs) and all(a != b and re.fullmatch(r"\d{1,3} \d{1,3}", f"{a} {b}") for a, b in pairs)
+    if grid.width != 3 or grid.sides:
+        return False
+    pairs = ((plain_name(row[0]), plain_name(row[1])) for row in grid.rows)
+    return all(a != b and re.fullmatch(r"\d{1,3} \d{1,3}", f"{a} {b}") for a, b in pairs)
 
 
 def _take_numbered_labels(grid: Grid) -> None:
     """A first row or column of whole numbers holds labels if the matrix is square only without it."""
-    top, side = [cell.strip() for cell in grid.rows[0]], [row[0].strip() for row in grid.rows]
+    top, side = list(map(plain_name, grid.rows[0])), [plain_name(row[0]) for row in grid.rows]
     if not grid.header and len(grid.rows) > 2:
         mirrored = is_missing(top[0]) and sorted(top[1:]) == sorted(side[1:]) and _are_numbers(top[1:])
         # A symmetric matrix with an empty diagonal has that look too, but its first row does not count up.

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -39,6 +40,15 @@ def is_missing(cell: str) -> bool:
 def is_number(cell: str) -> bool:
     plain = _plain(cell)
     return any(s.fullmatch(plain) for s in _SPELLINGS.values()) or plain.lower().lstrip("+-") == "inf"
+
+
+def plain_name(cell: str) -> str:
+    """A cell as a name. A whole number that was saved as `3.0` or `3.000e+00` is `3`."""
+    name = unicodedata.normalize("NFKC", cell).strip()
+    if re.fullmatch(r"[0-9]{1,9}[.,]00?|[0-9]([.,][0-9]+)?[eE]\+0?[0-8]", name):
+        number = float(name.replace(",", "."))
+        return str(int(number)) if number.is_integer() else name
+    return name
 
 
 def proven_mark(cells: Iterable[str]) -> str | None:

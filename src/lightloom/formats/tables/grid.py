@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
-from lightloom.formats.tables.cells import CellError, is_missing, is_number
+from lightloom.formats.tables.cells import CellError, is_missing, is_number, plain_name
 from lightloom.formats.tables.table import (
     COMMENTS,
     SEPARATORS,
@@ -45,11 +45,11 @@ class Grid:
         return self.header[-self.width :]
 
     def take_header(self) -> None:
-        self.header = [cell.strip() for cell in self.rows.pop(0)]
+        self.header = list(map(plain_name, self.rows.pop(0)))
         del self.lines[0]
 
     def take_sides(self) -> None:
-        self.sides = [row.pop(0).strip() for row in self.rows]
+        self.sides = [plain_name(row.pop(0)) for row in self.rows]
 
     def values(self, dimension: Dimension) -> Floats:
         """In SI units, with NaN where a cell is empty. Units that end the labels are taken off them."""
@@ -80,7 +80,7 @@ def parse_grid(text: str, where: str) -> Grid:
     usual_width, start = widths.most_common(1)[0][0], 0
     while start + 1 < len(rows) and _precedes_data(rows[start][1], rows[start + 1][1], usual_width):
         start += 1
-    above = [[cell.strip() for cell in row[: filled_width(row)]] for _, row in rows[:start]]
+    above = [list(map(plain_name, row[: filled_width(row)])) for _, row in rows[:start]]
     body = [(line, row) for line, row in rows[start:] if not row[0].startswith(("# ", "```"))] or rows[start:]
     width = max(filled_width(row) for _, row in body)
     cells, lines = body_cells(iter(body), where, [""] * width, pad=False)

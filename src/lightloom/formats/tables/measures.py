@@ -1,15 +1,15 @@
 """Columns of names, and of quantities with a unit in the cells, another column, the heading or the title."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import chain
 
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, letters
 from lightloom.base.names import Names
-from lightloom.formats.tables.cells import CellError, is_missing
+from lightloom.formats.tables.cells import CellError, is_missing, plain_name
 from lightloom.formats.tables.table import Table
 from lightloom.formats.tables.units import TIME, Dimension, parse_quantities, split_cell
 
@@ -30,20 +30,29 @@ TIME_HEADINGS = [
 
 
 def name_cells(table: Table, name: str) -> list[str]:
-    """A column of names. A whole number that a spreadsheet saved as `3.0` is `3`."""
-    cells = table.text(name)
-    names = {cell: re.sub(r"^([0-9]+)[.,]00?$", r"\1", cell) for cell in dict.fromkeys(cells)}
-    for cell in names:
-        if is_missing(cell) or cell.startswith(("-", "#")) or letters(cell) in TOTALS:
-            raise table.refusal(cells.index(cell), name, "names nothing. Give a name, or remove the row.")
-    return [names[cell] for cell in cells]
+    names, codes = _distinct_names(table, name)
+    return [names[code] for code in codes.tolist()]
 
 
 def name_columns(table: Table, columns: Iterable[str], noun: str) -> tuple[Names, list[Ints]]:
     """The names that the columns share, and each row's place among them for each column."""
-    cells = [name_cells(table, column) for column in columns]
-    names = Names.mentioned(chain.from_iterable(cells), noun, table.where)
-    return names, [names.places(column, table.where) for column in cells]
+    distinct = [_distinct_names(table, column) for column in columns]
+    mentions: Counter[str] = Counter()
+    for spellings, codes in distinct:
+        for spelling, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+            mentions[spelling] += count
+    names = Names.mentioned(mentions, noun, table.where)
+    return names, [names.places(spellings, table.where)[codes] for spellings, codes in distinct]
+
+
+def _distinct_names(table: Table, name: str) -> tuple[list[str], Ints]:
+    """The name in each distinct cell of a column, and each row's place among those."""
+    cells = table.text(name)
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    for cell in codes:
+        if is_missing(cell) or cell.startswith(("-", "#")) or letters(cell) in TOTALS:
+            raise table.refusal(cells.index(cell), name, "names nothing. Give a name, or remove the row.")
+    return list(map(plain_name, codes)), np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
 
 
 def quantities(

@@ -103,7 +103,7 @@ def parse_quantities(
     units = [unit] * len(cells) if isinstance(unit, str) else list(unit)
     if not plain:
         units = [split[cell][1] or shared for cell, shared in zip(cells, units, strict=True)]
-    stated = dict.fromkeys(units)
+    stated = dict.fromkeys(units[:1] if plain and isinstance(unit, str) else units)
     scales = {"": bare if bare and (may_mix or not any(stated)) else np.nan}
     for name in filter(None, stated):
         try:
