@@ -10,7 +10,7 @@ from lightloom.control.steering.rules import REACTIVE
 from lightloom.control.steering.topology import mesh
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import CARD_PORTS, FAMILIES, port_faults
-from lightloom.model.pods import PodFabric, PortFaults, RouteAction, TopoAction
+from lightloom.model.pods import PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.sim.pods.episode import WARM_UP, Episode, draw_episode
 from lightloom.sim.pods.play import Play
 
@@ -35,7 +35,7 @@ def test_only_correlated_failures_take_a_line_card():
 def two_pods(circuits, failed):
     """Four uplinks, and two circuits' worth of traffic each way."""
     demand = np.tile(2 - 2 * np.eye(2), (WARM_UP + 1, 1, 1))
-    faults = PortFaults(*np.zeros((2, WARM_UP + 1, 4, 2), bool))
+    faults = PortStates(*np.zeros((2, WARM_UP + 1, 4, 2), bool))
     faults.failed[-1, failed, 0] = True
     play = Play(Episode(PodFabric(pods=2, uplinks=4, reconfig_s=28.0), demand, faults), circuits)
     return play.step(TopoAction(np.zeros((4, 2)), True, 1.0, 1.0), RouteAction(demand[0], 0 * demand[0], 0.0))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import AGEING, CORRELATED, FLAPPING, INDEPENDENT
-from lightloom.model.pods import PodFabric, PortFaults
+from lightloom.model.pods import PodFabric, PortStates
 from lightloom.sim.pods.episode import TRAFFIC, Episode, draw_episode
 from lightloom.spec.catalogue.switches import SWITCHES
 
@@ -25,7 +25,7 @@ class Curriculum:
     progressive: bool
     traces: Sequence[Floats]
     trace_share: float  # of the episodes, if there are traces
-    record: PortFaults | None  # of failures, which then serves half the episodes
+    record: PortStates | None  # of failures, which then serves half the episodes
 
     def stage(self, update: int) -> Sequence[str]:
         """The families in play: none at first, then one more at a time."""

@@ -22,7 +22,7 @@ class Effect(IntEnum):
     SLOW = 4  # The amount is the share of its rate that is left.
     LOSS = 5  # The amount is the share of packets that vanish. Keep-alives still pass.
     BIT_ERRORS = 6  # The amount is the bit error ratio before correction.
-    AT_RISK = 7  # The amount is the chance of going down meanwhile, which only a simulator knows.
+    AT_RISK = 7  # The amount is the chance of going down in one interval, which only a simulator knows.
 
 
 class Marker(NamedTuple):

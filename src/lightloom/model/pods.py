@@ -4,9 +4,14 @@ Uplink j of every pod is on switch j, so arrays of ports are `[switch, pod]`. `c
 that s sends to through switch j, or NO_RECEIVER. A port that is down neither sends nor receives.
 """
 
+import math
 from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
 
 from lightloom.base.arrays import Bools, Floats
+from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.spec.catalogue.switches import SWITCHES
 
 MAX_PODS = 256
@@ -33,12 +38,31 @@ class PodFabric:
 
 
 @dataclass(frozen=True, eq=False)
-class PortFaults:
-    """Each is `[interval, switch, pod]`."""
+class PortStates:
+    """Faults as a controller meets them, interval by interval. Each array is `[interval, switch, pod]`."""
 
     down: Bools  # as the interval starts
     failed: Bools  # during it. Damping keeps such a port out of use until the interval ends.
     hazard: Floats | None = None  # the true chance of that, which only a simulator knows
+
+    @classmethod
+    def of(cls, faults: FaultEvents, intervals: int, uplinks: int, pods: int) -> Self:
+        """The faults' times count intervals, and their parts are numbered pod x uplinks + switch.
+
+        A port that is worn out is taken away between two intervals, so it strikes no traffic.
+        """
+        down, failed = np.zeros((2, intervals, uplinks, pods), bool)
+        risks, hazard = faults.having(Effect.AT_RISK), None
+        for start, end, port, effect, _ in faults.where(faults.effect != Effect.AT_RISK).rows():
+            (pod, switch), struck = divmod(port, uplinks), math.floor(start)
+            down[max(struck + 1, 0) : max(math.ceil(min(end, intervals)), 0), switch, pod] = True
+            if effect == Effect.DOWN and 0 <= struck < intervals:
+                failed[struck, switch, pod] = True
+        if len(risks.part):
+            safe, (pod_of, switch_of) = np.ones(down.shape), np.divmod(risks.part, uplinks)
+            np.multiply.at(safe, (risks.start_s.astype(int), switch_of, pod_of), 1 - risks.amount)
+            hazard = (1 - safe) * ~down
+        return cls(down, failed & ~down, hazard)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightloom.model.faults import Inventory
-from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults
+from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates
 from lightloom.study.network import Network
 from lightloom.workload.placement import UPLINKS
 from lightloom.workload.pod_traffic import pod_flows
@@ -59,7 +59,7 @@ def steer_uplinks(network: Network) -> tuple[Relief, ...]:
         down = np.zeros((1, *unknown.shape), bool)
         down[0, bundle[:count], src] = True
         answer = decide(
-            fabric, healthy.circuits, demand[None], PortFaults(down, down), unknown, load_agents()
+            fabric, healthy.circuits, demand[None], PortStates(down, down), unknown, load_agents()
         )
         reliefs.append(
             Relief(count, answer.before.mlu / healthy.mlu, answer.mlu / healthy.mlu, len(answer.changes))

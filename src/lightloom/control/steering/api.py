@@ -24,7 +24,7 @@ from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Po
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.control.steering.worth import GAP, best_routing, weigh
-from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults, RouteAction, TopoAction
+from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
 from lightloom.spec.catalogue.switches import SWITCHES
@@ -84,7 +84,7 @@ def decide(
     fabric: PodFabric,
     circuits: Ints,
     series: Floats,
-    record: PortFaults | None,
+    record: PortStates | None,
     known: Floats,
     policy: Policy | str,
 ) -> Steering:
@@ -151,7 +151,7 @@ def _fabric(circuits: Ints, reconfig_s: float, interval_s: float) -> PodFabric:
 
 
 def _replayed(
-    fabric: PodFabric, series: Floats, record: PortFaults | None, guarded: GuardedAgents | None
+    fabric: PodFabric, series: Floats, record: PortStates | None, guarded: GuardedAgents | None
 ) -> Past:
     """The guards score the agents on the history, as if they had been running through it."""
     past = Past.empty(fabric)

@@ -20,7 +20,7 @@ from lightloom.formats.steering.circuits import checked_circuits, read_circuits
 from lightloom.formats.steering.history import History, read_history
 from lightloom.formats.steering.risk import read_risks, triaged_risks
 from lightloom.formats.tables.cells import CellError, is_number, parse_times
-from lightloom.model.pods import PortFaults
+from lightloom.model.pods import PortStates
 
 _REMEMBERED = 200  # intervals of history, which is four times the longest memory
 _MATRICES = 48
@@ -67,7 +67,7 @@ def earlier_traffic(path: PathLike, site: Site, interval_s: float) -> tuple[Floa
 
 def recorded_faults(
     path: PathLike, site: Site, interval_s: float, now: str | datetime | None
-) -> tuple[PortFaults, list[str]]:
+) -> tuple[PortStates, list[str]]:
     """The intervals up to now, and notes."""
     history = read_history(path)
     ports, notes = history.uplinks.places(site.pods, site.switches), []

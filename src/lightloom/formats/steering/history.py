@@ -12,7 +12,8 @@ from lightloom.formats.steering.ports import PORT_COLUMNS, Uplinks, table_uplink
 from lightloom.formats.tables.measures import seconds
 from lightloom.formats.tables.table import Quantity, read_table
 from lightloom.formats.tables.units import TIME
-from lightloom.model.pods import MAX_UPLINKS, PortFaults
+from lightloom.model.fault_events import Effect, FaultEvents, Row
+from lightloom.model.pods import MAX_UPLINKS, PortStates
 
 MAX_HISTORY_BYTES = 32 * 2**20
 _MAX_CELLS = 50_000_000  # ports x intervals, of which the latest are kept
@@ -33,7 +34,7 @@ class History:
     uplinks: Uplinks
     event: Ints
 
-    def record(self, interval_s: float) -> PortFaults:
+    def record(self, interval_s: float) -> PortStates:
         """The whole log, to learn from. Its pods and switches are those that it names or numbers."""
         where = self.uplinks.where
         if not len(self.time_s):
@@ -49,7 +50,7 @@ class History:
 
     def intervals(
         self, ports: Ints, interval_s: float, now_s: float, shape: tuple[int, ...], most: int
-    ) -> PortFaults:
+    ) -> PortStates:
         """The `most` latest intervals, and an empty one that starts now. `shape` is (uplinks, pods).
 
         `ports` holds the (pod, switch) of the first so many events, and the rest are left out.
@@ -57,23 +58,17 @@ class History:
         uplinks, pods = shape
         ago = np.maximum(now_s - self.time_s[: len(ports)], 0) // interval_s
         count = int(min(ago.max(initial=0) + 1, most, _MAX_CELLS // (uplinks * pods)))
-        down, failed = (np.zeros((count + 1, uplinks, pods), bool) for _ in range(2))
-        since: dict[tuple[int, int], int] = {}
-        for index, (pod, port), event in zip(
-            np.maximum(count - 1 - ago, -1).astype(int).tolist(),
-            ports.tolist(),
-            self.event[: len(ports)].tolist(),
-            strict=True,
-        ):
-            if event != _UP and index >= 0 and (port, pod) not in since:
-                failed[index, port, pod] = True
-            if event == _DOWN:
-                since.setdefault((port, pod), index)
-            elif (port, pod) in since:
-                down[since.pop((port, pod)) + 1 : index + 1, port, pod] = True
-        for (port, pod), index in since.items():
-            down[index + 1 :, port, pod] = True
-        return PortFaults(down, failed & ~down)
+        interval = np.maximum(count - 1 - ago, -1).tolist()
+        outages: list[Row] = []
+        since: dict[int, float] = {}  # of the ports that are down
+        for now, (pod, switch), event in zip(interval, ports.tolist(), self.event.tolist(), strict=False):
+            port = pod * uplinks + switch
+            if event != _UP:
+                since.setdefault(port, now)
+            if event != _DOWN and port in since:
+                outages.append((since.pop(port), now + 1, port, Effect.DOWN, 1.0))
+        outages += [(start, np.inf, port, Effect.DOWN, 1.0) for port, start in since.items()]
+        return PortStates.of(FaultEvents.from_rows(outages), count + 1, uplinks, pods)
 
 
 def read_history(path: PathLike) -> History:

@@ -11,7 +11,7 @@ from lightloom.control.steering.past import Past
 from lightloom.control.steering.topology import match_circuits, mesh
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import port_faults
-from lightloom.model.pods import PodFabric, PortFaults
+from lightloom.model.pods import PodFabric, PortStates
 from lightloom.sim.pods.traffic import at_load, expert_traffic, job_traffic, replayed_traffic
 
 JOBS, EXPERTS = TRAFFIC = ("jobs", "experts")
@@ -22,7 +22,7 @@ WARM_UP = 24  # intervals that are watched before the first decision
 class Episode:
     fabric: PodFabric
     demand: Floats  # [interval, sender, receiver], in circuits' worth
-    faults: PortFaults
+    faults: PortStates
 
     @property
     def intervals(self) -> range:
@@ -48,7 +48,7 @@ class Episode:
 def draw_episode(
     fabric: PodFabric,
     traffic: str | Floats,
-    failures: Sequence[str] | PortFaults,
+    failures: Sequence[str] | PortStates,
     intervals: int,
     stream: Stream,
 ) -> Episode:
@@ -58,7 +58,7 @@ def draw_episode(
         series = (job_traffic if traffic == JOBS else expert_traffic)(rng, length, fabric.pods)
     else:
         series = replayed_traffic(rng, length, fabric.pods, traffic)
-    if isinstance(failures, PortFaults):
+    if isinstance(failures, PortStates):
         faults = _replayed_faults(stream.rng("failures"), failures, length, fabric)
     else:
         faults = port_faults(stream, failures, length, fabric.pods, fabric.uplinks)
@@ -66,8 +66,8 @@ def draw_episode(
 
 
 def _replayed_faults(
-    rng: np.random.Generator, record: PortFaults, length: int, fabric: PodFabric
-) -> PortFaults:
+    rng: np.random.Generator, record: PortStates, length: int, fabric: PodFabric
+) -> PortStates:
     """A stretch of the record and a block of its ports, from a random start, as a loop."""
     wanted = (length, fabric.uplinks, fabric.pods)
     block = np.ix_(
@@ -76,4 +76,4 @@ def _replayed_faults(
             for have, want in zip(record.down.shape, wanted, strict=True)
         )
     )
-    return PortFaults(record.down[block], record.failed[block])
+    return PortStates(record.down[block], record.failed[block])
