@@ -172,7 +172,7 @@ def test_a_table_of_events_is_read_whole_or_refused(tmp_path):
         return simulate(send(2, (0, 1, 1e7)), fabric="switch", events=tmp_path / "events.csv", **BARE)
 
     assert played("time,action,link,value (%),note\n0 s,degrade,host0,1,dust\n").time_s == approx(1)
-    with pytest.raises(InputError, match="column 'duration' would be ignored"):
+    with pytest.raises(InputError, match="column 'duration': '2 ms' would be ignored"):
         played("time,action,link,duration\n1 ms,down,host0,2 ms\n")
 
 

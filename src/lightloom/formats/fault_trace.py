@@ -13,8 +13,11 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import read_text
-from lightloom.base.units import format_time, parse_time
-from lightloom.formats.tables.table import Table, parse_table
+from lightloom.base.units import format_time
+from lightloom.formats.tables.cells import is_missing, is_number
+from lightloom.formats.tables.measures import TOTALS, quantities
+from lightloom.formats.tables.table import Quantity, Table, parse_table
+from lightloom.formats.tables.units import TIME, split_cell
 from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import TraceSource
 from lightloom.model.section import number
@@ -22,7 +25,7 @@ from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S, KINDS
 
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates
-_SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
+_SUMMARIES = (*TOTALS, "grand total", "average", "mean")
 _DAYS = number(0, 100_000)
 _KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe switch is the server's own part.
     "server": r"gpu|cpu|pcie?|nv ?(link|switch)|power|psu|fans?|sata|sas|nvme|disks?|raid|riser|usb|kvm|bmc",
@@ -32,18 +35,13 @@ _KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe sw
 }
 
 
-def _with_units(*names: str) -> list[str]:
-    units = ("", "s", "sec", "seconds", "min", "minutes", "h", "hour", "hours", "d", "day", "days")
-    return [f"{name} {unit}".strip() for unit in units for name in names]
-
-
 _REQUIRED = {
     "server": ["node", "host", "node id", "server id", "hostname", "machine"],
-    "start": _with_units("start", "start time", "fault start", "failed at", "time", "timestamp"),
+    "start": Quantity(TIME, ["start time", "fault start", "failed at", "time", "timestamp"]),
 }
 _OPTIONAL = {
-    "end": _with_units("end", "end time", "fault end", "repaired at"),
-    "duration": _with_units("duration", "downtime", "repair"),
+    "end": Quantity(TIME, ["end time", "fault end", "repaired at"]),
+    "duration": Quantity(TIME, ["downtime", "repair"]),
     "kind": ["type", "class", "fault type", "cause", "component"],
 }
 
@@ -138,11 +136,6 @@ def _kind_of(label: str) -> str:
     return next(found, "server")
 
 
-def unread_columns(table: Table, read: Iterable[str]) -> list[str]:
-    places = {table.places[name] for name in read if name in table}
-    return [heading for place, heading in enumerate(table.header) if heading and place not in places]
-
-
 class _Event(NamedTuple):
     time_s: float
     is_end: bool
@@ -195,8 +188,8 @@ def _table_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
     table = parse_table(text, where, _REQUIRED, _OPTIONAL)
     if "end" not in table and "duration" not in table:
         raise InputError(f"{where}: has no column 'end' or 'duration'. Add one, to say when repairs end.")
-    if unread := unread_columns(table, [*_REQUIRED, *_OPTIONAL]):
-        notes.append(f"every row counts, whatever is under {_some(unread)}")
+    if table.unread:
+        notes.append(f"every row counts, whatever is under {_some(table.unread)}")
     servers = [name.casefold() for name in table.text("server")]
     table.require("server", np.array([*map(bool, servers)]), "Name the server.")
     table.require("server", ~np.isin(servers, _SUMMARIES), "Remove the row that sums up the others.")
@@ -223,18 +216,7 @@ def _ends_s(table: Table, start_s: Floats) -> Floats:
 
 
 def _seconds(table: Table, name: str) -> Floats:
-    """A column of dates, of quantities such as `3 h`, or of numbers whose unit is in the heading."""
-    cells, heading = table.text(name), table.heading(name)
-    if table.holds_numbers(name):
-        suffix = re.search(
-            r"(?i)(?:[\W_]|(?-i:(?=[A-Z])))(s|sec|seconds|min|minutes|h|hours?|d|days?)$", heading
-        )
-        unit = table.unit(name) or (suffix[1] if suffix else "")
-        if not unit:
-            raise table.refusal(0, name, f"has no unit. Name the column '{name} (days)' or '{name} (s)'.")
-        return table.numbers(name) * parse_time(f"1 {unit}", f"{table.where}, column {heading!r}")
-    if name != "duration" and not re.fullmatch(r"[\d.,]+\s*[a-zA-Z]+", next(filter(None, cells), "")):
-        return table.times(name)
-    places = (f"{table.where}, line {line}, column {heading!r}" for line in table.lines)
-    pairs = zip(cells, places, strict=True)
-    return np.array([parse_time(cell, place) if cell else math.nan for cell, place in pairs])
+    """A column of dates, or of times with a unit. An empty cell gives NaN."""
+    first = next((cell for cell in table.text(name) if not is_missing(cell)), "0")
+    is_date = name != "duration" and not is_number(first) and not split_cell(first)[1]
+    return table.times(name) if is_date else quantities(table, name, TIME)

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.base.errors import InputError, choose, letters, suggestion
+from lightloom.base.errors import InputError, choose, suggestion
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_time
-from lightloom.formats.fault_trace import unread_columns
 from lightloom.formats.tables.cells import is_number
 from lightloom.formats.tables.measures import quantities
 from lightloom.formats.tables.table import Quantity, read_table
@@ -31,18 +30,7 @@ _COLUMNS = {
     "action": ["event"],
     "link": ["target", "node"],
 }
-_REMARKS = (
-    "id",
-    "note",
-    "notes",
-    "comment",
-    "comments",
-    "remark",
-    "remarks",
-    "reason",
-    "cause",
-    "description",
-)
+_NOT_A_REMARK = r"^(?!(id|notes?|comments?|remarks?|reason|cause|description|units?)$)"
 
 
 class Command(NamedTuple):
@@ -75,19 +63,13 @@ def _parse_command(text: str) -> Command:
 
 def read_commands(path: PathLike) -> list[Command]:
     table = read_table(path, _COLUMNS, {"value": ["to"]}, LIMIT_BYTES)
-    for heading in unread_columns(table, [*_COLUMNS, "value"]):
-        if letters(heading) not in _REMARKS and any(table.text(heading)):
-            raise InputError(
-                f"{path}: column {heading!r} would be ignored. Write what it says with time, action, link "
-                "and value, such as a row 'up' for the end of an outage, or rename it 'note'."
-            )
+    table.refuse_unread(_NOT_A_REMARK, "End an outage with a row 'up', or rename the column 'note'.")
     places = (f"{path}, line {line}" for line in table.lines)
-    moments_s = quantities(table, "time", TIME)
-    table.require("time", moments_s >= 0, "Give the time since the start.")
-    times_s = moments_s.tolist()
+    times_s = quantities(table, "time", TIME)
+    table.require("time", times_s >= 0, "Give the time since the start.")
     percent = table.unit("value") == "%"
     values = [cell + "%" * (percent and is_number(cell)) for cell in table.text("value")]
-    return list(map(Command, places, times_s, table.text("action"), table.text("link"), values))
+    return list(map(Command, places, times_s.tolist(), table.text("action"), table.text("link"), values))
 
 
 def link_faults(
