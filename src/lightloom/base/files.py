@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lightloom.base.errors import InputError
+from lightloom.base.outputs import PathLike as PathLike
 from lightloom.base.outputs import note_input
 from lightloom.base.units import format_size
-
-PathLike = str | os.PathLike[str]
 
 
 def read_bytes(path: PathLike, limit_bytes: int) -> bytes:

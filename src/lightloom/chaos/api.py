@@ -1,6 +1,6 @@
 """Experiments and the checklist, from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from lightloom.base.files import PathLike
@@ -15,40 +15,33 @@ from lightloom.formats import roce_keys
 from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.roce_keys import PROFILES, Settings, with_settings
 from lightloom.model.roce import Roce
+from lightloom.options.chaos import ChecklistOptions, ExperimentOptions
+from lightloom.options.declare import takes
 
 Source = PathLike | Mapping[str, object]
 
 
-def run_experiment(
-    source: Source, *, profile: str | None = None, settings: Settings | None = None, seed: int = 0
-) -> Verdict:
+@takes(ExperimentOptions)
+def run_experiment(options: ExperimentOptions) -> Verdict:
     """Run an experiment on the twin. `profile` replaces the file's settings, and `settings` change some."""
-    return run_on_twin(load_experiment(source, profile, settings), seed)
+    return run_on_twin(load_experiment(options.source, options.profile, options.settings), options.seed)
 
 
-def checklist(
-    cluster: Source | None = None,
-    *,
-    hosts: int = 64,
-    profile: str | None = None,
-    config_db: PathLike | None = None,
-    settings: Settings | None = None,
-    limits: Mapping[str, object] | None = None,
-    skip: Sequence[str] = (),
-    matrix: bool = False,
-    seed: int = 0,
-) -> Checklist:
+@takes(ChecklistOptions)
+def checklist(options: ChecklistOptions) -> Checklist:
     """Run the checklist on `hosts` servers of a cluster. `matrix` also runs it under each bundled profile."""
-    bench, own = (
-        load_bench(cluster, hosts, profile, config_db, settings),
-        parse_limits(limits or {}, "--limit"),
-    )
-    others = {name: bench._replace(roce=roce_keys.profile(name)) for name in PROFILES if matrix}
+    sources = options.profile, options.config_db, options.settings
+    bench = load_bench(options.cluster, options.hosts, *sources)
+    own = parse_limits(options.limits or {}, "--limit")
+    others = {name: bench._replace(roce=roce_keys.profile(name)) for name in PROFILES if options.matrix}
     return Checklist(
         bench,
-        _origin(cluster, profile, config_db, settings),
-        run_items(bench, own, seed, fix=True, skip=skip),
-        {name: run_items(other, own, seed, fix=False, skip=skip) for name, other in others.items()},
+        _origin(options.cluster, *sources),
+        run_items(bench, own, options.seed, fix=True, skip=options.skip),
+        {
+            name: run_items(other, own, options.seed, fix=False, skip=options.skip)
+            for name, other in others.items()
+        },
     )
 
 

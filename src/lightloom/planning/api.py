@@ -1,7 +1,6 @@
 """`lightloom.plan`."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,84 +15,65 @@ from lightloom.collectives.replay import replay
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule, collective_name
+from lightloom.options.declare import takes
+from lightloom.options.planning import PlanOptions
 from lightloom.planning import request
-from lightloom.planning.failures import FailedPort
 from lightloom.planning.planner import plan_collective, plan_schedule
 from lightloom.planning.search.methods import METHODS
 from lightloom.planning.store import remembered
 
 
-def plan(
-    collective: str | Schedule | None = None,
-    *,
-    size: str | float | None = None,
-    nodes: int | None = None,
-    ports: int | None = None,
-    bandwidth: str | None = None,
-    startup: str | None = None,
-    hop: str | None = None,
-    reconfig: str | None = None,
-    algorithm: str = "auto",
-    method: str = "best",
-    steps: PathLike | None = None,
-    switch: str | None = None,
-    calibration: PathLike | None = None,
-    holding: request.Holding | None = None,
-    failed_nodes: Iterable[int] = (),
-    failed_ports: Iterable[FailedPort] = (),
-    time_limit: str = "60 s",
-    cache: bool = True,
-) -> Plan:
+@takes(PlanOptions)
+def plan(options: PlanOptions) -> Plan:
     """Choose when and how a fabric's circuits change during one collective.
 
     Give a collective's name with `size` and `nodes`, a `Schedule`, or a file as `steps`. The fabric has
     2 ports of 800 Gb/s, 500 ns of startup and of hop, and 10 us to reconfigure, unless the arguments,
     a `switch` from the catalogue or a `calibration` file say otherwise. docs/plan.md has the rest.
     """
+    collective, steps, nodes = options.collective, options.steps, options.nodes
     if (collective is None) == (steps is None):
         raise InputError("plan: give either a collective, such as all-reduce, or a file of steps.")
-    request.refuse_two_delays(switch, reconfig)
-    method, algorithm = choose("method", method, METHODS), str(algorithm).strip().lower()
-    size_bytes = None if size is None else request.collective_size(size)
+    request.refuse_two_delays(options.switch, options.reconfig)
+    method, algorithm = choose("method", options.method, METHODS), str(options.algorithm).strip().lower()
+    size_bytes = None if options.size is None else request.collective_size(options.size)
     name = collective_name(collective) if isinstance(collective, str) else None
-    fabric = request.fabric_from(
-        _calibrated(calibration, name, size_bytes), ports, bandwidth, startup, hop, reconfig
-    )
+    fabric = request.fabric_from(_calibrated(options.calibration, name, size_bytes), options)
     schedule: Schedule | None = None
     if steps:
-        schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, switch)
+        schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, options.switch)
     elif not name:
-        schedule = _given(collective, nodes, size, algorithm)
+        schedule = _given(collective, nodes, options.size, algorithm)
     elif nodes is None:
         raise InputError(f"{name}: needs a node count, such as --nodes 64.")
-    fabric = request.sized(fabric, schedule.nodes if schedule else nodes, switch)
+    fabric = request.sized(fabric, schedule.nodes if schedule else nodes, options.switch)
     names = schedule.names if schedule else None
-    options: dict[str, Any] = {
+    settings: dict[str, Any] = {
         "method": method,
-        "holding": None if holding is None else request.held_circuits(holding, fabric, names),
-        "failed_nodes": request.listed(failed_nodes, "failed_nodes"),
-        "failed_ports": request.listed(failed_ports, "failed_ports"),
-        "exact_seconds": request.delay(time_limit, "time_limit"),
+        "holding": None if options.holding is None else request.held_circuits(options.holding, fabric, names),
+        "failed_nodes": request.listed(options.failed_nodes, "failed_nodes"),
+        "failed_ports": request.listed(options.failed_ports, "failed_ports"),
+        "exact_seconds": request.delay(options.time_limit, "time_limit"),
     }
     if names and names.numbers:  # failed node 3 is the one called gpu3, wherever that stands
-        options["failed_nodes"] = names.places(
-            list(map(str, options["failed_nodes"])), "failed_nodes"
+        settings["failed_nodes"] = names.places(
+            list(map(str, settings["failed_nodes"])), "failed_nodes"
         ).tolist()
-        options["failed_ports"] = [
+        settings["failed_ports"] = [
             (int(names.places([str(port[0])], "failed_ports")[0]), *port[1:])
             if isinstance(port, tuple | list) and port
             else port
-            for port in options["failed_ports"]
+            for port in settings["failed_ports"]
         ]
     if schedule:
         is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
         solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
-        job = partial(solver, schedule, fabric, **options)
+        job = partial(solver, schedule, fabric, **settings)
     elif name and size_bytes:
-        job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **options)
+        job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **settings)
     else:
         raise InputError(f"{name}: needs a size, such as --size 64MiB.")
-    found = remembered(job) if cache else job()
+    found = remembered(job) if options.cache else job()
     return replace(found, schedule=replace(found.schedule, names=names)) if names else found
 
 

@@ -17,6 +17,7 @@ from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.fabric import MAX_PORTS, Fabric
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import MAX_NODES
+from lightloom.options.planning import PortOptions
 from lightloom.planning.plan_file import plan_from_dict
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.catalogue.switches import SWITCHES
@@ -49,17 +50,15 @@ def delay(value: object, where: str) -> float:
     return seconds
 
 
-def fabric_from(
-    base: Fabric, ports: object, bandwidth: object, startup: object, hop: object, reconfig: object
-) -> Fabric:
+def fabric_from(base: Fabric, given: PortOptions) -> Fabric:
     """`base`, with each value that was given in its place."""
     return replace(
         base,
-        ports=base.ports if ports is None else parse_count(ports, "ports", 1, MAX_PORTS),
-        bytes_per_s=base.bytes_per_s if bandwidth is None else port_rate(bandwidth),
-        startup_s=base.startup_s if startup is None else delay(startup, "startup"),
-        hop_s=base.hop_s if hop is None else delay(hop, "hop"),
-        reconfig_s=base.reconfig_s if reconfig is None else delay(reconfig, "reconfig"),
+        ports=base.ports if given.ports is None else parse_count(given.ports, "ports", 1, MAX_PORTS),
+        bytes_per_s=base.bytes_per_s if given.bandwidth is None else port_rate(given.bandwidth),
+        startup_s=base.startup_s if given.startup is None else delay(given.startup, "startup"),
+        hop_s=base.hop_s if given.hop is None else delay(given.hop, "hop"),
+        reconfig_s=base.reconfig_s if given.reconfig is None else delay(given.reconfig, "reconfig"),
     )
 
 

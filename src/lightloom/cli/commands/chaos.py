@@ -7,8 +7,9 @@ import typer
 
 from lightloom.base.errors import CheckError, InputError, choose
 from lightloom.base.outputs import JUNIT, write_output
-from lightloom.cli.options import Json, Report, Seed, output
-from lightloom.cli.pairs import pairs
+from lightloom.cli.options import Json, Report, output
+from lightloom.cli.shared import with_options
+from lightloom.options.chaos import BenchOptions, ChecklistOptions, ExperimentOptions
 
 if TYPE_CHECKING:
     from lightloom.chaos.verdict import Verdict
@@ -18,23 +19,13 @@ command = typer.Typer(
     help="Inject faults into a RoCE fabric, and see whether training survives them.", rich_markup_mode=None
 )
 
-Cluster = Annotated[Path | None, typer.Argument(help="A cluster file. With none, an example of 400 Gb/s.")]
-Hosts = Annotated[int, typer.Option(help="How many of the cluster's servers take part.")]
-Profile = Annotated[str | None, typer.Option(help="Replace all settings: commodity, cloud or tuned.")]
-ConfigDb = Annotated[
-    Path | None, typer.Option(help="Take the switches' settings from a SONiC config_db.json.")
-]
 NcclVersion = Annotated[str | None, typer.Option(help="Take NCCL's time-out from its release, like 2.23.4.")]
-Set = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, like watchdog.detect=200ms."),
-]
 Junit = Annotated[Path | None, output(JUNIT, "Write the checks as JUnit XML.")]
 
 
 @command.command()
+@with_options(ExperimentOptions)
 def run(
-    experiment: Annotated[str, typer.Argument(help="An experiment file, or a fault's name, like link-flap.")],
     target: Annotated[str, typer.Option(help="Where to run it: twin, lab, gnmi or command.")] = "twin",
     apply: Annotated[
         bool | None,
@@ -43,12 +34,10 @@ def run(
             help="Take the steps, or only list them. gnmi and command change nothing without --apply.",
         ),
     ] = None,
-    profile: Profile = None,
-    settings: Set = None,
     junit: Junit = None,
     report: Report = None,
-    seed: Seed = 0,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Run one experiment. Exit status 1 if a check fails or does not run.
 
@@ -59,13 +48,14 @@ def run(
     from lightloom.report.html import write_html
     from lightloom.report.operations.verdict import verdict_page, verdict_summary
 
-    changed = pairs(settings, "--set")
     if simulated := choose("--target", target, ("twin", "lab", "gnmi", "command")) == "twin":
-        verdict = run_experiment(experiment, profile=profile, settings=changed, seed=seed)
+        verdict = run_experiment(**options)
     else:
         from lightloom.chaos.real.api import run_on_target
 
-        verdict = run_on_target(load_experiment(experiment, profile, changed), target, seed, apply=apply)
+        given = ExperimentOptions(**options)
+        experiment = load_experiment(given.source, given.profile, given.settings)
+        verdict = run_on_target(experiment, target, given.seed, apply=apply)
     if report:
         write_html(report, f"Chaos experiment: {verdict.name}", verdict_page(verdict))
     _write_junit(junit, [verdict])
@@ -91,24 +81,13 @@ def recover(
 
 
 @command.command()
+@with_options(ChecklistOptions)
 def checklist(
-    cluster: Cluster = None,
-    hosts: Hosts = 64,
-    profile: Profile = None,
-    config_db: ConfigDb = None,
     nccl_version: NcclVersion = None,
-    settings: Set = None,
-    limit: Annotated[
-        list[str] | None, typer.Option(metavar="PROBE=VALUE", help="Change a limit, like drain=400ms.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="TEST", help="Leave out a test, like watchdog without PFC.")
-    ] = None,
-    matrix: Annotated[bool, typer.Option("--matrix", help="Also compare the three profiles.")] = False,
     junit: Junit = None,
     report: Report = None,
-    seed: Seed = 0,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Run the tests to pass before a long training run. Exit status 1 if one fails or does not run.
 
@@ -118,17 +97,7 @@ def checklist(
     from lightloom.report.html import write_html
     from lightloom.report.operations.verdict import checklist_page, checklist_summary
 
-    result = api.checklist(
-        cluster,
-        hosts=hosts,
-        profile=profile,
-        config_db=config_db,
-        settings=_settings(nccl_version, settings),
-        limits=pairs(limit, "--limit"),
-        skip=skip or (),
-        matrix=matrix,
-        seed=seed,
-    )
+    result = api.checklist(**_with_nccl(nccl_version, options))
     if report:
         write_html(report, "Chaos checklist", checklist_page(result))
     _write_junit(junit, result.verdicts)
@@ -137,27 +106,24 @@ def checklist(
 
 
 @command.command()
+@with_options(BenchOptions)
 def search(
-    cluster: Cluster = None,
     select: Annotated[str, typer.Option(help="The cable: uplink, host-port, or a device.")] = "uplink",
     throughput: Annotated[
         float, typer.Option(min=0, max=1, help="The least share of its speed that the job must keep.")
     ] = 0.8,
-    hosts: Hosts = 64,
-    profile: Profile = None,
-    config_db: ConfigDb = None,
     nccl_version: NcclVersion = None,
-    settings: Set = None,
-    seed: Seed = 0,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Find the attenuation, bit error ratio and flap rate at which the job breaks."""
     from lightloom.chaos.api import load_bench
     from lightloom.chaos.search import search
     from lightloom.report.operations.diagnosis import thresholds_blocks, thresholds_json
 
-    bench = load_bench(cluster, hosts, profile, config_db, _settings(nccl_version, settings))
-    found = list(search(bench, select, throughput, seed))
+    given = BenchOptions(**_with_nccl(nccl_version, options))
+    bench = load_bench(given.cluster, given.hosts, given.profile, given.config_db, given.settings)
+    found = list(search(bench, select, throughput, given.seed))
     _show(json, lambda: thresholds_json(found), lambda: thresholds_blocks(found, select, throughput))
 
 
@@ -205,12 +171,12 @@ def cycles(
         raise typer.Exit(1)
 
 
-def _settings(nccl_version: str | None, options: list[str] | None) -> dict[str, object]:
+def _with_nccl(nccl_version: str | None, options: dict[str, Any]) -> dict[str, Any]:
     """As in NCCL itself, its variables override its release's defaults."""
     from lightloom.formats.roce_section import nccl_defaults, nccl_variables
 
     release = nccl_defaults(nccl_version, "--nccl-version") if nccl_version else {}
-    return {**release, **nccl_variables(os.environ), **pairs(options, "--set")}
+    return options | {"settings": {**release, **nccl_variables(os.environ), **options.get("settings", {})}}
 
 
 def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Sequence[Block]"]) -> None:

@@ -1,44 +1,17 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lightloom.base.errors import CheckError, InputError
 from lightloom.base.outputs import OCS_CONFIG, STEERING, write_output
 from lightloom.cli.options import Json, output
+from lightloom.cli.shared import with_options
+from lightloom.options.steer import SteerOptions
 
 
+@with_options(SteerOptions)
 def command(
-    demand: Annotated[
-        Path, typer.Argument(help="Bytes between pods in one interval: a matrix, src,dst,bytes rows or .npy.")
-    ],
-    risk: Annotated[
-        Path | None, typer.Option(help="What `triage --json` wrote, or pod,port,risk rows.")
-    ] = None,
-    history: Annotated[Path | None, typer.Option(help="Link events, as time,pod,port,event rows.")] = None,
-    now: Annotated[
-        str | None,
-        typer.Option(help="The present time for --history: a date, or like '90 s'. Default: the clock."),
-    ] = None,
-    current: Annotated[
-        Path | None,
-        typer.Option(
-            help="The present circuits: an earlier --out, or switch,src,dst rows. Default: an even mesh."
-        ),
-    ] = None,
-    traffic: Annotated[
-        Path | None, typer.Option(help="The matrices before DEMAND, to forecast the next one from.")
-    ] = None,
-    uplinks: Annotated[
-        int | None, typer.Option(help="Of each pod, one to a switch. Default: as in --current, or 128.")
-    ] = None,
-    bandwidth: Annotated[str, typer.Option(help="Of an uplink.")] = "400 Gb/s",
-    interval: Annotated[str, typer.Option(help="The time between decisions.")] = "1 min",
-    switch: Annotated[
-        str, typer.Option(help="The switch technology, which sets the cost of a change.")
-    ] = "mems",
-    policy: Annotated[str, typer.Option(help="agents, failed-before, reactive or static.")] = "agents",
-    weights: Annotated[Path | None, typer.Option(help="The agents' weights, from `train`.")] = None,
     out: Annotated[Path | None, output(STEERING, "Write the JSON here, for the next --current.")] = None,
     sonic_ocs: Annotated[
         Path | None,
@@ -51,6 +24,7 @@ def command(
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Steer circuits and routes between pods away from links about to fail."""
     import json
@@ -63,20 +37,7 @@ def command(
 
     if ocs_ports and not sonic_ocs:
         raise InputError("--ocs-ports: applies only to --sonic-ocs. Give that too, or leave it out.")
-    answer = steer(
-        demand,
-        risk=risk,
-        history=history,
-        now=now,
-        current=current,
-        traffic=traffic,
-        uplinks=uplinks,
-        bandwidth=bandwidth,
-        interval=interval,
-        switch=switch,
-        policy=policy,
-        weights=weights,
-    )
+    answer = steer(**options)
     ports = read_ports(ocs_ports, answer.pods) if ocs_ports else usual_ports(answer.pods)
     if sonic_ocs and not ocs_ports and not answer.pods.are_positions:
         wiring = ", ".join(f"{pod} on {port}" for pod, port in zip(answer.pods.labels, ports, strict=True))

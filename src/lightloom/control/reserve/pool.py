@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,8 @@ from lightloom.base.errors import CheckError, InputError
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count
 from lightloom.control.reserve.odds import Domain, chance_of_more_dark, deal, domain_of
+from lightloom.options.declare import takes
+from lightloom.options.reserve import ReserveOptions
 
 MOST_LASERS = 2_000_000  # working ones; there may be as many spares again
 MOST_COVERAGE = 1 - 1e-10  # the FFT's rounding would show beyond this
@@ -90,49 +92,39 @@ class Pool:
         }
 
 
-def reserve(
-    lasers: int,
-    *,
-    p_laser: float,
-    enclosure: int = 1,
-    p_enclosure: float = 0.0,
-    enclosures: int | None = None,
-    cooling_paths: int = 1,
-    p_cooling: float = 0.0,
-    power_feeds: int = 1,
-    p_power: float = 0.0,
-    coverage: float = 0.9999,
-    spares: int | None = None,
-) -> Pool:
+@takes(ReserveOptions)
+def reserve(options: ReserveOptions) -> Pool:
     """The fewest spares with which no more lasers are dark than there are spares, with chance `coverage`.
 
     Each p is the chance of being down at a given moment. `enclosure` is how many lasers one holds.
     `enclosures`, `cooling_paths` and `power_feeds` are how many may be used; without `enclosures`, each is
     filled. Given `spares`, that pool is rated instead, spread as widely as it can be.
     """
-    lasers = parse_count(lasers, "lasers", 1, MOST_LASERS)
-    enclosure = parse_count(enclosure, "enclosure", 1, MOST_LASERS)
-    chances = {"p_laser": p_laser, "p_enclosure": p_enclosure, "p_cooling": p_cooling, "p_power": p_power}
-    hazards = Hazards(**{name: _chance(name, p, 0.5) for name, p in chances.items()})
-    target = _chance("coverage", coverage, MOST_COVERAGE)
+    spares, enclosures = options.spares, options.enclosures
+    lasers = parse_count(options.lasers, "lasers", 1, MOST_LASERS)
+    enclosure = parse_count(
+        1 if options.enclosure is None else options.enclosure, "enclosure", 1, MOST_LASERS
+    )
+    hazards = Hazards(**{p.name: _chance(p.name, getattr(options, p.name), 0.5) for p in fields(Hazards)})
+    target = _chance("coverage", options.coverage, MOST_COVERAGE)
     least = 0 if spares is None else parse_count(spares, "spares", 0, MOST_LASERS)
     if enclosures is not None:
         parse_count(enclosures, "enclosures", -(-(lasers + least) // enclosure), 2 * MOST_LASERS)
     available = Placement(
         enclosure,
-        parse_count(cooling_paths, "cooling_paths", 1, 100_000),
-        parse_count(power_feeds, "power_feeds", 1, 100_000),
+        parse_count(options.cooling_paths, "cooling_paths", 1, 100_000),
+        parse_count(options.power_feeds, "power_feeds", 1, 100_000),
     )
-    options = [
+    choices = [
         (placement, placement.per_enclosure * enclosures - lasers if enclosures else MOST_LASERS)
         for placement in _placements(
             available, hazards, -(-(lasers + least) // enclosures) if enclosures else None
         )
     ]
     if spares is None:
-        spares, placement = _smallest(lasers, options, hazards, target)
+        spares, placement = _smallest(lasers, choices, hazards, target)
     else:
-        placement = options[0][0]
+        placement = choices[0][0]
     return Pool(
         lasers=lasers,
         spares=spares,

@@ -1,16 +1,11 @@
 """One steering decision: whether to reconfigure, which cross-connects to change, and how to split traffic."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, choose
-from lightloom.base.files import PathLike
 from lightloom.base.names import Names
 from lightloom.base.progress import progress
 from lightloom.base.units import format_time, parse_count, parse_rate, parse_time
@@ -27,6 +22,8 @@ from lightloom.control.steering.worth import GAP, best_routing, weigh
 from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
+from lightloom.options.declare import takes
+from lightloom.options.steer import SteerOptions
 from lightloom.spec.catalogue.switches import SWITCHES
 
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
@@ -36,42 +33,30 @@ _ROOMY = 0.5  # an MLU that delays little
 _ASSUMED_SPREAD = 0.02  # of a demand that comes without a history
 
 
-def steer(
-    demand: PathLike | ArrayLike,
-    *,
-    risk: PathLike | Mapping[str, Any] | None = None,
-    history: PathLike | None = None,
-    now: str | datetime | None = None,
-    current: PathLike | ArrayLike | None = None,
-    traffic: PathLike | None = None,
-    uplinks: int | None = None,
-    bandwidth: str = "400 Gb/s",
-    interval: str = "1 min",
-    switch: str = "mems",
-    policy: str | Policy = "agents",
-    weights: PathLike | None = None,
-) -> Steering:
+@takes(SteerOptions)
+def steer(options: SteerOptions) -> Steering:
     """`demand` is the bytes between pods in one `interval`: the coming one, or with `traffic` the latest.
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
     `now` is the present time for `history`, and by default the clock's.
     `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
+    policy, history, traffic, risk = options.policy, options.history, options.traffic, options.risk
     if isinstance(policy, str) or not hasattr(policy, "act"):
         policy = choose("policy", str(policy), POLICIES)
-    interval_s = parse_time(interval, "interval")
-    if now is not None and not history:
+    interval_s = parse_time(options.interval, "interval")
+    if options.now is not None and not history:
         raise InputError("now: applies only to a history. Give one, or leave it out.")
-    technology = SWITCHES[choose("switch", switch, SWITCHES)]
-    wanted = None if uplinks is None else parse_count(uplinks, "uplinks", 1, MAX_UPLINKS)
-    site, sizes = site_and_demand(demand, current, wanted, interval_s)
+    technology = SWITCHES[choose("switch", options.switch, SWITCHES)]
+    wanted = None if options.uplinks is None else parse_count(options.uplinks, "uplinks", 1, MAX_UPLINKS)
+    site, sizes = site_and_demand(options.demand, options.current, wanted, interval_s)
     fabric = _fabric(site.circuits, technology.reconfig_s, interval_s)
     earlier, traffic_notes = earlier_traffic(traffic, site, interval_s) if traffic else (sizes[None][:0], [])
     known, risk_notes = given_risk(risk, site) if risk is not None else (np.zeros(site.circuits.shape), [])
-    record, history_notes = recorded_faults(history, site, interval_s, now) if history else (None, [])
+    record, history_notes = recorded_faults(history, site, interval_s, options.now) if history else (None, [])
     notes = [*site.notes, *traffic_notes, *risk_notes, *history_notes]
-    series = np.concatenate([earlier, [sizes]]) / (parse_rate(bandwidth) * interval_s)
-    agents = load_agents(weights) if policy == "agents" else None
+    series = np.concatenate([earlier, [sizes]]) / (parse_rate(options.bandwidth) * interval_s)
+    agents = load_agents(options.weights) if policy == "agents" else None
     answer = decide(fabric, site.circuits, series, record, known, agents or policy)
     if fabric.pods > technology.ports:
         notes.append(

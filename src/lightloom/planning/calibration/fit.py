@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -17,6 +16,8 @@ from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possibl
 from lightloom.model.calibration import TIERS, Calibration, Calibrations, FailedTest, Fit
 from lightloom.model.fabric import MAX_PORTS
 from lightloom.model.schedule import MAX_NODES
+from lightloom.options.declare import takes
+from lightloom.options.planning import CalibrateOptions
 from lightloom.planning.calibration.ranks import count_ranks, ranks_by_server
 
 # The steps that are nearest to what NCCL runs on large messages.
@@ -44,31 +45,23 @@ class _Stated:
     hop_s: float
 
 
-def calibrate(
-    logs: PathLike | Iterable[PathLike],
-    *,
-    algorithm: str | None = None,
-    tier: str | None = None,
-    ports: int = 1,
-    hop: str = "500 ns",
-    collective: str | None = None,
-    ranks: int | None = None,
-    servers: int | None = None,
-) -> Calibrations:
+@takes(CalibrateOptions)
+def calibrate(options: CalibrateOptions) -> Calibrations:
     """Fit time = latency + size / bandwidth to each test in the logs.
 
     `algorithm` is the one that ran, and `ports` how many a GPU has on the `tier`. `collective`, `ranks`
     and `servers` are for logs that do not say.
     """
+    logs, collective, algorithm = options.logs, options.collective, options.algorithm
     stated = _Stated(
         collective=collective
         and choose("collective", PROGRAMS.get(collective, collective), PROGRAMS.values()),
-        ranks=None if ranks is None else parse_count(ranks, "ranks", 2, 10**6),
-        servers=None if servers is None else parse_count(servers, "servers", 1, 10**6),
+        ranks=None if options.ranks is None else parse_count(options.ranks, "ranks", 2, 10**6),
+        servers=None if options.servers is None else parse_count(options.servers, "servers", 1, 10**6),
         algorithm=algorithm and "-".join(re.split(r"[-_\s]+", algorithm.strip().lower())),
-        tier=tier and choose("tier", tier, TIERS),
-        ports=parse_count(ports, "ports", 1, MAX_PORTS),
-        hop_s=parse_time(hop, "hop"),
+        tier=options.tier and choose("tier", options.tier, TIERS),
+        ports=parse_count(options.ports, "ports", 1, MAX_PORTS),
+        hop_s=parse_time(options.hop, "hop"),
     )
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     results = [_result(test, path, stated) for path in paths for test in read_tests(path)]

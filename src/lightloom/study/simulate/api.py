@@ -1,8 +1,7 @@
 """`lightloom.simulate`."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,9 @@ from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic, check_flows
 from lightloom.network.edges import place_nodes
 from lightloom.network.routing.ecmp import MAX_HOPS, ROUTINGS, Router
+from lightloom.options.declare import takes
+from lightloom.options.planning import PortOptions
+from lightloom.options.simulate import SceneOptions, SimulateOptions
 from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
@@ -42,7 +44,7 @@ from lightloom.study.simulate.roce import run_roce
 Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
 _ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
 _MANY_FLOWS, _SAMPLED_FLOWS = 500_000, 4096
-_FABRIC_OPTIONS = {
+_FABRIC_optionsIONS = {
     "radix": ("fat-tree", "rail"),
     "oversubscription": ("fat-tree", "rail"),
     "server_bandwidth": ("rail",),
@@ -59,35 +61,8 @@ class Scene(NamedTuple):
     roce: Roce = Roce()
 
 
-def simulate(
-    work: Work,
-    *,
-    size: str | float | None = None,
-    nodes: int | None = None,
-    algorithm: str | None = None,
-    fabric: PathLike | None = None,
-    ports: int | None = None,
-    bandwidth: str | None = None,
-    startup: str | None = None,
-    hop: str | None = None,
-    reconfig: str | None = None,
-    radix: int | None = None,
-    oversubscription: float | None = None,
-    server_bandwidth: str | None = None,
-    ranks: str | None = None,
-    connections: int | None = None,
-    routing: str | None = None,
-    sync: str = "rank",
-    sharing: str = "fair",
-    events: Iterable[str | Path] | str | Path = (),
-    reroute: str | None = None,
-    timeout: str | None = None,
-    tolerance: float = Settings().tolerance,
-    timeline: bool = False,
-    engine: str = "flow",
-    roce: Mapping[str, object] | None = None,
-    seed: int = 0,
-) -> Simulation:
+@takes(SimulateOptions)
+def simulate(options: SimulateOptions) -> Simulation:
     """Play a plan, a collective or a training iteration, flow by flow.
 
     `work` is a Plan or plan file, a collective's name, a Schedule or a file of steps, or a cluster
@@ -96,28 +71,26 @@ def simulate(
     changes RoCE settings, which also give the defaults of `reroute` and `timeout`.
     docs/simulate.md has the rest.
     """
-    given = {"size": size, "nodes": nodes, "algorithm": algorithm, "fabric": fabric, "ports": ports}
-    given |= {"bandwidth": bandwidth, "startup": startup, "hop": hop, "reconfig": reconfig, "radix": radix}
-    given |= {"oversubscription": oversubscription, "server_bandwidth": server_bandwidth, "ranks": ranks}
-    options = _Options(given | {"connections": connections})
     settings = Settings(
-        barriers=choose("sync", sync, ("rank", "barrier")) == "barrier",
-        by_bytes=choose("sharing", sharing, ("fair", "bytes")) == "bytes",
-        seed=parse_count(seed, "seed", 0, 2**63 - 1),
-        tolerance=_number(tolerance, "tolerance", 0, 0.1),
-        sampled=timeline,
+        barriers=choose("sync", options.sync, ("rank", "barrier")) == "barrier",
+        by_bytes=choose("sharing", options.sharing, ("fair", "bytes")) == "bytes",
+        seed=parse_count(options.seed, "seed", 0, 2**63 - 1),
+        tolerance=_number(options.tolerance, "tolerance", 0, 0.1),
+        sampled=options.timeline,
     )
-    routing = routing and choose("routing", routing, ROUTINGS)
-    packets = choose("engine", engine, ("flow", "packet")) == "packet"
-    scene = _scene(work, options, routing)
-    chosen = run_roce(scene.roce, roce or {}, packets=packets)
+    routing = options.routing and choose("routing", options.routing, ROUTINGS)
+    packets = choose("engine", options.engine, ("flow", "packet")) == "packet"
+    scene = _scene(options.work, _Given(options), routing)
+    chosen = run_roce(scene.roce, options.roce or {}, packets=packets)
     settings = replace(
         settings,
         routing=routing or ("ecmp" if packets and not chosen.reorder else scene.routing),
-        timers=chosen if reroute is None else rerouting_after(chosen, delay(reroute, "reroute")),
-        timeout_s=timeout_s(chosen) if timeout is None else delay(timeout, "timeout"),
+        timers=chosen
+        if options.reroute is None
+        else rerouting_after(chosen, delay(options.reroute, "reroute")),
+        timeout_s=timeout_s(chosen) if options.timeout is None else delay(options.timeout, "timeout"),
     )
-    commands = read_events([events] if isinstance(events, str | os.PathLike) else events)
+    commands = read_events([events] if isinstance(events := options.events, str | os.PathLike) else events)
     network, faults, markers = link_faults(commands, scene.network, scene.reconfig_s)
     if packets:
         from lightloom.sim.packet.run import run_packets
@@ -129,35 +102,35 @@ def simulate(
 
 
 @dataclass
-class _Options:
+class _Given:
     """The caller's options. One that has no effect on the work is refused, not passed over."""
 
-    given: dict[str, Any]
+    options: SceneOptions
     _read: set[str] = field(default_factory=set)
 
     def get(self, name: str, default: Any = None) -> Any:
         self._read.add(name)
-        return default if self.given[name] is None else self.given[name]
+        return default if (value := getattr(self.options, name)) is None else value
 
     def refuse_others(self, what: str) -> None:
-        for name, value in self.given.items():
-            if value is not None and name not in self._read:
+        for name in (each.name for each in fields(SceneOptions)):
+            if getattr(self.options, name) is not None and name not in self._read:
                 raise InputError(f"{name.replace('_', '-')}: does not apply to {what}. Leave it out.")
 
 
-def _scene(work: Work, options: _Options, routing: str | None) -> Scene:
+def _scene(work: Work, given: _Given, routing: str | None) -> Scene:
     source = _source(work)
     if isinstance(source, dict) or (isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml")):
         from lightloom.study.simulate.iteration import iteration_scene
 
-        options.refuse_others("a cluster file, which describes its own fabric")
+        given.refuse_others("a cluster file, which describes its own fabric")
         network, traffic, planned_s, roce = iteration_scene(source)
         return Scene(network, traffic, "spray", planned_s, roce=roce)
-    fabric = options.get("fabric", CIRCUITS)
+    fabric = given.get("fabric", CIRCUITS)
     if fabric_kind(fabric) != CIRCUITS:
-        return _routed(source, fabric, options, routing)
-    plan = source if isinstance(source, Plan) else _planned(source, options)
-    options.refuse_others("a plan, which has its own circuits")
+        return _routed(source, fabric, given, routing)
+    plan = source if isinstance(source, Plan) else _planned(source, given)
+    given.refuse_others("a plan, which has its own circuits")
     return Scene(*plan_traffic(plan), "spray", plan.time_s)
 
 
@@ -191,27 +164,27 @@ def _read_plan(document: Any, where: str) -> Plan | None:
     return plan_from_dict(document, where) if is_plan else None
 
 
-def _planned(source: str | Path | Schedule, options: _Options) -> Plan:
+def _planned(source: str | Path | Schedule, given: _Given) -> Plan:
     from lightloom.planning.api import plan
 
     chosen = {
-        name: options.get(name)
+        name: given.get(name)
         for name in ("size", "nodes", "ports", "bandwidth", "startup", "hop", "reconfig")
     }
-    chosen["algorithm"] = options.get("algorithm", "auto")
-    options.refuse_others("circuits")
+    chosen["algorithm"] = given.get("algorithm", "auto")
+    given.refuse_others("circuits")
     return plan(steps=source, **chosen) if isinstance(source, Path) else plan(source, **chosen)
 
 
 def _routed(
-    source: str | Path | Plan | Schedule, fabric: PathLike, options: _Options, routing: str | None
+    source: str | Path | Plan | Schedule, fabric: PathLike, given: _Given, routing: str | None
 ) -> Scene:
     """A plan lends its steps, rate and latencies."""
     kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else TYPICAL
-    shaping = {name: options.get(name) for name, kinds in _FABRIC_OPTIONS.items() if kind in kinds}
+    shaping = {name: given.get(name) for name, kinds in _FABRIC_optionsIONS.items() if kind in kinds}
     shaping = {name: value for name, value in shaping.items() if value is not None}
-    timing = (options.get(name) for name in ("bandwidth", "startup", "hop", "reconfig"))
-    link = fabric_from(replace(own, reconfig_s=TYPICAL.reconfig_s), None, *timing)
+    timing = {name: given.get(name) for name in ("bandwidth", "startup", "hop", "reconfig")}
+    link = fabric_from(replace(own, reconfig_s=TYPICAL.reconfig_s), PortOptions(**timing))
     hardware = Hardware(
         bytes_per_s=link.bytes_per_s,
         hop_s=link.hop_s,
@@ -221,10 +194,10 @@ def _routed(
         ranks=shaping.get("ranks"),
     )
     startup_s, reconfig_s = link.startup_s, link.reconfig_s
-    connections = parse_count(options.get("connections", 1), "connections", 1, 1024)
+    connections = parse_count(given.get("connections", 1), "connections", 1, 1024)
     network = fixed_network(fabric, hardware)
-    schedule = _schedule(source, network.ranks if network else None, options)
-    options.refuse_others(f"this work on the fabric {str(fabric)!r}")
+    schedule = _schedule(source, network.ranks if network else None, given)
+    given.refuse_others(f"this work on the fabric {str(fabric)!r}")
     network = network or sized_network(fabric, schedule.nodes, hardware)
     schedule, network = place_nodes(schedule, network, by_name=kind == EDGE_LIST)
     if schedule.nodes > network.ranks:
@@ -260,23 +233,23 @@ def _refuse_long_routes(schedule: Schedule, connections: int, router: Router) ->
         )
 
 
-def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, options: _Options) -> Schedule:
+def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, given: _Given) -> Schedule:
     if isinstance(source, Plan | Schedule):
         return source.schedule if isinstance(source, Plan) else source
 
     def expand(collective: str, nodes: int, size_bytes: float) -> Schedule:
-        algorithm = str(options.get("algorithm", "auto")).strip().lower()
+        algorithm = str(given.get("algorithm", "auto")).strip().lower()
         usual = _ALGORITHMS.get(collective, "ring")
         return build(collective, usual if algorithm == "auto" else algorithm, nodes, size_bytes)
 
-    size_bytes = None if options.get("size") is None else collective_size(options.get("size"))
+    size_bytes = None if given.get("size") is None else collective_size(given.get("size"))
     if isinstance(source, Path):
         from lightloom.formats.steps import read_schedule
 
-        return read_schedule(source, size_bytes=size_bytes, nodes=options.get("nodes"), expand=expand)
-    if size_bytes is None or options.get("nodes", ranks) is None:
+        return read_schedule(source, size_bytes=size_bytes, nodes=given.get("nodes"), expand=expand)
+    if size_bytes is None or given.get("nodes", ranks) is None:
         raise InputError(f"{source}: needs a size and a node count, such as --size 64MiB --nodes 64.")
-    return expand(source, options.get("nodes", ranks), size_bytes)
+    return expand(source, given.get("nodes", ranks), size_bytes)
 
 
 def _number(value: object, where: str, least: float, most: float) -> float:

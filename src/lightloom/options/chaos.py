@@ -1,0 +1,51 @@
+"""The options of `chaos checklist` and `chaos search`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from lightloom.base.files import PathLike
+from lightloom.options.declare import Argument, Flag, Seed, pairs_flag
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingsOptions:
+    profile: Annotated[str | None, Flag("Replace all settings: commodity, cloud or tuned.")] = None
+    settings: Annotated[
+        Mapping[str, object] | None, pairs_flag("Change a setting, like watchdog.detect=200ms.", "--set")
+    ] = None
+    seed: Seed = 0
+
+
+@dataclass(frozen=True)
+class ExperimentOptions(SettingsOptions):
+    source: Annotated[
+        PathLike | Mapping[str, object],
+        Argument("An experiment file, or a fault's name, like link-flap.", metavar="EXPERIMENT"),
+    ]
+
+
+@dataclass(frozen=True)
+class BenchOptions(SettingsOptions):
+    cluster: Annotated[
+        PathLike | Mapping[str, object] | None,
+        Argument("A cluster file. With none, an example of 400 Gb/s.", typed_as=Path),
+    ] = None
+    _: KW_ONLY
+    hosts: Annotated[int, Flag("How many of the cluster's servers take part.")] = 64
+    config_db: Annotated[
+        PathLike | None, Flag("Take the switches' settings from a SONiC config_db.json.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChecklistOptions(BenchOptions):
+    limits: Annotated[
+        Mapping[str, object] | None, pairs_flag("Change a limit, like drain=400ms.", "--limit", "PROBE=VALUE")
+    ] = None
+    skip: Annotated[
+        Sequence[str],
+        Flag("Leave out a test, like watchdog without PFC.", typed_as=list[str], metavar="TEST"),
+    ] = ()
+    matrix: Annotated[bool, Flag("Also compare the three profiles.", "--matrix")] = False
