@@ -26,10 +26,10 @@ def test_the_plant_matches_linear_filters():
     power_w = np.random.default_rng(1).uniform(100, 600, 400).repeat(10)
     plant, result = run(ring, [0.0, 0.0], power_w, np.roll(power_w, 7))
 
-    def lag(pace, signal):
-        return lfilter([pace], [1, pace - 1], signal)
+    def lag(alpha, signal):
+        return lfilter([alpha], [1, alpha - 1], signal)
 
-    warming_k = sum(np.outer(lag(plant.pace[i], power_w - 300), plant.k_per_w[i]) for i in (0, 1))
+    warming_k = sum(np.outer(lag(plant.alpha[i], power_w - 300), plant.k_per_w[i]) for i in (0, 1))
     lags = [(ring.die_k_per_w, ring.die_tau_s), (ring.package_k_per_w, ring.package_tau_s)]
     believed_k = sum(k * lag(1 - np.exp(-STEP_S / tau_s), np.roll(power_w, 7) - 300) for k, tau_s in lags)
     cooling_k = lag(1 - np.exp(-STEP_S / 1e-3), believed_k)[:, None]  # once crosstalk is allowed for

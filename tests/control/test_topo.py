@@ -11,10 +11,10 @@ def counts(circuits):
     return np.array([[(circuits[:, s] == t).sum() for t in range(pods)] for s in range(pods)])
 
 
-def matched(present, demand, down=None, risk=None, caution=3.0, change_price=0.05):
+def matched(present, demand, down=None, risk=None, risk_penalty=3.0, change_price=0.05):
     risk = np.zeros(present.shape) if risk is None else risk
     down = np.zeros(present.shape, bool) if down is None else down
-    return match_circuits(present, demand, down, risk, caution=caution, change_price=change_price)
+    return match_circuits(present, demand, down, risk, risk_penalty=risk_penalty, change_price=change_price)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -49,14 +49,14 @@ def test_a_dead_port_changes_only_its_own_switch():
     assert set(np.nonzero(changed)[0]) == {3} and changed.sum() == 2
 
 
-def test_heavy_traffic_leaves_a_risky_port_only_with_caution():
+def test_heavy_traffic_leaves_a_risky_port_only_if_risk_has_a_penalty():
     ring = np.roll(np.eye(4), 1, 1)
     present = matched(mesh(4, 16), ring)
     risk = np.zeros(present.shape)
     switch = np.flatnonzero(present[:, 0] == 1)[0]
     risk[switch, 0] = 0.4
     assert matched(present, ring, risk=risk)[switch, 0] != 1
-    assert matched(present, ring, risk=risk, caution=0.0, change_price=0.5)[switch, 0] == 1
+    assert matched(present, ring, risk=risk, risk_penalty=0.0, change_price=0.5)[switch, 0] == 1
 
 
 def test_steer_takes_a_policy_object():

@@ -12,7 +12,7 @@ from lightloom.control.steering.features import port_features  # noqa: E402
 from lightloom.control.steering.nets import choices, failure_logits, new_weights  # noqa: E402
 from lightloom.learning import curriculum, ppo, train  # noqa: E402
 from lightloom.learning.env import SteerEnv  # noqa: E402
-from lightloom.learning.rollout import NOISE, explore, lessons  # noqa: E402
+from lightloom.learning.rollout import NOISE, draw_examples, explore  # noqa: E402
 from lightloom.model.pods import PodFabric  # noqa: E402
 
 
@@ -74,7 +74,9 @@ def test_ppo_moves_towards_rewarded_choices():
     weights = new_weights(rng)
     decisions, _ = explore(train.Agents(weights), episodes, rng)
     decisions = decisions._replace(advantage=decisions.noise[:, 0, 1] / np.float32(NOISE))
-    weights, _, _ = ppo.update(weights, ppo.new_moments(weights), decisions, lessons(episodes, rng), 1.0)
+    weights, _, _ = ppo.update(
+        weights, ppo.new_moments(weights), decisions, draw_examples(episodes, rng), 1.0
+    )
     assert (
         choices(np, {k: np.array(v) for k, v in weights.items()}, "topo", *decisions[:2])[:, 1].min() > 0.01
     )

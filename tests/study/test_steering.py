@@ -18,7 +18,7 @@ def study(switch):
 
 def test_only_the_predictive_policy_gains_from_steering():
     steered = study("mems")
-    assert any(relief["steered_mlu"] < relief["fixed_mlu"] for relief in study_json(steered)["steering"])
+    assert any(gain["steered_mlu"] < gain["fixed_mlu"] for gain in study_json(steered)["steering"])
     reactive, predictive = (steered.design.campaign.policies[name] for name in ("reactive", "predictive"))
     assert predictive.goodput > reactive.goodput
 

@@ -10,8 +10,8 @@ from pettingzoo import ParallelEnv
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.units import parse_count
-from lightloom.control.steering.nets import AGENTS, ROUTE, TOPO
-from lightloom.control.steering.past import PORT_MEMORIES, TRAFFIC_MEMORIES, Seen
+from lightloom.control.steering.nets import AGENTS, ROUTE, TOPO, Agent
+from lightloom.control.steering.past import PORT_MEMORIES, TRAFFIC_MEMORIES, Observation
 from lightloom.formats.demand import checked_traffic
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
@@ -21,7 +21,7 @@ from lightloom.network.routing.mlu import MAX_PODS
 from lightloom.sim.pods.episode import JOBS, TRAFFIC, draw_episode
 from lightloom.sim.pods.play import Play
 
-ByAgent = dict[str, Any]
+ByAgent = dict[Agent, Any]
 
 
 class SteerEnv(ParallelEnv):  # type: ignore[misc]
@@ -53,14 +53,14 @@ class SteerEnv(ParallelEnv):  # type: ignore[misc]
         self.observation_spaces = {agent: _observations(pods, uplinks) for agent in AGENTS}
         self.action_spaces = _actions(pods, uplinks)
 
-    def observation_space(self, agent: str) -> spaces.Dict:
+    def observation_space(self, agent: Agent) -> spaces.Dict:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> spaces.Dict:
+    def action_space(self, agent: Agent) -> spaces.Dict:
         return self.action_spaces[agent]
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> Observation:
         """The observation as the product's own policies take it."""
         return self._play.seen()
 
@@ -82,10 +82,15 @@ class SteerEnv(ParallelEnv):  # type: ignore[misc]
         topo, route = (self._checked(agent, actions[agent]) for agent in (TOPO, ROUTE))
         score = self._play.step(
             TopoAction(
-                topo["risk"], bool(topo["reconfigure"]), float(topo["caution"]), float(topo["thrift"])
+                topo["risk"],
+                bool(topo["reconfigure"]),
+                float(topo["risk_penalty"]),
+                float(topo["change_penalty"]),
             ),
             RouteAction(
-                route["demand"] * (1 - np.eye(self.fabric.pods)), route["burst"], float(route["aversion"])
+                route["demand"] * (1 - np.eye(self.fabric.pods)),
+                route["burst"],
+                float(route["risk_aversion"]),
             ),
         )
         self.agents = [] if self._play.over else self.agents
@@ -94,7 +99,7 @@ class SteerEnv(ParallelEnv):  # type: ignore[misc]
         )
         return self._observe(), rewards, ended, truncated, {agent: score._asdict() for agent in AGENTS}
 
-    def _checked(self, agent: str, action: Any) -> ByAgent:
+    def _checked(self, agent: Agent, action: Any) -> dict[str, Any]:
         checked = {}
         for name, space in self.action_spaces[agent].items():
             value = np.array(
@@ -132,13 +137,13 @@ def _observations(pods: int, uplinks: int) -> spaces.Dict:
     )
 
 
-def _actions(pods: int, uplinks: int) -> dict[str, spaces.Dict]:
+def _actions(pods: int, uplinks: int) -> dict[Agent, spaces.Dict]:
     return {
         TOPO: spaces.Dict(
             risk=_amounts(uplinks, pods, most=1),
             reconfigure=spaces.Discrete(2),
-            caution=_amounts(),
-            thrift=_amounts(),
+            risk_penalty=_amounts(),
+            change_penalty=_amounts(),
         ),
-        ROUTE: spaces.Dict(demand=_amounts(pods, pods), burst=_amounts(pods, pods), aversion=_amounts()),
+        ROUTE: spaces.Dict(demand=_amounts(pods, pods), burst=_amounts(pods, pods), risk_aversion=_amounts()),
     }

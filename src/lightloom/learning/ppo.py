@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 
 from lightloom.control.steering.nets import AGENTS, Array, Weights, choices, failure_logits, forecast
-from lightloom.learning.rollout import NOISE, Decisions, Lessons
+from lightloom.learning.rollout import NOISE, Decisions, Examples
 
 _CLIP, _EPOCHS = 0.2, 3
 _DECISION_RATE, _ESTIMATOR_RATE = 1e-3, 6e-3
@@ -20,25 +20,28 @@ def new_moments(weights: Weights) -> dict[str, Array]:
 
 @jax.jit  # type: ignore[untyped-decorator]
 def update(
-    weights: Weights, moments: Weights, decisions: Decisions, lessons: Lessons, pace: float
+    weights: Weights, moments: Weights, decisions: Decisions, examples: Examples, rate_scale: float
 ) -> tuple[Weights, Weights, Array]:
-    """`pace` scales the learning rates. Also returns the two estimators' losses."""
+    """`rate_scale` scales the learning rates. Also returns the two estimators' losses."""
 
     def loss(weights: Weights) -> tuple[Array, Array]:
-        fits = jnp.array([_risk_loss(weights, lessons), _forecast_loss(weights, lessons)])
-        return fits.sum() + policy_loss(weights, decisions), fits
+        losses = jnp.array([_risk_loss(weights, examples), _forecast_loss(weights, examples)])
+        return losses.sum() + policy_loss(weights, decisions), losses
 
     def epoch(carried: tuple[Weights, Array], _: None) -> tuple[tuple[Weights, Array], Array]:
         weights, state = carried
-        slopes, fits = jax.grad(loss, has_aux=True)(weights)
-        steps, state = _ADAM.update(slopes, state)
-        return ({name: weights[name] - pace * _rate(name) * steps[name] for name in weights}, state), fits
+        gradients, losses = jax.grad(loss, has_aux=True)(weights)
+        steps, state = _ADAM.update(gradients, state)
+        return (
+            {name: weights[name] - rate_scale * _rate(name) * steps[name] for name in weights},
+            state,
+        ), losses
 
     mu, nu = ({name: moments[f"{moment}/{name}"] for name in weights} for moment in ("mu", "nu"))
     state = optax.ScaleByAdamState(jnp.int32(moments["count"]), mu, nu)
-    (weights, state), fits = jax.lax.scan(epoch, (weights, state), length=_EPOCHS)
+    (weights, state), losses = jax.lax.scan(epoch, (weights, state), length=_EPOCHS)
     named = {f"{moment}/{name}": getattr(state, moment)[name] for moment in ("mu", "nu") for name in weights}
-    return weights, {"count": jnp.float32(state.count), **named}, fits[0]
+    return weights, {"count": jnp.float32(state.count), **named}, losses[0]
 
 
 def policy_loss(weights: Weights, decisions: Decisions) -> Array:
@@ -57,14 +60,14 @@ def _rate(name: str) -> float:
     return _DECISION_RATE if name.startswith(AGENTS) else _ESTIMATOR_RATE
 
 
-def _risk_loss(weights: Weights, lessons: Lessons) -> Array:
-    logits = failure_logits(jnp, weights, lessons.ports)
+def _risk_loss(weights: Weights, examples: Examples) -> Array:
+    logits = failure_logits(jnp, weights, examples.ports)
     # Without smoothing, a stage with no failures would drive every risk to zero for good.
-    failed = jnp.maximum(lessons.failed, 2e-4)
-    return (optax.sigmoid_binary_cross_entropy(logits, failed) * lessons.up).mean()
+    failed = jnp.maximum(examples.failed, 2e-4)
+    return (optax.sigmoid_binary_cross_entropy(logits, failed) * examples.up).mean()
 
 
-def _forecast_loss(weights: Weights, lessons: Lessons) -> Array:
-    change, log_spread = forecast(jnp, weights, lessons.pairs)
-    surprise = (lessons.change - change) * jnp.exp(-log_spread)
-    return (lessons.importance * (surprise**2 / 2 + log_spread)).mean()
+def _forecast_loss(weights: Weights, examples: Examples) -> Array:
+    change, log_spread = forecast(jnp, weights, examples.pairs)
+    surprise = (examples.change - change) * jnp.exp(-log_spread)
+    return (examples.importance * (surprise**2 / 2 + log_spread)).mean()

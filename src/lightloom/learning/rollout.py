@@ -23,7 +23,7 @@ from lightloom.sim.pods.play import Play
 
 NOISE = 0.5  # the standard deviation of every choice
 _DISCOUNT = 0.8
-_LESSONS = 6  # intervals of each episode that the estimators learn from
+_EXAMPLES = 6  # intervals of each episode that the estimators learn from
 
 
 class Decisions(NamedTuple):
@@ -34,7 +34,7 @@ class Decisions(NamedTuple):
     advantage: Array
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     """What was known before some intervals, and what then happened."""
 
     ports: Array
@@ -46,7 +46,7 @@ class Lessons(NamedTuple):
 
 
 def explore(agents: Agents, episodes: Sequence[Episode], rng: np.random.Generator) -> tuple[Decisions, float]:
-    """Also returns the mean cost of an interval."""
+    """The decisions made with noise and their advantages, and the mean cost of an interval."""
     steps, costs = [], []
     for episode in episodes:
         estimates = [
@@ -54,9 +54,9 @@ def explore(agents: Agents, episodes: Sequence[Episode], rng: np.random.Generato
         ]
         noise = rng.normal(0, NOISE, (len(estimates), len(AGENTS), CHOICES))
         for sign in (1, -1):
-            played, paid = _play(agents, episode, estimates, sign * noise)
+            played, step_costs = _play(agents, episode, estimates, sign * noise)
             steps += played
-            costs.append(paid)
+            costs.append(step_costs)
     paired = np.reshape(costs, (len(episodes), 2, -1))
     advantage = paired.mean(1, keepdims=True) - paired
     for now in reversed(range(advantage.shape[-1] - 1)):
@@ -66,17 +66,17 @@ def explore(agents: Agents, episodes: Sequence[Episode], rng: np.random.Generato
     return Decisions(*(np.array(column, np.float32) for column in columns)), float(paired.mean())
 
 
-def lessons(episodes: Sequence[Episode], rng: np.random.Generator) -> Lessons:
-    """The labels are what an operator would see: never the simulator's true hazards."""
+def draw_examples(episodes: Sequence[Episode], rng: np.random.Generator) -> Examples:
+    """Samples for the two estimators. The labels are what an operator would see, never the true hazards."""
     rows = []
     for episode in episodes:
-        for now in rng.integers(1, len(episode.demand), _LESSONS):
+        for now in rng.integers(1, len(episode.demand), _EXAMPLES):
             past, down = episode.pasts[now], episode.faults.down[now]
             usual, unit = traffic_frame(past)
             change = np.clip((episode.demand[now] - usual) / unit, -10, 10)
             ports = port_features(past, down), ~down, episode.faults.failed[now]
             rows.append((*ports, pair_features(past), change, usual / (usual.mean() or 1.0)))
-    return Lessons(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
+    return Examples(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
 
 
 def _play(

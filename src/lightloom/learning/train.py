@@ -25,7 +25,7 @@ from lightloom.formats.steering.weights import read_weights, write_weights
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import FAMILIES
 from lightloom.learning.curriculum import EPISODES, INTERVALS, TRAINED_FAMILIES, Curriculum
-from lightloom.learning.rollout import explore, lessons
+from lightloom.learning.rollout import draw_examples, explore
 
 SCHEMA = "lightloom.training/1"
 UPDATES, TUNING_UPDATES = 400, 100
@@ -34,8 +34,8 @@ _SAVE_EVERY = 5
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Means over its updates, while exploring."""
+class TrainingStage:
+    """One stage of the curriculum, with the means over its updates. The cost includes exploration."""
 
     families: Sequence[str]
     updates: int
@@ -48,10 +48,10 @@ class Stage:
 class Training:
     path: str
     command: str
-    intervals: int  # that were played
-    resumed_at: int  # the update
-    cpu_s: float  # of this sitting
-    stages: Sequence[Stage]
+    intervals: int  # played in all
+    resumed_at: int  # the update from which this run carried on
+    cpu_s: float  # since then
+    stages: Sequence[TrainingStage]
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
@@ -79,7 +79,7 @@ def train(
         files.claim(out, WEIGHTS)
     if updates is None:
         updates = TUNING_UPDATES if start else UPDATES
-    course = Curriculum(
+    curriculum = Curriculum(
         updates=parse_count(updates, "updates", 1, 20_000),
         seed=parse_count(seed, "seed", 0, 2**63),
         families=tuple(choose("family", family, FAMILIES) for family in families),
@@ -95,37 +95,47 @@ def train(
     for option, paths in ("--start", [start]), ("--traffic", traffic), ("--history", [history]):
         words += [word for path in paths if path for word in (option, Path(path).name)]
     words += ["--interval", interval] if history else []
-    if course.families != TRAINED_FAMILIES:
-        words += [word for family in course.families for word in ("--family", family)]
-    return _run(Path(out), course, weights, shlex.join(words))
+    if curriculum.families != TRAINED_FAMILIES:
+        words += [word for family in curriculum.families for word in ("--family", family)]
+    return _run(Path(out), curriculum, weights, shlex.join(words))
 
 
-def _run(out: Path, course: Curriculum, weights: Weights, command: str) -> Training:
+def _run(out: Path, curriculum: Curriculum, weights: Weights, command: str) -> Training:
     from lightloom.learning.ppo import new_moments, update
 
     began, checkpoint = time.process_time(), out.with_name(f"{out.name}.partial")
-    about = {"command": command, "seed": course.seed, "inputs_sha256": _fingerprint(course, weights)}
+    about = {"command": command, "seed": curriculum.seed, "inputs_sha256": _fingerprint(curriculum, weights)}
     weights, moments, log = _resume(checkpoint, about, weights, new_moments(weights))
     resumed_at = len(log)
-    for index in progress(range(resumed_at, course.updates), "Training"):
+    for index in progress(range(resumed_at, curriculum.updates), "Training"):
         if index % _SAVE_EVERY == 0:
             write_weights(checkpoint, {**weights, **moments, "log": np.reshape(log, (-1, 3))}, about)
-        episodes, rng = course.episodes(index), Stream(course.seed, index, "training").rng("exploration")
+        episodes, rng = (
+            curriculum.episodes(index),
+            Stream(curriculum.seed, index, "training").rng("exploration"),
+        )
         decisions, cost = explore(Agents(weights), episodes, rng)
-        pace = min(1.0, 2 * (1 - index / course.updates))
-        weights, moments, fits = update(weights, moments, decisions, lessons(episodes, rng), pace)
+        rate_scale = min(1.0, 2 * (1 - index / curriculum.updates))
+        weights, moments, losses = update(
+            weights, moments, decisions, draw_examples(episodes, rng), rate_scale
+        )
         weights = {name: np.asarray(array) for name, array in weights.items()}
-        log.append([cost, *fits.tolist()])
+        log.append([cost, *losses.tolist()])
     write_weights(out, weights, about)
     checkpoint.unlink(missing_ok=True)
-    spans = [(families, list(indices)) for families, indices in groupby(range(course.updates), course.stage)]
+    spans = [
+        (families, list(indices))
+        for families, indices in groupby(range(curriculum.updates), curriculum.stage)
+    ]
     return Training(
         path=str(out),
         command=command,
-        intervals=course.updates * EPISODES * 2 * INTERVALS,
+        intervals=curriculum.updates * EPISODES * 2 * INTERVALS,
         resumed_at=resumed_at,
         cpu_s=time.process_time() - began,
-        stages=[Stage(names, len(span), *np.array(log)[span].mean(0).tolist()) for names, span in spans],
+        stages=[
+            TrainingStage(names, len(span), *np.array(log)[span].mean(0).tolist()) for names, span in spans
+        ],
     )
 
 
@@ -151,9 +161,9 @@ def _resume(
     )
 
 
-def _fingerprint(course: Curriculum, weights: Weights) -> str:
-    recorded = (course.record.down, course.record.failed) if course.record else ()
+def _fingerprint(curriculum: Curriculum, weights: Weights) -> str:
+    recorded = (curriculum.record.down, curriculum.record.failed) if curriculum.record else ()
     digest = hashlib.sha256()
-    for array in (*weights.values(), *course.traces, *recorded):
+    for array in (*weights.values(), *curriculum.traces, *recorded):
         digest.update(array.tobytes())
     return digest.hexdigest()

@@ -69,12 +69,12 @@ class PortStates:
 class TopoAction:
     risk: Floats  # [switch, pod]: the chance of failing in the interval
     reconfigure: bool
-    caution: float  # the price of traffic on a port that is sure to fail; a busy circuit is worth 0.75
-    thrift: float  # the price of tearing down a circuit, for each whole interval that it stays dark
+    risk_penalty: float  # the price of traffic on a port that is sure to fail; a busy circuit is worth 0.75
+    change_penalty: float  # the price of tearing down a circuit, for each whole interval that it stays dark
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class RouteAction:
     demand: Floats  # to plan for
     burst: Floats  # the further demand that each pair's splits are hedged against
-    aversion: float  # hops that a link which is sure to fail counts as
+    risk_aversion: float  # hops that a link which is sure to fail counts as

@@ -26,7 +26,7 @@ def study_json(study: Study) -> dict[str, Any]:
         "memory": asdict(memory) | {"total_bytes": memory.total_bytes} if memory else None,
         **campaign_json(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         "fabrics": {name: _fabric_json(fabric, study) for name, fabric in study.fabrics.items()},
-        "steering": [asdict(relief) for relief in study.steering],
+        "steering": [asdict(gain) for gain in study.steering],
         "warnings": list(study.warnings),
         "defaults": [asdict(default) for default in study.cluster.defaults],
         "assumptions": [asdict(assumption) for assumption in assumptions],

@@ -10,7 +10,7 @@ from lightloom.sim.campaign import Campaign, mean_ci95
 from lightloom.study.circuits import Circuitry
 from lightloom.study.network import Network
 from lightloom.study.parts import Line
-from lightloom.study.steering import Relief
+from lightloom.study.steering import SteeringGain
 from lightloom.workload.layers import model_flops
 from lightloom.workload.memory import Memory
 from lightloom.workload.timing import Prices
@@ -79,7 +79,7 @@ class Study:
     iteration: Iteration
     memory: Memory | None  # None for a trace
     circuitry: Circuitry
-    steering: tuple[Relief, ...]  # of the uplinks; empty if they are not steered
+    steering: tuple[SteeringGain, ...]  # of the uplinks; empty if they are not steered
     fabrics: dict[str, FabricResult]  # the design, and its two baselines if it has an optical tier
     buildable: bool  # the switches have the ports, and the job fits in memory
     warnings: tuple[str, ...]

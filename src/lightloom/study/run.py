@@ -16,7 +16,7 @@ from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, obstacles
 from lightloom.study.network import Network
 from lightloom.study.parts import bill_of_materials, inventory
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
-from lightloom.study.steering import Relief, steer_uplinks, steered_slowdowns
+from lightloom.study.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.workload.calibrated import with_calibrations
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.memory import peak_memory, with_recompute_settled
@@ -46,14 +46,14 @@ def study_cluster(
     circuitry = plan_circuits(network)
     static, planned = circuitry.static, circuitry.planned
     ways = [static] if planned is static else [planned, static]
-    reliefs = steer_uplinks(network)
-    fabrics = [_evaluate(DESIGN, cluster, network, ways, seed, mechanisms, reliefs)]
+    gains = steer_uplinks(network)
+    fabrics = [_evaluate(DESIGN, cluster, network, ways, seed, mechanisms, gains)]
     if baselines and network.optical_levels:
         same = replace(fabrics[0], name=BEST_STATIC)
         fabrics.append(
             same
             if planned is static
-            else _evaluate(BEST_STATIC, cluster, network, [static], seed, False, reliefs)
+            else _evaluate(BEST_STATIC, cluster, network, [static], seed, False, gains)
         )
         packets = Network.of(iteration, cluster.scale_up.electrical(), cluster.scale_out.electrical())
         fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
@@ -64,7 +64,7 @@ def study_cluster(
         iteration=iteration,
         memory=memory,
         circuitry=circuitry,
-        steering=reliefs,
+        steering=gains,
         fabrics={fabric.name: fabric for fabric in fabrics},
         buildable=not obstacles,
         warnings=(*obstacles, *warnings_about(cluster, network)),
@@ -80,7 +80,7 @@ def _evaluate(
     ways: list[Prices],
     seed: int,
     mechanisms: bool = False,
-    reliefs: tuple[Relief, ...] = (),
+    gains: tuple[SteeringGain, ...] = (),
 ) -> FabricResult:
     gpus, iteration_s = cluster.gpus, network.time_s(ways[0])
     if not iteration_s:
@@ -96,7 +96,7 @@ def _evaluate(
         runs=cluster.runs,
         seed=seed,
         ablate=mechanisms,
-        steered=steered_slowdowns(failing, reliefs),
+        steered=steered_slowdowns(failing, gains),
     )
     powered = gpus.count + IDLE_POWER_SHARE * campaign.spare_servers * gpus.per_server
     return FabricResult(

@@ -17,8 +17,8 @@ _INTERVALS_A_CHANGE = 8  # a slow switch is steered less often
 
 
 @dataclass(frozen=True, slots=True)
-class Relief:
-    """With `down` uplinks lost from the narrowest heavy bundle. The MLUs are over the healthy tier's."""
+class SteeringGain:
+    """What steering gains once the narrowest heavy bundle loses `down` uplinks. A healthy tier's MLU is 1."""
 
     down: int
     fixed_mlu: float
@@ -27,11 +27,11 @@ class Relief:
 
     @property
     def share_left(self) -> float:
-        """Of the slowdown on fixed circuits."""
+        """The share of the slowdown on fixed circuits that remains after steering."""
         return min(1.0, max(0.0, self.steered_mlu - 1) / (self.fixed_mlu - 1)) if self.fixed_mlu > 1 else 1.0
 
 
-def steer_uplinks(network: Network) -> tuple[Relief, ...]:
+def steer_uplinks(network: Network) -> tuple[SteeringGain, ...]:
     """The guarded agents' answers for the job's traffic between pods. Empty if there is nothing to steer."""
     tier, pods = network.scale_out, network.placement.pods
     if UPLINKS not in network.optical_levels or pods > MOST_PODS or not 2 <= tier.ports <= MAX_UPLINKS:
@@ -45,7 +45,7 @@ def steer_uplinks(network: Network) -> tuple[Relief, ...]:
     fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
     unknown = np.zeros((fabric.uplinks, fabric.pods))
     circuits = match_circuits(
-        mesh(fabric.pods, fabric.uplinks), demand, unknown > 0, unknown, caution=0.0, change_price=0.0
+        mesh(fabric.pods, fabric.uplinks), demand, unknown > 0, unknown, risk_penalty=0.0, change_price=0.0
     )
     healthy = decide(fabric, circuits, demand[None], None, unknown, load_agents())
     if not healthy.mlu or healthy.after.cut_off:
@@ -54,25 +54,27 @@ def steer_uplinks(network: Network) -> tuple[Relief, ...]:
     heavy = demand >= _HEAVY * demand.max()
     src, dst = np.unravel_index(np.where(heavy, widths, np.inf).argmin(), demand.shape)
     bundle = np.flatnonzero(healthy.circuits[:, src] == dst)
-    reliefs = []
+    gains = []
     for count in (count for count in _DOWN if count < len(bundle)):
         down = np.zeros((1, *unknown.shape), bool)
         down[0, bundle[:count], src] = True
         answer = decide(
             fabric, healthy.circuits, demand[None], PortStates(down, down), unknown, load_agents()
         )
-        reliefs.append(
-            Relief(count, answer.before.mlu / healthy.mlu, answer.mlu / healthy.mlu, len(answer.changes))
+        gains.append(
+            SteeringGain(
+                count, answer.before.mlu / healthy.mlu, answer.mlu / healthy.mlu, len(answer.changes)
+            )
         )
-    return tuple(reliefs)
+    return tuple(gains)
 
 
-def steered_slowdowns(inventory: Inventory, reliefs: tuple[Relief, ...]) -> dict[str, tuple[float, ...]]:
+def steered_slowdowns(inventory: Inventory, gains: tuple[SteeringGain, ...]) -> dict[str, tuple[float, ...]]:
     """By the name of the parts: what the predictive policy meets in place of their own slowdowns."""
-    downs, shares = [relief.down for relief in reliefs], [relief.share_left for relief in reliefs]
+    downs, shares = [gain.down for gain in gains], [gain.share_left for gain in gains]
 
     def steered(slowdown: tuple[float, ...]) -> tuple[float, ...]:
         left = np.interp(np.arange(len(slowdown)) + 1, downs, shares)
         return tuple(np.maximum.accumulate(left * slowdown).tolist())
 
-    return {p.name: steered(p.slowdown) for p in inventory.parts if p.name == UPLINKS and reliefs}
+    return {p.name: steered(p.slowdown) for p in inventory.parts if p.name == UPLINKS and gains}

@@ -18,10 +18,10 @@ def describe_claims(limits: GuardLimits) -> dict[str, str]:
     }
 
 
-class Watcher:
+class ClaimMonitor:
     """Each claim rests on the guard's inputs, `action` and `passing` alone.
 
-    Induction also needs lemmas that tie the guard's registers to the watcher's. They are proved with the
+    Induction also needs lemmas that tie the guard's registers to the monitor's. They are proved with the
     claims, and never assumed.
     """
 

@@ -11,7 +11,7 @@ import numpy as np
 from lightloom.base.errors import CheckError, InputError
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count
-from lightloom.control.reserve.odds import Domain, chance_of_more_dark, deal, domain_of
+from lightloom.control.reserve.domains import Domain, chance_of_more_dark, distribute, domain_of
 from lightloom.options.declare import takes
 from lightloom.options.reserve import ReserveOptions
 
@@ -22,7 +22,7 @@ _CHOICES_TRIED = 6
 
 
 @dataclass(frozen=True)
-class Hazards:
+class Unavailability:
     """The chance that each kind of part is down at a given moment."""
 
     p_laser: float
@@ -32,7 +32,7 @@ class Hazards:
 
 
 @dataclass(frozen=True)
-class Placement:
+class LaserPlacement:
     """Lasers fill enclosures in order, and enclosures are dealt in turn to cooling paths and power feeds.
 
     Whichever of paths and feeds are more numerous are themselves dealt in turn to the others.
@@ -50,8 +50,8 @@ class Pool:
     target: float
     shortfall: float  # the chance that more lasers are dark than there are spares
     shortfall_with_one_fewer: float | None
-    placement: Placement
-    hazards: Hazards
+    placement: LaserPlacement
+    hazards: Unavailability
 
     @property
     def coverage(self) -> float:
@@ -105,12 +105,14 @@ def reserve(options: ReserveOptions) -> Pool:
     enclosure = parse_count(
         1 if options.enclosure is None else options.enclosure, "enclosure", 1, MOST_LASERS
     )
-    hazards = Hazards(**{p.name: _chance(p.name, getattr(options, p.name), 0.5) for p in fields(Hazards)})
+    hazards = Unavailability(
+        **{p.name: _chance(p.name, getattr(options, p.name), 0.5) for p in fields(Unavailability)}
+    )
     target = _chance("coverage", options.coverage, MOST_COVERAGE)
     least = 0 if spares is None else parse_count(spares, "spares", 0, MOST_LASERS)
     if enclosures is not None:
         parse_count(enclosures, "enclosures", -(-(lasers + least) // enclosure), 2 * MOST_LASERS)
-    available = Placement(
+    available = LaserPlacement(
         enclosure,
         parse_count(options.cooling_paths, "cooling_paths", 1, 100_000),
         parse_count(options.power_feeds, "power_feeds", 1, 100_000),
@@ -144,13 +146,16 @@ def _chance(name: str, value: float, most: float) -> float:
     return float(value)
 
 
-def _shared(placement: Placement, hazards: Hazards) -> list[tuple[int, float]]:
+def _shared(placement: LaserPlacement, hazards: Unavailability) -> list[tuple[int, float]]:
     """The count and chance of the shared domains, the inner kind first."""
-    kinds = [(placement.cooling_paths, hazards.p_cooling), (placement.power_feeds, hazards.p_power)]
+    kinds = [
+        (placement.cooling_paths, hazards.p_cooling),
+        (placement.power_feeds, hazards.p_power),
+    ]
     return sorted(kinds, reverse=True)
 
 
-def _shortfall(lasers: int, spares: int, placement: Placement, hazards: Hazards) -> float:
+def _shortfall(lasers: int, spares: int, placement: LaserPlacement, hazards: Unavailability) -> float:
     laser = Domain(hazards.p_laser, 1)
     full, rest = divmod(lasers + spares, placement.per_enclosure)
     parts = [
@@ -158,24 +163,26 @@ def _shortfall(lasers: int, spares: int, placement: Placement, hazards: Hazards)
         (domain_of(hazards.p_enclosure, [(laser, rest)]), 1),
     ]
     for count, p in _shared(placement, hazards):
-        parts = deal(p, parts, count)
+        parts = distribute(p, parts, count)
     return chance_of_more_dark(domain_of(0, parts), spares)
 
 
-def _placements(available: Placement, hazards: Hazards, least_fill: int | None) -> Iterator[Placement]:
+def _placements(
+    available: LaserPlacement, hazards: Unavailability, least_fill: int | None
+) -> Iterator[LaserPlacement]:
     """The widest spread comes first. It is usually best, but each domain in use is one more that can fail."""
     size = available.per_enclosure
-    fills = _some(least_fill, size)[::-1] if least_fill and hazards.p_enclosure else [size]
-    paths = _some(1, available.cooling_paths) if hazards.p_cooling else [1]
-    feeds = _some(1, available.power_feeds) if hazards.p_power else [1]
+    fills = _sample_range(least_fill, size)[::-1] if least_fill and hazards.p_enclosure else [size]
+    paths = _sample_range(1, available.cooling_paths) if hazards.p_cooling else [1]
+    feeds = _sample_range(1, available.power_feeds) if hazards.p_power else [1]
     # Domains are equally loaded only when one count divides the other.
     pairs = [
         pair for c in paths for f in feeds for pair in [(c, f), (c - c % f, f) if c > f else (c, f - f % c)]
     ]
-    return (Placement(fill, *pair) for pair in dict.fromkeys(pairs) for fill in fills)
+    return (LaserPlacement(fill, *pair) for pair in dict.fromkeys(pairs) for fill in fills)
 
 
-def _some(least: int, most: int) -> list[int]:
+def _sample_range(least: int, most: int) -> list[int]:
     """From most to least: every number if they are few, and otherwise a geometric choice."""
     if most - least < 8:
         return list(range(most, least - 1, -1))
@@ -183,19 +190,21 @@ def _some(least: int, most: int) -> list[int]:
 
 
 def _smallest(
-    lasers: int, options: list[tuple[Placement, int]], hazards: Hazards, target: float
-) -> tuple[int, Placement]:
+    lasers: int, options: list[tuple[LaserPlacement, int]], hazards: Unavailability, target: float
+) -> tuple[int, LaserPlacement]:
     """`options` are placements, each with the most spares that it has room for."""
     best = None
     for placement, room in progress(options, "Trying placements"):
         spares = _fewest(lasers, placement, hazards, target, min(room, best[0] - 1 if best else MOST_LASERS))
         best = best if spares is None else (spares, placement)
     if best is None:
-        raise CheckError(_why_not(lasers, options, hazards, target))
+        raise CheckError(_infeasibility(lasers, options, hazards, target))
     return best
 
 
-def _fewest(lasers: int, placement: Placement, hazards: Hazards, target: float, most: int) -> int | None:
+def _fewest(
+    lasers: int, placement: LaserPlacement, hazards: Unavailability, target: float, most: int
+) -> int | None:
     """One more spare adds at most one dark laser, so coverage never falls as spares are added."""
 
     def enough(spares: int) -> bool:
@@ -203,7 +212,7 @@ def _fewest(lasers: int, placement: Placement, hazards: Hazards, target: float, 
 
     if (
         most < 0
-        or _hopeless(_too_few_paths(1, placement, hazards), target)
+        or _exceeds_budget(_too_few_paths(1, placement, hazards), target)
         or (most < MOST_LASERS and not enough(most))
     ):
         return None
@@ -218,21 +227,23 @@ def _fewest(lasers: int, placement: Placement, hazards: Hazards, target: float, 
     return spares
 
 
-def _too_few_paths(needed: int, placement: Placement, hazards: Hazards) -> float:
+def _too_few_paths(needed: int, placement: LaserPlacement, hazards: Unavailability) -> float:
     """The chance that fewer than `needed` of the inner shared domains are up. Each stands as one laser."""
     paths = _shared(placement, hazards)[0][0]
     shared_only = replace(hazards, p_laser=0, p_enclosure=0)
     return _shortfall(needed, paths - needed, replace(placement, per_enclosure=1), shared_only)
 
 
-def _hopeless(blackout: float, target: float) -> bool:
+def _exceeds_budget(blackout: float, target: float) -> bool:
     """A blackout as likely as the target allows leaves no room for any other failure."""
     return blackout >= (1 - target) * (1 - 1e-9)
 
 
-def _why_not(lasers: int, options: list[tuple[Placement, int]], hazards: Hazards, target: float) -> str:
+def _infeasibility(
+    lasers: int, options: list[tuple[LaserPlacement, int]], hazards: Unavailability, target: float
+) -> str:
     blackout = min(_too_few_paths(1, placement, hazards) for placement, _ in options)
-    if _hopeless(blackout, target):
+    if _exceeds_budget(blackout, target):
         return (
             f"no pool reaches a coverage of {target:.10g}: cooling or power darkens every laser at once with "
             f"chance {blackout:.3g}. Add cooling paths or power feeds, or lower the target."

@@ -26,7 +26,7 @@ from lightloom.control.steering.nets import (
     forecast,
     new_weights,
 )
-from lightloom.control.steering.past import Past, Seen
+from lightloom.control.steering.past import Observation, Past
 from lightloom.formats.steering.weights import read_weights
 from lightloom.model.pods import RouteAction, TopoAction
 
@@ -52,27 +52,27 @@ class Agents:
         return Estimate(self.risk(past, down), *self.traffic(past))
 
     def choose(self, pods: Array, wiring: Array) -> Array:
-        """`[agent, choice]`."""
+        """The policy networks' mean actions, as `[agent, choice]`."""
         return np.array([choices(np, self.weights, agent, pods, wiring) for agent in AGENTS])
 
-    def given(self, seen: Seen, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
+    def given(self, seen: Observation, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
         return as_actions(estimate, self.choose(*pod_features(seen, estimate)))
 
-    def act(self, seen: Seen) -> tuple[TopoAction, RouteAction]:
+    def act(self, seen: Observation) -> tuple[TopoAction, RouteAction]:
         return self.given(seen, self.estimate(seen.past, seen.down))
 
 
 def as_actions(estimate: Estimate, chosen: Array) -> tuple[TopoAction, RouteAction]:
-    (timing, caution, thrift), (margin, hedge, aversion) = np.clip(chosen, -4, 4).tolist()
+    (timing, risk_penalty, change_penalty), (margin, hedge, risk_aversion) = np.clip(chosen, -4, 4).tolist()
     planned = estimate.demand + max(0.0, 1 + margin) * estimate.spread
     return (
-        TopoAction(estimate.risk, timing > -0.5, math.exp(caution), math.exp(thrift)),
-        RouteAction(planned, 10 * math.exp(hedge) * estimate.spread, 10 * math.exp(aversion)),
+        TopoAction(estimate.risk, timing > -0.5, math.exp(risk_penalty), math.exp(change_penalty)),
+        RouteAction(planned, 10 * math.exp(hedge) * estimate.spread, 10 * math.exp(risk_aversion)),
     )
 
 
 def load_agents(path: PathLike | None = None) -> Agents:
-    """Those of a file that `train` wrote, or the shipped ones."""
+    """The agents in a file that `train` wrote, or the shipped ones."""
     if path is None:
         return _shipped()
     arrays, _ = read_weights(path)

@@ -14,7 +14,7 @@ Label = int | str  # a pod or a switch, as the user's files call it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Outlook:
+class Evaluation:
     """The demand on one set of circuits, once they are lit."""
 
     circuits: Ints
@@ -25,7 +25,7 @@ class Outlook:
     cut_off: int  # pairs with traffic and no path
 
 
-class Change(NamedTuple):
+class SwitchChange(NamedTuple):
     """Cross-connects are (sender, receiver)."""
 
     switch: Label
@@ -42,9 +42,9 @@ class Steering:
     pods: Names
     switches: Names
     reason: str
-    demand: Floats  # that is expected, in circuits' worth
-    before: Outlook
-    after: Outlook
+    demand: Floats  # the forecast, in circuits' worth
+    before: Evaluation
+    after: Evaluation
     lower_bound: float  # on the MLU of any routing over the circuits `after`, hedged or not
     mlu_while_switching: float | None  # None if some traffic then has no path
     risk: Floats  # [switch, pod], as the decision used it
@@ -67,7 +67,7 @@ class Steering:
         return not np.array_equal(self.before.circuits, self.circuits)
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[SwitchChange]:
         def lit(row: Ints, senders: list[int]) -> list[tuple[Label, Label]]:
             return [
                 (self.pods.shown(src), self.pods.shown(row[src]))
@@ -78,18 +78,18 @@ class Steering:
         rows = enumerate(zip(self.before.circuits, self.circuits, strict=True))
         differing = ((switch, old, new, np.flatnonzero(old != new).tolist()) for switch, (old, new) in rows)
         return [
-            Change(self.switches.shown(switch), lit(old, senders), lit(new, senders))
+            SwitchChange(self.switches.shown(switch), lit(old, senders), lit(new, senders))
             for switch, old, new, senders in differing
             if senders
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        def figures(outlook: Outlook) -> dict[str, Any]:
+        def figures(evaluation: Evaluation) -> dict[str, Any]:
             return {
-                "mlu": outlook.mlu,
-                "hops": outlook.hops,
-                "at_risk": outlook.at_risk,
-                "cut_off_pairs": outlook.cut_off,
+                "mlu": evaluation.mlu,
+                "hops": evaluation.hops,
+                "at_risk": evaluation.at_risk,
+                "cut_off_pairs": evaluation.cut_off,
             }
 
         names = {

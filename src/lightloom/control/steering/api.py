@@ -10,11 +10,11 @@ from lightloom.base.names import Names
 from lightloom.base.progress import progress
 from lightloom.base.units import format_time, parse_count, parse_rate, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
-from lightloom.control.steering.answer import Outlook, Steering
+from lightloom.control.steering.answer import Evaluation, Steering
 from lightloom.control.steering.features import Estimate
 from lightloom.control.steering.guarded import GuardedAgents
-from lightloom.control.steering.inputs import earlier_traffic, given_risk, recorded_faults, site_and_demand
-from lightloom.control.steering.past import Past, Seen
+from lightloom.control.steering.inputs import earlier_traffic, given_risk, layout_and_demand, recorded_faults
+from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, usable
@@ -49,20 +49,26 @@ def steer(options: SteerOptions) -> Steering:
         raise InputError("now: applies only to a history. Give one, or leave it out.")
     technology = SWITCHES[choose("switch", options.switch, SWITCHES)]
     wanted = None if options.uplinks is None else parse_count(options.uplinks, "uplinks", 1, MAX_UPLINKS)
-    site, sizes = site_and_demand(options.demand, options.current, wanted, interval_s)
-    fabric = _fabric(site.circuits, technology.reconfig_s, interval_s)
-    earlier, traffic_notes = earlier_traffic(traffic, site, interval_s) if traffic else (sizes[None][:0], [])
-    known, risk_notes = given_risk(risk, site) if risk is not None else (np.zeros(site.circuits.shape), [])
-    record, history_notes = recorded_faults(history, site, interval_s, options.now) if history else (None, [])
-    notes = [*site.notes, *traffic_notes, *risk_notes, *history_notes]
+    layout, sizes = layout_and_demand(options.demand, options.current, wanted, interval_s)
+    fabric = _fabric(layout.circuits, technology.reconfig_s, interval_s)
+    earlier, traffic_notes = (
+        earlier_traffic(traffic, layout, interval_s) if traffic else (sizes[None][:0], [])
+    )
+    known, risk_notes = (
+        given_risk(risk, layout) if risk is not None else (np.zeros(layout.circuits.shape), [])
+    )
+    record, history_notes = (
+        recorded_faults(history, layout, interval_s, options.now) if history else (None, [])
+    )
+    notes = [*layout.notes, *traffic_notes, *risk_notes, *history_notes]
     series = np.concatenate([earlier, [sizes]]) / (parse_rate(options.bandwidth) * interval_s)
     agents = load_agents(options.weights) if policy == "agents" else None
-    answer = decide(fabric, site.circuits, series, record, known, agents or policy)
+    answer = decide(fabric, layout.circuits, series, record, known, agents or policy)
     if fabric.pods > technology.ports:
         notes.append(
             f"A {technology.name} switch has {technology.ports} ports, too few for {fabric.pods} pods."
         )
-    return replace(answer, pods=site.pods, switches=site.switches, notes=(*notes, *answer.notes))
+    return replace(answer, pods=layout.pods, switches=layout.switches, notes=(*notes, *answer.notes))
 
 
 def decide(
@@ -77,7 +83,7 @@ def decide(
     down = (known >= 1) | (record.down[-1] if record else False)
     guarded = GuardedAgents(policy) if isinstance(policy, Agents) else None
     past = _replayed(fabric, series, record, guarded)
-    seen, expected, notes = Seen(fabric, circuits, down, past), series[-1], []
+    seen, expected, notes = Observation(fabric, circuits, down, past), series[-1], []
     if guarded:
         estimated, forecast = guarded.watch_ports(past, down), guarded.watch_traffic(past)
         estimate = Estimate(np.maximum(known, estimated if record else 0.0), *forecast)
@@ -89,19 +95,19 @@ def decide(
         topo, route = (RULES[policy] if isinstance(policy, str) else policy).act(seen)
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
-    before = _outlook(seen, circuits, topo, route, expected)
+    before = _evaluate(seen, circuits, topo, route, expected)
     must_try = before.cut_off > 0 and policy != "static"
     proposed = rewire(seen, replace(topo, reconfigure=topo.reconfigure or must_try), route)
     reason = "No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."
     after = before
     meanwhile: float | None = before.mlu
     if not np.array_equal(proposed, circuits):
-        change = weigh(seen, before, _outlook(seen, proposed, topo, route, expected), expected)
+        change = weigh(seen, before, _evaluate(seen, proposed, topo, route, expected), expected)
         troubled = np.asarray(((topo.risk > _RISKY) | down).any(1))
         fewer = np.where(troubled[:, None], proposed, circuits)
         if not change.pays_in_time and (fewer != proposed).any() and (fewer != circuits).any():
             # The traffic does not pay for the other switches' outage, so try leaving them alone.
-            smaller = weigh(seen, before, _outlook(seen, fewer, topo, route, expected), expected)
+            smaller = weigh(seen, before, _evaluate(seen, fewer, topo, route, expected), expected)
             if smaller.pays and smaller.after.mlu <= max(change.after.mlu, _ROOMY):
                 change = smaller
         reason = change.reason
@@ -156,11 +162,13 @@ def _replayed(
     return past
 
 
-def _outlook(seen: Seen, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats) -> Outlook:
+def _evaluate(
+    seen: Observation, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats
+) -> Evaluation:
     splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, GAP).splits
     count, failing = bundles(usable(circuits, seen.down), topo.risk)
     use, total = link_loads(expected, splits) / np.maximum(count, 1), expected.sum() or 1.0
-    return Outlook(
+    return Evaluation(
         circuits=circuits,
         splits=splits,
         mlu=float(use.max()),

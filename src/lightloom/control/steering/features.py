@@ -6,7 +6,7 @@ import numpy as np
 
 from lightloom.base.arrays import Bools, Floats
 from lightloom.control.steering.nets import Array
-from lightloom.control.steering.past import Past, Seen
+from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.model.plan import NO_RECEIVER
 
@@ -14,7 +14,7 @@ _RECENCY = np.array([4.0, 20.0, 100.0])  # intervals
 
 
 class Estimate(NamedTuple):
-    """Of the coming interval."""
+    """The agents' prediction for the coming interval."""
 
     risk: Floats  # [switch, pod]
     demand: Floats
@@ -47,7 +47,7 @@ def pair_features(past: Past) -> Array:
     return np.clip(features, -5, 5)
 
 
-def pod_features(seen: Seen, estimate: Estimate) -> tuple[Array, Array]:
+def pod_features(seen: Observation, estimate: Estimate) -> tuple[Array, Array]:
     """Each pod's features, and the share of its uplinks that goes to each other pod."""
     fabric, demand = seen.fabric, estimate.demand
     working = usable(seen.circuits, seen.down)

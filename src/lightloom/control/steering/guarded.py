@@ -6,7 +6,7 @@ from lightloom.base.arrays import Bools, Floats
 from lightloom.control.guard import Guard, GuardLimits
 from lightloom.control.steering.agents import Agents
 from lightloom.control.steering.features import Estimate
-from lightloom.control.steering.past import Past, Seen
+from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import REACTIVE
 from lightloom.model.pods import RouteAction, TopoAction
 
@@ -17,7 +17,7 @@ _TOLERANCE = 1.25  # a forecast is wrong if it misses by this much more than the
 
 
 class GuardedAgents:
-    """Call `act`, or `watch` where no decision is needed, once an interval."""
+    """Once an interval, call `act`, or the two `watch_` methods where no decision is needed."""
 
     def __init__(self, agents: Agents) -> None:
         self.agents = agents
@@ -25,11 +25,11 @@ class GuardedAgents:
         self._risk: Floats | None = None
         self._forecasts: tuple[Floats, Floats] | None = None
 
-    def act(self, seen: Seen) -> tuple[TopoAction, RouteAction]:
+    def act(self, seen: Observation) -> tuple[TopoAction, RouteAction]:
         estimate = Estimate(self.watch_ports(seen.past, seen.down), *self.watch_traffic(seen.past))
         return self.given(seen, estimate)
 
-    def given(self, seen: Seen, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
+    def given(self, seen: Observation, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
         """An agent whose guard is closed gives way to the reactive policy."""
         if not self.traffic_guard.passing:
             estimate = estimate._replace(demand=REACTIVE.usual(seen.past), spread=seen.past.spread[..., -1])

@@ -14,10 +14,10 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_count, format_time, parse_time
 from lightloom.control.guard import GuardLimits, judge_risk
-from lightloom.control.steering.site import Site, find_site
+from lightloom.control.steering.layout import PodLayout, find_layout
 from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
 from lightloom.formats.steering.circuits import checked_circuits, read_circuits
-from lightloom.formats.steering.history import History, read_history
+from lightloom.formats.steering.history import UplinkLog, read_history
 from lightloom.formats.steering.risk import read_risks, triaged_risks
 from lightloom.formats.tables.cells import CellError, is_number, parse_times
 from lightloom.model.pods import PortStates
@@ -27,10 +27,10 @@ _MATRICES = 48
 _CLOCK_SKEW_S = 60.0
 
 
-def site_and_demand(
+def layout_and_demand(
     demand: PathLike | ArrayLike, current: PathLike | ArrayLike | None, uplinks: int | None, interval_s: float
-) -> tuple[Site, Floats]:
-    """The site, and the bytes between its pods."""
+) -> tuple[PodLayout, Floats]:
+    """The layout, and the bytes between its pods."""
     if isinstance(demand, str | os.PathLike):
         where, found = str(demand), read_demand(demand, "pod", interval_s)
         if len(found.series) > 1:
@@ -44,11 +44,11 @@ def site_and_demand(
         present = read_circuits(current)
     elif current is not None:
         present = checked_circuits(current, "current")
-    site = find_site(found, where, present, uplinks)
-    return site, site.traffic(found, where)[0]
+    layout = find_layout(found, where, present, uplinks)
+    return layout, layout.traffic(found, where)[0]
 
 
-def earlier_traffic(path: PathLike, site: Site, interval_s: float) -> tuple[Floats, list[str]]:
+def earlier_traffic(path: PathLike, layout: PodLayout, interval_s: float) -> tuple[Floats, list[str]]:
     """The latest matrices, and notes."""
     found = read_traffic(path, interval_s)
     if found.times_s is not None and len(found.times_s) > 1:
@@ -59,18 +59,18 @@ def earlier_traffic(path: PathLike, site: Site, interval_s: float) -> tuple[Floa
                 f"{format_time(interval_s)}. Give --interval, or one matrix an interval."
             )
     found = Demand(found.series[-_MATRICES:], found.names)
-    guessed = found.names is None and not site.pods.are_positions
-    return site.traffic(found, str(path)), [
+    guessed = found.names is None and not layout.pods.are_positions
+    return layout.traffic(found, str(path)), [
         f"{path} names no pods, so they follow the demand's rows."
     ] * guessed
 
 
 def recorded_faults(
-    path: PathLike, site: Site, interval_s: float, now: str | datetime | None
+    path: PathLike, layout: PodLayout, interval_s: float, now: str | datetime | None
 ) -> tuple[PortStates, list[str]]:
     """The intervals up to now, and notes."""
     history = read_history(path)
-    ports, notes = history.uplinks.places(site.pods, site.switches), []
+    ports, notes = history.uplinks.places(layout.pods, layout.switches), []
     now_s = _present_s(history, now)
     later = int((history.time_s > now_s + (_CLOCK_SKEW_S if now is None else 0)).sum())
     if later and now is None:
@@ -85,13 +85,13 @@ def recorded_faults(
         age_s = max(0.0, now_s - history.time_s[count - 1])
         stale = " That is too old to show any risk." if age_s > _REMEMBERED * interval_s else ""
         notes.append(f"The last event in {path} is {format_time(age_s)} old.{stale}")
-    record = history.intervals(ports[:count], interval_s, now_s, site.circuits.shape, _REMEMBERED)
+    record = history.intervals(ports[:count], interval_s, now_s, layout.circuits.shape, _REMEMBERED)
     if down := int(record.down[-1].sum()):
         notes.append(f"It leaves {format_count(down, 'uplink')} down.")
     return record, notes
 
 
-def _present_s(history: History, now: str | datetime | None) -> float:
+def _present_s(history: UplinkLog, now: str | datetime | None) -> float:
     """The present on the log's own clock."""
     where = history.uplinks.where
     if now is None:
@@ -115,15 +115,15 @@ def _present_s(history: History, now: str | datetime | None) -> float:
     return moment_s
 
 
-def given_risk(source: PathLike | Mapping[str, Any], site: Site) -> tuple[Floats, list[str]]:
+def given_risk(source: PathLike | Mapping[str, Any], layout: PodLayout) -> tuple[Floats, list[str]]:
     """Each port's risk, and notes. One that the guard finds too uncertain counts at its low end."""
     found = (
-        triaged_risks(source, "risk", site.pods)
+        triaged_risks(source, "risk", layout.pods)
         if isinstance(source, Mapping)
-        else read_risks(source, site.pods)
+        else read_risks(source, layout.pods)
     )
-    ports = found.uplinks.places(site.pods, site.switches)
-    risk, doubted = np.zeros(site.circuits.shape), 0
+    ports = found.uplinks.places(layout.pods, layout.switches)
+    risk, doubted = np.zeros(layout.circuits.shape), 0
     for (pod, port), (chance, low, high) in zip(ports, found.risk.tolist(), strict=True):
         valid, confidence = judge_risk(chance, low, high)
         sound = valid and confidence >= GuardLimits().min_confidence

@@ -4,17 +4,19 @@ No weight depends on the number of pods or uplinks.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 Array = Any
 Weights = Mapping[str, Array]
-TOPO, ROUTE = AGENTS = ("topo", "route")
+Agent = Literal["topo", "route"]
+AGENTS: tuple[Agent, Agent] = ("topo", "route")
+TOPO, ROUTE = AGENTS
 CHOICES = 3  # of each agent
 _WIDTH, _ROUNDS = 16, 2
 _USUAL_LOGIT = -4.5  # of a port's failure, before training
-# Inputs, kinds of neighbour, and outputs.
+# Each network's number of inputs, kinds of neighbour and outputs.
 _SIZES = {"risk": (11, 3, 1), "forecast": (8, 3, 2), TOPO: (10, 2, CHOICES), ROUTE: (10, 2, CHOICES)}
 
 
@@ -31,7 +33,10 @@ def new_weights(rng: np.random.Generator) -> dict[str, Array]:
 
 
 def failure_logits(xp: Any, weights: Weights, ports: Array) -> Array:
-    """Of ports `[switch, pod, feature]`. Each hears its pod, its switch and the ports beside it."""
+    """Each port's log-odds of failing, from `[switch, pod, feature]`.
+
+    A port's neighbours are its pod, its switch and the ports beside it.
+    """
 
     def neighbours(state: Array) -> Sequence[Array]:
         beside = (xp.roll(state, 1, -3) + xp.roll(state, -1, -3)) / 2
@@ -41,7 +46,7 @@ def failure_logits(xp: Any, weights: Weights, ports: Array) -> Array:
 
 
 def forecast(xp: Any, weights: Weights, pairs: Array) -> tuple[Array, Array]:
-    """Each pair's next change and log deviation. A pair hears its sender, receiver and reverse."""
+    """Each pair's next change and log deviation. Its neighbours are its sender, receiver and reverse."""
 
     def neighbours(state: Array) -> Sequence[Array]:
         return state.mean(-3, keepdims=True), state.mean(-2, keepdims=True), state.swapaxes(-2, -3)
@@ -50,8 +55,8 @@ def forecast(xp: Any, weights: Weights, pairs: Array) -> tuple[Array, Array]:
     return out[..., 0], xp.clip(out[..., 1], -3, 3)
 
 
-def choices(xp: Any, weights: Weights, agent: str, pods: Array, wiring: Array) -> Array:
-    """The mean of an agent's action. A pod hears those that it sends to, by their circuits, and all pods."""
+def choices(xp: Any, weights: Weights, agent: Agent, pods: Array, wiring: Array) -> Array:
+    """The mean of an agent's action. A pod's neighbours are its receivers, by circuit, and all pods."""
 
     def neighbours(state: Array) -> Sequence[Array]:
         return wiring @ state, state.mean(-2, keepdims=True)
@@ -66,6 +71,6 @@ def _graph_net(
     state = xp.maximum(inputs @ weights[f"{net}.in"] + bias[0], 0)
     for step in range(_ROUNDS):
         mix = weights[f"{net}.mix"][step]
-        heard = sum(message @ mix[kind] for kind, message in enumerate((state, *neighbours(state))))
-        state = state + xp.tanh(heard + bias[1 + step])
+        messages = sum(message @ mix[kind] for kind, message in enumerate((state, *neighbours(state))))
+        state = state + xp.tanh(messages + bias[1 + step])
     return state @ weights[f"{net}.out"] + weights[f"{net}.offset"]

@@ -16,12 +16,14 @@ _NEVER = 1e6
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Past:
+    """Exponential moving averages. A memory is the time constant of one, in intervals."""
+
     failures: Floats  # [switch, pod, memory]: the share of recent intervals in which the port failed
     quiet: Floats  # [switch, pod]: intervals since it last failed
-    rested: Floats  # likewise, since it was last down
+    rested: Floats  # [switch, pod]: intervals since it was last down
     traffic: Floats  # [sender, receiver, memory]: mean demand; the first is the latest
-    spread: Floats  # [sender, receiver, memory]: its mean distance from the middle one of those means
-    matrices: int = 0
+    spread: Floats  # [sender, receiver, memory]: mean absolute deviation from the middle mean
+    matrices: int = 0  # seen so far
 
     @classmethod
     def empty(cls, fabric: PodFabric) -> Self:
@@ -35,7 +37,7 @@ class Past:
         )
 
     def with_ports(self, down: Bools, failed: Bools) -> Self:
-        """After one more interval."""
+        """The summaries after one more interval of ports."""
         return replace(
             self,
             failures=self.failures + (failed[..., None] - self.failures) / PORT_MEMORIES,
@@ -55,8 +57,8 @@ class Past:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Seen:
-    """As an interval starts."""
+class Observation:
+    """What a policy knows as an interval starts."""
 
     fabric: PodFabric
     circuits: Ints

@@ -15,12 +15,12 @@ from lightloom.planning.topologies.matching import heaviest_matching
 # Prices are in a unit in which one more byte on a full circuit costs 1.
 _RELAY_PRICE = 2.5
 _RELAY_FROM = _RELAY_PRICE ** (1 / 3)  # the use above which a relay is cheaper
-_SPARE_WORTH = 0.02  # of a circuit that no traffic asks for: spare ports form a mesh
-_JOIN_WORTH = 4.0  # of bringing a pair within two hops, and ten times that if it has traffic
+_SPARE_BENEFIT = 0.02  # of a circuit that no traffic asks for: spare ports form a mesh
+_JOIN_BENEFIT = 4.0  # of bringing a pair within two hops, and ten times that if it has traffic
 _PASSES = 6
 
 
-class _Pairs(NamedTuple):
+class _PairTotals(NamedTuple):
     demand: Floats
     circuits: Ints
     risk: Floats  # summed over them
@@ -36,17 +36,17 @@ def mesh(pods: int, uplinks: int) -> Ints:
 
 
 def match_circuits(
-    present: Ints, demand: Floats, down: Bools, risk: Floats, *, caution: float, change_price: float
+    present: Ints, demand: Floats, down: Bools, risk: Floats, *, risk_penalty: float, change_price: float
 ) -> Ints:
     """Circuits that suit `demand`, in any unit. They use no port that is down."""
     working = np.maximum((~down).sum(0), 1)
     fullest = max((demand.sum(0) / working).max(), (demand.sum(1) / working).max())
-    return _match(usable(present, down), demand / (fullest or 1.0), down, risk, caution, change_price)
+    return _match(usable(present, down), demand / (fullest or 1.0), down, risk, risk_penalty, change_price)
 
 
 @kernel
 def usable(circuits: Ints, down: Bools) -> Ints:
-    """Without the circuits that have a port down at either end."""
+    """The circuits, without those that have a port down at either end."""
     left = circuits.copy()
     for switch in range(len(left)):
         for s, t in enumerate(circuits[switch]):
@@ -64,44 +64,49 @@ def bundles(circuits: Ints, risk: Floats) -> tuple[Floats, Floats]:
         for s, t in enumerate(circuits[switch]):
             if t != NO_RECEIVER:
                 count[s, t] += 1
-                failing[s, t] += _either(risk[switch, s], risk[switch, t])
+                failing[s, t] += _either_fails(risk[switch, s], risk[switch, t])
     return count, failing
+
+
+def circuit_counts(circuits: Ints, down: Bools) -> Floats:
+    """Each pair's number of working circuits."""
+    return bundles(usable(circuits, down), np.zeros(circuits.shape))[0]
 
 
 @kernel
 def _match(
-    present: Ints, demand: Floats, down: Bools, risk: Floats, caution: float, change_price: float
+    present: Ints, demand: Floats, down: Bools, risk: Floats, risk_penalty: float, change_price: float
 ) -> Ints:
     circuits, pods = present.copy(), len(demand)
     shape = (pods, pods)
-    pairs = _Pairs(demand, np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape, np.int64))
+    pairs = _PairTotals(demand, np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape, np.int64))
     for switch in range(len(circuits)):
         _count(pairs, circuits[switch], risk[switch], 1)
     first, receivers = np.arange(pods + 1) * pods, np.arange(pods * pods) % pods
-    worth, row = np.zeros(shape), np.zeros(pods, np.int64)
-    apart, unchanged = _apart(pairs), 0
+    benefit, row = np.zeros(shape), np.zeros(pods, np.int64)
+    unjoined, unchanged = _unjoined(pairs), 0
     for turn in range(_PASSES * len(circuits)):
         switch = turn % len(circuits)
         held, chance = circuits[switch], risk[switch]
         _count(pairs, held, chance, -1)
-        _appraise(pairs, down[switch], chance, caution, worth)
+        _fill_benefits(pairs, down[switch], chance, risk_penalty, benefit)
         for s in range(pods):
             if present[switch, s] != NO_RECEIVER:
-                worth[s, present[switch, s]] += change_price
+                benefit[s, present[switch, s]] += change_price
             if held[s] != NO_RECEIVER:
-                worth[s, held[s]] += 1e-6  # ties change nothing
-        heaviest_matching(first, receivers, worth.ravel(), 0.0, row)
+                benefit[s, held[s]] += 1e-6  # ties change nothing
+        heaviest_matching(first, receivers, benefit.ravel(), 0.0, row)
         changes = 0
         for s in range(pods):
             row[s] = receivers[row[s]] if row[s] >= 0 else NO_RECEIVER
             changes += row[s] != held[s]
         _count(pairs, row, chance, 1)
         unchanged += 1
-        if changes and _apart(pairs) > apart:
+        if changes and _unjoined(pairs) > unjoined:
             _count(pairs, row, chance, -1)
             _count(pairs, held, chance, 1)
         elif changes:
-            apart, unchanged = _apart(pairs), 0
+            unjoined, unchanged = _unjoined(pairs), 0
             for s in range(pods):
                 held[s] = row[s]
         if unchanged == len(circuits):
@@ -110,18 +115,18 @@ def _match(
 
 
 @lean_kernel
-def _either(one: float, other: float) -> float:
+def _either_fails(one: float, other: float) -> float:
     return one + other - one * other
 
 
 @lean_kernel
-def _count(pairs: _Pairs, row: Ints, risk: Floats, sign: int) -> None:
+def _count(pairs: _PairTotals, row: Ints, risk: Floats, sign: int) -> None:
     """Add one switch's circuits, or take them away."""
     for s, t in enumerate(row):
         if t == NO_RECEIVER:
             continue
         pairs.circuits[s, t] += sign
-        pairs.risk[s, t] += sign * _either(risk[s], risk[t])
+        pairs.risk[s, t] += sign * _either_fails(risk[s], risk[t])
         if pairs.circuits[s, t] == (sign > 0):
             pairs.paths[s, t] += sign
             for other in range(len(row)):
@@ -130,50 +135,54 @@ def _count(pairs: _Pairs, row: Ints, risk: Floats, sign: int) -> None:
 
 
 @lean_kernel
-def _need(pairs: _Pairs, s: int, t: int) -> float:
+def _join_benefit(pairs: _PairTotals, s: int, t: int) -> float:
     if pairs.paths[s, t] or s == t:
         return 0.0
-    return _JOIN_WORTH * (10 if pairs.demand[s, t] > 0 else 1)
+    return _JOIN_BENEFIT * (10 if pairs.demand[s, t] > 0 else 1)
 
 
 @lean_kernel
-def _apart(pairs: _Pairs) -> float:
+def _unjoined(pairs: _PairTotals) -> float:
     total = 0.0
     for s in range(len(pairs.circuits)):
         for t in range(len(pairs.circuits)):
-            total += _need(pairs, s, t)
+            total += _join_benefit(pairs, s, t)
     return total
 
 
 @lean_kernel
-def _cost(demand: float, count: int, risk: float, caution: float) -> float:
-    """Of one pair: congestion on its circuits, relaying for the rest, and the traffic that is at risk."""
+def _cost(demand: float, count: int, risk: float, risk_penalty: float) -> float:
+    """One pair's cost: congestion on its circuits, relaying for the rest, and the traffic that is at risk."""
     capacity = max(count - risk, 1e-9)
     use = min(demand / capacity, _RELAY_FROM)
     direct = use * capacity
-    return direct * (use**3 / 4 + caution * risk / max(count, 1)) + _RELAY_PRICE * (demand - direct)
+    return direct * (use**3 / 4 + risk_penalty * risk / max(count, 1)) + _RELAY_PRICE * (demand - direct)
 
 
 @lean_kernel
-def _appraise(pairs: _Pairs, down: Bools, risk: Floats, caution: float, worth: Floats) -> None:
+def _fill_benefits(
+    pairs: _PairTotals, down: Bools, risk: Floats, risk_penalty: float, benefit: Floats
+) -> None:
     """What each circuit on one switch would add to those of the others."""
     pods = len(down)
     for s in range(pods):
         for t in range(pods):
             demand, count, summed = pairs.demand[s, t], pairs.circuits[s, t], pairs.risk[s, t]
-            chance = _either(risk[s], risk[t])
-            saved = _cost(demand, count, summed, caution) - _cost(demand, count + 1, summed + chance, caution)
+            chance = _either_fails(risk[s], risk[t])
+            saved = _cost(demand, count, summed, risk_penalty) - _cost(
+                demand, count + 1, summed + chance, risk_penalty
+            )
             # A risky circuit also takes its share of relayed traffic, even where its own pair has none.
-            worth[s, t] = saved + _SPARE_WORTH * (1 / (1 + count) - 10 * caution * chance)
+            benefit[s, t] = saved + _SPARE_BENEFIT * (1 / (1 + count) - 10 * risk_penalty * chance)
     for s in range(pods):
         for t in range(pods):
-            need = _need(pairs, s, t)
+            need = _join_benefit(pairs, s, t)
             if need:
-                worth[s, t] += need
+                benefit[s, t] += need
                 for k in range(pods):
-                    worth[s, k] += need * (pairs.circuits[k, t] > 0)
-                    worth[k, t] += need * (pairs.circuits[s, k] > 0)
+                    benefit[s, k] += need * (pairs.circuits[k, t] > 0)
+                    benefit[k, t] += need * (pairs.circuits[s, k] > 0)
     for s in range(pods):
         for t in range(pods):
             if s == t or down[s] or down[t]:
-                worth[s, t] = -np.inf
+                benefit[s, t] = -np.inf

@@ -6,9 +6,9 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.units import format_time
-from lightloom.control.steering.answer import Outlook
-from lightloom.control.steering.past import Seen
-from lightloom.control.steering.topology import bundles, usable
+from lightloom.control.steering.answer import Evaluation
+from lightloom.control.steering.past import Observation
+from lightloom.control.steering.topology import circuit_counts, usable
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.network.routing.mlu import Routing, balance, reachable
 
@@ -20,18 +20,18 @@ _LEAST_SAVED_S = 1e-5  # of one circuit's sending, which is half a megabyte at 4
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    after: Outlook
+    after: Evaluation
     mlu_while_switching: float | None  # None if some traffic then has no path
     pays: bool
     reason: str
     pays_in_time: bool = False  # by carrying the traffic sooner, and not just by avoiding failures
 
 
-def weigh(seen: Seen, before: Outlook, after: Outlook, demand: Floats) -> Proposal:
+def weigh(seen: Observation, before: Evaluation, after: Evaluation, demand: Floats) -> Proposal:
     """`demand` is in circuits' worth."""
     fabric, changed = seen.fabric, after.circuits != before.circuits
     kept = np.where(changed, NO_RECEIVER, before.circuits)
-    joined = reachable(_counts(seen, kept))[demand > 0].all()
+    joined = reachable(circuit_counts(kept, seen.down))[demand > 0].all()
     meanwhile = best_routing(seen, kept, demand).mlu if joined else None
     if after.cut_off < before.cut_off:
         return Proposal(
@@ -65,11 +65,7 @@ def weigh(seen: Seen, before: Outlook, after: Outlook, demand: Floats) -> Propos
     return Proposal(after, meanwhile, False, "No change would pay for itself.")
 
 
-def best_routing(seen: Seen, circuits: Ints, demand: Floats) -> Routing:
-    """Over the circuits that work, with no hedge."""
-    count = _counts(seen, circuits)
+def best_routing(seen: Observation, circuits: Ints, demand: Floats) -> Routing:
+    """The routing of least MLU over the circuits that work, with no hedge."""
+    count = circuit_counts(circuits, seen.down)
     return balance(count, demand, np.ones_like(count), gap=GAP, burst=np.zeros_like(count))
-
-
-def _counts(seen: Seen, circuits: Ints) -> Floats:
-    return bundles(usable(circuits, seen.down), np.zeros(circuits.shape))[0]

@@ -1,7 +1,7 @@
 """ThermaLead against a feedback loop that is tuned on the same power."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -29,7 +29,7 @@ TUNINGS = np.array(list(product([0.003, 0.03, 0.2, 0.5, 0.9], [0.0, 0.5, 0.85]))
 LONGEST_ITERATION_S = 600.0
 LONGEST_TRACES_S = 48 * 3600.0
 _SETTLE_S, _MEASURE_S = 40.0, 60.0
-_SCORED_S, _LONGEST_SCORED_S = 2.0, 4.0  # over shorter spells, luck opens the guard
+_SCORED_S, _LONGEST_SCORED_S = 2.0, 4.0  # scores over shorter times open the guard by chance
 _TUNE_STEPS = 20_000
 _PIECE_STEPS = 1_200_000  # a long trace is simulated in pieces, to bound memory
 _MOST_PHASES = 10_000_000
@@ -37,7 +37,7 @@ _JITTER_MEMORY_S = 0.05
 
 
 @dataclass(frozen=True)
-class Lock:
+class LockQuality:
     """A bank is out of lock while any of its rings is."""
 
     unlocked_share: float
@@ -46,9 +46,9 @@ class Lock:
 
 @dataclass(frozen=True, kw_only=True)
 class LockComparison:
-    feedback: Lock
-    thermalead: Lock
-    unguarded: Lock  # what ThermaLead would do without the guard
+    feedback: LockQuality
+    thermalead: LockQuality
+    unguarded: LockQuality  # what ThermaLead would do without the guard
     passing_share: float  # of the time in which the guard let ThermaLead act
     heater_w: float  # the mean for one ring
     measured_s: float
@@ -81,7 +81,7 @@ def compare_on_schedule(
     tuning = _tune(plant, _each_step(_jittered(edges_s, jitter_s, rng), power_w), expected_w)
     true_w = _each_step(_jittered(edges_s, jitter_s, rng), power_w)
     result = simulate(plant, GUARD, tuning, true_w.mean(), true_w, expected_w)
-    return _comparison(_totals(result[:, round(settling * iteration_s / STEP_S) :], ring), ring)
+    return _comparison([result[:, round(settling * iteration_s / STEP_S) :]], ring)
 
 
 def compare_on_traces(
@@ -101,12 +101,12 @@ def compare_on_traces(
         for trace, span_s in zip(traces, spans_s, strict=True)
         for first in range(0, int(span_s / STEP_S), _PIECE_STEPS)
     ]
-    totals = np.zeros(9)
-    for trace, first, end in progress(pieces, "Simulating rings"):
-        true_w, expected_w = _replay(trace, first, end)
-        result = simulate(plant, GUARD, _tune(plant, true_w, expected_w), true_w[0], true_w, expected_w)
-        totals += _totals(result, ring)
-    return _comparison(totals, ring)
+    powers = (_replay(*piece) for piece in progress(pieces, "Simulating rings"))
+    results = (
+        simulate(plant, GUARD, _tune(plant, true_w, expected_w), true_w[0], true_w, expected_w)
+        for true_w, expected_w in powers
+    )
+    return _comparison(results, ring)
 
 
 def _each_step(edges_s: Floats, power_w: Floats) -> Floats:
@@ -126,6 +126,7 @@ def _jittered(edges_s: Floats, jitter_s: float, rng: np.random.Generator) -> Flo
 
 
 def _replay(trace: PowerTrace, first: int, end: int) -> tuple[Floats, Floats]:
+    """The true power in steps `first` to `end`, and the latest sample, which is NaN once it is overdue."""
     time_s = trace.time_s - trace.time_s[0]
     now_s = np.arange(first, end) * STEP_S
     latest = np.searchsorted(time_s, now_s, side="right") - 1
@@ -147,17 +148,19 @@ def _tune(plant: Plant, power_w: Floats, expected_w: Floats) -> Floats:
     return TUNINGS[np.argmin(costs, axis=0)]
 
 
-def _totals(result: Floats, ring: Ring) -> Floats:
-    return np.concatenate([result.sum(axis=1), (result[:3] > ring.lock_k).sum(axis=1), [result.shape[1]]])
-
-
-def _comparison(totals: Floats, ring: Ring) -> LockComparison:
-    means, unlocked = (totals[:5] / totals[-1]).tolist(), (totals[5:8] / totals[-1]).tolist()
+def _comparison(results: Iterable[Floats], ring: Ring) -> LockComparison:
+    """The means over all steps of one or more simulations."""
+    sums, unlocked, steps = np.zeros(PASSING + 1), np.zeros(GUARDED + 1), 0
+    for result in results:
+        sums += result.sum(axis=1)
+        unlocked += (result[: GUARDED + 1] > ring.lock_k).sum(axis=1)
+        steps += result.shape[1]
+    means, shares = (sums / steps).tolist(), (unlocked / steps).tolist()
     return LockComparison(
-        feedback=Lock(unlocked[FEEDBACK], means[FEEDBACK]),
-        thermalead=Lock(unlocked[GUARDED], means[GUARDED]),
-        unguarded=Lock(unlocked[UNGUARDED], means[UNGUARDED]),
+        feedback=LockQuality(shares[FEEDBACK], means[FEEDBACK]),
+        thermalead=LockQuality(shares[GUARDED], means[GUARDED]),
+        unguarded=LockQuality(shares[UNGUARDED], means[UNGUARDED]),
         passing_share=means[PASSING],
         heater_w=means[HEATER] / ring.heater_k_per_w,
-        measured_s=float(totals[-1] * STEP_S),
+        measured_s=steps * STEP_S,
     )

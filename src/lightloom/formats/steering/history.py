@@ -1,6 +1,7 @@
 """A log of uplinks going down and coming up."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -17,22 +18,29 @@ from lightloom.model.pods import MAX_UPLINKS, PortStates
 
 MAX_HISTORY_BYTES = 32 * 2**20
 _MAX_CELLS = 50_000_000  # ports x intervals, of which the latest are kept
-_DOWN, _UP, _FLAP = range(3)
+
+
+class UplinkEvent(IntEnum):
+    DOWN = 0
+    UP = 1
+    FLAP = 2
+
+
 _EVENTS = {
-    **dict.fromkeys(("down", "linkdown", "fail", "failed", "failure", "fault"), _DOWN),
-    **dict.fromkeys(("up", "linkup", "ok", "repaired", "restored"), _UP),
-    **dict.fromkeys(("flap", "linkflap"), _FLAP),
+    **dict.fromkeys(("down", "linkdown", "fail", "failed", "failure", "fault"), UplinkEvent.DOWN),
+    **dict.fromkeys(("up", "linkup", "ok", "repaired", "restored"), UplinkEvent.UP),
+    **dict.fromkeys(("flap", "linkflap"), UplinkEvent.FLAP),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class UplinkLog:
     """Events in order of time."""
 
     time_s: Floats
     dated: bool  # whether the times count from 1970, and not from a start of the log's own
     uplinks: Uplinks
-    event: Ints
+    event: Ints  # UplinkEvent
 
     def record(self, interval_s: float) -> PortStates:
         """The whole log, to learn from. Its pods and switches are those that it names or numbers."""
@@ -63,15 +71,15 @@ class History:
         since: dict[int, float] = {}  # of the ports that are down
         for now, (pod, switch), event in zip(interval, ports.tolist(), self.event.tolist(), strict=False):
             port = pod * uplinks + switch
-            if event != _UP:
+            if event != UplinkEvent.UP:
                 since.setdefault(port, now)
-            if event != _DOWN and port in since:
+            if event != UplinkEvent.DOWN and port in since:
                 outages.append((since.pop(port), now + 1, port, Effect.DOWN, 1.0))
         outages += [(start, np.inf, port, Effect.DOWN, 1.0) for port, start in since.items()]
         return PortStates.of(FaultEvents.from_rows(outages), count + 1, uplinks, pods)
 
 
-def read_history(path: PathLike) -> History:
+def read_history(path: PathLike) -> UplinkLog:
     """Without an `event` column, every row is a flap."""
     table = read_table(
         path,
@@ -80,7 +88,7 @@ def read_history(path: PathLike) -> History:
         limit_bytes=MAX_HISTORY_BYTES,
     )
     if not len(table):
-        return History(np.zeros(0), True, Uplinks(str(path), [], []), np.zeros(0, np.int64))
+        return UplinkLog(np.zeros(0), True, Uplinks(str(path), [], []), np.zeros(0, np.int64))
     if "event" not in table:
         table.refuse_unread_down("Name the column 'event'.")
     table.refuse_unread(
@@ -97,7 +105,7 @@ def read_history(path: PathLike) -> History:
     order = rows[np.argsort(time_s[rows], kind="stable")]
     where, pods, ports = table_uplinks(table)
     uplinks = Uplinks(where, [pods[row] for row in order], [ports[row] for row in order])
-    return History(time_s[order], dated, uplinks, events[order])
+    return UplinkLog(time_s[order], dated, uplinks, events[order])
 
 
 def _implied(mentions: list[str], noun: str, where: str) -> Names:

@@ -3,20 +3,22 @@
 import numpy as np
 
 from lightloom.base.units import format_count, format_time
-from lightloom.control.steering.answer import Label, Outlook, Steering
+from lightloom.control.steering.answer import Evaluation, Label, Steering
 from lightloom.report.document import Block, Heading, Table
-from lightloom.study.steering import Relief
+from lightloom.study.steering import SteeringGain
 
 
 def steer_blocks(answer: Steering, top: int) -> list[Block]:
-    outlooks = {"Now": answer.before, "After": answer.after} if answer.reconfigure else {"Now": answer.before}
+    evaluations = (
+        {"Now": answer.before, "After": answer.after} if answer.reconfigure else {"Now": answer.before}
+    )
     names = ("Busiest link (MLU)", "Mean hops", "Traffic at risk", "Pairs cut off")
-    rows = list(zip(names, *map(_figures, outlooks.values()), strict=True))
+    rows = list(zip(names, *map(_figures, evaluations.values()), strict=True))
     blocks: list[Block] = [
         Heading(
             f"{'Reconfigure now' if answer.reconfigure else 'Keep the present circuits'}. {answer.reason}"
         ),
-        Table(["", *outlooks], rows if answer.before.cut_off else rows[:-1], [1, 2]),
+        Table(["", *evaluations], rows if answer.before.cut_off else rows[:-1], [1, 2]),
         *(_changes(answer, top) if answer.reconfigure else ()),
         *_splits(answer, top),
         f"No routing on these circuits has an MLU under {answer.lower_bound:.3g}.",
@@ -26,19 +28,24 @@ def steer_blocks(answer: Steering, top: int) -> list[Block]:
     return [*blocks, *answer.notes, "--json or --out gives every cross-connect and split."]
 
 
-def relief_blocks(reliefs: tuple[Relief, ...]) -> list[Block]:
-    """For the report of `run`."""
+def steering_gain_blocks(gains: tuple[SteeringGain, ...]) -> list[Block]:
+    """The part of the report of `run` that shows what steering gains."""
     header = ["Uplinks down in one bundle", "Rise in MLU on fixed circuits", "Steered", "Switches changed"]
     rows = [
         [str(r.down), f"{r.fixed_mlu - 1:.1%}", f"{r.steered_mlu - 1:.1%}", str(r.switches_changed)]
-        for r in reliefs
+        for r in gains
     ]
     lead = "The predictive policy steers circuits between pods, which cuts the uplinks' slowdown likewise."
-    return [lead, Table(header, rows, range(4))] if reliefs else []
+    return [lead, Table(header, rows, range(4))] if gains else []
 
 
-def _figures(outlook: Outlook) -> list[str]:
-    return [f"{outlook.mlu:.3g}", f"{outlook.hops:.2f}", f"{outlook.at_risk:.2%}", f"{outlook.cut_off:,}"]
+def _figures(evaluation: Evaluation) -> list[str]:
+    return [
+        f"{evaluation.mlu:.3g}",
+        f"{evaluation.hops:.2f}",
+        f"{evaluation.at_risk:.2%}",
+        f"{evaluation.cut_off:,}",
+    ]
 
 
 def _changes(answer: Steering, top: int) -> list[Block]:

@@ -8,7 +8,7 @@ from lightloom.model.cluster import SCALE_UP, Tier
 from lightloom.model.faults import Assumption
 from lightloom.model.job import TracedJob
 from lightloom.report.document import Block, Heading, Table
-from lightloom.report.operations.steer import relief_blocks
+from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
@@ -52,7 +52,7 @@ def report_blocks(study: Study) -> list[Block]:
         Heading("What one fault does"),
         "Traffic is re-routed over the links that are left, and the iteration is timed again.",
         _faults_table(study),
-        *relief_blocks(study.steering),
+        *steering_gain_blocks(study.steering),
         Heading("Parts, power and cost"),
         *(_tier_line(tier) for tier in (study.cluster.scale_up, study.cluster.scale_out)),
         _parts_table(study),

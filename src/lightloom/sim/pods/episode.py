@@ -42,7 +42,7 @@ class Episode:
         """Matched to the traffic of the warm-up."""
         circuits, down = mesh(self.fabric.pods, self.fabric.uplinks), self.faults.down[WARM_UP - 1]
         usual = self.pasts[WARM_UP].traffic[..., -2]
-        return match_circuits(circuits, usual, down, np.zeros(down.shape), caution=0.0, change_price=0.0)
+        return match_circuits(circuits, usual, down, np.zeros(down.shape), risk_penalty=0.0, change_price=0.0)
 
 
 def draw_episode(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.control.steering.past import Seen
+from lightloom.control.steering.past import Observation
 from lightloom.control.steering.rules import Policy
-from lightloom.control.steering.step import paid_capacity, rewire, split
+from lightloom.control.steering.step import effective_capacity, rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import RouteAction, TopoAction
@@ -27,7 +27,7 @@ class Score(NamedTuple):
 
 
 class Play:
-    """One policy's way through an episode."""
+    """One run through an episode, a step for each interval."""
 
     def __init__(self, episode: Episode, circuits: Ints | None = None) -> None:
         self.episode, self.now = episode, episode.intervals.start
@@ -38,9 +38,9 @@ class Play:
     def over(self) -> bool:
         return self.now == self.episode.intervals.stop
 
-    def seen(self) -> Seen:
+    def seen(self) -> Observation:
         down = self.episode.faults.down[self.now - self.over]
-        return Seen(self.episode.fabric, self.circuits, down, self.episode.pasts[self.now])
+        return Observation(self.episode.fabric, self.circuits, down, self.episode.pasts[self.now])
 
     def step(self, topo: TopoAction, route: RouteAction) -> Score:
         """Rewire and route for the forecast. Then traffic comes, ports fail, and routing is redone."""
@@ -49,19 +49,21 @@ class Play:
         circuits = rewire(seen, topo, route)
         routing = split(seen, circuits, topo.risk, route, GAP)
         count, failing = bundles(usable(circuits, seen.down), failed.astype(np.float64))
-        struck = float((link_loads(demand, routing.splits) * failing / np.maximum(count, 1)).sum())
-        capacity = paid_capacity(fabric, seen.circuits, usable(circuits, seen.down | failed))
+        hit_load = float((link_loads(demand, routing.splits) * failing / np.maximum(count, 1)).sum())
+        capacity = effective_capacity(fabric, seen.circuits, usable(circuits, seen.down | failed))
         if failing.any():
             same = np.ones_like(capacity)
             routing = balance(capacity, route.demand, same, gap=GAP, burst=route.burst, start=routing)
         mlu = float((link_loads(demand, routing.splits) / np.where(capacity > 0, capacity, np.inf)).max())
         # A failure comes halfway through the interval, on average.
         stranded = float((demand * (1 - (reachable(count) * 1.0 + reachable(capacity)) / 2)).sum())
-        blink = fabric.reroute_s / fabric.interval_s
-        lost = (struck * blink + stranded) / (demand.sum() or 1.0)
+        reroute_share = fabric.reroute_s / fabric.interval_s
+        lost = (hit_load * reroute_share + stranded) / (demand.sum() or 1.0)
         changed = float(np.mean((circuits != seen.circuits) & (circuits != NO_RECEIVER)))
         self.circuits, self.routing, self.now = circuits, routing, self.now + 1
-        return Score(mlu, lost, changed, mlu / _own_load(demand, fabric.uplinks) + LOSS_WEIGHT * lost / blink)
+        return Score(
+            mlu, lost, changed, mlu / _least_mlu(demand, fabric.uplinks) + LOSS_WEIGHT * lost / reroute_share
+        )
 
     def through(self, policy: Policy) -> Score:
         """The means over the rest of the episode."""
@@ -69,5 +71,6 @@ class Play:
         return Score(*np.mean(scores, axis=0).tolist())
 
 
-def _own_load(demand: Floats, uplinks: int) -> float:
+def _least_mlu(demand: Floats, uplinks: int) -> float:
+    """The busiest pod's load on its own uplinks, which no circuits can improve on."""
     return float(max(demand.sum(0).max(), demand.sum(1).max())) / uplinks or 1.0

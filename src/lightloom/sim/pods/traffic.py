@@ -23,16 +23,16 @@ def job_traffic(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
     after = before.copy()
     after[:, moved], after[:, :, moved] = 0, 0
     after[:, moved[:, None], moved] = _jobs(rng, intervals, len(moved))
-    passed = np.clip((np.arange(intervals) - rng.uniform(0, intervals)) / 20, 0, 1)[:, None, None]
-    mixed = (1 - passed) * before + passed * after + _BACKGROUND / pods * rng.lognormal(0, 0.3, before.shape)
+    blend = np.clip((np.arange(intervals) - rng.uniform(0, intervals)) / 20, 0, 1)[:, None, None]
+    mixed = (1 - blend) * before + blend * after + _BACKGROUND / pods * rng.lognormal(0, 0.3, before.shape)
     return mixed * rng.lognormal(0, 0.05, before.shape)
 
 
 def expert_traffic(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
     """Dispatch and combine between pods, as the experts' popularity drifts from one pattern to the next."""
     first, last = sample_demands(pods, int(rng.integers(2**31)))[:2] ** 2
-    passed = np.linspace(0, 1, intervals)[:, None, None]
-    dispatch = ((1 - passed) * first + passed * last) * _wander(rng, intervals, pods, 0.15)[:, None, :]
+    blend = np.linspace(0, 1, intervals)[:, None, None]
+    dispatch = ((1 - blend) * first + blend * last) * _drift(rng, intervals, pods, 0.15)[:, None, :]
     return (dispatch + dispatch.swapaxes(1, 2)) * rng.lognormal(0, 0.1, dispatch.shape)
 
 
@@ -56,8 +56,8 @@ def _jobs(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
         size = 2 ** int(rng.integers(1, min(len(free), 16).bit_length()))
         stages = 2 ** int(rng.integers(size.bit_length()))
         own, free = free[:size], free[size:]
-        pace = rng.uniform(0.4, 1) * _wander(rng, intervals, 1, 0.1)[:, :, None]
-        series[:, own[:, None], own] = pace * _job_demand(size, stages)
+        intensity = rng.uniform(0.4, 1) * _drift(rng, intervals, 1, 0.1)[:, :, None]
+        series[:, own[:, None], own] = intensity * _job_demand(size, stages)
     return series
 
 
@@ -73,7 +73,7 @@ def _job_demand(pods: int, stages: int) -> Floats:
     return demand / demand.sum(1).max()
 
 
-def _wander(rng: np.random.Generator, intervals: int, count: int, spread: float) -> Floats:
+def _drift(rng: np.random.Generator, intervals: int, count: int, spread: float) -> Floats:
     """Log-normal factors that forget their past in about ten intervals."""
     logs = rng.normal(0, spread, (intervals, count))
     for now in range(1, intervals):

@@ -17,7 +17,7 @@ USUAL_UPLINKS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class PodLayout:
     """Pods are in the natural order of their names, whatever the order of any file."""
 
     pods: Names
@@ -45,7 +45,7 @@ class Site:
         return np.asarray(demand.placed(self.pods, places).series * (1 - np.eye(len(self.pods))))
 
 
-def find_site(demand: Demand, where: str, present: CrossConnects | None, uplinks: int | None) -> Site:
+def find_layout(demand: Demand, where: str, present: CrossConnects | None, uplinks: int | None) -> PodLayout:
     """Without `present` circuits, the switches hold an even mesh."""
     if demand.nodes > MAX_PODS:
         raise InputError(f"{where}: is between {demand.nodes:,} pods. Give at most {MAX_PODS}.")
@@ -67,7 +67,7 @@ def find_site(demand: Demand, where: str, present: CrossConnects | None, uplinks
         notes.append(
             f"No circuits were given, so the {len(switches)} switches are taken to hold an even mesh."
         )
-        return Site(pods, switches, mesh(len(pods), len(switches)), rows, tuple(notes))
+        return PodLayout(pods, switches, mesh(len(pods), len(switches)), rows, tuple(notes))
 
     source = present.switches.where
     if present.pods is not None:
@@ -92,7 +92,7 @@ def find_site(demand: Demand, where: str, present: CrossConnects | None, uplinks
         notes.append(
             f"Of the switches {switches.summary()}, {empty} are not in {source} and are taken as empty."
         )
-    return Site(pods, switches, circuits, rows, tuple(notes))
+    return PodLayout(pods, switches, circuits, rows, tuple(notes))
 
 
 def _pods(demand: Demand, where: str, present: CrossConnects | None) -> Names:

@@ -1,4 +1,4 @@
-"""The exact odds of how many lasers are dark, when they share enclosures, cooling paths and power feeds."""
+"""The exact distribution of dark lasers, when they share enclosures, cooling paths and power feeds."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,47 +31,50 @@ def domain_of(p: float, parts: Iterable[tuple[Domain, int]]) -> Domain:
     return Domain(p, sum(part.lasers * count for part, count in present), present)
 
 
-def deal(p: float, parts: Sequence[tuple[Domain, int]], hands: int) -> list[tuple[Domain, int]]:
-    """Deal `parts` round and round into `hands` domains, and give these in order, as runs of like ones."""
+def distribute(p: float, parts: Sequence[tuple[Domain, int]], groups: int) -> list[tuple[Domain, int]]:
+    """Share `parts` round-robin among `groups` domains. Each result is a domain and how often it repeats."""
     ends = np.cumsum([count for _, count in parts]).tolist()
-    cuts = sorted({0, hands, *(end % hands for end in ends)})
+    cuts = sorted({0, groups, *(end % groups for end in ends)})
 
-    def held_by(hand: int) -> Domain:
-        dealt = [len(range(hand, end, hands)) for end in [0, *ends]]
-        return domain_of(p, ((part, dealt[i + 1] - dealt[i]) for i, (part, _) in enumerate(parts)))
+    def held_by(group: int) -> Domain:
+        shares = [len(range(group, end, groups)) for end in [0, *ends]]
+        return domain_of(p, ((part, shares[i + 1] - shares[i]) for i, (part, _) in enumerate(parts)))
 
     return [(held_by(first), end - first) for first, end in pairwise(cuts)]
 
 
 def chance_of_more_dark(pool: Domain, than: int) -> float:
-    """Summed from small positive terms, never as one minus the coverage, so that it keeps its digits."""
+    """The chance that over `than` lasers are dark.
+
+    It is summed from small positive terms, as one minus the coverage would lose its digits.
+    """
 
     @cache
-    def odds(domain: Domain) -> Floats:
+    def distribution(domain: Domain) -> Floats:
         """Entry k is the chance of k dark lasers, and entry `than + 1` of all greater numbers."""
-        spared = np.ones(1)
+        inner = np.ones(1)
         for part, count in sorted(domain.parts, key=lambda kind: (kind[0].lasers, kind[1])):
-            spared = _add(spared, copies(part, count), than)
+            inner = _add(inner, copies(part, count), than)
         if not domain.p:
-            return spared
+            return inner
         result = np.zeros(min(domain.lasers, than + 1) + 1)
-        result[: len(spared)] = (1 - domain.p) * spared
+        result[: len(inner)] = (1 - domain.p) * inner
         result[-1] += domain.p
         return result
 
     @cache
     def copies(domain: Domain, count: int) -> Floats:
         if count == 1:
-            return odds(domain)
+            return distribution(domain)
         if count % 2:
-            return _add(copies(domain, count - 1), odds(domain), than)
+            return _add(copies(domain, count - 1), distribution(domain), than)
         return _add(copies(domain, count // 2), copies(domain, count // 2), than)
 
-    return float(np.clip(odds(pool)[than + 1 :].sum(), 0, 1))
+    return float(np.clip(distribution(pool)[than + 1 :].sum(), 0, 1))
 
 
 def _add(first: Floats, second: Floats, than: int) -> Floats:
-    """The odds of the sum of two independent counts."""
+    """The distribution of the sum of two independent counts."""
     length = len(first) + len(second) - 1
     if len(first) * len(second) <= _DIRECT_PRODUCTS:
         total = np.convolve(first, second)
