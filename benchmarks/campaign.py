@@ -4,23 +4,22 @@ import math
 import random
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import simpy
 
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.fault_section import parse_faults
-from lightloom.model.faults import Checkpoint, Inventory
+from lightloom.model.faults import Inventory
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
 from lightloom.sim.campaign import mean_ci95, simulate_campaign
 from lightloom.spec.catalogue.reliability import DAY_S, catalogue_reliability
+from lightloom.spec.faults import Checkpoint, FaultSettings
 from lightloom.study.run import study_cluster
 
 MTBF_S, SPAN_S = 264 * DAY_S, 30 * DAY_S
-SERVERS_ONLY = parse_faults({"mtbf": {"server": "264 days"}}, Path())
+SERVERS_ONLY = FaultSettings.read({"mtbf": {"server": "264 days"}})
 
 
 def simulate(inventory, checkpoint, faults, runs=100):
@@ -61,7 +60,9 @@ def against_formula():
 
 def speed():
     rows = []
-    trace = parse_faults({"trace": {"path": "fault_trace.json", "servers": 400}}, DATA / "fault-trace")
+    trace = FaultSettings.read(
+        {"trace": {"path": "fault_trace.json", "servers": 400}}, folder=DATA / "fault-trace"
+    )
     for data in (16, 128, 784):
         job = {
             "model": "llama-3.1-405b",

@@ -10,10 +10,10 @@ import numpy as np
 
 from lightloom.chaos.api import checklist
 from lightloom.chaos.locate import suspects
-from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import fat_tree
 from lightloom.sim.packet.fabric import PacketFabric, entries
+from lightloom.spec.roce import ROCE_DSCP, Roce
 
 HOSTS, PACKETS = 1024, 10_000
 BACKGROUND_LOSS, UNRELATED_SHARE = 1e-6, 0.01

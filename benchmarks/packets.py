@@ -16,7 +16,6 @@ import numpy as np
 
 import lightloom
 from lightloom.collectives.library import build
-from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
@@ -25,6 +24,7 @@ from lightloom.sim.flow.schedules import schedule_traffic
 from lightloom.sim.flow.settings import Settings
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.run import run_packets
+from lightloom.spec.roce import ROCE_DSCP, Roce
 
 HOSTS, SIZE_BYTES, MTU, SEEDS = 128, 2_000_000, 4000, range(20)
 # htsim's RoCE: an acknowledgement for each packet, a pause at 15 packets, and no congestion control.

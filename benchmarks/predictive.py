@@ -9,7 +9,6 @@ from functools import cache
 
 from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.faults import DARK_CHANNELS, PREDICTORS, REROUTE, WINDOW, RingSettings
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
 from lightloom.sim.campaign import simulate_campaign
@@ -17,6 +16,7 @@ from lightloom.sim.campaign.policies import Tuning, Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import HOUR_S
+from lightloom.spec.faults import DARK_CHANNELS, PREDICTORS, REROUTE, WINDOW, RingSettings
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
 
@@ -88,7 +88,7 @@ def warnings():
 def budgets():
     def scaled(factor):
         budget = FAULTS.budget
-        return replace(budget, **{name: factor * getattr(budget, name) for name in budget.__slots__})
+        return replace(budget, **{name: factor * getattr(budget, name) for name in budget.declared()})
 
     return sweep(
         "Budget", {f"{factor:g}x": replace(FAULTS, budget=scaled(factor)) for factor in (0.1, 0.25, 0.5, 2)}

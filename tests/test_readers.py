@@ -38,10 +38,10 @@ from lightloom.formats.steps import read_schedule
 from lightloom.formats.workloads.hf_config import read_config
 from lightloom.formats.workloads.power import read_power
 from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
-from lightloom.model.faults import TraceSource
 from lightloom.model.job import Parallel
 from lightloom.planning.calibration.file import read_calibration
 from lightloom.planning.export import export_msccl
+from lightloom.spec.faults import TraceSource
 from lightloom.workload.trace import read_trace
 
 LIMITS = (Path(__file__).parents[1] / "docs" / "limits.md").read_text(encoding="utf-8")

@@ -8,9 +8,9 @@ from lightloom.chaos.api import load_bench
 from lightloom.chaos.cycles import find_hazards
 from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
-from lightloom.model.roce import Roce
 from lightloom.network.shapes import Wiring, fat_tree, torus
 from lightloom.sim.timers.transport import outage_limit_s
+from lightloom.spec.roce import Roce
 
 
 def has_cycle_by_listing_paths(edges, leaves):

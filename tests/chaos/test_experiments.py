@@ -4,13 +4,13 @@ import pytest
 
 from lightloom.base.errors import InputError
 from lightloom.chaos.api import run_experiment
-from lightloom.chaos.experiment import FAULT_KINDS
 from lightloom.chaos.experiment_file import example_names, read_experiment
 from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Observed, judge
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
+from lightloom.spec.experiment import FAULT_KINDS
+from lightloom.spec.roce import Roce
 
 SMALL = {"hosts": 16, "leaves": 4, "spines": 2}
 

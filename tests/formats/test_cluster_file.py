@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from lightloom.base.errors import InputError
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.formats.job_section import JOB_KEYS
-from lightloom.formats.tier_section import SCALE_OUT_KEYS, SCALE_UP_KEYS
 from lightloom.formats.yaml_file import read_yaml
+from lightloom.spec.cluster import ClusterFile
 
 LEAST = {
     "job": {"model": "llama-3.1-8b", "parallel": {"tensor": 2, "pipeline": 4, "data": 8}},
@@ -154,9 +153,10 @@ def test_modest_aliases_and_merges_work(tmp_path):
 
 
 KEYS = [
-    f"{s}__{k}"
-    for s, keys in (("job", JOB_KEYS), ("scale_up", SCALE_UP_KEYS), ("scale_out", SCALE_OUT_KEYS))
-    for k in keys
+    f"{section.name}__{key.name}"
+    for section in ClusterFile.declared().values()
+    if isinstance(section.kind, type)
+    for key in section.kind.declared().values()
 ]
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
 
@@ -168,6 +168,6 @@ SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_
 )
 def test_any_value_is_read_or_refused(key, value):
     try:
-        assert read_cluster(changed(**{key: value})).gpus.count == 64
+        assert read_cluster(changed(**{key: value})).job.parallel.ranks == 64
     except InputError as error:
         assert ": " in str(error)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from lightloom.base.errors import InputError
 from lightloom.formats.fault_trace import read_fault_trace
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import TraceSource
 from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.faults import TraceSource
 
 
 @pytest.fixture(scope="module")

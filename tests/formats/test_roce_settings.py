@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from lightloom.base.errors import InputError
+from lightloom.formats import cluster_file
 from lightloom.formats.operator.config_db import read_config_db
-from lightloom.formats.roce_section import parse_roce
+from lightloom.spec.roce import Roce, RoceSection
 
 DAMPED = {
     "link_event_damping_algorithm": "aied",
@@ -15,6 +16,10 @@ DAMPED = {
     "reuse_threshold": "1200",
     "flap_penalty": "1000",
 }
+
+
+def parse_roce(content, folder):
+    return cluster_file.roce_of(RoceSection.read(content, "roce", folder), Roce())
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from scipy import stats
 
 from lightloom.health.faults import Stream, draw_faults, laser_causes, replay_faults
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.model.faults import LaserSettings
 from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
+from lightloom.spec.faults import LaserSettings
 
 REPAIR = Repair(median_s=2 * DAY_S, mean_s=5 * DAY_S, source="")
 PART = Reliability(mtbf_s=100 * DAY_S, source="", repair=REPAIR)

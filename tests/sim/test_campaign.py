@@ -8,12 +8,12 @@ from scipy import optimize, stats
 
 import lightloom
 from lightloom.base.errors import InputError
-from lightloom.model.fault_section import parse_faults
-from lightloom.model.faults import Checkpoint, Inventory, Parts
+from lightloom.model.faults import Inventory, Parts
 from lightloom.report.document import Chart
 from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import mean_ci95, simulate_campaign
 from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.faults import Checkpoint, FaultSettings
 from tests.sim.slowdowns import shared_slowdown
 
 SERVERS_ONLY = {"mtbf": {"server": "264 days"}}
@@ -22,7 +22,7 @@ CHECKPOINT = Checkpoint(30, 300)
 
 def simulate(inventory, section, checkpoint=CHECKPOINT, folder=Path(), runs=100, seed=0):
     return simulate_campaign(
-        inventory, checkpoint, parse_faults(section, folder), days=30, runs=runs, seed=seed
+        inventory, checkpoint, FaultSettings.read(section, "faults", folder), days=30, runs=runs, seed=seed
     )
 
 

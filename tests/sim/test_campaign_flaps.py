@@ -6,8 +6,9 @@ from scipy.stats import norm
 
 from lightloom.base.errors import InputError
 from lightloom.formats.cluster_file import parse_cluster
-from lightloom.model.faults import Checkpoint, Inventory, Parts
+from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign import simulate_campaign
+from lightloom.spec.faults import Checkpoint
 
 NICS = Parts("NIC links", "link", 100, "pluggable", 100)
 UPLINKS = Parts("uplinks", "link", 100, "pluggable", 1, (0.0,) * 99)

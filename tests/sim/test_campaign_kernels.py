@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import Checkpoint, LaserSettings, Parts
+from lightloom.model.faults import Parts
 from lightloom.sim.campaign import job
 from lightloom.sim.campaign.domains import reactive_events
+from lightloom.spec.faults import Checkpoint, LaserSettings
 
 SPAN = 600
 

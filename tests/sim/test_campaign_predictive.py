@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,15 +7,7 @@ from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.model.fault_section import parse_faults
-from lightloom.model.faults import (
-    Bursts,
-    Checkpoint,
-    FaultSettings,
-    Inventory,
-    LaserSettings,
-    Parts,
-)
+from lightloom.model.faults import Bursts, Inventory, Parts
 from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
 from lightloom.sim.campaign.actions import Controller
@@ -26,6 +17,7 @@ from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
+from lightloom.spec.faults import Checkpoint, FaultSettings, LaserSettings
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
 from tests.sim.slowdowns import shared_slowdown
@@ -48,7 +40,7 @@ IDLE = Controller(
 
 
 def settings(**section):
-    return parse_faults({"scale": {"laser": 3000}, **section}, Path())
+    return FaultSettings.read({"scale": {"laser": 3000}, **section})
 
 
 def simulate(ablate=False, runs=4, **section):

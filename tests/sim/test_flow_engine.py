@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.graph import Paths
-from lightloom.model.roce import Roce
 from lightloom.model.traffic import Pattern, Stage, Traffic
 from lightloom.network.shapes import Wiring
 from lightloom.sim.flow.heap import least, new_heap, pop, put
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after
 from lightloom.sim.flow.sharing import fair_rates
+from lightloom.spec.roce import Roce
 
 
 def slow_rates(usage, capacity, weights):

@@ -5,13 +5,13 @@ import pytest
 
 from lightloom.chaos.cycles import find_cycle, find_hazards
 from lightloom.chaos.twin.conditions import go_back_n
-from lightloom.model.roce import BULK_DSCP, ROCE_DSCP, Roce
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import Wiring, fat_tree
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
 from lightloom.sim.timers.watchdog import Watchdog
+from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP, Roce
 
 RATE, HOP_S, MTU = 12.5e9, 1e-6, 4096
 PACKET_S = (MTU + HEADER_BYTES) / RATE

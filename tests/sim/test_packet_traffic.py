@@ -5,13 +5,13 @@ import lightloom
 from lightloom.base.errors import InputError
 from lightloom.collectives.library import build
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.roce import Roce
 from lightloom.network.shapes import fat_tree
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after
 from lightloom.sim.packet.run import run_packets
+from lightloom.spec.roce import Roce
 
 TREE = fat_tree(8, (2, 4), 50e9, 1e-6)
 

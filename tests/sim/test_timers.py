@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.links import believe, damp
 from lightloom.sim.timers.storage import stream_io
 from lightloom.sim.timers.transport import ack_timeout_s, flap_retry, outage_limit_s, tcp_retry
 from lightloom.sim.timers.watchdog import Watchdog, promised_s
+from lightloom.spec.roce import Roce
 
 DAMPED = Roce(damping=True)  # suppress 1600, reuse 1200, half-life 15 s, at most 30 s, penalty 1000
 INSTANT = Roce(repair_s=0, converge_s=0, rejoin_s=0)

@@ -6,7 +6,7 @@ import pytest
 
 import lightloom
 from benchmarks.iteration import TABLE_4, fitted_efficiency, llama_tflops
-from lightloom.formats.job_section import EFFICIENCY
+from lightloom.model.job import EFFICIENCY
 from lightloom.planning.checker import check_plan
 from lightloom.study.bundled import EXAMPLES
 from lightloom.workload.placement import PORTS, UPLINKS

@@ -6,17 +6,16 @@ from dataclasses import replace
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
 from lightloom.chaos.checklist import Checklist, run_items
-from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench, leaf_spine
-from lightloom.chaos.experiment import Experiment, Workload
+from lightloom.chaos.clusters import Bench, cluster_bench, leaf_spine
 from lightloom.chaos.experiment_file import parse_limits, read_experiment
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
-from lightloom.formats import roce_keys
 from lightloom.formats.operator.config_db import read_config_db
-from lightloom.formats.roce_keys import PROFILES, Settings, with_settings
-from lightloom.model.roce import Roce
 from lightloom.options.chaos import ChecklistOptions, ExperimentOptions
 from lightloom.options.declare import takes
+from lightloom.spec.experiment import MAX_HOSTS, Experiment, Workload
+from lightloom.spec.roce import PROFILES, Roce, Settings, with_settings
+from lightloom.spec.roce import profile as bundled_profile
 
 Source = PathLike | Mapping[str, object]
 
@@ -33,7 +32,7 @@ def checklist(options: ChecklistOptions) -> Checklist:
     sources = options.profile, options.config_db, options.settings
     bench = load_bench(options.cluster, options.hosts, *sources)
     own = parse_limits(options.limits or {}, "--limit")
-    others = {name: bench._replace(roce=roce_keys.profile(name)) for name in PROFILES if options.matrix}
+    others = {name: bench._replace(roce=bundled_profile(name)) for name in PROFILES if options.matrix}
     return Checklist(
         bench,
         _origin(options.cluster, *sources),
@@ -62,7 +61,7 @@ def load_bench(
     if cluster is not None:
         bench = cluster_bench(cluster, hosts)
     else:
-        bench = Bench(leaf_spine(hosts), Roce() if config_db else roce_keys.profile("tuned"), Workload())
+        bench = Bench(leaf_spine(hosts), Roce() if config_db else bundled_profile("tuned"), Workload())
     return bench._replace(roce=_overridden(bench.roce, profile, config_db, settings))
 
 
@@ -77,7 +76,7 @@ def _origin(
 def _overridden(
     roce: Roce, profile: str | None, config_db: PathLike | None, settings: Settings | None
 ) -> Roce:
-    roce = roce_keys.profile(profile, "--profile") if profile else roce
+    roce = bundled_profile(profile, "--profile") if profile else roce
     if config_db:
         roce = with_settings(roce, read_config_db(config_db), str(config_db))
     return with_settings(roce, settings or {}, "--set")

@@ -7,11 +7,10 @@ from typing import Any
 from lightloom.base.errors import InputError, choose
 from lightloom.base.progress import progress
 from lightloom.chaos.clusters import Bench
-from lightloom.chaos.experiment import Experiment, Workload
-from lightloom.chaos.fault_entries import parse_faults
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict, worst_status
+from lightloom.spec.experiment import Experiment, Fault, Selector, Workload
 
 SCHEMA = "lightloom.checklist/1"
 BENCHMARK = Workload(compute_s=0.0)  # all-reduces back to back, so that no fault falls between two
@@ -53,7 +52,7 @@ def run_items(
 
 def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experiment]:
     def item(name: str, probes: str, kind: str, seconds: float, **options: object) -> Experiment:
-        faults = parse_faults({"kind": kind, "for": f"{seconds} s", **options}, name)
+        faults = (Fault.of(kind=kind, length_s=float(seconds), **options),)
         own = {probe: limits.get(probe, limit) for probe, limit in usual_limits(probes.split()).items()}
         return Experiment(
             name=name, fabric=bench.fabric, roce=bench.roce, workload=BENCHMARK, faults=faults, limits=own
@@ -61,19 +60,20 @@ def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experime
 
     pulled_s = max(60.0, min(5 * bench.workload.compute_s, 3600.0))
     for name, role in (("host port pulled", "host-port"), ("uplink pulled", "uplink")):
-        yield replace(item(name, "recovery", "pulled-port", pulled_s, select=role), workload=bench.workload)
+        pulled = item(name, "recovery", "pulled-port", pulled_s, select=Selector(role=role))
+        yield replace(pulled, workload=bench.workload)
     yield item("watchdog", "drain drain_promised", "pause-storm", 30)
-    yield item("damping", "suppressed_after", "link-flap", 60, every="9.9 s", down="1 s")
+    yield item("damping", "suppressed_after", "link-flap", 60, period_s=9.9, pulse_s=1.0)
     yield item("storage failover", "io_errors io_stall", "storage-path", 900)
-    dirt = {"by": max(bench.roce.margin_db + _DIRT_PAST_SENSITIVITY_DB, 0), "ramp": "5 min"}
+    dirt = {"attenuation_db": max(bench.roce.margin_db + _DIRT_PAST_SENSITIVITY_DB, 0), "ramp_s": 300.0}
     yield item("optics alert", "alert_lead", "attenuation", 360, **dirt)
 
-    for name, every, seconds in (
-        ("1 a minute", "1 min", 180),
-        ("1 a second", "1 s", 60),
-        ("10 a second", "100 ms", 60),
+    for name, period_s, seconds in (
+        ("1 a minute", 60.0, 180),
+        ("1 a second", 1.0, 60),
+        ("10 a second", 0.1, 60),
     ):
-        yield item(f"flaps, {name}", "job_failures reroute", "link-flap", seconds, every=every)
+        yield item(f"flaps, {name}", "job_failures reroute", "link-flap", seconds, period_s=period_s)
     yield item("spine power-cycle", "job_failures reroute tcp_drops", "spine-power-cycle", 180)
     yield item("pause storm", "job_failures", "pause-storm", 60)
     yield item("buffer exhaustion", "queueing roce_drops", "buffer-exhaustion", 10)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lightloom.base.files import PathLike
-from lightloom.chaos.experiment import Workload
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.cabling import LeafSpine
 from lightloom.model.cluster import Cluster
-from lightloom.model.roce import Roce
+from lightloom.spec.experiment import Workload
+from lightloom.spec.roce import Roce
 
-MAX_HOSTS = 1024
 _LEAST_LEAVES = 4  # the fewest on which a cycle of buffers forms
 _GRADIENT_GROUPS = ("data", "expert-data")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lightloom.base.units import format_time
-from lightloom.chaos import experiment as kinds
-from lightloom.model.section import Parser, number, time
+from lightloom.spec import experiment as kinds
+from lightloom.spec.values import Parser, number, time
 
 
 @dataclass(frozen=True, slots=True)

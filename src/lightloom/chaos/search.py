@@ -7,10 +7,10 @@ import numpy as np
 
 from lightloom.base.progress import progress
 from lightloom.chaos.clusters import Bench
-from lightloom.chaos.experiment import Experiment
-from lightloom.chaos.fault_entries import parse_faults
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import FAILED
+from lightloom.model.cabling import CABLE_ROLES
+from lightloom.spec.experiment import Experiment, Fault, Selector
 
 FAULT_S = 300
 _STEPS, _HALVINGS = 24, 7
@@ -33,9 +33,9 @@ class _Axis:
 
 
 _AXES = (
-    _Axis("attenuation_db", 0.5, 30, lambda db: {"kind": "attenuation", "by": db}),
-    _Axis("ber", 1e-5, 1e-2, lambda ber: {"kind": "bit-errors", "ber": ber, "every": "1 h"}),
-    _Axis("flaps_per_s", 1 / 60, 10, lambda rate: {"kind": "link-flap", "every": f"{1 / rate} s"}),
+    _Axis("attenuation_db", 0.5, 30, lambda db: {"kind": "attenuation", "attenuation_db": db}),
+    _Axis("ber", 1e-5, 1e-2, lambda ber: {"kind": "bit-errors", "ber": ber, "period_s": 3600.0}),
+    _Axis("flaps_per_s", 1 / 60, 10, lambda rate: {"kind": "link-flap", "period_s": 1 / rate}),
 )
 
 
@@ -50,8 +50,10 @@ def search(bench: Bench, select: str, throughput: float, seed: int) -> Iterator[
 
 
 def _trial(bench: Bench, axis: _Axis, select: str, throughput: float, seed: int) -> Callable[[float], str]:
+    cables = Selector(role=select) if select in CABLE_ROLES else Selector(ends=(select.strip(),))
+
     def why_it_breaks(level: float) -> str:
-        faults = parse_faults({**axis.fault(level), "select": select, "for": f"{FAULT_S} s"}, "--select")
+        faults = (Fault.of(**axis.fault(level), select=cables, length_s=FAULT_S),)
         limits = {"job_failures": 0, "throughput": throughput}
         experiment = Experiment(name=axis.name, **bench._asdict(), faults=faults, limits=limits)
         return next(

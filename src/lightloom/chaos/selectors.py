@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.chaos.experiment import POWER_CYCLE, Fault, Selector
 from lightloom.model.cabling import SPINE, Cable, Cabling
+from lightloom.spec.experiment import POWER_CYCLE, Fault, Selector
 
 
 def select_cables(cabling: Cabling, fault: Fault, seed: int) -> list[int]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lightloom.chaos.experiment import Experiment
 from lightloom.chaos.probes import PROBES
+from lightloom.spec.experiment import Experiment
 
 SCHEMA = "lightloom.verdict/1"
 PASSED, FAILED, ASSUMED, NOT_RUN = "passed", "failed", "assumed", "not run"

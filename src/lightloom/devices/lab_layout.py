@@ -7,7 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from lightloom.model.cabling import HOST, LEAF, SPINE, Cabling
-from lightloom.model.roce import Roce
+from lightloom.spec.roce import Roce
 
 # From the block that is reserved for benchmarks. Nothing in the lab has a route out of it.
 _LINKS, _HOSTS = IPv4Address("198.18.0.0"), IPv4Address("198.19.0.0")

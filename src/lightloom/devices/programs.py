@@ -15,8 +15,8 @@ from lightloom.base.units import format_time
 from lightloom.devices.change import DeviceError, Record
 from lightloom.devices.journal import Journal
 from lightloom.devices.tether import Tether
+from lightloom.spec.values import VARIABLE
 
-VARIABLE = re.compile(r"\{env:(\w+)\}")
 _LATE_S = 5.0  # an assumption: for a request that a killed program had sent
 
 

@@ -19,9 +19,9 @@ from lightloom.formats.tables.measures import TOTALS, quantities
 from lightloom.formats.tables.table import Quantity, Table, parse_table
 from lightloom.formats.tables.units import TIME, split_cell
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import TraceSource
-from lightloom.model.section import number
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S, KINDS
+from lightloom.spec.faults import TraceSource
+from lightloom.spec.values import number
 
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates

@@ -13,8 +13,8 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.model.faults import LaserSettings
 from lightloom.spec.catalogue.reliability import Reliability
+from lightloom.spec.faults import LaserSettings
 
 # An assumption: how the lasers that fail together divide among enclosure, cooling path and power feed.
 SHARED_CAUSE_SPLIT = (0.6, 0.25, 0.15)

@@ -5,23 +5,36 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lightloom.model.calibration import Calibration
-from lightloom.model.faults import Assumption, Checkpoint, FaultSettings
+from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
-from lightloom.spec.catalogue.parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, Gpu, PartCost
+from lightloom.spec.catalogue.parts import (
+    COPPER,
+    COPPER_REACH_GPUS,
+    GPUS,
+    HOST_POWER_SOURCE,
+    PLUGGABLE,
+    Gpu,
+    PartCost,
+)
 from lightloom.spec.catalogue.switches import Switch
+from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.section import Assumption, Section, key, required
+from lightloom.spec.values import count, entry_of, number
 
 SCHEMA = "lightloom.cluster/1"
 SCALE_UP, SCALE_OUT = "scale-up", "scale-out"
-MAX_GPUS = 2**20
+_SPARES, _SERVER, _WATTS = count(0, MAX_GPUS), count(1, 1024), number(10, 1e5, "W", "{:g} W")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Gpus:
-    count: int
-    kind: Gpu
-    per_server: int
-    spare_servers: int | None  # None is what repair times require
-    power_w: float  # of one GPU with its share of the server
+@dataclass(frozen=True, kw_only=True)
+class Gpus(Section):
+    count: int = required(count(1, MAX_GPUS), "2048", "The number of working GPUs.")
+    kind: Gpu = key(entry_of(GPUS), GPUS["h100"], "A GPU of the catalogue.")
+    spare_servers: int | None = key(
+        _SPARES, None, "Servers that stand by.", absent="enough", source="what the repair times require"
+    )
+    per_server: int = key(_SERVER, 8, "GPUs that fail together.")
+    power_w: float = key(_WATTS, None, "Of one GPU, with its share of the server.", source=HOST_POWER_SOURCE)
 
     @property
     def servers(self) -> int:

@@ -1,17 +1,24 @@
 """A training job: the model, how it is split over GPUs, and how it is run."""
 
+import re
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, get_args
 
+from lightloom.base.errors import choose
 from lightloom.model.iteration import Group
+from lightloom.spec.section import Section, key, required
+from lightloom.spec.values import Value, count, number, one_of
 
-PRECISIONS = ("bf16", "fp16", "fp8", "fp32")
-RECOMPUTE = ("none", "selective", "full")
+Precision = Literal["bf16", "fp16", "fp8", "fp32"]
+Recompute = Literal["none", "selective", "full", "auto"]
+RECOMPUTE = get_args(Recompute)[:-1]  # what "auto" chooses from, cheapest first
+MAX_GPUS = 2**20
 MAX_PASSES = 1_000_000  # forward passes in an iteration, over all stages
 AXES = ("tensor", "expert", "context", "data", "pipeline")  # in their usual order, innermost first
-OVERLAPS = ("data", "pipeline", "context", "tensor", "expert")
+EFFICIENCY = 0.52
+_USUAL_OVERLAP = frozenset(("data", "pipeline", "context"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,16 +119,39 @@ class Transformer:
         return body + self.hidden + (1 if self.tied else 2) * self.embedding_parameters
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Parallel:
-    """Ranks count through tensor first, then expert, context, the rest of data, and pipeline."""
+def _order(value: object, where: str) -> tuple[str, ...]:
+    spellings = {axis: axis for axis in AXES} | {f"{axis[0]}p": axis for axis in AXES}
+    words = value if isinstance(value, list | tuple) else re.findall(r"[^\W_]+", str(value))
+    return tuple(spellings[choose(where, word, spellings)] for word in words)
 
-    tensor: int = 1
-    pipeline: int = 1
-    data: int = 1
-    context: int = 1
-    expert: int = 1  # divides data
-    order: tuple[str, ...] = AXES  # all five, innermost first
+
+def _layers(value: object, where: str) -> tuple[int, ...]:
+    return tuple(count(0, 1024)(item, where) for item in value) if isinstance(value, list | tuple) else ()
+
+
+def _recompute(value: object, where: str) -> Recompute:
+    return one_of(Recompute)(("full" if value else "none") if isinstance(value, bool) else value, where)
+
+
+def _overlap(value: object, where: str) -> frozenset[str]:
+    if isinstance(value, bool):
+        return _USUAL_OVERLAP if value else frozenset()
+    names = value if isinstance(value, list | tuple) else str(value).split(",")
+    return frozenset(choose(where, name, (*AXES, "none")) for name in names) - {"none"}
+
+
+_AXIS_LIST = {"type": ["array", "string"], "items": {"enum": [*AXES]}}
+_DEGREE, _UNSPLIT = count(1, MAX_GPUS), "not split this way"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parallel(Section):
+    tensor: int = key(_DEGREE, 1, "GPUs that share each matrix. It divides the heads.", source=_UNSPLIT)
+    pipeline: int = key(_DEGREE, 1, "Stages of layers.", source=_UNSPLIT)
+    context: int = key(_DEGREE, 1, "GPUs that share each sequence.", source=_UNSPLIT)
+    expert: int = key(_DEGREE, 1, "GPUs that share the experts. It divides data.", source=_UNSPLIT)
+    data: int = key(_DEGREE, 1, "Replicas of the model.", source="the rest of the GPUs", absent="the rest")
+    order: tuple[str, ...] = key(Value(_order, _AXIS_LIST, "-".join), AXES, "Innermost first.", source=None)
 
     @property
     def ranks(self) -> int:
@@ -140,20 +170,49 @@ class Parallel:
         return Group(name, size, stride)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Job:
+@dataclass(frozen=True, kw_only=True)
+class Job(Section):
     model: Transformer
-    parallel: Parallel
-    sequence: int
-    batch: int  # sequences in an iteration
-    micro_batch: int
-    interleave: int
-    layers: tuple[int, ...]  # of each chunk, in the order that a micro-batch meets them
-    precision: str
-    recompute: str  # one of RECOMPUTE, or "auto" for the least that fits in memory
-    zero: int
-    overlap: frozenset[str]
-    efficiency: float  # the share of the GPU's peak that compute reaches
+    parallel: Parallel = required(Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis.")
+    micro_batch: int = key(count(1, 2**16), 1, "Sequences in one pass.")
+    interleave: int = key(count(1, 1024), 1, "Chunks of layers on each stage.")
+    sequence: int = key(count(1, 2**24), 8192, "Tokens in a sequence.")
+    batch: int = key(
+        count(1, 2**24),
+        None,
+        "Sequences in an iteration.",
+        source="4 micro-batches for each stage, and at least 8",
+    )
+    layers: tuple[int, ...] = key(
+        Value(_layers, {"type": "array", "items": {"type": "integer", "minimum": 0}}),
+        None,
+        "The layers of each chunk, in the order that a micro-batch meets them.",
+        absent="even",
+        source="the last and first chunks take any shortfall",
+    )
+    precision: Precision = key(one_of(Precision), "bf16", "Of the matrix multiplications.")
+    recompute: Recompute = key(
+        Value(_recompute, {"enum": [*get_args(Recompute), True, False]}),
+        "auto",
+        "The activations that are computed again in place of being kept.",
+        source="the least that fits in memory",
+    )
+    zero: int = key(count(0, 3), 1, "The ZeRO stage.")
+    overlap: frozenset[str] = key(
+        Value(
+            _overlap,
+            _AXIS_LIST | {"type": ["array", "string", "boolean"]},
+            lambda axes: ", ".join(sorted(axes)),
+        ),
+        _USUAL_OVERLAP,
+        "The axes whose traffic runs beside compute.",
+    )
+    efficiency: float = key(
+        number(0.01, 1),
+        EFFICIENCY,
+        "The share of the GPU's peak that compute reaches.",
+        source="fitted to the first row of the Llama 3 paper's Table 4",
+    )
 
     @property
     def micro_batches(self) -> int:

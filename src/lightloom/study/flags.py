@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from lightloom.base.units import format_size
 from lightloom.model.cluster import Cluster, Tier
-from lightloom.model.faults import Assumption
 from lightloom.planning.online.estimate import SKEW_NOTE
 from lightloom.spec.catalogue.switches import ASSUMPTION, SWITCHES
+from lightloom.spec.section import Assumption
 from lightloom.study.network import Network
 from lightloom.study.parts import LEAST_CORE_SWITCHES
 from lightloom.workload.memory import Memory

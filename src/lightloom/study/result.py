@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from lightloom.model.cluster import Cluster
-from lightloom.model.faults import Assumption, Inventory
+from lightloom.model.faults import Inventory
 from lightloom.model.iteration import Iteration
 from lightloom.model.job import Job
 from lightloom.sim.campaign import Campaign, mean_ci95
+from lightloom.spec.section import Assumption
 from lightloom.study.circuits import Circuitry
 from lightloom.study.network import Network
 from lightloom.study.parts import Line

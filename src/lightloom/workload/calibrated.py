@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from lightloom.base.units import format_rate, format_time
 from lightloom.model.cluster import SCALE_UP, Cluster, Tier
-from lightloom.model.faults import Assumption
 from lightloom.planning.calibration.file import read_calibration
+from lightloom.spec.section import Assumption
 
 _KEYS = {
     "bandwidth": ("bytes_per_s", format_rate),

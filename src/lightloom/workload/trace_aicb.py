@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -42,8 +43,8 @@ def aicb_iteration(path: PathLike, parallel: Parallel, interleave: int) -> Itera
 
 def _check_agreement(path: PathLike, header: Mapping[str, int], parallel: Parallel) -> None:
     """A header with no pipeline describes the whole model."""
-    stated = {key: header[key] for key in ("tensor", "pipeline", "expert") if key in header}
-    meant = replace(parallel, **{"pipeline": 1, "context": 1} | stated)
+    stated: dict[str, Any] = {key: header[key] for key in ("tensor", "pipeline", "expert") if key in header}
+    meant = replace(replace(parallel, pipeline=1, context=1), **stated)
     ranks = header.get("ranks", parallel.ranks)
     meant = replace(meant, data=max(1, ranks // (meant.tensor * meant.pipeline)))
     if meant != parallel or meant.ranks != ranks:

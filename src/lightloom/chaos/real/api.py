@@ -4,14 +4,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from lightloom.base.errors import InputError, choose
-from lightloom.chaos.experiment import Experiment
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.real.lab import lab_rig
 from lightloom.chaos.real.readings import observed
 from lightloom.chaos.real.rig import Rig
 from lightloom.chaos.real.run import Run
 from lightloom.chaos.verdict import Event, Observed, Verdict, judge
-from lightloom.model.section import Section
+from lightloom.spec.experiment import Experiment
+from lightloom.spec.targets import Targets
 
 TARGETS = ("lab", "gnmi", "command")
 _OWN_PROBES = ("faults_injected", "aborts", "left_changed")
@@ -22,7 +22,7 @@ def run_on_target(
 ) -> Verdict:
     """Unless `apply` says otherwise, the lab is run and real devices get a dry run."""
     target = choose("--target", target, TARGETS)
-    content = Section(experiment.targets, "targets", TARGETS, []).raw(target)
+    content = getattr(Targets.read(experiment.targets, "targets"), target)
     experiment = replace(experiment, limits={**experiment.limits, **usual_limits(_OWN_PROBES)})
     with ExitStack() as stack:
         if target == "lab":

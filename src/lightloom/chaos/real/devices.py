@@ -10,37 +10,23 @@ from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.extras import require_extra
-from lightloom.chaos import experiment as kinds
-from lightloom.chaos.experiment import FAULT_KINDS, Experiment, Fault
 from lightloom.chaos.real.rig import JOB_PROBES, Rig, Wait, steps_of
 from lightloom.chaos.real.safety import Port, ends_of
-from lightloom.chaos.real.section import SHARED_KEYS, Aim, Site, program_in, read_site
+from lightloom.chaos.real.site import Aim, Site, site_of
 from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.journal import Journal, key_of
 from lightloom.devices.observations import Observations
-from lightloom.devices.programs import Programs
+from lightloom.devices.programs import Program, Programs
 from lightloom.devices.workload import running_workload
-from lightloom.formats.roce_keys import switch
-from lightloom.model import section as values
 from lightloom.model.cabling import Cable
-from lightloom.model.section import Section
 from lightloom.sim.timers.links import Span
+from lightloom.spec import experiment as kinds
+from lightloom.spec.experiment import Experiment, Fault
+from lightloom.spec.targets import Action, CommandTarget, Connection, GnmiTarget
 
 _JOURNAL = "devices"  # one for both, so that two experiments cannot add up to a cut
-_CONNECTION = (
-    "username",
-    "password_env",
-    "ca",
-    "cert",
-    "key",
-    "server_name",
-    "plaintext",
-    "target",
-    "timeout",
-)
 _TOGGLES = (kinds.LINK_FLAP, kinds.POWER_CYCLE, kinds.PULLED_PORT, kinds.STORAGE_PATH)
-_TIMEOUT = values.time(0.01, 3600)
 _POLL_S = 0.5
 _RAMP_STEPS = 10
 
@@ -53,11 +39,10 @@ def gnmi_rig(experiment: Experiment, content: object, seed: int, stack: ExitStac
     from lightloom.devices.gnmi import Gnmi
     from lightloom.devices.gnmi_ports import DisabledPort, ports_down
 
-    section = Section(content, "targets.gnmi", (*SHARED_KEYS, *_CONNECTION), [])
-    site, folder = read_site(experiment, section, ("address", *_CONNECTION)), experiment.folder.absolute()
-    clients = {
-        name: stack.enter_context(Gnmi(_endpoint(own, section, folder))) for name, own in site.devices.items()
-    }
+    folder = experiment.folder.absolute()
+    target = GnmiTarget.read(content, "targets.gnmi", folder)
+    site = site_of(target, "targets.gnmi", folder)
+    clients = {name: stack.enter_context(Gnmi(_endpoint(target, name))) for name in target.devices}
     aims, lacking = _aims(experiment, site, seed, lambda fault: fault.kind in _TOGGLES and not fault.carrier)
     timed = [
         (DisabledPort(*port, clients[port[0]]), aim.fault.spans()) for aim in aims for port in site.ports(aim)
@@ -88,27 +73,20 @@ def gnmi_rig(experiment: Experiment, content: object, seed: int, stack: ExitStac
 
 
 def command_rig(experiment: Experiment, content: object, seed: int) -> Rig:
-    section = Section(content, "targets.command", (*SHARED_KEYS, "actions", "timeout"), [])
-    site, journal = read_site(experiment, section, ()), Journal(_JOURNAL)
-    if not site.workload:
-        raise section.refusal(
-            "workload", "is missing, so nothing would probe the steady state. Give a program."
-        )
-    actions, parse = section.section("actions", FAULT_KINDS), program_in(experiment.folder.absolute())
-    aims, lacking = _aims(experiment, site, seed, lambda fault: fault.kind in actions)
-    timeout_s = section.get("timeout", _TIMEOUT, 30.0)
+    folder = experiment.folder.absolute()
+    target = CommandTarget.read(content, "targets.command", folder)
+    site, journal = site_of(target, "targets.command", folder), Journal(_JOURNAL)
+    aims, lacking = _aims(experiment, site, seed, lambda fault: fault.kind in target.actions)
     timed: list[tuple[Change, Sequence[Span]]] = []
     for aim in aims:
-        action = actions.section(aim.fault.kind, ("inject", "undo", "verify"))
-        templates = [
-            action.required(key, parse, "[./outlet, '{device}']") for key in ("inject", "undo", "verify")
-        ]
+        action = Action.read(target.actions[aim.fault.kind], f"targets.command.actions.{aim.fault.kind}")
+        templates = [Program(each, str(folder)) for each in (action.inject, action.undo, action.verify)]
         for start, end, spans in _fillings(site, aim):
             inject, undo, verify = templates[0].filled(start), *(t.filled(end) for t in templates[1:])
             for program in (inject, undo, verify):
                 program.check()
             change = Programs(
-                injector=inject, undoer=undo, verifier=verify, timeout_s=timeout_s, journal=journal
+                injector=inject, undoer=undo, verifier=verify, timeout_s=target.timeout_s, journal=journal
             )
             timed.append((change, spans))
     site.check(cable for aim in aims for cable in aim.cables)
@@ -130,31 +108,18 @@ def _aims(
     return aims, [fault.kind for fault in experiment.faults if not can(fault)]
 
 
-def _endpoint(own: Section, shared: Section, folder: Path) -> Endpoint:
-    """A device's own keys override the section's."""
-    parsers: dict[str, values.Parser[object]] = {
-        **dict.fromkeys(_CONNECTION, lambda value, _: str(value)),
-        **dict.fromkeys(("ca", "cert", "key"), lambda value, where: _pem(value, where, folder)),
-        "plaintext": switch,
-        "timeout": _TIMEOUT,
+def _endpoint(target: GnmiTarget, name: str) -> Endpoint:
+    device = target.devices[name]
+    stated = {
+        key: value
+        for key, value in (target.stated() | device.stated()).items()
+        if key in Connection.declared()
     }
-    given: dict[str, Any] = {
-        key.replace("timeout", "timeout_s"): section.optional(key, parse)
-        for section in (shared, own)
-        for key, parse in parsers.items()
-        if key in section
-    }
-    address = own.required("address", lambda value, _: str(value), "127.0.0.1:9339")
+    files: dict[str, Any] = {key: str(value) for key, value in stated.items() if isinstance(value, Path)}
     try:
-        return Endpoint(address=address, **given)
+        return Endpoint(address=device.address, **stated | files)
     except InputError as error:
-        raise InputError(f"{own.where}: {error}") from None
-
-
-def _pem(value: object, where: str, folder: Path) -> str:
-    if "-----" in str(value):
-        raise InputError(f"{where}: holds the PEM text itself. Give the name of its file.")
-    return str(values.path_from(folder)(value, where))
+        raise InputError(f"targets.gnmi.devices.{name}: {error}") from None
 
 
 @contextmanager

@@ -10,8 +10,6 @@ from functools import partial
 from lightloom.base.errors import InputError
 from lightloom.base.progress import notice
 from lightloom.base.units import format_size, format_time
-from lightloom.chaos import experiment as kinds
-from lightloom.chaos.experiment import Experiment, Fault
 from lightloom.chaos.real.rig import JOB_PROBES, Rig, Wait, steps_of
 from lightloom.chaos.selectors import select_cables, select_switches
 from lightloom.devices.change import Change, DeviceError
@@ -21,16 +19,15 @@ from lightloom.devices.lab_layout import Layout
 from lightloom.devices.lab_rank import Job
 from lightloom.devices.lab_shell import lab_obstacle
 from lightloom.devices.observations import Observations
-from lightloom.formats.roce_keys import size
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
-from lightloom.model import section as values
 from lightloom.model.cabling import HOST, LEAF, SPINE, UPLINK, Cable, Cabling
-from lightloom.model.roce import Roce
-from lightloom.model.section import Section
+from lightloom.spec import experiment as kinds
+from lightloom.spec.experiment import Experiment, Fault
+from lightloom.spec.roce import Roce
+from lightloom.spec.targets import MOST_IN_LAB, LabTarget
 
-# Of each role: its key, how many the lab builds unless the file says, and the most.
-_COUNTS = {HOST: ("hosts", 8, 32), LEAF: ("leaves", 4, 8), SPINE: ("spines", 4, 8)}
-_SIZE_BYTES, _MOST_BYTES = 2**20, 2**28
+_COUNTS = {HOST: "hosts", LEAF: "leaves", SPINE: "spines"}  # the key for each role
+_SIZE_BYTES = 2**20
 _FLOWS_A_PATH, _MOST_FLOWS = 12, 192  # enough that no faulted cable is idle by chance
 _CONVERGING_S = 120.0
 _SPARE_LIFE_S = 900.0
@@ -43,7 +40,7 @@ _LACKS = {
 
 
 def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
-    section = Section(content, "targets.lab", ("hosts", "leaves", "spines", "size", "compute"), [])
+    section = LabTarget.read(content, "targets.lab")
     whole = experiment.fabric.cabling(experiment.roce.nic_ports)
     aimed, lacking, needed = [], [], set[str]()
     for i, fault in enumerate(experiment.faults):
@@ -97,19 +94,17 @@ def _running(lab: Lab, job: Job, journal: Journal, seen: Observations, wait: Wai
                 journal.close(record)
 
 
-def _part(whole: Cabling, needed: set[str], section: Section) -> Cabling:
+def _part(whole: Cabling, needed: set[str], section: LabTarget) -> Cabling:
     """The devices that the faults touch, and as many others as fit. All keep their names and ports."""
     leaf_of = {cable.lower: cable.upper for cable in whole.cables if whole.roles[cable.lower] == HOST}
 
     def chosen(role: str, musts: set[str], others: Sequence[str]) -> set[str]:
-        key, usual, most = _COUNTS[role]
-        room = section.get(key, values.count(1 if role == SPINE else 2, most), usual)
+        key = _COUNTS[role]
+        room = getattr(section, key)
         musts = musts.intersection(whole.devices(role))
         if len(musts) > room:
-            raise section.refusal(
-                key,
-                f"is {room}, and the lab needs {len(musts)}. Raise it, up to {most}, or select less.",
-            )
+            repair = f"Raise it, up to {MOST_IN_LAB[key]}, or select less."
+            raise InputError(f"targets.lab.{key}: is {room}, and the lab needs {len(musts)}. {repair}")
         return musts.union([name for name in others if name not in musts][: room - len(musts)])
 
     leaves = chosen(LEAF, needed, whole.devices(LEAF))
@@ -121,20 +116,20 @@ def _part(whole: Cabling, needed: set[str], section: Section) -> Cabling:
     return Cabling({name: role for name, role in whole.roles.items() if name in kept}, cables)
 
 
-def _job(experiment: Experiment, section: Section, layout: Layout) -> Job:
+def _job(experiment: Experiment, section: LabTarget, layout: Layout) -> Job:
     workload, roce = experiment.workload, experiment.roce
     uplinks = sum(cable.role == UPLINK for cable in layout.cabling.cables)
     paths = max(uplinks / len(layout.hosts), roce.nic_ports)
-    compute_s = section.get("compute", values.time(0, 3600), workload.compute_s)
+    section = section.filled(size_bytes=min(workload.size_bytes, _SIZE_BYTES), compute_s=workload.compute_s)
     return Job(
         names=list(layout.hosts),
         addresses=[str(address) for address in layout.hosts.values()],
         flows=min(math.ceil(_FLOWS_A_PATH * paths), _MOST_FLOWS),
-        size_bytes=section.get("size", size(1024, _MOST_BYTES), min(workload.size_bytes, _SIZE_BYTES)),
-        compute_s=compute_s,
+        size_bytes=section.size_bytes,
+        compute_s=section.compute_s,
         collective_timeout_s=min(roce.collective_timeout_s, 1e6),
         tcp_timeout_s=min(roce.tcp_timeout_s, 1e6),
-        lifetime_s=2 * experiment.end_s + 10 * compute_s + _SPARE_LIFE_S,
+        lifetime_s=2 * experiment.end_s + 10 * section.compute_s + _SPARE_LIFE_S,
     )
 
 

@@ -33,7 +33,8 @@ def _during_faults(run: Run) -> Readings:
     if run.baseline:
         experiment = replace(run.experiment, steady_s=run.steady_s)
         if run.abort:
-            ended = (replace(f, end_s=min(f.end_s, run.rollback_s - run.zero_s)) for f in experiment.faults)
+            end_s = run.rollback_s - run.zero_s
+            ended = (replace(f, length_s=min(f.length_s, end_s - f.start_s)) for f in experiment.faults)
             experiment = replace(experiment, faults=tuple(ended))
         readings = job_readings(experiment, _played(run), run.healthy_s)
         yield from ((name, reading) for name, reading in readings if not name.startswith("steady"))

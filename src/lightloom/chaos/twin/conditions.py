@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats
-from lightloom.chaos.experiment import Workload
 from lightloom.chaos.twin.history import History, State
 from lightloom.chaos.twin.testbed import Avoided, Routes, path_loss
-from lightloom.model.roce import Roce
 from lightloom.sim.flow.sharing import fair_rates
 from lightloom.sim.packet.fabric import early_packets
 from lightloom.sim.packet.state import HEADER_BYTES
+from lightloom.spec.experiment import Workload
+from lightloom.spec.roce import Roce
 
 
 @dataclass(frozen=True, eq=False)

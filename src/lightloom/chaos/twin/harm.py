@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos import experiment as kinds
-from lightloom.chaos.experiment import Fault
 from lightloom.chaos.twin.testbed import Testbed
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
 from lightloom.health.optics import LOSS_OF_SIGNAL_MARGIN_DB, ber_at_margin
 from lightloom.model.fault_events import NO_FAULTS, Effect, FaultEvents
 from lightloom.sim.packet.state import HEADER_BYTES
+from lightloom.spec import experiment as kinds
+from lightloom.spec.experiment import Fault
 
 SILENT_FAULTS = (kinds.SILENT_DROP, kinds.CORRUPTION)
 _OUTAGES = (kinds.LINK_FLAP, kinds.POWER_CYCLE, kinds.PULLED_PORT, kinds.STORAGE_PATH)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos.experiment import PACKET_FAULTS, Fault
 from lightloom.chaos.twin.harm import SILENT_FAULTS, as_losses, fault_events, lost_keep_alives, packet_loss
 from lightloom.chaos.twin.monitors import Alarm, fec_alarms, first_lost_codeword_s, probe_alarms
 from lightloom.chaos.twin.testbed import Avoided, Testbed
 from lightloom.health.optics import ber_at_margin
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.sim.timers.links import Span, beliefs
+from lightloom.spec.experiment import PACKET_FAULTS, Fault
 
 _NEGLIGIBLE_LOSS = 1e-15
 

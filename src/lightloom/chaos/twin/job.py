@@ -9,10 +9,10 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
-from lightloom.chaos.experiment import Experiment
 from lightloom.chaos.twin.conditions import Condition, Conditions
 from lightloom.health.faults import Stream
 from lightloom.sim.timers.transport import ack_timeout_s, rdma_retry
+from lightloom.spec.experiment import Experiment
 
 MAX_ITERATIONS = 500_000
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos.experiment import Fault
 from lightloom.chaos.locate import suspects
 from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed, path_loss
 from lightloom.health.faults import Stream
 from lightloom.health.fec import lost_codewords_per_s
 from lightloom.model.fault_events import FaultEvents
 from lightloom.sim.packet.fabric import entries
+from lightloom.spec.experiment import Fault
 
 # Assumptions about the mesh. A probe is a flow of small packets in each round.
 _PROBES_PER_CABLE, _PACKETS_PER_ROUND, _SPURIOUS_SHARE = 16, 100, 1e-3

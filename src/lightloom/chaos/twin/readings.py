@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from lightloom.base.units import format_time
-from lightloom.chaos.experiment import Experiment
 from lightloom.chaos.twin.conditions import Conditions
 from lightloom.chaos.twin.history import History
 from lightloom.chaos.twin.job import Played
@@ -17,6 +16,7 @@ from lightloom.model.fault_events import Effect
 from lightloom.sim.timers.links import merged
 from lightloom.sim.timers.storage import Storage, stream_io
 from lightloom.sim.timers.transport import tcp_retry
+from lightloom.spec.experiment import Experiment
 
 Readings = Iterator[tuple[str, Reading]]
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 from lightloom.base.progress import progress
-from lightloom.chaos.experiment import PACKET_FAULTS, Experiment, Fault
 from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin import readings
 from lightloom.chaos.twin.conditions import Conditions
@@ -16,9 +15,9 @@ from lightloom.chaos.twin.settings_used import assumed_settings, remedies
 from lightloom.chaos.twin.testbed import Testbed
 from lightloom.chaos.twin.window import reordering_drag, run_window
 from lightloom.chaos.verdict import FAILED, Event, Observed, Reading, Verdict, judge
-from lightloom.formats.roce_keys import KEYS, Settings, with_settings
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.storage import Storage
+from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault
+from lightloom.spec.roce import FIELDS, Roce, Settings, with_settings
 
 TARGET = "twin"
 _MOST_COMBINED = 3  # remedies in one fix
@@ -92,11 +91,7 @@ def _candidates(experiment: Experiment) -> Iterator[Settings]:
 
 def _new(roce: Roce, remedy: Settings) -> Settings:
     changed = with_settings(roce, remedy)
-    return {
-        key: value
-        for key, value in remedy.items()
-        if getattr(changed, KEYS[key][0]) != getattr(roce, KEYS[key][0])
-    }
+    return {key: remedy[key] for key in remedy if getattr(changed, FIELDS[key]) != getattr(roce, FIELDS[key])}
 
 
 def _network_events(history: History, aimed: Sequence[tuple[Fault, list[int]]]) -> Iterator[Event]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from lightloom.chaos import experiment as kinds
-from lightloom.chaos.experiment import Experiment
-from lightloom.formats.roce_keys import Settings
+from lightloom.spec import experiment as kinds
+from lightloom.spec.experiment import Experiment
+from lightloom.spec.roce import Settings
 
 _NCCL = ("nccl.timeout", "nccl.retries")
 _ROUTING = ("routing.repair", "routing.converge")

@@ -9,10 +9,10 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.cabling import HOST, STORAGE, UPLINK, Cabling, LeafSpine
 from lightloom.model.graph import LinkGraph, Paths
-from lightloom.model.roce import Roce
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import Wiring
 from lightloom.sim.packet.fabric import entries
+from lightloom.spec.roce import Roce
 
 _LENGTH_SPREAD = 0.1  # an assumption. Cables of one length would never reorder sprayed packets.
 

@@ -8,17 +8,17 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.units import format_time
 from lightloom.chaos.cycles import find_cycle
-from lightloom.chaos.experiment import BUFFER_EXHAUSTION, PAUSE_STORM, Fault
 from lightloom.chaos.twin.history import History
 from lightloom.chaos.twin.job import Drag, Stall
 from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed
 from lightloom.chaos.twin.window_traffic import sample_bytes, stress_of
 from lightloom.chaos.verdict import Event, Reading
 from lightloom.health.faults import Stream
-from lightloom.model.roce import BULK_DSCP, ROCE_DSCP
 from lightloom.sim.flow.sharing import fair_rates
 from lightloom.sim.packet.fabric import ROCE_PRIORITY, PacketFabric
 from lightloom.sim.timers.watchdog import Watchdog, promised_s
+from lightloom.spec.experiment import BUFFER_EXHAUSTION, PAUSE_STORM, Fault
+from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _STUCK_S = 1e-3  # no healthy pause lasts this long
 

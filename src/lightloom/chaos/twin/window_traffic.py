@@ -7,10 +7,10 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
-from lightloom.chaos.experiment import BUFFER_EXHAUSTION, DEADLOCK, Fault
 from lightloom.chaos.twin.testbed import Pairs, Testbed
 from lightloom.model.graph import Paths
-from lightloom.model.roce import BULK_DSCP, ROCE_DSCP
+from lightloom.spec.experiment import BUFFER_EXHAUSTION, DEADLOCK, Fault
+from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _SENDERS = 7  # to each host under stress
 _DETOURS = 4  # flows on each of the four routes that close the cycle

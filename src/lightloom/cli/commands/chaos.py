@@ -173,7 +173,7 @@ def cycles(
 
 def _with_nccl(nccl_version: str | None, options: dict[str, Any]) -> dict[str, Any]:
     """As in NCCL itself, its variables override its release's defaults."""
-    from lightloom.formats.roce_section import nccl_defaults, nccl_variables
+    from lightloom.spec.roce import nccl_defaults, nccl_variables
 
     release = nccl_defaults(nccl_version, "--nccl-version") if nccl_version else {}
     return options | {"settings": {**release, **nccl_variables(os.environ), **options.get("settings", {})}}

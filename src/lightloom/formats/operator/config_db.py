@@ -7,8 +7,8 @@ from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json
-from lightloom.formats.roce_keys import Settings
-from lightloom.model.section import number
+from lightloom.spec.roce import Settings
+from lightloom.spec.values import number
 
 LIMIT_BYTES = 16 * 2**20
 _DAMPING = {

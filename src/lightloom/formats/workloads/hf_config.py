@@ -7,7 +7,7 @@ from typing import Any
 from lightloom.base.errors import InputError
 from lightloom.base.files import read_json
 from lightloom.model.job import Attention, Experts, Transformer
-from lightloom.model.section import count
+from lightloom.spec.values import count
 
 LIMIT_BYTES = 2**20
 MAX_LAYERS = 1024

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from lightloom.base.units import format_count, format_time
-from lightloom.model.faults import DARK_CHANNELS, WINDOW
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.sim.campaign.outcome import Campaign, Outcome
+from lightloom.spec.faults import DARK_CHANNELS, WINDOW
 
 _CAUSES = {
     "checkpoints": "writing checkpoints",

@@ -5,12 +5,12 @@ from dataclasses import astuple
 
 from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.cluster import SCALE_UP, Tier
-from lightloom.model.faults import Assumption
 from lightloom.model.job import TracedJob
 from lightloom.report.document import Block, Heading, Table
 from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
+from lightloom.spec.section import Assumption
 from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
 from lightloom.workload.placement import LEVELS, NICS, Use
 

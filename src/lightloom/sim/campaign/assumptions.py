@@ -3,19 +3,12 @@
 from collections.abc import Iterator
 
 from lightloom.base.units import format_time
-from lightloom.model.faults import (
-    FROM_FILE,
-    Assumption,
-    Budget,
-    Checkpoint,
-    FaultSettings,
-    Inventory,
-    LaserSettings,
-    Parts,
-)
+from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import spares_per_pool
 from lightloom.sim.campaign.sources import SPARE_SHORTAGE, Sources
 from lightloom.spec.catalogue.reliability import KINDS
+from lightloom.spec.faults import FROM_FILE, Budget, Checkpoint, FaultSettings, LaserSettings
+from lightloom.spec.section import Assumption
 
 
 def fault_scope(sources: Sources, settings: FaultSettings) -> str:

@@ -11,8 +11,9 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import WINDOW, LaserSettings, Parts
+from lightloom.model.faults import Parts
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, SERVERS, TIME
+from lightloom.spec.faults import WINDOW, LaserSettings
 
 Event = tuple[float, float, float, float, float, float]  # the columns of `job`
 Repairs = list[tuple[float, int, int]]  # a heap of (time, domain, units)

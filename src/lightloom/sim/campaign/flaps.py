@@ -9,12 +9,13 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream, draw_faults
-from lightloom.model.faults import FROM_FILE, FaultSettings, Inventory, Parts
-from lightloom.model.roce import Roce
+from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, STALL, TIME
 from lightloom.sim.timers.transport import Retry, flap_retry
 from lightloom.spec.catalogue.parts import COPPER
 from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
+from lightloom.spec.faults import FROM_FILE, FaultSettings
+from lightloom.spec.roce import Roce
 
 _SIGMA = 0.87  # an assumption: 95% of flaps last within a factor of 5.5 of the median
 _GRAIN = 0.005  # lengths this near, in their logarithm, share one verdict

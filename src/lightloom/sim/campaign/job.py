@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
-from lightloom.model.faults import Checkpoint
+from lightloom.spec.faults import Checkpoint
 
 # An event is a row of these columns. SERVERS and SLOWDOWN are changes; STALL and PAUSE are seconds.
 TIME, INTERRUPTS, SERVERS, SLOWDOWN, STALL, PAUSE = range(6)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.model.faults import Assumption
+from lightloom.spec.section import Assumption
 
 
 def mean_ci95(samples: Floats) -> tuple[float, float]:

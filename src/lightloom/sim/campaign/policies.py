@@ -12,6 +12,7 @@ from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import SILENT, Predictor
 from lightloom.sim.campaign.trial import Policy, Response, Trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
+from lightloom.spec.faults import LossModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ _TUNED = {
 class Variant:
     """Which mechanisms act, and on whose word. With no predictor it is the reactive policy."""
 
-    loss_model: str
+    loss_model: LossModel
     predictor: str | None = None
     reserve: bool = True
     triage: bool = True

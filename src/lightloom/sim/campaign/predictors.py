@@ -11,9 +11,9 @@ from lightloom.health.faults import Stream
 from lightloom.health.laser import LaserModel
 from lightloom.health.risk_alarms import Rehearsal, draw_alarms, rehearse
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.model.faults import FaultSettings
 from lightloom.sim.campaign.sources import Rated
 from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.faults import FaultSettings
 
 SILENT = "silent"  # a predictor that reports in every cycle, and never raises an alarm
 HORIZON_S = 3 * DAY_S  # a risk is the chance of failing within this time

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightloom.base.units import format_time
-from lightloom.model.faults import FROM_FILE, Assumption, Bursts, RingSettings
+from lightloom.model.faults import Bursts
 from lightloom.model.ring import PowerSchedule, Ring
 from lightloom.sim.campaign.outcome import Outcome
+from lightloom.spec.faults import FROM_FILE, RingSettings
+from lightloom.spec.section import Assumption
 
 # Assumptions. Lock is lost as much after the rise in power, when no collective waits, as after the fall.
 _STALLING_SHARE = 0.5

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lightloom.model.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, Inventory
+from lightloom.model.faults import Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.sim.campaign.policies import Variant, laser_policy
@@ -17,6 +17,7 @@ from lightloom.sim.campaign.sources import (
 )
 from lightloom.sim.campaign.trial import Trial
 from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, LossModel
 
 _Contenders = dict[str, tuple[Variant, float]]  # by name: what answers laser faults, and the microrings' drag
 
@@ -85,14 +86,14 @@ def new_trial(
     )
 
 
-def _policies(loss_model: str, predictor: str, drag: RingDrag) -> _Contenders:
+def _policies(loss_model: LossModel, predictor: str, drag: RingDrag) -> _Contenders:
     return {
         "reactive": (Variant(loss_model), drag.feedback),
         "predictive": (Variant(loss_model, predictor), drag.thermalead),
     }
 
 
-def _mechanisms(loss_model: str, predictor: str, drag: RingDrag) -> _Contenders:
+def _mechanisms(loss_model: LossModel, predictor: str, drag: RingDrag) -> _Contenders:
     return {
         "light_reserve": (Variant(loss_model, predictor, triage=False), drag.feedback),
         "triage_guard": (Variant(loss_model, predictor, reserve=False), drag.feedback),

@@ -12,11 +12,12 @@ from lightloom.base.units import format_time
 from lightloom.formats.fault_trace import Recording, read_fault_trace
 from lightloom.health.faults import Cause, Stream, draw_faults, laser_causes, replay_faults
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import Checkpoint, FaultSettings, Inventory, Parts
+from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.flaps import Flapping, flapping_links, under_timers
 from lightloom.sim.campaign.job import best_interval_s
 from lightloom.spec.catalogue.reliability import Reliability
+from lightloom.spec.faults import Checkpoint, FaultSettings
 
 MAX_FAULTS_PER_RUN = 2_000_000
 MAX_FAULTS = 200_000_000

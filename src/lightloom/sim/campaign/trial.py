@@ -11,7 +11,6 @@ from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import FaultEvents
-from lightloom.model.faults import Checkpoint, FaultSettings
 from lightloom.sim.campaign.domains import outage_events, reactive_events
 from lightloom.sim.campaign.job import (
     INTERRUPTIONS,
@@ -24,6 +23,7 @@ from lightloom.sim.campaign.job import (
 )
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
 from lightloom.sim.campaign.sources import Sources
+from lightloom.spec.faults import Checkpoint, FaultSettings
 
 Key = TypeVar("Key", bound=Hashable)
 _PILOT_RUNS = range(2**31, 2**31 + 4)  # apart from the runs that are reported

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.links import believe
 from lightloom.sim.timers.transport import outage_limit_s
+from lightloom.spec.roce import Roce
 
 TIMER_KEYS = (  # of a `roce:` section, those that the flow simulator feels
     *("link.hold_down", "link.hold_up", "nccl.timeout", "nccl.retries", "nccl.collective_timeout"),

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.graph import LinkGraph, Paths
-from lightloom.model.roce import BULK_DSCP, NOTIFY_DSCP, ROCE_DSCP, Roce
 from lightloom.sim.flow.heap import new_heap, put
 from lightloom.sim.packet import state
 from lightloom.sim.packet.engine import advance
 from lightloom.sim.packet.state import HEADER_BYTES, NONE, PRIORITIES, Memory, Records
 from lightloom.sim.timers.transport import ack_timeout_s
+from lightloom.spec.roce import BULK_DSCP, NOTIFY_DSCP, ROCE_DSCP, Roce
 
 ROCE_PRIORITY = ROCE_DSCP >> 3
 _QUANTUM_BYTES = 64

@@ -11,7 +11,6 @@ from lightloom.base.kernel import lean_kernel
 from lightloom.base.progress import progress
 from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.graph import LinkGraph
-from lightloom.model.roce import ROCE_DSCP, Roce
 from lightloom.model.traffic import Traffic
 from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.engine import Work, admit, deliver, open_task
@@ -23,6 +22,7 @@ from lightloom.sim.flow.sharing import IDLE, STALLED, Shared, unseat
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
 from lightloom.sim.timers.transport import ack_timeout_s
+from lightloom.spec.roce import ROCE_DSCP, Roce
 
 MAX_FLOWS, MAX_PACKET_HOPS = 1_000_000, 5e9
 _ROUND_TRIPS = 4  # of data that a relayed flow keeps in flight

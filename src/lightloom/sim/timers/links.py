@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lightloom.base.arrays import Bools
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.model.roce import Roce
+from lightloom.spec.roce import Roce
 
 Span = tuple[float, float]  # from one time until another, in seconds
 

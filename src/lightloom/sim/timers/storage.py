@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.links import Span
+from lightloom.spec.roce import Roce
 
 
 class Storage(NamedTuple):

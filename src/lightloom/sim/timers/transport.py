@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from lightloom.model.roce import Roce
 from lightloom.sim.timers.links import believe
+from lightloom.spec.roce import Roce
 
 _ACK_UNIT_S = 4.096e-6
 _TCP_FIRST_WAIT_S, _TCP_LONGEST_WAIT_S = 0.2, 120.0  # assumptions, after Linux

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightloom.base.arrays import Bools
-from lightloom.model.roce import Roce
+from lightloom.spec.roce import Roce
 
 
 class Watchdog:

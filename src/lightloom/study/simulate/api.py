@@ -16,7 +16,6 @@ from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
-from lightloom.model.roce import Roce
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic, check_flows
 from lightloom.network.edges import place_nodes
@@ -30,6 +29,7 @@ from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import distinct_shapes, schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
+from lightloom.spec.roce import Roce
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
     CIRCUITS,

@@ -9,9 +9,9 @@ from lightloom.base.progress import progress
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model import graph as links
 from lightloom.model.job import Job
-from lightloom.model.roce import Roce
 from lightloom.model.traffic import Traffic, check_stages
 from lightloom.sim.flow.script import After, Script
+from lightloom.spec.roce import Roce
 from lightloom.study.circuits import plan_circuits
 from lightloom.study.network import Network
 from lightloom.study.simulate.cluster import WiredCluster

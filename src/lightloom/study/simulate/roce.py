@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lightloom.base.errors import InputError
-from lightloom.model.roce import Roce
 from lightloom.sim.flow.settings import TIMER_KEYS
+from lightloom.spec.roce import Roce
 
 _PACKET_KEYS = ("nic.", "qos.", "buffer.", "pfc.", "ecn.", "routing.mode")
 _CHAOS_KEYS = ("nic.ports", "nic.connections")
@@ -16,7 +16,7 @@ def run_roce(stated: Roce, changes: Mapping[str, object], *, packets: bool) -> R
     roce = stated if "nic.reorder" in stated.given else replace(stated, reorder=True)
     if not changes:
         return roce
-    from lightloom.formats.roce_keys import with_settings
+    from lightloom.spec.roce import with_settings
 
     roce = with_settings(replace(roce, given=frozenset()), changes, "set")
     for key in sorted(roce.given.difference(TIMER_KEYS)):

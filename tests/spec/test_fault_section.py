@@ -3,15 +3,15 @@ from pathlib import Path
 import pytest
 
 from lightloom.base.errors import InputError
-from lightloom.model.fault_section import parse_faults
 from lightloom.model.faults import Parts
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
+from lightloom.spec.faults import FaultSettings
 
 SERVERS, LINKS = Parts("servers", "server", 8), Parts("links", "link", 8, "co-packaged")
 
 
 def parse(section):
-    return parse_faults(section, Path("clusters"))
+    return FaultSettings.read(section, "faults", Path("clusters"))
 
 
 def test_every_kind_fails_at_the_catalogue_rate_by_default():

@@ -1,0 +1,194 @@
+"""An experiment: a fabric, its job, the faults to inject, and what must hold meanwhile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from lightloom.base.errors import InputError
+from lightloom.base.units import format_time
+from lightloom.model.cabling import CABLE_ROLES, HOST_PORT, STORAGE_PORT, UPLINK, LeafSpine
+from lightloom.spec.roce import Roce, RoceSection
+from lightloom.spec.section import Section, key, refusal, required
+from lightloom.spec.values import ON_OFF, PATH, TEXT, UNREAD, Value, count, number, one_of, rate, size, time
+
+SCHEMA = "lightloom.experiment/1"
+FAULT_KINDS = (
+    LINK_FLAP := "link-flap",
+    BIT_ERRORS := "bit-errors",
+    POWER_CYCLE := "spine-power-cycle",
+    PAUSE_STORM := "pause-storm",
+    BUFFER_EXHAUSTION := "buffer-exhaustion",
+    DEADLOCK := "pfc-deadlock",
+    ATTENUATION := "attenuation",
+    SILENT_DROP := "silent-drop",
+    CORRUPTION := "silent-corruption",
+    PULLED_PORT := "pulled-port",
+    STORAGE_PATH := "storage-path",
+)
+PACKET_FAULTS = (PAUSE_STORM, BUFFER_EXHAUSTION, DEADLOCK)  # these live in queues, so need packets
+MAX_HOSTS, MAX_FAULTS, MAX_PULSES, LONGEST_S = 1024, 64, 20_000, 6 * 3600
+
+# The fields that apply to each kind, with their defaults.
+_OWN_FIELDS: dict[str, dict[str, object]] = {
+    LINK_FLAP: {"period_s": 5.0, "pulse_s": None},
+    BIT_ERRORS: {"ber": 1e-3, "period_s": 1.0, "burst_s": None},
+    POWER_CYCLE: {"carrier": False},
+    ATTENUATION: {"attenuation_db": 4.0, "ramp_s": 0.0},
+    SILENT_DROP: {"loss": 0.01},
+    CORRUPTION: {"loss": 0.01},
+    PULLED_PORT: {"carrier": False},
+}
+_USUAL_ROLES = {STORAGE_PATH: STORAGE_PORT, PAUSE_STORM: STORAGE_PORT, BUFFER_EXHAUSTION: HOST_PORT}
+_DELAY, _LENGTH, _PERIOD = time(0, LONGEST_S), time(1e-6, LONGEST_S), time(1e-3, LONGEST_S)
+
+
+def _patterns(value: object, where: str) -> tuple[str, ...]:
+    patterns = value if isinstance(value, list) else [value]
+    if not all(isinstance(pattern, str) and len(pattern) < 200 for pattern in patterns):
+        raise InputError(f"{where}: needs names of devices or ports, like [leaf0, 'spine*'] or leaf0:eth9.")
+    return tuple(str(pattern).strip() for pattern in patterns)
+
+
+def _count_or_all(value: object, where: str) -> int | None:
+    return None if str(value).lower() == "all" else count(1, 10**6)(value, where)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selector(Section):
+    """Cables of a role, with an end that matches each pattern."""
+
+    role: str | None = key(one_of(CABLE_ROLES), None, "With no ends, the kind's usual one.")
+    ends: tuple[str, ...] = key(Value(_patterns, {}), (), "Each `device` or `device:port`, with * and ?.")
+    count: int | None = key(Value(_count_or_all, {}), 1, "How many of those that match, or all (None).")
+    random: bool = key(ON_OFF, False, "Or else the first.")
+
+    @classmethod
+    def expanded(cls, content: object) -> object:
+        """For short, a role, a pattern or a list of patterns."""
+        if isinstance(content, str | list):
+            return {"role" if content in CABLE_ROLES else "ends": content}
+        return content
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault(Section):
+    kind: str = required(one_of(FAULT_KINDS), "link-flap", "The kind of fault.")
+    select: Selector = key(Selector, Selector(), "The cables that it hits.")
+    start_s: float = key(_DELAY, 5.0, "When it starts.", name="at")
+    length_s: float = key(_LENGTH, 60.0, "Until it is rolled back.", name="for")
+    period_s: float | None = key(_PERIOD, None, "Of flaps and bursts.", name="every")
+    pulse_s: float | None = key(_LENGTH, None, "How long each lasts. Else half the period.", name="down")
+    burst_s: float | None = key(_LENGTH, None, "The same for bit errors. It sets pulse_s.")
+    ber: float = key(number(1e-15, 0.5), 0.0, "The pre-FEC BER of a burst.")
+    loss: float = key(number(1e-12, 1), 0.0, "The share of packets that a silent fault takes.")
+    attenuation_db: float = key(number(0, 60, "dB"), 0.0, "The light that is lost.", name="by")
+    ramp_s: float = key(_DELAY, 0.0, "The time over which attenuation grows from nothing.")
+    carrier: bool = key(ON_OFF, False, "The far end keeps seeing light, so only keep-alives notice.")
+
+    def checked(self) -> Self:
+        own = _OWN_FIELDS.get(self.kind, {})
+        known = ["kind", "select", "at", "for", *(self.declared()[name].name for name in own)]
+        if foreign := self.given.difference(known):
+            raise InputError(
+                f": {min(foreign)!r} is not known for {self.kind}. Use one of: {', '.join(known)}."
+            )
+        fault = self.filled(**own)
+        if not (self.select.role or self.select.ends):
+            fault = replace(fault, select=replace(self.select, role=_USUAL_ROLES.get(self.kind, UPLINK)))
+        if fault.period_s is None:
+            return fault
+        pulse_s = fault.pulse_s or fault.burst_s or fault.period_s / 2
+        if pulse_s > fault.period_s:
+            raise refusal("every", f"is shorter than each one lasts, {format_time(pulse_s)}.")
+        if fault.length_s / fault.period_s > MAX_PULSES:
+            raise refusal("every", f"repeats over {MAX_PULSES:,} times. Give a shorter 'for'.")
+        return replace(fault, pulse_s=pulse_s)
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.length_s
+
+    def spans(self) -> list[tuple[float, float]]:
+        """When it acts: each flap or burst, or else its whole length."""
+        if self.period_s is None or self.pulse_s is None:
+            return [(self.start_s, self.end_s)]
+        pulses = int((self.end_s - self.start_s) / self.period_s - 1e-9) + 1
+        starts = (self.start_s + pulse * self.period_s for pulse in range(pulses))
+        return [(start, min(start + self.pulse_s, self.end_s)) for start in starts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(Section):
+    """Each iteration computes, then runs a ring all-reduce over all hosts."""
+
+    size_bytes: float = key(size(1024, 2**42), 2.0**30, "Of the all-reduce.")
+    compute_s: float = key(time(0, 3600), 1.0, "The time between two all-reduces.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Experiment:
+    name: str
+    fabric: LeafSpine
+    roce: Roce
+    workload: Workload
+    faults: tuple[Fault, ...]
+    limits: Mapping[str, float]  # by probe
+    tolerance: float = 0.1  # an iteration this much longer than a healthy one is still steady
+    steady_s: float | None = None  # the longest that a steady iteration may take, if the file says
+    settle_s: float = 60.0  # after the last rollback, the steady state must return within this time
+    targets: Mapping[str, object] = field(default_factory=dict)  # each real target's own section, unread
+    folder: Path = Path()  # that the file's paths are relative to
+
+    @property
+    def rollback_s(self) -> float:
+        return max(fault.end_s for fault in self.faults)
+
+    @property
+    def end_s(self) -> float:
+        return self.rollback_s + self.settle_s
+
+
+@dataclass(frozen=True, kw_only=True)
+class FabricSection(Section):
+    """Changes to a `LeafSpine`, which comes from the cluster file or has its own defaults."""
+
+    hosts: int = key(count(2, MAX_HOSTS), None, "Servers in the ring.")
+    leaves: int = key(count(2, MAX_HOSTS), None, "Leaf switches, no more than the hosts.")
+    spines: int = key(count(1, 128), None, "Spine switches.")
+    lag: int = key(count(1, 16), None, "Cables between a leaf and a spine.")
+    bytes_per_s: float = key(rate(1e6, 1e12), None, "Of each cable, one way.", name="bandwidth")
+    hop_s: float = key(time(1e-9, 1e-3), None, "The delay of each cable.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteadyState(Section):
+    tolerance: float = key(number(0, 100), None, "How much longer than a healthy iteration is still steady.")
+    steady_s: float = key(_LENGTH, None, "The longest that a steady iteration may take.", name="iteration")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollback(Section):
+    settle_s: float = key(_PERIOD, None, "The time by which the steady state must be back.", name="within")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentFile(Section):
+    faults: list[Fault] = required([Fault], "[{kind: link-flap}]", "The faults to inject.")
+    name: str | None = key(TEXT, None, "Else the file's name.")
+    cluster: Path | None = key(PATH, None, "A cluster file, which gives the fabric, settings and workload.")
+    fabric: FabricSection = key(FabricSection, FabricSection(), "The network.")
+    roce: RoceSection = key(RoceSection, RoceSection(), "The switches' and NCCL's settings.")
+    workload: Workload = key(Workload, Workload(), "The job that runs meanwhile.")
+    steady_state: SteadyState = key(SteadyState, SteadyState(), "What counts as healthy.")
+    probes: object = key(UNREAD, None, "What is measured, and the limits. Else the faults' usual probes.")
+    rollback: Rollback = key(Rollback, Rollback(), "What must follow the last fault's end.")
+    targets: Mapping[str, Any] = key(UNREAD, {}, "A section for each real target.")
+    version: str | None = key(one_of([SCHEMA]), None, "Pins the file to this format.", name="schema")
+
+    def checked(self) -> Self:
+        if not 0 < len(self.faults) <= MAX_FAULTS:
+            raise refusal("faults", f"needs a list of 1 to {MAX_FAULTS} faults, like [{{kind: link-flap}}].")
+        if not isinstance(self.targets or {}, Mapping):
+            raise refusal("targets", "needs a section for each target, like {lab: {...}}.")
+        return self

@@ -1,0 +1,135 @@
+"""The `faults:` section of a cluster file, and `job.checkpoint`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Final, Literal, Self, get_args
+
+from lightloom.base.units import format_time
+from lightloom.spec.catalogue.reliability import (
+    DAY_S,
+    HOUR_S,
+    KINDS,
+    Reliability,
+    Repair,
+    catalogue_reliability,
+)
+from lightloom.spec.roce import Roce
+from lightloom.spec.section import Each, Section, key, refusal, required
+from lightloom.spec.values import PATH, SHARE, count, number, one_of, time
+
+if TYPE_CHECKING:
+    from lightloom.model.faults import Parts
+
+LossModel = Literal["window", "dark-channels"]
+Remedy = Literal["cheapest", "reroute"]
+PredictorName = Literal["telemetry", "clairvoyant", "random", "inverted", "frozen", "absent", "nan"]
+WINDOW, DARK_CHANNELS = LOSS_MODELS = get_args(LossModel)
+CHEAPEST, REROUTE = get_args(Remedy)
+PREDICTORS = get_args(PredictorName)
+FROM_FILE: Final = "the cluster file"
+_YEAR_S = 365.25 * DAY_S
+_LASERS = count(1, 4096)
+
+
+@dataclass(frozen=True)
+class Checkpoint(Section):
+    write_s: float = key(time(0, DAY_S), 30.0, "How long the job stops to write a checkpoint.")
+    restart_s: float = key(
+        time(0, 7 * DAY_S), 600.0, "Detection included.", source="Meta reports 5 to 20 min, second-hand"
+    )
+    interval_s: float | None = key(
+        time(1, 3650 * DAY_S),
+        None,
+        "The work between two checkpoints, without the write.",
+        absent="the optimum",
+        source="for the rate of interruptions",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceSource(Section):
+    path: Path = required(PATH, "faults.csv", "The file of recorded faults.")
+    servers: int = required(count(1, 10**7), "400", "The servers recorded, failed or not.")
+    span_s: float | None = key(time(1, 100 * _YEAR_S), None, "Of the recording; else up to its last event.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flaps(Section):
+    every_s: float = required(time(1, 1e6 * _YEAR_S), "30 days", "The time between one link's flaps.")
+    lasts_s: float = key(time(1e-3, HOUR_S), 5.0, "The median length of a flap.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaserSettings(Section):
+    spare_share: float = key(SHARE, 1 / 16, "Spare lasers for each working one.")
+    common_share: float = key(SHARE, 0.05, "The share of failed lasers that something shared took down.")
+    warned_share: float = key(SHARE, 0.5, "The share of lone failures that drift first.")
+    enclosure: int = key(_LASERS, 8, "Lasers that share an enclosure.")
+    cooling_path: int = key(_LASERS, 32, "Lasers that share a cooling path.")
+    power_feed: int = key(_LASERS, 64, "Lasers that share a power feed.")
+    warning_s: float = key(time(HOUR_S, 30 * DAY_S), DAY_S, "How long a laser drifts before it fails.")
+    cold_switch_s: float = key(time(0, HOUR_S), 15.0, "The stall while a spare starts and the link locks.")
+    warm_switch_s: float = key(time(0, HOUR_S), 5.7, "The stall with a warm spare: the link's lock alone.")
+    empty_pool: LossModel = key(one_of(LossModel), WINDOW, "What the job loses when a pool has no spare.")
+
+    def checked(self) -> Self:
+        for inner, outer in pairwise(("enclosure", "cooling_path", "power_feed")):
+            if getattr(self, outer) % getattr(self, inner):
+                problem = f"{getattr(self, outer)} lasers do not divide into groups of {getattr(self, inner)}"
+                raise refusal(outer, f"{problem}. Give a multiple of faults.lasers.{inner}.")
+        if self.warm_switch_s > self.cold_switch_s:
+            warm, cold = format_time(self.warm_switch_s), format_time(self.cold_switch_s)
+            raise refusal("warm_switch", f"{warm} is longer than cold_switch. Give {cold} or less.")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class RingSettings(Section):
+    tracker_k_per_s: float | None = key(
+        number(1, 1e6, "K/s"), None, "How fast the feedback loop follows heat, in K/s.", name="tracker"
+    )
+    jitter_s: float = key(time(0, 1), 1e-3, "How far the job's phases stray from their schedule.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget(Section):
+    retire_share_per_day: float = key(number(0, 0.1), 0.005, "Of the working lasers, those retired early.")
+    move_share_per_day: float = key(SHARE, 0.02, "Of the working lasers, those moved to a spare.")
+    warm_share: float = key(SHARE, 0.1, "Of the spares, those kept warm.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaultSettings(Section):
+    mtbf_s: Mapping[str, float] | None = key(
+        Each(KINDS, time(1, math.inf)), None, "Of one unit. If given, no other kind fails by a rate."
+    )
+    scale: Mapping[str, float] = key(Each(KINDS, number(0, 1e9)), {}, "Multiplies a kind's rate of failure.")
+    repair_s: Mapping[str, float] = key(Each(KINDS, time(0, _YEAR_S)), {}, "A kind's mean time to repair.")
+    trace: TraceSource | None = key(TraceSource, None, "Recorded faults to replay.")
+    remedy: Remedy = key(one_of(Remedy), CHEAPEST, "For a fault that the job could route round.")
+    flaps: Flaps | None = key(Flaps, None, "Short outages of optical links.")
+    lasers: LaserSettings = key(LaserSettings, LaserSettings(), "The pools of lasers of co-packaged optics.")
+    rings: RingSettings | None = key(RingSettings, None, "Microrings that a GPU's heat can push out of lock.")
+    budget: Budget = key(Budget, Budget(), "What predictive control may spend.")
+    predictor: PredictorName = key(one_of(PredictorName), "telemetry", "What warns predictive control.")
+    roce: Roce = Roce()  # its timers decide what a flap or a reroute does to the job
+
+    def reliability(self, parts: "Parts") -> Reliability | None:
+        """The catalogue's figures with these settings applied, or None if the parts do not fail."""
+        kind, scale = parts.kind, self.scale.get(parts.kind, 1.0)
+        if not scale or not parts.count or (self.mtbf_s is not None and kind not in self.mtbf_s):
+            return None
+        found = catalogue_reliability(kind, parts.technology)
+        if self.mtbf_s is not None:
+            found = replace(found, mtbf_s=self.mtbf_s[kind], source=FROM_FILE)
+        if scale != 1:
+            source = f"faults.scale multiplies by {scale:,g} this rate: {found.source}"
+            found = replace(found, mtbf_s=found.mtbf_s / scale, source=source)
+        if kind in self.repair_s:
+            mean_s = self.repair_s[kind]
+            median_s = mean_s * found.repair.median_s / found.repair.mean_s
+            found = replace(found, repair=Repair(median_s=median_s, mean_s=mean_s, source=FROM_FILE))
+        return found

@@ -1,0 +1,158 @@
+"""The `scale_up:` and `scale_out:` sections of a cluster file."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from lightloom.base.errors import InputError, letters
+from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
+from lightloom.spec.catalogue.parts import (
+    CO_PACKAGED,
+    COPPER,
+    GPU_SOURCE,
+    LINKS,
+    PLUGGABLE,
+    PartCost,
+    part_cost,
+)
+from lightloom.spec.catalogue.switches import SWITCHES, Switch
+from lightloom.spec.section import Assumption, Each, Section, key
+from lightloom.spec.values import PATH, TEXT, count, number, one_of, rate, time
+
+MAX_DOMAIN = 1024
+_OPTICAL_TOPOLOGIES = ("circuits", "directconnect")
+_PARTS = ("optical_port", "electrical_port", "nic", *LINKS)
+_SWITCH = one_of(("electrical", "fat-tree", *SWITCHES))
+_RATE, _DELAY, _LATENCY = rate(1e9 / 8, 1e15 / 8), time(0, 86_400), time(0, 1)
+_RADIX, _USUAL_RADIX = count(4, 2**16), 128
+_PRICE, _POWER = number(0, 1e7, "$", "${:,.0f}"), number(0, 1e5, "W", "{:.3g} W")
+_TO_ONE = number(1, 1024)
+_RATIO = replace(
+    _TO_ONE, parse=lambda v, where: _TO_ONE(v.removesuffix(":1") if isinstance(v, str) else v, where)
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TierSection(Section):
+    """A key here sets the field of `Tier` that has the same name."""
+
+    name: ClassVar[str]
+    topology: str | None = key(TEXT, None, "The kind of network. Without it, switch decides.")
+    switch: str = key(_SWITCH, "electrical", "What joins a domain's ports, or the pods' uplinks.")
+    radix: int = key(count(2, 2**16), None, "Ports of that switch: the catalogue's, or 128 if electrical.")
+    move_s: float = key(_DELAY, None, "The time for an optical switch to move. Else the catalogue's.")
+    relock_s: float = key(_DELAY, None, "The time for a link to carry data again. Else the catalogue's.")
+    size: int  # each tier declares these in its own words
+    ports: int
+    bytes_per_s: float
+    link: str = key(one_of(LINKS), None, "Sets the price, power and failure rate of links.")
+    oversubscription: float
+    electrical_radix: int = key(_RADIX, None, "Ports of the packet switches of an optical tier. Else 128.")
+    startup_s: float
+    hop_s: float
+    prices: Mapping[str, float] = key(Each(_PARTS, _PRICE), {}, "Dollars for a part, or one end of a link.")
+    power: Mapping[str, float] = key(Each(_PARTS, _POWER), {}, "Watts for a part, or one end of a link.")
+    calibration_path: Path | None = key(PATH, None, "An nccl-tests log, or a fit to one.", name="calibration")
+
+    @property
+    def packet_topology(self) -> bool:
+        return self.topology is not None and letters(self.topology) not in _OPTICAL_TOPOLOGIES
+
+    def checked(self) -> Self:
+        """Fills in the switch, and what the catalogue says of it."""
+        if self.topology is not None:
+            self = self.filled(switch="electrical" if self.packet_topology else "mems")
+        if found := SWITCHES.get(self.switch):
+            usual = {"radix": found.ports, "move_s": found.move_s, "relock_s": found.relock_s}
+            return self.filled(**usual, electrical_radix=_USUAL_RADIX)
+        return (
+            self
+            if self.electrical_radix
+            else replace(self, radix=_RADIX(self.radix or _USUAL_RADIX, ".radix"))
+        )
+
+    def _tier(self, parts: set[str], defaults: list[Assumption], **sources: str) -> Tier:
+        where, switch = self.name.replace("-", "_"), SWITCHES.get(self.switch)
+        if switch:
+            if self.link == COPPER:
+                repair = "Give pluggable or co-packaged."
+                raise InputError(f"{where}.link: copper cannot reach an optical switch. {repair}")
+            sources |= {name: switch.source(name) for name in ("move_s", "relock_s")}
+            sources["radix"] = switch.source("ports")
+            switch = replace(switch, ports=self.radix, move_s=self.move_s, relock_s=self.relock_s)
+        defaults += self.assumed(where, **sources)
+        costs = {}
+        for part, usual in _usual_costs(parts | {self.link}, self.bytes_per_s, switch).items():
+            if part not in self.prices:
+                defaults += [
+                    Assumption(f"{where}.prices.{part}", _PRICE.show(usual.price_usd), usual.price_source)
+                ]
+            if part not in self.power:
+                defaults += [
+                    Assumption(f"{where}.power.{part}", _POWER.show(usual.power_w), usual.power_source)
+                ]
+            costs[part] = PartCost(
+                self.prices.get(part, usual.price_usd), self.power.get(part, usual.power_w)
+            )
+        radix = self.electrical_radix or self.radix
+        return self.into(Tier, name=self.name, switch=switch, radix=radix, costs=costs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleUp(TierSection):
+    name = SCALE_UP
+    size: int = key(count(1, MAX_DOMAIN), None, "GPUs in a domain. Else one server's.", source="one server")
+    ports: int = key(count(1, 64), 4, "Of each GPU.")
+    bytes_per_s: float = key(_RATE, None, "Of one port, one way. Else the GPU's own.", name="bandwidth")
+    oversubscription: float = key(_RATIO, 1.0, "Above the leaves of a domain too large for one switch.")
+    startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
+    hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
+
+    def tier(self, gpus: Gpus, defaults: list[Assumption]) -> Tier:
+        size = self.size or gpus.per_server
+        link = CO_PACKAGED if self.switch in SWITCHES else electrical_link(size)
+        filled = self.filled(size=size, bytes_per_s=gpus.kind.link_bytes_per_s / self.ports, link=link)
+        source = f"the GPU's own links, shared out; {GPU_SOURCE}"
+        return filled._tier({electrical_link(size)}, defaults, bytes_per_s=source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleOut(TierSection):
+    name = SCALE_OUT
+    switch: str = key(_SWITCH, "mems", "What joins the pods' uplinks.")
+    size: int = key(count(1, MAX_GPUS), None, "GPUs in a pod. Else about 256.", name="pod")
+    ports: int = key(count(1, MAX_GPUS), None, "Of each pod. Else pod / oversubscription.", name="uplinks")
+    bytes_per_s: float = key(_RATE, 50e9, "Of one NIC or uplink, one way.", name="bandwidth")
+    oversubscription: float = key(_RATIO, 2.0, "A pod's GPUs for each of its uplinks.", source=None)
+    startup_s: float = key(_LATENCY, 10e-6, "Paid by each step of a collective.")
+    hop_s: float = key(_LATENCY, 1e-6, "Paid by each link on a route.")
+
+    def tier(self, gpus: Gpus, domain: int, defaults: list[Assumption]) -> Tier:
+        usual = domain * -(-256 // domain)
+        while self.switch in SWITCHES and gpus.count > usual * self.radix:
+            usual *= 2
+        pod = self.size or usual
+        if pod < domain:
+            raise InputError(
+                f"scale_out.pod: {pod} GPUs do not hold a scale-up domain. Give {domain} or more."
+            )
+        stated = "oversubscription" in self.given
+        ratio = 1 if self.packet_topology and not self.size and not stated else self.oversubscription
+        implied = max(1, round(pod / ratio))
+        uplinks = count(1, pod)(self.ports or implied, "scale_out.uplinks")
+        if stated and uplinks != implied and not math.isclose(pod / uplinks, ratio, rel_tol=0.05):
+            problem = f"{ratio:g} is not pod / uplinks, {pod / uplinks:g}"
+            raise InputError(f"scale_out.oversubscription: {problem}. Give only one.")
+        filled = replace(self.filled(link=PLUGGABLE), size=pod, ports=uplinks, oversubscription=pod / uplinks)
+        pod_source = "about 256 GPUs, or more if the switch lacks ports"
+        return filled._tier({"nic"}, defaults, size=pod_source, ports=f"oversubscription {ratio:g}")
+
+
+def _usual_costs(parts: set[str], bytes_per_s: float, switch: Switch | None) -> dict[str, PartCost]:
+    usual = {part: part_cost(part, bytes_per_s) for part in sorted({*parts, "electrical_port"})}
+    if switch:
+        sources = switch.source("port_price_usd"), switch.source("port_power_w")
+        usual["optical_port"] = PartCost(switch.port_price_usd, switch.port_power_w, *sources)
+    return usual
