@@ -1,54 +1,46 @@
 """Experiments and the checklist, from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
 from lightloom.chaos.checklist import Checklist, run_items
-from lightloom.chaos.clusters import MAX_HOSTS, Bench, cluster_bench, leaf_spine
-from lightloom.chaos.experiment import Experiment, Workload
+from lightloom.chaos.clusters import Bench, cluster_bench, leaf_spine
 from lightloom.chaos.experiment_file import parse_limits, read_experiment
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
-from lightloom.formats import roce_keys
 from lightloom.formats.operator.config_db import read_config_db
-from lightloom.formats.roce_keys import PROFILES, Settings, with_settings
-from lightloom.model.roce import Roce
+from lightloom.options.chaos import ChecklistOptions, ExperimentOptions
+from lightloom.options.declare import takes
+from lightloom.spec.experiment import MAX_HOSTS, Experiment, Workload
+from lightloom.spec.roce import PROFILES, Roce, Settings, with_settings
+from lightloom.spec.roce import profile as bundled_profile
 
 Source = PathLike | Mapping[str, object]
 
 
-def run_experiment(
-    source: Source, *, profile: str | None = None, settings: Settings | None = None, seed: int = 0
-) -> Verdict:
+@takes(ExperimentOptions)
+def run_experiment(options: ExperimentOptions) -> Verdict:
     """Run an experiment on the twin. `profile` replaces the file's settings, and `settings` change some."""
-    return run_on_twin(load_experiment(source, profile, settings), seed)
+    return run_on_twin(load_experiment(options.source, options.profile, options.settings), options.seed)
 
 
-def checklist(
-    cluster: Source | None = None,
-    *,
-    hosts: int = 64,
-    profile: str | None = None,
-    config_db: PathLike | None = None,
-    settings: Settings | None = None,
-    limits: Mapping[str, object] | None = None,
-    skip: Sequence[str] = (),
-    matrix: bool = False,
-    seed: int = 0,
-) -> Checklist:
+@takes(ChecklistOptions)
+def checklist(options: ChecklistOptions) -> Checklist:
     """Run the checklist on `hosts` servers of a cluster. `matrix` also runs it under each bundled profile."""
-    bench, own = (
-        load_bench(cluster, hosts, profile, config_db, settings),
-        parse_limits(limits or {}, "--limit"),
-    )
-    others = {name: bench._replace(roce=roce_keys.profile(name)) for name in PROFILES if matrix}
+    sources = options.profile, options.config_db, options.settings
+    bench = load_bench(options.cluster, options.hosts, *sources)
+    own = parse_limits(options.limits or {}, "--limit")
+    others = {name: bench._replace(roce=bundled_profile(name)) for name in PROFILES if options.matrix}
     return Checklist(
         bench,
-        _origin(cluster, profile, config_db, settings),
-        run_items(bench, own, seed, fix=True, skip=skip),
-        {name: run_items(other, own, seed, fix=False, skip=skip) for name, other in others.items()},
+        _origin(options.cluster, *sources),
+        run_items(bench, own, options.seed, fix=True, skip=options.skip),
+        {
+            name: run_items(other, own, options.seed, fix=False, skip=options.skip)
+            for name, other in others.items()
+        },
     )
 
 
@@ -69,7 +61,7 @@ def load_bench(
     if cluster is not None:
         bench = cluster_bench(cluster, hosts)
     else:
-        bench = Bench(leaf_spine(hosts), Roce() if config_db else roce_keys.profile("tuned"), Workload())
+        bench = Bench(leaf_spine(hosts), Roce() if config_db else bundled_profile("tuned"), Workload())
     return bench._replace(roce=_overridden(bench.roce, profile, config_db, settings))
 
 
@@ -84,7 +76,7 @@ def _origin(
 def _overridden(
     roce: Roce, profile: str | None, config_db: PathLike | None, settings: Settings | None
 ) -> Roce:
-    roce = roce_keys.profile(profile, "--profile") if profile else roce
+    roce = bundled_profile(profile, "--profile") if profile else roce
     if config_db:
         roce = with_settings(roce, read_config_db(config_db), str(config_db))
     return with_settings(roce, settings or {}, "--set")

@@ -9,10 +9,10 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.cabling import HOST, STORAGE, UPLINK, Cabling, LeafSpine
 from lightloom.model.graph import LinkGraph, Paths
-from lightloom.model.roce import Roce
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import Wiring
 from lightloom.sim.packet.fabric import entries
+from lightloom.spec.roce import Roce
 
 _LENGTH_SPREAD = 0.1  # an assumption. Cables of one length would never reorder sprayed packets.
 
@@ -79,8 +79,9 @@ class Testbed:
     def pair_name(self, pairs: Pairs, index: int) -> str:
         return f"{self.network.names[pairs.src[index]]} to {self.network.names[pairs.dst[index]]}"
 
-    def is_uplink(self, cable: int) -> bool:
-        return self.cabling.cables[cable].role == UPLINK
+    @cached_property
+    def is_uplink(self) -> Bools:
+        return np.array([cable.role == UPLINK for cable in self.cabling.cables])
 
     def _usable(self, avoided: Avoided) -> Bools:
         """A device repairs by itself only where it has another way up, or another LAG member."""

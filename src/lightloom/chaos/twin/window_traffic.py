@@ -7,10 +7,10 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
-from lightloom.chaos.experiment import BUFFER_EXHAUSTION, DEADLOCK, Fault
 from lightloom.chaos.twin.testbed import Pairs, Testbed
 from lightloom.model.graph import Paths
-from lightloom.model.roce import BULK_DSCP, ROCE_DSCP
+from lightloom.spec.experiment import BUFFER_EXHAUSTION, DEADLOCK, Fault
+from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _SENDERS = 7  # to each host under stress
 _DETOURS = 4  # flows on each of the four routes that close the cycle
@@ -34,7 +34,7 @@ def sample_bytes(bed: Testbed) -> float:
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     rate, everyone = bed.fabric.bytes_per_s, np.arange(len(bed.ring.src))
-    if any(bed.is_uplink(cable) != (fault.kind == DEADLOCK) for cable in cables):
+    if (bed.is_uplink[cables] != (fault.kind == DEADLOCK)).any():
         wanted = "uplink" if fault.kind == DEADLOCK else "host-port"
         raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
     backlog_bytes = 16 * bed.roce.xoff_bytes

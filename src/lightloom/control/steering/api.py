@@ -1,32 +1,29 @@
 """One steering decision: whether to reconfigure, which cross-connects to change, and how to split traffic."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, choose
-from lightloom.base.files import PathLike
 from lightloom.base.names import Names
 from lightloom.base.progress import progress
 from lightloom.base.units import format_time, parse_count, parse_rate, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
-from lightloom.control.steering.answer import Outlook, Steering
+from lightloom.control.steering.answer import Evaluation, Steering
 from lightloom.control.steering.features import Estimate
 from lightloom.control.steering.guarded import GuardedAgents
-from lightloom.control.steering.inputs import earlier_traffic, given_risk, recorded_faults, site_and_demand
-from lightloom.control.steering.past import Past, Seen
+from lightloom.control.steering.inputs import earlier_traffic, given_risk, layout_and_demand, recorded_faults
+from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.control.steering.worth import GAP, best_routing, weigh
-from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortFaults, RouteAction, TopoAction
+from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
+from lightloom.options.declare import takes
+from lightloom.options.steer import SteerOptions
 from lightloom.spec.catalogue.switches import SWITCHES
 
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
@@ -36,55 +33,49 @@ _ROOMY = 0.5  # an MLU that delays little
 _ASSUMED_SPREAD = 0.02  # of a demand that comes without a history
 
 
-def steer(
-    demand: PathLike | ArrayLike,
-    *,
-    risk: PathLike | Mapping[str, Any] | None = None,
-    history: PathLike | None = None,
-    now: str | datetime | None = None,
-    current: PathLike | ArrayLike | None = None,
-    traffic: PathLike | None = None,
-    uplinks: int | None = None,
-    bandwidth: str = "400 Gb/s",
-    interval: str = "1 min",
-    switch: str = "mems",
-    policy: str | Policy = "agents",
-    weights: PathLike | None = None,
-) -> Steering:
+@takes(SteerOptions)
+def steer(options: SteerOptions) -> Steering:
     """`demand` is the bytes between pods in one `interval`: the coming one, or with `traffic` the latest.
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
     `now` is the present time for `history`, and by default the clock's.
     `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
+    policy, history, traffic, risk = options.policy, options.history, options.traffic, options.risk
     if isinstance(policy, str) or not hasattr(policy, "act"):
         policy = choose("policy", str(policy), POLICIES)
-    interval_s = parse_time(interval, "interval")
-    if now is not None and not history:
+    interval_s = parse_time(options.interval, "interval")
+    if options.now is not None and not history:
         raise InputError("now: applies only to a history. Give one, or leave it out.")
-    technology = SWITCHES[choose("switch", switch, SWITCHES)]
-    wanted = None if uplinks is None else parse_count(uplinks, "uplinks", 1, MAX_UPLINKS)
-    site, sizes = site_and_demand(demand, current, wanted, interval_s)
-    fabric = _fabric(site.circuits, technology.reconfig_s, interval_s)
-    earlier, traffic_notes = earlier_traffic(traffic, site, interval_s) if traffic else (sizes[None][:0], [])
-    known, risk_notes = given_risk(risk, site) if risk is not None else (np.zeros(site.circuits.shape), [])
-    record, history_notes = recorded_faults(history, site, interval_s, now) if history else (None, [])
-    notes = [*site.notes, *traffic_notes, *risk_notes, *history_notes]
-    series = np.concatenate([earlier, [sizes]]) / (parse_rate(bandwidth) * interval_s)
-    agents = load_agents(weights) if policy == "agents" else None
-    answer = decide(fabric, site.circuits, series, record, known, agents or policy)
+    technology = SWITCHES[choose("switch", options.switch, SWITCHES)]
+    wanted = None if options.uplinks is None else parse_count(options.uplinks, "uplinks", 1, MAX_UPLINKS)
+    layout, sizes = layout_and_demand(options.demand, options.current, wanted, interval_s)
+    fabric = _fabric(layout.circuits, technology.reconfig_s, interval_s)
+    earlier, traffic_notes = (
+        earlier_traffic(traffic, layout, interval_s) if traffic else (sizes[None][:0], [])
+    )
+    known, risk_notes = (
+        given_risk(risk, layout) if risk is not None else (np.zeros(layout.circuits.shape), [])
+    )
+    record, history_notes = (
+        recorded_faults(history, layout, interval_s, options.now) if history else (None, [])
+    )
+    notes = [*layout.notes, *traffic_notes, *risk_notes, *history_notes]
+    series = np.concatenate([earlier, [sizes]]) / (parse_rate(options.bandwidth) * interval_s)
+    agents = load_agents(options.weights) if policy == "agents" else None
+    answer = decide(fabric, layout.circuits, series, record, known, agents or policy)
     if fabric.pods > technology.ports:
         notes.append(
             f"A {technology.name} switch has {technology.ports} ports, too few for {fabric.pods} pods."
         )
-    return replace(answer, pods=site.pods, switches=site.switches, notes=(*notes, *answer.notes))
+    return replace(answer, pods=layout.pods, switches=layout.switches, notes=(*notes, *answer.notes))
 
 
 def decide(
     fabric: PodFabric,
     circuits: Ints,
     series: Floats,
-    record: PortFaults | None,
+    record: PortStates | None,
     known: Floats,
     policy: Policy | str,
 ) -> Steering:
@@ -92,7 +83,7 @@ def decide(
     down = (known >= 1) | (record.down[-1] if record else False)
     guarded = GuardedAgents(policy) if isinstance(policy, Agents) else None
     past = _replayed(fabric, series, record, guarded)
-    seen, expected, notes = Seen(fabric, circuits, down, past), series[-1], []
+    seen, expected, notes = Observation(fabric, circuits, down, past), series[-1], []
     if guarded:
         estimated, forecast = guarded.watch_ports(past, down), guarded.watch_traffic(past)
         estimate = Estimate(np.maximum(known, estimated if record else 0.0), *forecast)
@@ -104,19 +95,19 @@ def decide(
         topo, route = (RULES[policy] if isinstance(policy, str) else policy).act(seen)
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
-    before = _outlook(seen, circuits, topo, route, expected)
+    before = _evaluate(seen, circuits, topo, route, expected)
     must_try = before.cut_off > 0 and policy != "static"
     proposed = rewire(seen, replace(topo, reconfigure=topo.reconfigure or must_try), route)
     reason = "No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."
     after = before
     meanwhile: float | None = before.mlu
     if not np.array_equal(proposed, circuits):
-        change = weigh(seen, before, _outlook(seen, proposed, topo, route, expected), expected)
+        change = weigh(seen, before, _evaluate(seen, proposed, topo, route, expected), expected)
         troubled = np.asarray(((topo.risk > _RISKY) | down).any(1))
         fewer = np.where(troubled[:, None], proposed, circuits)
         if not change.pays_in_time and (fewer != proposed).any() and (fewer != circuits).any():
             # The traffic does not pay for the other switches' outage, so try leaving them alone.
-            smaller = weigh(seen, before, _outlook(seen, fewer, topo, route, expected), expected)
+            smaller = weigh(seen, before, _evaluate(seen, fewer, topo, route, expected), expected)
             if smaller.pays and smaller.after.mlu <= max(change.after.mlu, _ROOMY):
                 change = smaller
         reason = change.reason
@@ -151,7 +142,7 @@ def _fabric(circuits: Ints, reconfig_s: float, interval_s: float) -> PodFabric:
 
 
 def _replayed(
-    fabric: PodFabric, series: Floats, record: PortFaults | None, guarded: GuardedAgents | None
+    fabric: PodFabric, series: Floats, record: PortStates | None, guarded: GuardedAgents | None
 ) -> Past:
     """The guards score the agents on the history, as if they had been running through it."""
     past = Past.empty(fabric)
@@ -171,11 +162,13 @@ def _replayed(
     return past
 
 
-def _outlook(seen: Seen, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats) -> Outlook:
+def _evaluate(
+    seen: Observation, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats
+) -> Evaluation:
     splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, GAP).splits
     count, failing = bundles(usable(circuits, seen.down), topo.risk)
     use, total = link_loads(expected, splits) / np.maximum(count, 1), expected.sum() or 1.0
-    return Outlook(
+    return Evaluation(
         circuits=circuits,
         splits=splits,
         mlu=float(use.max()),
