@@ -24,6 +24,7 @@ import grpc
 
 from lightloom.devices.gnmi import Gnmi
 from lightloom.devices.gnmi_ports import DisabledPort
+from tests.devices.gnmi_dialects import Sonic
 from tests.devices.gnmi_switch import Switch
 
 PORT = SPINE_PORTS[0]
@@ -70,6 +71,16 @@ def test_a_flap_is_journalled_first_and_passes(run, switch, tmp_path):
     assert verdict["status"] == "passed"
     assert switch.sets[:4] == [(PORT, False), (PORT, True)] * 2
     assert PORT in journalled[0] and journals() == []
+
+
+def test_an_experiment_runs_on_sonic(run, tmp_path):
+    with Sonic(SPINE_PORTS) as sonic:
+        verdict = run(on=sonic, workload=[script(tmp_path, "job", "sleep 0.02")]).json
+    assert (verdict["status"], sonic.sets[:2], sonic.disabled) == (
+        "passed",
+        [(PORT, False), (PORT, True)],
+        [],
+    )
 
 
 def test_without_a_workload_the_job_is_not_run(run, switch):

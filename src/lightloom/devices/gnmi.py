@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's log would repeat each error, unfiltered
@@ -27,21 +28,46 @@ _OPTIONS = (
     ("grpc.keepalive_time_ms", 300_000),  # the shortest that a stock server tolerates
     ("grpc.max_receive_message_length", 2**26),
 )
+_REFUSALS = (
+    "INVALID_ARGUMENT",
+    "NOT_FOUND",
+    "UNIMPLEMENTED",
+    "UNKNOWN",
+    "OUT_OF_RANGE",
+    "FAILED_PRECONDITION",
+)
+ENCODINGS = ("JSON_IETF", "PROTO", "JSON")  # Older devices have only the last two.
+
+
+class Refused(DeviceError):
+    """The device understood the call and did nothing, so another form of it may be tried."""
+
+
+class Form(NamedTuple):
+    """How a call is put."""
+
+    origin: str = ""
+    database: str = ""  # One of SONiC's, such as STATE_DB. It takes the place of the endpoint's target.
+    encoding: str = ENCODINGS[0]
+
+
+PLAIN = Form()
 
 
 class Update(NamedTuple):
     time_s: float
-    path: str  # without keys or module names
-    keys: dict[str, str]  # by the name of their list
+    path: str  # It has no keys or module names. In a database it is /TABLE/field.
+    keys: dict[str, str]  # They go by the name of their list. In a database there is one, `row`.
     value: bool | int | float | str
 
 
 class Gnmi:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self._login = endpoint, endpoint.login()
+        self.is_sonic = False  # It is set once SONiC's databases have answered.
         self._channel = _channel(endpoint)
         self._stub = gnmi_pb2_grpc.gNMIStub(self._channel)
-        self._prefix = gnmi_pb2.Path(target=endpoint.target) if endpoint.target else None
+        self._get_encodings = ["JSON_IETF", "JSON", "PROTO"]
 
     def __enter__(self) -> Self:
         return self
@@ -52,50 +78,93 @@ class Gnmi:
     def close(self) -> None:
         self._channel.close()
 
-    def get(self, paths: Iterable[str]) -> list[Update]:
-        wanted = [gnmi_path_generator(path) for path in paths]
-        request = gnmi_pb2.GetRequest(prefix=self._prefix, path=wanted, encoding=gnmi_pb2.JSON_IETF)
-        with self._calling("Get") as metadata:
-            answer = self._stub.Get(request, self.endpoint.timeout_s, metadata)
-            return [update for notification in answer.notification for update in _updates(notification)]
+    def get(self, paths: Sequence[str], database: str = "") -> list[Update]:
+        """An encoding that the device lacks is not asked for again."""
+        while True:
+            form = Form(database=database, encoding=self._get_encodings[0])
+            wanted = map(gnmi_path_generator, paths)
+            request = gnmi_pb2.GetRequest(prefix=self._prefix(form), path=wanted, encoding=form.encoding)
+            try:
+                with self._calling("Get") as metadata:
+                    answer = self._stub.Get(request, self.endpoint.timeout_s, metadata)
+                    return [update for each in answer.notification for update in _updates(each, form)]
+            except Refused as refusal:
+                if "encoding" not in str(refusal).lower() or len(self._get_encodings) == 1:
+                    raise
+                self._get_encodings = [name for name in self._get_encodings if name != form.encoding] or [
+                    "PROTO"
+                ]
 
-    def set(self, path: str, value: object) -> None:
-        typed = gnmi_pb2.TypedValue(json_ietf_val=json.dumps(value).encode())
+    def set(self, path: str, value: object, form: Form = PLAIN) -> None:
+        if form.encoding == "PROTO":
+            typed = gnmi_pb2.TypedValue(bool_val=bool(value))
+        else:
+            typed = gnmi_pb2.TypedValue(**{f"{form.encoding.lower()}_val": json.dumps(value).encode()})
         update = gnmi_pb2.Update(path=gnmi_path_generator(path), val=typed)
-        request = gnmi_pb2.SetRequest(prefix=self._prefix, update=[update])
+        request = gnmi_pb2.SetRequest(prefix=self._prefix(form), update=[update])
         with self._calling("Set") as metadata:
             self._stub.Set(request, self.endpoint.timeout_s, metadata)
 
-    def subscribe(self, paths: Iterable[str], interval_s: float) -> Iterator[list[Update]]:
+    @property
+    def encoding(self) -> str:
+        """The one that the device has answered in."""
+        return self._get_encodings[0]
+
+    def subscribe(
+        self, paths: Iterable[str], interval_s: float, form: Form = PLAIN
+    ) -> Iterator[list[Update]]:
         """Samples without end. A stream that stops, for any reason, is a DeviceError."""
+        with self._calling("Subscribe") as metadata:
+            for answer in self._stub.Subscribe(self._subscription(paths, interval_s, form), None, metadata):
+                if answer.HasField("update"):
+                    yield list(_updates(answer.update, form))
+        raise DeviceError(f"{self.endpoint.address}: the server ended the subscription")
+
+    def first_sample(self, path: str, interval_s: float, form: Form) -> list[Update]:
+        """Tries a subscription. A device that takes its time has not refused it."""
+        found: list[Update] = []
+        with self._calling("Subscribe") as metadata:
+            request = self._subscription([path], interval_s, form)
+            stream = self._stub.Subscribe(request, self.endpoint.timeout_s, metadata)
+            try:
+                for answer in takewhile(lambda answer: not answer.sync_response, stream):
+                    found += _updates(answer.update, form)
+            except grpc.RpcError as error:
+                if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
+                    raise
+            finally:
+                stream.cancel()
+        return found
+
+    def _subscription(self, paths: Iterable[str], interval_s: float, form: Form) -> Iterator[Any]:
         every = {"mode": gnmi_pb2.SAMPLE, "sample_interval": round(interval_s * 1e9)}
         wanted = gnmi_pb2.SubscriptionList(
-            prefix=self._prefix,
+            prefix=self._prefix(form),
             subscription=[gnmi_pb2.Subscription(path=gnmi_path_generator(path), **every) for path in paths],
             mode=gnmi_pb2.SubscriptionList.STREAM,
-            encoding=gnmi_pb2.JSON_IETF,
+            encoding=form.encoding,
         )
-        with self._calling("Subscribe") as metadata:
-            for answer in self._stub.Subscribe(
-                iter([gnmi_pb2.SubscribeRequest(subscribe=wanted)]), None, metadata
-            ):
-                if answer.HasField("update"):
-                    yield list(_updates(answer.update))
-        raise DeviceError(f"{self.endpoint.address}: the server ended the subscription")
+        return iter([gnmi_pb2.SubscribeRequest(subscribe=wanted)])
+
+    def _prefix(self, form: Form) -> Any:
+        target = form.database or self.endpoint.target
+        return gnmi_pb2.Path(origin=form.origin, target=target) if target or form.origin else None
 
     @contextmanager
     def _calling(self, call: str) -> Iterator[list[tuple[str, str]]]:
+        kind = DeviceError
         try:
             yield list(self._login.items())
         except grpc.RpcError as error:
             problem = f"{error.code().name}: {error.details()}"
-        except (ValueError, RecursionError) as error:  # broken JSON, or a closed channel
+            kind = Refused if error.code().name in _REFUSALS else DeviceError
+        except (ValueError, RecursionError) as error:  # The JSON is broken, or the channel closed.
             problem = str(error)
         else:
             return
         if password := self._login.get("password"):
             problem = problem.replace(password, "***")
-        raise DeviceError(f"{self.endpoint.address}: {call} failed ({' '.join(problem.split()):.300})")
+        raise kind(f"{self.endpoint.address}: {call} failed ({' '.join(problem.split()):.300})")
 
 
 def _channel(endpoint: Endpoint) -> Any:
@@ -110,9 +179,16 @@ def _channel(endpoint: Endpoint) -> Any:
     )
 
 
-def _updates(notification: Any) -> Iterator[Update]:
+def _updates(notification: Any, form: Form) -> Iterator[Update]:
     for update in notification.update:
         elements = [*notification.prefix.elem, *update.path.elem]
+        if form.database:
+            for *names, leaf in _fields([element.name for element in elements], _value(update.val)):
+                if len(names) > 2:
+                    yield Update(
+                        notification.timestamp / 1e9, f"/{names[0]}/{names[-1]}", {"row": names[-2]}, leaf
+                    )
+            continue
         keys = {_bare(e.name): ",".join(e.key[k] for k in sorted(e.key)) for e in elements if e.key}
         names, value = [_bare(element.name) for element in elements], _value(update.val)
         if isinstance(value, dict) and [_bare(name) for name in value] == names[-1:]:
@@ -143,6 +219,15 @@ def _leaves(
             yield from _leaves(names, keys | {names[-1]: key}, entry)
     elif value is not None:
         yield "/" + "/".join(names), keys, value
+
+
+def _fields(names: list[str], value: Any) -> Iterator[tuple[Any, ...]]:
+    """A database's rows have names such as Ethernet0:3 and Ethernet1/1, which must stay whole."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _fields([*names, name], inner)
+    elif isinstance(value, str | int | float):
+        yield (*names, value)
 
 
 def _bare(name: str) -> str:

@@ -1,123 +1,145 @@
-"""A gNMI stream of OpenConfig leaves as a source. It subscribes in a thread, and reconnects by itself."""
+"""A device's gNMI streams as a source. Each has a thread, finds what is accepted, and reconnects."""
 
-import re
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
 
 from lightloom.base.errors import CheckError
-from lightloom.devices.gnmi import Gnmi, Update
+from lightloom.devices.gnmi import ENCODINGS, Form, Gnmi, Refused, Update
 from lightloom.devices.gnmi_endpoint import Endpoint
+from lightloom.devices.watch.leaves import Leaves
 from lightloom.devices.watch.watcher import SourceState
 from lightloom.formats.operator.capture import Capture
-from lightloom.model.fleet.port import State, port_id
 
 SILENT_AFTER_S = 900.0
-PATHS = (
-    "/interfaces/interface[name=*]/state",
-    "/interfaces/interface[name=*]/ethernet/state",
-    "/components/component[name=*]/transceiver",
-    "/components/component[name=*]/state/temperature",
-)
-# By the end of the path. Where a port and its module both count something, the port's count is used.
-_CHANNELS = {
-    "/state/input-power/instant": "rx_power_dbm",
-    "/state/output-power/instant": "tx_power_dbm",
-    "/state/laser-bias-current/instant": "bias_ma",
-    "/component/state/temperature/instant": "temperature_c",
-    "/state/supply-voltage/instant": "voltage_v",
-    "/state/pre-fec-ber/instant": "ber",
-    "/state/post-fec-ber/instant": "post_fec_ber",
-    "/fec-uncorrectable-blocks": "fec_uncorrected",
-    "/fec-corrected-blocks": "fec_corrected",
-    "/fec-corrected-bits": "corrected_bits",
-    "/counters/in-crc-errors": "rx_errors",
-    "/counters/in-discards": "discards",
-    "/counters/link-transitions": "link_downs",
+SLOW_INTERVAL_S = 20.0  # SONiC's OpenConfig samples no faster.
+OPENCONFIG = ""
+# The paths of OpenConfig, and of each of SONiC's databases. The first database names the ports of the others.
+PATHS = {
+    OPENCONFIG: (
+        "/interfaces/interface[name=*]/state",
+        "/interfaces/interface[name=*]/ethernet/state",
+        "/components/component[name=*]/transceiver",
+        "/components/component[name=*]/state/temperature",
+        "/components/component[name=*]/state/parent",
+    ),
+    "APPL_DB": ("/PORT_TABLE",),
+    "STATE_DB": tuple(
+        f"/TRANSCEIVER_{table}"
+        for table in ("INFO", "DOM_SENSOR", "DOM_THRESHOLD", "STATUS", "STATUS_FLAG", "STATUS_SW")
+    ),
+    "COUNTERS_DB": ("/COUNTERS/Ethernet*", "/RATES/Ethernet*", "/COUNTERS/Ethernet*/Pfcwd"),
 }
-_THRESHOLD = re.compile(r".*/threshold/state/(.*)-(upper|lower)")
-_LIMITED = {
-    "input-power": "rx_power_dbm",
-    "output-power": "tx_power_dbm",
-    "laser-bias-current": "bias_ma",
-    "module-temperature": "temperature_c",
-    "supply-voltage": "voltage_v",
-}
-_FACTS = {"/transceiver/state/vendor-part": "part", "/transceiver/state/serial-no": "serial"}
+
+
+class _Stream(NamedTuple):
+    paths: Sequence[str]
+    interval_s: float
+    form: Form
 
 
 class GnmiSource:
     def __init__(self, endpoint: Endpoint, interval_s: float, silent_after_s: float | None = None) -> None:
         self.state = SourceState(endpoint.address, silent_after_s or max(SILENT_AFTER_S, 3 * interval_s))
-        self._host = endpoint.target or endpoint.address.rpartition(":")[0]
+        self._leaves = Leaves(endpoint.target or endpoint.address.rpartition(":")[0])
         self._device, self._interval_s = Gnmi(endpoint), interval_s
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._news: dict[tuple[str, ...], Update] = {}
-        self._problem = ""
-        self._ports: dict[str, str] = {}  # of each transceiver's component
-        self._shut: set[str] = set()
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._problems: dict[str, str] = {}  # These say why a stream is not running.
+        self._refusals: dict[str, str] = {}  # These say why a path is left out.
+        self._followed: set[str] = set()
+        self._start(OPENCONFIG, _Stream(PATHS[OPENCONFIG], interval_s, Form()))
 
     def poll(self) -> list[Capture]:
         """Leaves come one by one and devices' clocks differ, so a poll's news is one sample, as of now."""
         with self._lock:
             news, self._news = self._news, {}
-        if not news:
-            if self._problem:
-                raise CheckError(self._problem)
-            return []
-        capture, self.state.heard_at_s = Capture(), time.time()
-        updates = [news[key] for key in sorted(news)]
-        for update in updates:
-            self._learn(update)
-        for update in updates:
-            if port := update.keys.get("interface") or self._ports.get(update.keys.get("component", "")):
-                self._note(capture, port_id(self._host, port), update)
-        return [capture]
+            left_out = self._refusals | {model or "OpenConfig": why for model, why in self._problems.items()}
+            if not news and self._followed == self._problems.keys():
+                raise CheckError(next(iter(self._problems.values())))
+            self.state.skipped = tuple((f"{self.state.name} {what}", why) for what, why in left_out.items())
+            if not news:
+                return []
+            self.state.heard_at_s = time.time()
+            return [self._leaves.read([news[key] for key in sorted(news)], self.state.heard_at_s)]
 
     def close(self) -> None:
         self._closed.set()
         self._device.close()
 
-    def _follow(self) -> None:
+    def _start(self, model: str, stream: _Stream) -> None:
+        with self._lock:
+            self._followed.add(model)
+        threading.Thread(target=self._follow, args=(model, stream), daemon=True).start()
+
+    def _follow(self, model: str, stream: _Stream) -> None:
         while not self._closed.is_set():
             try:
-                for updates in self._device.subscribe(PATHS, self._interval_s):
-                    with self._lock:
-                        self._news |= {(u.path, *u.keys.values()): u for u in updates}
-                        self._problem = ""
+                try:
+                    self._listen(model, stream)
+                except Refused:
+                    if model == OPENCONFIG and self._follow_sonic():
+                        return
+                    stream = self._negotiate(model)[0]
+                    self._listen(model, stream)
             except CheckError as error:
-                self._problem = str(error)
+                with self._lock:
+                    self._problems[model] = str(error)
             self._closed.wait(min(self._interval_s, 30))
 
-    def _learn(self, update: Update) -> None:
-        if update.path.endswith("/interface/state/transceiver"):
-            self._ports[str(update.value)] = update.keys.get("interface", "")
-        elif "/component/transceiver/" in update.path and "component" in update.keys:
-            self._ports.setdefault(update.keys["component"], update.keys["component"])
-        elif update.path.endswith("/interface/state/admin-status"):
-            (self._shut.add if update.value == "DOWN" else self._shut.discard)(
-                update.keys.get("interface", "")
-            )
+    def _listen(self, model: str, stream: _Stream) -> None:
+        for updates in self._device.subscribe(*stream):
+            with self._lock:
+                self._news |= {(update.path, *update.keys.values()): update for update in updates}
+                self._problems.pop(model, None)
 
-    def _note(self, capture: Capture, module: str, update: Update) -> None:
-        path, now_s = update.path, self.state.heard_at_s
-        if path.endswith("/interface/state/oper-status"):
-            state = (
-                State.SHUT
-                if update.keys["interface"] in self._shut
-                else State.UP
-                if update.value == "UP"
-                else State.DOWN
-            )
-            capture.describe(module, now_s, state=state)
-        for fact in (fact for end, fact in _FACTS.items() if path.endswith(end)):
-            capture.describe(module, now_s, **{fact: str(update.value).strip()})
-        with suppress(ValueError):  # a leaf that is no number
-            if (threshold := _THRESHOLD.fullmatch(path)) and threshold[1] in _LIMITED:
-                side = "high" if threshold[2] == "upper" else "low"
-                level = "warning" if update.keys.get("threshold", "").endswith("WARNING") else "alarm"
-                capture.limit(module, now_s, _LIMITED[threshold[1]], f"{side}_{level}", float(update.value))
-            for channel in (channel for end, channel in _CHANNELS.items() if path.endswith(end)):
-                value = float(update.value) // 2 if channel == "link_downs" else float(update.value)
-                capture.note(module, now_s, channel, value, update.keys.get("channel", ""))
+    def _follow_sonic(self) -> bool:
+        """Follows those of SONiC's databases that answer. Says whether they make OpenConfig needless."""
+        for database in [name for name in PATHS if name not in self._followed]:
+            try:
+                stream, updates = self._negotiate(database)
+            except Refused:
+                continue
+            # A device that is not SONiC may accept any path, and send nothing for it.
+            if any(update.path.startswith(("/PORT", "/TRANSCEIVER", "/COUNTERS")) for update in updates):
+                self._start(database, stream)
+        with self._lock:
+            if self._followed == {OPENCONFIG}:
+                self._refusals = {}
+            if is_enough := {"APPL_DB", "COUNTERS_DB"} <= self._followed:
+                self._followed.discard(OPENCONFIG)
+                self._problems.pop(OPENCONFIG, None)
+        return is_enough
+
+    def _negotiate(self, model: str) -> tuple[_Stream, list[Update]]:
+        """Tries each path alone, since one that is refused fails a whole subscription."""
+        intervals = sorted({self._interval_s, max(self._interval_s, SLOW_INTERVAL_S)})
+        plain = [Form(origin, "", encoding) for encoding, origin in product(ENCODINGS, ("", "openconfig"))]
+        refusals: list[Refused] = []
+        for form in [Form(database=model)] if model else plain:
+            tries = []
+            for interval_s in intervals:
+                answers = {path: self._try(path, interval_s, form) for path in PATHS[model]}
+                refused = {path: why for path, why in answers.items() if isinstance(why, Refused)}
+                tries.append((interval_s, answers, refused))
+                if not refused:
+                    break
+            interval_s, answers, refused = min(tries, key=lambda each: len(each[2]))
+            refusals += refused.values()
+            updates = [update for answer in answers.values() if isinstance(answer, list) for update in answer]
+            with self._lock:
+                self._leaves.learn(updates)
+                for path in answers:
+                    self._refusals.pop(model + path, None)
+                self._refusals |= {model + path: str(why) for path, why in refused.items()}
+            if len(refused) < len(answers):
+                return _Stream([path for path in answers if path not in refused], interval_s, form), updates
+        raise refusals[0]
+
+    def _try(self, path: str, interval_s: float, form: Form) -> list[Update] | Refused:
+        try:
+            return self._device.first_sample(path, interval_s, form)
+        except Refused as refusal:
+            return refusal
