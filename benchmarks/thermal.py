@@ -8,7 +8,7 @@ from benchmarks.inputs import DATA
 from lightloom.control.thermal.api import example_schedule
 from lightloom.control.thermal.compare import compare_on_schedule, compare_on_traces
 from lightloom.formats.workloads.power import read_power
-from lightloom.model.ring import PowerSchedule, Ring
+from lightloom.model.ring import Microring, PowerSchedule
 from lightloom.study.power import power_schedule
 
 JITTERS_MS = [0, 1, 2, 5, 10, 20, 50, 100]
@@ -37,13 +37,15 @@ def main():
     print(f"Worse than feedback in {np.sum(np.array(excesses) > 0)} of {len(excesses)} runs")
 
     for k_per_s in (62.5, 200, 500):
-        run = compare_on_schedule(example_schedule(), Ring(tracker_k_per_s=k_per_s), jitter_s=1e-3, seed=1000)
+        run = compare_on_schedule(
+            example_schedule(), Microring(tracker_k_per_s=k_per_s), jitter_s=1e-3, seed=1000
+        )
         print(f"{k_per_s} K/s, 1 ms: {run.feedback.unlocked_share:.1%} / {run.thermalead.unlocked_share:.1%}")
 
     traces = read_power(DATA / "gpu-power" / "ckpt100.csv")
     for k_per_s in (62.5, 10):
         began = time.process_time()
-        run = compare_on_traces(traces, Ring(tracker_k_per_s=k_per_s), seed=1000)
+        run = compare_on_traces(traces, Microring(tracker_k_per_s=k_per_s), seed=1000)
         shares = " / ".join(f"{x.unlocked_share:.3%}" for x in (run.feedback, run.thermalead, run.unguarded))
         print(f"Real trace, {k_per_s} K/s: {shares}, in {time.process_time() - began:.1f} s")
 

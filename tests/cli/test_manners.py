@@ -12,9 +12,10 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
+import typer
 
 from lightloom.base.kernel import kernel
-from lightloom.cli.app import _interrupt
+from lightloom.cli.app import _interrupt, build_app
 
 SMALL = "job: {model: llama-3.1-8b, parallel: {tensor: 2}}\ngpus: {count: 16}\nruns: 2"
 
@@ -111,3 +112,10 @@ def test_a_long_wait_for_the_compiler_is_explained_with_its_repair(caplog, monke
     monkeypatch.setattr("lightloom.base.kernel.time", SimpleNamespace(monotonic=count(1e9, 60).__next__))
     assert kernel(lambda: 1)() == 1
     assert caplog.text.count("set LIGHTLOOM_CACHE") == 1
+
+
+def test_the_help_lists_every_command_with_its_own_first_line(cli):
+    listed = " ".join(cli("--help").out.split())
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        assert f" {name} {command.help.splitlines()[0]}" in listed
+    assert "Did you mean 'plan'" in cli("plann").refusal

@@ -8,7 +8,7 @@ from lightloom.control.thermal.api import example_schedule
 from lightloom.control.thermal.compare import compare_on_schedule, compare_on_traces
 from lightloom.control.thermal.plant import FEEDBACK, GUARD, GUARDED, STEP_S, UNGUARDED, build_plant, simulate
 from lightloom.formats.workloads.power import read_power
-from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
+from lightloom.model.ring import Microring, PowerSchedule, PowerTrace
 
 BURSTS = PowerSchedule(durations_s=np.array([0.3, 0.35]), power_w=np.array([700.0, 100.0]))
 MILD = PowerSchedule(durations_s=np.array([0.05, 0.02]), power_w=np.array([700.0, 550.0]))
@@ -22,7 +22,7 @@ def run(ring, tuning, power_w, expected_w):
 
 def test_the_plant_matches_linear_filters():
     """With its tracker off, the lead's loop is linear: power and heat each pass through lags."""
-    ring = Ring(count=3, crosstalk=0.2, heater_tau_s=1e-3)
+    ring = Microring(count=3, crosstalk=0.2, heater_tau_s=1e-3)
     power_w = np.random.default_rng(1).uniform(100, 600, 400).repeat(10)
     plant, result = run(ring, [0.0, 0.0], power_w, np.roll(power_w, 7))
 
@@ -38,7 +38,7 @@ def test_the_plant_matches_linear_filters():
 
 
 def test_slew_limited_feedback_is_out_of_lock_while_it_travels():
-    ring = Ring(count=1, package_k_per_w=0, model_error=0)
+    ring = Microring(count=1, package_k_per_w=0, model_error=0)
     travel_s = 600 * ring.die_k_per_w / ring.tracker_k_per_s
     assert compare_on_schedule(BURSTS, ring).feedback.unlocked_share == pytest.approx(
         2 * travel_s / 0.65, 0.05
@@ -46,11 +46,13 @@ def test_slew_limited_feedback_is_out_of_lock_while_it_travels():
 
 
 def test_a_fast_loop_needs_no_help():
-    assert compare_on_schedule(example_schedule(), Ring(tracker_k_per_s=500)).feedback.unlocked_share == 0
+    assert (
+        compare_on_schedule(example_schedule(), Microring(tracker_k_per_s=500)).feedback.unlocked_share == 0
+    )
 
 
 def test_heaters_cannot_cool():
-    result = compare_on_schedule(BURSTS, Ring(rated_w=400))
+    result = compare_on_schedule(BURSTS, Microring(rated_w=400))
     assert result.unguarded.unlocked_share > 0.4
 
 
@@ -69,7 +71,7 @@ def test_it_is_never_worse_under_jitter_though_the_bare_lead_is(schedule):
 
 @pytest.mark.parametrize("wrong_w", [np.nan, -5.0, 800 - SQUARE_W])
 def test_a_missing_or_wrong_prediction_leaves_feedback_alone(wrong_w):
-    _, result = run(Ring(), [0.5, 0.5], SQUARE_W, np.zeros(len(SQUARE_W)) + wrong_w)
+    _, result = run(Microring(), [0.5, 0.5], SQUARE_W, np.zeros(len(SQUARE_W)) + wrong_w)
     np.testing.assert_array_equal(result[GUARDED], result[FEEDBACK])
 
 

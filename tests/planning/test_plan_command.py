@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import lightloom
@@ -69,4 +70,8 @@ def test_slow_plans_come_back_whole_from_the_cache(tmp_path, monkeypatch):
     lightloom.replay(again.schedule)
     assert lightloom.plan("all-to-all", **options | {"hop": "1 us"}).time_s > first.time_s
     entry.write_bytes(entry.read_bytes()[:100])
+    assert lightloom.plan("all-to-all", **options).to_dict() == first.to_dict()
+    kept = entry.read_bytes()
+    entry.write_bytes(kept.replace(np.float64(first.time_s).tobytes()[::-1], bytes(8)))
+    assert entry.read_bytes() != kept
     assert lightloom.plan("all-to-all", **options).to_dict() == first.to_dict()

@@ -1,12 +1,15 @@
 """The entry point: finds the commands, and turns refusals into one line and an exit status."""
 
+import ast
 import io
 import os
 import pkgutil
 import signal
 import sys
 import warnings
+from collections.abc import Container
 from importlib import import_module
+from pathlib import Path
 from threading import Timer
 from traceback import walk_stack
 from types import FrameType
@@ -18,16 +21,28 @@ from lightloom.base.outputs import batch
 from lightloom.cli import commands
 
 
-def build_app() -> typer.Typer:
+def build_app(loaded: Container[str] | None = None) -> typer.Typer:
+    """Commands that are not among `loaded` are only listed, which saves the time to import them."""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_lightloom)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = import_module(f"{commands.__name__}.{module.name}").command
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    wanted = [name for name in names if loaded is None or name in loaded]
+    for name in wanted:
+        command = import_module(f"{commands.__name__}.{name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.name, short_help=command.info.help)
+            app.add_typer(command, name=name)
         else:
-            app.command(module.name, short_help=command.__doc__.splitlines()[0])(command)
+            app.command(name)(command)
+    for name in [] if wanted else names:
+        app.command(name, short_help=_summary(name))(lambda: None)
     return app
+
+
+def _summary(name: str) -> str:
+    """The first line of the docstring of a module's `command`, or for a group that of the module."""
+    module = ast.parse(Path(commands.__path__[0], f"{name}.py").read_bytes())
+    functions = (node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "command")
+    return str(ast.get_docstring(next(functions, module))).splitlines()[0]
 
 
 def _lightloom(
@@ -64,7 +79,12 @@ def run_cli(arguments: list[str]) -> int:
 def _status(arguments: list[str]) -> int:
     """A failed check keeps its outputs, since they show what failed. So does a closed pipe."""
     try:
-        return build_app()(arguments, prog_name="lightloom", standalone_mode=False) or 0
+        return (
+            build_app([word for word in arguments if not word.startswith("-")][:1])(
+                arguments, prog_name="lightloom", standalone_mode=False
+            )
+            or 0
+        )
     except CheckError as error:
         return _refuse(str(error), 1)
     except SystemExit as stop:  # Typer's answer to a closed pipe

@@ -11,7 +11,7 @@ WAITING_POWER_SHARE = 0.3  # of a GPU's full power, while it waits for the netwo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ring:
+class Microring:
     """Detuning is in kelvin: the resonance moves 80 pm for each. docs/thermal.md gives the sources."""
 
     count: int = 8
@@ -62,3 +62,6 @@ def _store_columns(record: PowerSchedule | PowerTrace, times: str) -> None:
         raise InputError(f"{times} and power_w: must be finite, and as long as each other. Give two lists.")
     object.__setattr__(record, times, first)
     object.__setattr__(record, "power_w", power_w)
+
+
+Ring = Microring  # The name that the manual of release 0.1.0 imports.

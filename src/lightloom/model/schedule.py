@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Schedule:
     names: Names | None = None  # the user's, if a file calls the nodes anything but 0, 1, 2...
     # Planning needs only the steps, so chunks are expanded on request. None where only bytes are known.
     make_program: Callable[[], Program] | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`make_program` is often a closure."""
+        from lightloom.base.closures import Portable
+
+        return vars(self) | {"make_program": Portable(self.make_program)}
+
+    def __copy__(self) -> Self:
+        return self
 
     @classmethod
     def from_steps(cls, algorithm: str, nodes: int, steps: Iterable[Step]) -> Self:

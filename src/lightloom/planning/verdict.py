@@ -1,6 +1,6 @@
 """`lightloom.check`: whether a plan runs as it claims, and whether its steps deliver the collective."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from lightloom.base.errors import CheckError, InputError
@@ -18,6 +18,9 @@ from lightloom.planning.failures import Survivors
 class PlanCheck:
     time_s: float  # as recomputed
     chunks_replayed: bool  # False where the steps are not a built-in algorithm's, and so give only bytes
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": True, **asdict(self)}
 
 
 def check(plan: Plan | dict[str, Any] | PathLike) -> PlanCheck:

@@ -1,3 +1,5 @@
+"""Inject faults into a RoCE fabric, and see whether training survives them."""
+
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,9 +17,7 @@ if TYPE_CHECKING:
     from lightloom.chaos.verdict import Verdict
     from lightloom.report.document import Block
 
-command = typer.Typer(
-    help="Inject faults into a RoCE fabric, and see whether training survives them.", rich_markup_mode=None
-)
+command = typer.Typer(help=__doc__, rich_markup_mode=None)
 
 NcclVersion = Annotated[str | None, typer.Option(help="Take NCCL's time-out from its release, like 2.23.4.")]
 Junit = Annotated[Path | None, output(JUNIT, "Write the checks as JUnit XML.")]

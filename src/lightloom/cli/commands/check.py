@@ -1,6 +1,5 @@
 """`lightloom check`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +24,7 @@ def command(
             print_json({"passed": False, "problem": str(error)})
         raise
     if as_json:
-        print_json({"passed": True, **asdict(verdict)})
+        print_json(verdict.to_dict())
         return
     chunks = (
         "Every rank ends with the chunks that it is owed."

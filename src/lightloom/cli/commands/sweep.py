@@ -36,7 +36,6 @@ def command(
     from lightloom.report.study.sweep import (
         check_table_path,
         sweep_blocks,
-        sweep_json,
         sweep_page,
         write_table,
     )
@@ -53,6 +52,6 @@ def command(
     if path:
         write_html(path, "Design sweep", sweep_page(found))
     if as_json:
-        print_json(sweep_json(found))
+        print_json(found.to_dict())
     else:
         print_blocks([*sweep_blocks(found), *([f"Report: {path}"] if path else [])])

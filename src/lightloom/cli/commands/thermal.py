@@ -50,7 +50,7 @@ def command(
     """Keep microrings in lock: ThermaLead against tuned feedback."""
     from lightloom.base.units import parse_time
     from lightloom.control.thermal.api import thermal
-    from lightloom.model.ring import Ring
+    from lightloom.model.ring import Microring
     from lightloom.report.control.thermal import thermal_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
@@ -65,7 +65,7 @@ def command(
         "rated_w": rated_w,
         **{f"{name}_s": parse_time(text, name) for name, text in times.items() if text is not None},
     }
-    ring = Ring(**{name: value for name, value in settings.items() if value is not None})
+    ring = Microring(**{name: value for name, value in settings.items() if value is not None})
     if job is None:
         study = thermal(power, jitter=jitter or None, ring=ring, seed=seed)
     elif power is None:

@@ -13,7 +13,7 @@ from lightloom.base.progress import progress
 from lightloom.base.units import format_count, parse_count, parse_time
 from lightloom.control.thermal.compare import LockComparison, compare_on_schedule, compare_on_traces
 from lightloom.formats.workloads.power import read_power
-from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
+from lightloom.model.ring import Microring, PowerSchedule, PowerTrace
 
 JITTERS = ("0 ms", "1 ms", "2 ms", "5 ms", "10 ms", "20 ms", "50 ms")
 _RANGES = {
@@ -36,7 +36,7 @@ _RANGES = {
 @dataclass(frozen=True, kw_only=True)
 class ThermalStudy:
     source: str
-    ring: Ring
+    ring: Microring
     cases: Sequence[tuple[float | None, LockComparison]]  # by jitter in seconds; a trace has one, with None
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,14 +55,14 @@ def thermal(
     power: PathLike | PowerSchedule | list[PowerTrace] | None = None,
     *,
     jitter: str | Sequence[str] | None = None,
-    ring: Ring | None = None,
+    ring: Microring | None = None,
     seed: int = 0,
 ) -> ThermalStudy:
     """The time out of lock under tuned feedback and under ThermaLead. With no `power`, on an example.
 
     `jitter` is how far a schedule's phases stray from their times, and defaults to a sweep.
     """
-    ring = _checked(ring or Ring())
+    ring = _checked(ring or Microring())
     if power is None:
         power, source = example_schedule(), "an example mixture-of-experts schedule"
     elif isinstance(power, PowerSchedule | list):
@@ -84,7 +84,7 @@ def thermal(
     return ThermalStudy(source=source, ring=ring, cases=sweep)
 
 
-def _checked(ring: Ring) -> Ring:
+def _checked(ring: Microring) -> Microring:
     parse_count(ring.count, "rings", 1, 128)
     for name, (least, most) in _RANGES.items():
         value = getattr(ring, name)

@@ -23,7 +23,7 @@ from lightloom.control.thermal.plant import (
     build_plant,
     simulate,
 )
-from lightloom.model.ring import PowerSchedule, PowerTrace, Ring
+from lightloom.model.ring import Microring, PowerSchedule, PowerTrace
 
 TUNINGS = np.array(list(product([0.003, 0.03, 0.2, 0.5, 0.9], [0.0, 0.5, 0.85])))  # gain, momentum
 LONGEST_ITERATION_S = 600.0
@@ -55,13 +55,13 @@ class LockComparison:
 
 
 def compare_on_schedule(
-    schedule: PowerSchedule, ring: Ring | None = None, *, jitter_s: float = 0.0, seed: int = 0
+    schedule: PowerSchedule, ring: Microring | None = None, *, jitter_s: float = 0.0, seed: int = 0
 ) -> LockComparison:
     """Repeat an iteration, whose phases truly begin `jitter_s` (one sigma) from their times.
 
     The first 40 s, in which the guard gains its record, are left out: a job runs for days.
     """
-    ring, rng = ring or Ring(), np.random.default_rng(seed)
+    ring, rng = ring or Microring(), np.random.default_rng(seed)
     iteration_s = float(schedule.durations_s.sum())
     if not STEP_S <= iteration_s <= LONGEST_ITERATION_S:
         raise InputError(
@@ -85,10 +85,10 @@ def compare_on_schedule(
 
 
 def compare_on_traces(
-    traces: Sequence[PowerTrace], ring: Ring | None = None, *, seed: int = 0
+    traces: Sequence[PowerTrace], ring: Microring | None = None, *, seed: int = 0
 ) -> LockComparison:
     """The true power runs straight from sample to sample, and the controller expects the latest to last."""
-    ring, rng = ring or Ring(), np.random.default_rng(seed)
+    ring, rng = ring or Microring(), np.random.default_rng(seed)
     spans_s = [trace.time_s[-1] - trace.time_s[0] for trace in traces]
     if min(spans_s) < STEP_S or sum(spans_s) > LONGEST_TRACES_S:
         raise InputError(
@@ -148,7 +148,7 @@ def _tune(plant: Plant, power_w: Floats, expected_w: Floats) -> Floats:
     return TUNINGS[np.argmin(costs, axis=0)]
 
 
-def _comparison(results: Iterable[Floats], ring: Ring) -> LockComparison:
+def _comparison(results: Iterable[Floats], ring: Microring) -> LockComparison:
     """The means over all steps of one or more simulations."""
     sums, unlocked, steps = np.zeros(PASSING + 1), np.zeros(GUARDED + 1), 0
     for result in results:

@@ -9,7 +9,7 @@ from lightloom.base.arrays import Floats
 from lightloom.base.kernel import kernel
 from lightloom.control.guard import HIT, MISS, UNSCORED, GuardLimits, guard_step, new_guard
 from lightloom.model.guard import FULL_CONFIDENCE
-from lightloom.model.ring import Ring
+from lightloom.model.ring import Microring
 
 STEP_S = 250e-6
 FEEDBACK, UNGUARDED, GUARDED = range(3)
@@ -43,7 +43,7 @@ class Plant(NamedTuple):
     scored_steps: int  # between the guard's verdicts
 
 
-def build_plant(ring: Ring, peak_w: float, scored_s: float, rng: np.random.Generator) -> Plant:
+def build_plant(ring: Microring, peak_w: float, scored_s: float, rng: np.random.Generator) -> Plant:
     k_per_w = np.array([ring.die_k_per_w, ring.package_k_per_w])
     tau_s = np.array([ring.die_tau_s, ring.package_tau_s])
     true_k_per_w = k_per_w[:, None] * rng.lognormal(0, ring.model_error, (2, ring.count))

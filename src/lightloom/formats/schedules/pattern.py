@@ -26,7 +26,8 @@ def read_listed_steps(path: PathLike) -> Schedule:
     document = read_json(path, LIMIT_BYTES)
     schema = document.get("schema") if isinstance(document, dict) else None
     if schema == PLAN_SCHEMA:
-        return schedule_of_plan(document, path)
+        schedule = schedule_of_plan(document, path)
+        return replace(schedule, steps=tuple(step for step in schedule.steps if len(step.src)))
     if str(schema).strip().lower() == PATTERN_SCHEMA:
         return _from_pattern(document, path)
     problem = "names no schema" if schema is None else f"has the schema {str(schema)[:40]!r}"
@@ -67,8 +68,14 @@ def _order(ids: list[object], path: PathLike) -> list[int]:
 def schedule_of_plan(document: dict[str, Any], path: PathLike) -> Schedule:
     nodes = _node_count(document, "nodes", path)
     name = str(document.get("algorithm") or Path(path).stem)
-    schedule = Schedule.from_steps(name, nodes, _steps(document, "transfers", nodes, path))
-    schedule = replace(schedule, names=stored_names(document, "node", nodes, str(path)))
+    steps = tuple(
+        _steps(document, "transfers", nodes, path)
+    )  # An empty one keeps its place beside its phases.
+    schedule = replace(
+        Schedule.from_steps(name, nodes, steps),
+        steps=steps,
+        names=stored_names(document, "node", nodes, str(path)),
+    )
     if document.get("collective") not in COLLECTIVES:
         return schedule
     size_bytes = parse_size(document.get("size_bytes"), f'{path}, "size_bytes"')

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,10 @@ class Routing:
     @property
     def gap(self) -> float:
         return self.mlu / self.lower_bound - 1 if self.lower_bound else 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {"mlu": self.mlu, "lower_bound": self.lower_bound, "gap": self.gap, "hops": self.hops}
+        return figures | {"splits": self.splits.tolist(), "loads": self.loads.tolist()}
 
     def __repr__(self) -> str:
         return f"Routing(mlu={self.mlu:.6g}, lower_bound={self.lower_bound:.6g}, hops={self.hops:.4g})"

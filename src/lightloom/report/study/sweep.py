@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,7 @@ from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.study.sweep.api import Point, Sweep
 from lightloom.study.sweep.grid import POLICY, shown
 
-SCHEMA = "lightloom.sweep/1"
 _TERMINAL_ROWS, _PAGE_ROWS = 16, 2000
-
-
-def sweep_json(sweep: Sweep) -> dict[str, Any]:
-    points, influences = list(map(asdict, sweep.points)), list(map(asdict, sweep.influences))
-    return {
-        "schema": SCHEMA,
-        "seed": sweep.seed,
-        "resumed": sweep.resumed,
-        "points": points,
-        "influences": influences,
-    }
 
 
 def check_table_path(path: PathLike) -> None:

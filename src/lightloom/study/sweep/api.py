@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,6 +20,8 @@ from lightloom.study.bundled import cluster_path
 from lightloom.study.sweep.grid import POLICY, Axis, axes_of, combinations, replaced, shown
 from lightloom.study.sweep.point import Design, Figures
 from lightloom.study.sweep.workers import evaluated
+
+SCHEMA = "lightloom.sweep/1"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,15 @@ class Sweep:
     def front(self) -> list[Point]:
         """Fastest first."""
         return sorted((point for point in self.points if point.pareto), key=lambda point: -point.speed)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "seed": self.seed,
+            "resumed": self.resumed,
+            "points": list(map(asdict, self.points)),
+            "influences": list(map(asdict, self.influences)),
+        }
 
 
 def sweep(
