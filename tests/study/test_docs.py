@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 from lightloom.formats.cluster_file import read_cluster
+from lightloom.model.cluster import Gpus
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.catalogue.parts import GPUS
 from lightloom.spec.catalogue.switches import SWITCHES
-from lightloom.spec.cluster import GpusSection
 from lightloom.spec.job import JobSection
 from lightloom.spec.tiers import ScaleOut, ScaleUp
 from lightloom.study.bundled import cluster_path, example_names
@@ -26,7 +26,7 @@ def blocks(name, language):
 
 def test_every_key_and_name_is_documented():
     text = page("cluster-file.md") + page("iteration-model.md") + page("run.md")
-    sections = JobSection, GpusSection, ScaleUp, ScaleOut
+    sections = JobSection, Gpus, ScaleUp, ScaleOut
     keys = [key.name for section in sections for key in section.declared().values()]
     names = (*keys, *SWITCHES, *MODELS, *GPUS)
     assert [name for name in names if f"`{name}`" not in text] == []

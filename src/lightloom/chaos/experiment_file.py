@@ -67,15 +67,13 @@ def _parse(content: object, name: str, folder: Path) -> Experiment:
     file = ExperimentFile.read(content, folder=folder)
     bench = cluster_bench(file.cluster) if file.cluster else Bench(LeafSpine(), Roce(), Workload())
     usual = [name for fault in file.faults for name in USUAL_PROBES[fault.kind]]
-    return Experiment(
+    return file.into(
+        Experiment,
         name=file.name or name,
         fabric=_fabric(file.fabric, bench.fabric),
         roce=roce_of(file.roce, bench.roce),
         workload=replace(bench.workload, **file.workload.stated()),
-        faults=tuple(file.faults),
         limits=usual_limits(_ALWAYS) | parse_limits(usual if file.probes is None else file.probes, "probes"),
-        **file.steady_state.stated(),
-        **file.rollback.stated(),
         targets=file.targets or {},
         folder=folder,
     )

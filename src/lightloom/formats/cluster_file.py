@@ -34,15 +34,14 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     file = ClusterFile.read(content, folder=folder)
     defaults: list[Assumption] = []
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
-    gpus = file.gpus.gpus(defaults)
-    scale_up = file.scale_up.tier(gpus, defaults)
-    scale_out = file.scale_out.tier(gpus, scale_up.size, defaults)
+    defaults += file.gpus.assumed("gpus")
+    scale_up = file.scale_up.tier(file.gpus, defaults)
+    scale_out = file.scale_out.tier(file.gpus, scale_up.size, defaults)
     return file.into(
         Cluster,
         job=job,
         compute_s=file.job.compute_s,
         checkpoint=file.job.checkpoint,
-        gpus=gpus,
         scale_up=scale_up,
         scale_out=scale_out,
         faults=replace(file.faults, roce=roce_of(file.roce, Roce())),

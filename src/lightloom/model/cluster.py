@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from lightloom.model.calibration import Calibration
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
@@ -10,8 +11,10 @@ from lightloom.model.job import Job, TracedJob
 from lightloom.spec.catalogue.parts import (
     COPPER,
     COPPER_REACH_GPUS,
+    GPU_SOURCE,
     GPUS,
     HOST_POWER_SOURCE,
+    HOST_POWER_W,
     PLUGGABLE,
     Gpu,
     PartCost,
@@ -19,22 +22,29 @@ from lightloom.spec.catalogue.parts import (
 from lightloom.spec.catalogue.switches import Switch
 from lightloom.spec.faults import Checkpoint, FaultSettings
 from lightloom.spec.section import Assumption, Section, key, required
-from lightloom.spec.values import count, entry_of, number
+from lightloom.spec.values import count, entry_of, number, size
 
 SCHEMA = "lightloom.cluster/1"
 SCALE_UP, SCALE_OUT = "scale-up", "scale-out"
 _SPARES, _SERVER, _WATTS = count(0, MAX_GPUS), count(1, 1024), number(10, 1e5, "W", "{:g} W")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gpus(Section):
     count: int = required(count(1, MAX_GPUS), "2048", "The number of working GPUs.")
     kind: Gpu = key(entry_of(GPUS), GPUS["h100"], "A GPU of the catalogue.")
+    tflops: float = key(number(1, 1e6), None, "Peak, for dense 16-bit matrices.", source=GPU_SOURCE)
+    memory_bytes: float = key(size(2**30, 2**46), None, "Of one GPU, such as 80 GiB.", source=GPU_SOURCE)
     spare_servers: int | None = key(
         _SPARES, None, "Servers that stand by.", absent="enough", source="what the repair times require"
     )
     per_server: int = key(_SERVER, 8, "GPUs that fail together.")
     power_w: float = key(_WATTS, None, "Of one GPU, with its share of the server.", source=HOST_POWER_SOURCE)
+
+    def checked(self) -> Self:
+        """The file's figures override the catalogue's, in `kind` too."""
+        kind, power_w = self.kind, self.kind.power_w + HOST_POWER_W
+        gpus = self.filled(tflops=kind.flops / 1e12, memory_bytes=kind.memory_bytes, power_w=power_w)
+        return replace(gpus, kind=replace(kind, flops=1e12 * gpus.tflops, memory_bytes=gpus.memory_bytes))
 
     @property
     def servers(self) -> int:

@@ -144,7 +144,6 @@ _AXIS_LIST = {"type": ["array", "string"], "items": {"enum": [*AXES]}}
 _DEGREE, _UNSPLIT = count(1, MAX_GPUS), "not split this way"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Parallel(Section):
     tensor: int = key(_DEGREE, 1, "GPUs that share each matrix. It divides the heads.", source=_UNSPLIT)
     pipeline: int = key(_DEGREE, 1, "Stages of layers.", source=_UNSPLIT)
@@ -170,7 +169,6 @@ class Parallel(Section):
         return Group(name, size, stride)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Job(Section):
     model: Transformer
     parallel: Parallel = required(Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis.")

@@ -1,9 +1,9 @@
 """An experiment: a fabric, its job, the faults to inject, and what must hold meanwhile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
@@ -54,7 +54,6 @@ def _count_or_all(value: object, where: str) -> int | None:
     return None if str(value).lower() == "all" else count(1, 10**6)(value, where)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Selector(Section):
     """Cables of a role, with an end that matches each pattern."""
 
@@ -71,7 +70,6 @@ class Selector(Section):
         return content
 
 
-@dataclass(frozen=True, kw_only=True)
 class Fault(Section):
     kind: str = required(one_of(FAULT_KINDS), "link-flap", "The kind of fault.")
     select: Selector = key(Selector, Selector(), "The cables that it hits.")
@@ -118,7 +116,6 @@ class Fault(Section):
         return [(start, min(start + self.pulse_s, self.end_s)) for start in starts]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Workload(Section):
     """Each iteration computes, then runs a ring all-reduce over all hosts."""
 
@@ -126,18 +123,22 @@ class Workload(Section):
     compute_s: float = key(time(0, 3600), 1.0, "The time between two all-reduces.")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Experiment:
-    name: str
+class Hypothesis(Section):
+    """The keys of an experiment file that need no other file."""
+
+    faults: tuple[Fault, ...] = required([Fault], "[{kind: link-flap}]", "The faults to inject.")
+    name: str = key(TEXT, "", "Else the file's name.")
+    workload: Workload = key(Workload, Workload(), "The job that runs meanwhile.")
+    tolerance: float = key(number(0, 100), 0.1, "The slowdown that is steady.", name="steady_state.tolerance")
+    steady_s: float | None = key(_LENGTH, None, "The longest that is steady.", name="steady_state.iteration")
+    settle_s: float = key(_PERIOD, 60.0, "For the steady state to return.", name="rollback.within")
+    targets: Mapping[str, object] = key(UNREAD, {}, "A section for each real target.")
+
+
+class Experiment(Hypothesis):
     fabric: LeafSpine
     roce: Roce
-    workload: Workload
-    faults: tuple[Fault, ...]
     limits: Mapping[str, float]  # by probe
-    tolerance: float = 0.1  # an iteration this much longer than a healthy one is still steady
-    steady_s: float | None = None  # the longest that a steady iteration may take, if the file says
-    settle_s: float = 60.0  # after the last rollback, the steady state must return within this time
-    targets: Mapping[str, object] = field(default_factory=dict)  # each real target's own section, unread
     folder: Path = Path()  # that the file's paths are relative to
 
     @property
@@ -149,7 +150,6 @@ class Experiment:
         return self.rollback_s + self.settle_s
 
 
-@dataclass(frozen=True, kw_only=True)
 class FabricSection(Section):
     """Changes to a `LeafSpine`, which comes from the cluster file or has its own defaults."""
 
@@ -161,29 +161,11 @@ class FabricSection(Section):
     hop_s: float = key(time(1e-9, 1e-3), None, "The delay of each cable.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SteadyState(Section):
-    tolerance: float = key(number(0, 100), None, "How much longer than a healthy iteration is still steady.")
-    steady_s: float = key(_LENGTH, None, "The longest that a steady iteration may take.", name="iteration")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rollback(Section):
-    settle_s: float = key(_PERIOD, None, "The time by which the steady state must be back.", name="within")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExperimentFile(Section):
-    faults: list[Fault] = required([Fault], "[{kind: link-flap}]", "The faults to inject.")
-    name: str | None = key(TEXT, None, "Else the file's name.")
+class ExperimentFile(Hypothesis):
     cluster: Path | None = key(PATH, None, "A cluster file, which gives the fabric, settings and workload.")
     fabric: FabricSection = key(FabricSection, FabricSection(), "The network.")
     roce: RoceSection = key(RoceSection, RoceSection(), "The switches' and NCCL's settings.")
-    workload: Workload = key(Workload, Workload(), "The job that runs meanwhile.")
-    steady_state: SteadyState = key(SteadyState, SteadyState(), "What counts as healthy.")
     probes: object = key(UNREAD, None, "What is measured, and the limits. Else the faults' usual probes.")
-    rollback: Rollback = key(Rollback, Rollback(), "What must follow the last fault's end.")
-    targets: Mapping[str, Any] = key(UNREAD, {}, "A section for each real target.")
     version: str | None = key(one_of([SCHEMA]), None, "Pins the file to this format.", name="schema")
 
     def checked(self) -> Self:

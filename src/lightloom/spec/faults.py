@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, Self, get_args
@@ -34,8 +34,7 @@ _YEAR_S = 365.25 * DAY_S
 _LASERS = count(1, 4096)
 
 
-@dataclass(frozen=True)
-class Checkpoint(Section):
+class Checkpoint(Section, kw_only=False):
     write_s: float = key(time(0, DAY_S), 30.0, "How long the job stops to write a checkpoint.")
     restart_s: float = key(
         time(0, 7 * DAY_S), 600.0, "Detection included.", source="Meta reports 5 to 20 min, second-hand"
@@ -49,20 +48,17 @@ class Checkpoint(Section):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class TraceSource(Section):
     path: Path = required(PATH, "faults.csv", "The file of recorded faults.")
     servers: int = required(count(1, 10**7), "400", "The servers recorded, failed or not.")
     span_s: float | None = key(time(1, 100 * _YEAR_S), None, "Of the recording; else up to its last event.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Flaps(Section):
     every_s: float = required(time(1, 1e6 * _YEAR_S), "30 days", "The time between one link's flaps.")
     lasts_s: float = key(time(1e-3, HOUR_S), 5.0, "The median length of a flap.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class LaserSettings(Section):
     spare_share: float = key(SHARE, 1 / 16, "Spare lasers for each working one.")
     common_share: float = key(SHARE, 0.05, "The share of failed lasers that something shared took down.")
@@ -86,7 +82,6 @@ class LaserSettings(Section):
         return self
 
 
-@dataclass(frozen=True, kw_only=True)
 class RingSettings(Section):
     tracker_k_per_s: float | None = key(
         number(1, 1e6, "K/s"), None, "How fast the feedback loop follows heat, in K/s.", name="tracker"
@@ -94,14 +89,12 @@ class RingSettings(Section):
     jitter_s: float = key(time(0, 1), 1e-3, "How far the job's phases stray from their schedule.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Budget(Section):
     retire_share_per_day: float = key(number(0, 0.1), 0.005, "Of the working lasers, those retired early.")
     move_share_per_day: float = key(SHARE, 0.02, "Of the working lasers, those moved to a spare.")
     warm_share: float = key(SHARE, 0.1, "Of the spares, those kept warm.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class FaultSettings(Section):
     mtbf_s: Mapping[str, float] | None = key(
         Each(KINDS, time(1, math.inf)), None, "Of one unit. If given, no other kind fails by a rate."

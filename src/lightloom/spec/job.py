@@ -1,7 +1,7 @@
 """The `job:` section of a cluster file. Most of its keys are declared by `Job` and `Parallel` themselves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,7 +21,6 @@ _MODEL = Value(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class JobSection(Job):
     model: Any = key(_MODEL, None, "A preset, or the path of a Hugging Face config.json or of its folder.")
     trace: Path | None = key(PATH, None, "A Chakra or AICB workload, in place of a model.")

@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from lightloom.base.errors import InputError, choose, letters
+from lightloom.base.errors import InputError, choose
 from lightloom.base.units import format_size
-from lightloom.spec.section import Section, key, spelled
+from lightloom.spec.section import Section, key
 from lightloom.spec.values import ON_OFF, PATH, SHARE, Value, count, number, one_of, or_off, size, time
 
 ROCE_DSCP, BULK_DSCP, NOTIFY_DSCP = 26, 0, 48  # priorities 3, 0 and 6
@@ -33,7 +33,6 @@ def _key(name: str, kind: Value[Any], default: object, about: str) -> Any:
     return key(kind, default, about, name=name, source=None)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Roce(Section):
     """The defaults are stock values, or assumptions."""
 
@@ -159,9 +158,7 @@ PROFILES: dict[str, Settings] = {
 def with_settings(roce: Roce, settings: Settings, where: str = "roce") -> Roce:
     """`roce` with these keys changed, and counted as stated."""
     named = {choose(where, name, FIELDS): value for name, value in settings.items()}
-    return _changed(
-        roce, {name: _parsed(name, value, f"{where}.{name}") for name, value in named.items()}, where
-    )
+    return _changed(roce, {name: _parsed(name, named[name], f"{where}.{name}") for name in named}, where)
 
 
 def profile(name: object, where: str = "profile") -> Roce:
@@ -181,11 +178,8 @@ def nccl_defaults(version: object, where: str) -> Settings:
 
 
 def nccl_variables(environment: Mapping[str, str]) -> Settings:
-    return {
-        own: _parsed(own, environment[name], name)
-        for name, own in _VARIABLES.items()
-        if environment.get(name)
-    }
+    given = [name for name in _VARIABLES if environment.get(name)]
+    return {_VARIABLES[name]: _parsed(_VARIABLES[name], environment[name], name) for name in given}
 
 
 def _parsed(name: str, value: object, where: str) -> object:
@@ -205,37 +199,12 @@ def _changed(roce: Roce, values: Mapping[str, Any], where: str) -> Roce:
 _VERSION = Value(nccl_defaults, {"type": ["string", "number"]})
 
 
-@dataclass(frozen=True, kw_only=True)
 class RoceSection(Roce):
-    profile: Roce | None = key(
-        Value(profile, {"enum": list(PROFILES)}), None, "Bundled settings to start from."
-    )
+    profile: Roce | None = key(Value(profile, {"enum": [*PROFILES]}), None, "Bundled settings to start from.")
     config_db: Path | None = key(PATH, None, "A SONiC config_db.json, which overrides the profile.")
     version: Settings | None = _key("nccl.version", _VERSION, None, "Sets timeout and retries as it does.")
     ib_timeout: int | None = _key("nccl.NCCL_IB_TIMEOUT", _EXPONENT, None, "The same as timeout.")
     ib_retries: int | None = _key("nccl.NCCL_IB_RETRY_CNT", _RETRIES, None, "The same as retries.")
-
-    @classmethod
-    def groups(cls) -> dict[str, list[str]]:
-        """The keys within each key of the section."""
-        names = [own.name.split(".") for own in cls.declared().values()]
-        return {group: [name[1] for name in names if name[0] == group and name[1:]] for group, *_ in names}
-
-    @classmethod
-    def expanded(cls, content: Any) -> object:
-        """`watchdog: {detect: 1 s}` means `watchdog.detect: 1 s`, as a fix is printed. The latter wins."""
-        if not isinstance(content, Mapping):
-            return content
-        groups, flat = cls.groups(), {name: content[name] for name in content if "." in str(name)}
-        dotted = {letters(str(name)) for name in flat}
-        nested = {name: content[name] for name in content if name not in flat}
-        for group, value in spelled(nested, groups).items():
-            if groups[group]:
-                inner = spelled(value, groups[group], f".{group}").items()
-                flat |= {f"{group}.{name}": own for name, own in inner if letters(group + name) not in dotted}
-            else:
-                flat[group] = value
-        return flat
 
     def over(self, base: Roce) -> Roce:
         """`base`, overridden by NCCL's version, and then by the section's own keys."""

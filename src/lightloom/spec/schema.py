@@ -7,27 +7,21 @@ from lightloom.spec.cluster import ClusterFile
 from lightloom.spec.roce import RoceSection
 from lightloom.spec.validation import adapter
 
+_HEADER = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Lightloom cluster file"}
+
 
 def cluster_schema() -> dict[str, Any]:
     schema = adapter(ClusterFile).json_schema()
     for section in (schema, *schema["$defs"].values()):
         for key in section["properties"].values():
-            # The description gives the default as a user would write it.
-            key.pop("default", None)
+            key.pop("default", None)  # the description gives it as a user would write it
             key.pop("title", None)
     roce = schema["$defs"]["RoceSection"]["properties"]
     for group, names in RoceSection.groups().items():
         inner = {name: {"$ref": f"#/$defs/RoceSection/properties/{group}.{name}"} for name in names}
-        about = f"The {group} keys, which may also be written as {group}.KEY."
-        roce.setdefault(
-            group,
-            {"description": about, "type": "object", "properties": inner, "additionalProperties": False},
-        )
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **schema,
-        "title": "Lightloom cluster file",
-    }
+        nested = {"type": "object", "properties": inner, "additionalProperties": False}
+        roce.setdefault(group, nested | {"description": f"Its keys may also be written as {group}.KEY."})
+    return schema | _HEADER
 
 
 if __name__ == "__main__":

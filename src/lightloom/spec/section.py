@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 from lightloom.base.errors import InputError, choose
 from lightloom.spec.catalogue.switches import ASSUMPTION
@@ -53,9 +53,13 @@ def required(kind: "Kind", example: str, about: str, **more: Any) -> Any:
     return field(metadata={"key": Key(kind, MISSING, about, example=example, **more)})
 
 
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 @dataclass(frozen=True, kw_only=True)
 class Section:
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # the keys that were stated
+
+    def __init_subclass__(cls, kw_only: bool = True) -> None:
+        dataclass(cls, frozen=True, kw_only=kw_only)
 
     @classmethod
     @cache
@@ -66,6 +70,13 @@ class Section:
             name: own._replace(name=own.name or re.sub("_(s|w|bytes)$", "", name))
             for name, own in keys.items()
         }
+
+    @classmethod
+    @cache
+    def groups(cls) -> dict[str, list[str]]:
+        """The section's own keys, each with those that are declared within it as `group.key`."""
+        names = [own.name.split(".") for own in cls.declared().values()]
+        return {group: [name[1] for name in names if name[0] == group and name[1:]] for group, *_ in names}
 
     @classmethod
     def read(cls, content: object, where: str = "", folder: Path = Path()) -> Self:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +49,6 @@ def _pem(value: object, where: str) -> Path:
 _PROGRAM, _PEM = Value(_arguments, {"type": "array"}), replace(PATH, parse=_pem)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Targets(Section):
-    lab: object = key(UNREAD, None, "Network namespaces on this machine.")
-    gnmi: object = key(UNREAD, None, "Switches whose ports are disabled over gNMI.")
-    command: object = key(UNREAD, None, "Any device, through your own programs.")
-
-
-@dataclass(frozen=True, kw_only=True)
 class LabTarget(Section):
     hosts: int = key(count(2, MOST_IN_LAB["hosts"]), 8, "The most hosts that are built.")
     leaves: int = key(count(2, MOST_IN_LAB["leaves"]), 4, "The most leaves that are built.")
@@ -65,12 +57,10 @@ class LabTarget(Section):
     compute_s: float = key(time(0, 3600), None, "The sleep of an iteration. Else the workload's compute.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Device(Section):
     ports: object = required(UNREAD, "[Ethernet0]", "The ports that may be touched, or all.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class WorkloadProgram(Section):
     run: tuple[str, ...] = required(_PROGRAM, "[all_reduce_perf]", "The program that probes the network.")
     endless: bool = key(ON_OFF, False, "It prints a line for each iteration, instead of ending.")
@@ -80,18 +70,14 @@ class WorkloadProgram(Section):
         return content if isinstance(content, Mapping) else {"run": content}
 
 
-@dataclass(frozen=True, kw_only=True)
 class RealTarget(Section):
     cabling: Path = required(PATH, "cables.csv", "The file that lists the cables.")
-    devices: Mapping[str, Any] = required(
-        Each(None, Device), "{spine0: {ports: [Ethernet0]}}", "The devices."
-    )
+    devices: Mapping[str, Any] = required(Each(None, Device), "{spine0: {ports: all}}", "The devices.")
     names: Mapping[str, str] = key(Each(None, TEXT), {}, "The real names of the twin's devices.")
     blast_radius: float = key(SHARE, 0.5, "The share of a device's ways up that may be lost at once.")
     workload: WorkloadProgram | None = key(WorkloadProgram, None, "What probes the steady state.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Connection(Section):
     """The fields of a gNMI `Endpoint`, which has the defaults. A device's own override the section's."""
 
@@ -106,28 +92,22 @@ class Connection(Section):
     key: Path = key(_PEM, None, "The client's private key.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class GnmiDevice(Connection, Device):
     address: str = required(TEXT, "127.0.0.1:9339", "The host and port of its gNMI server.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class GnmiTarget(Connection, RealTarget):
     devices: Mapping[str, GnmiDevice] = required(
         Each(None, GnmiDevice), "{spine0: {address: '127.0.0.1:9339', ports: [Ethernet0]}}", "The switches."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Action(Section):
-    inject: tuple[str, ...] = required(
-        _PROGRAM, "[./outlet, '{device}']", "The program that makes the fault."
-    )
-    undo: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The program that ends the fault.")
+    inject: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The injecting program.")
+    undo: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The undoing program.")
     verify: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The program that checks health.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class CommandTarget(RealTarget):
     workload: WorkloadProgram = required(WorkloadProgram, "[./probe]", "A program to probe the steady state.")
     actions: Mapping[str, object] = key(Each(FAULT_KINDS, UNREAD), {}, "An Action for each kind of fault.")

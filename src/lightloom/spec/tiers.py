@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -34,7 +34,6 @@ _RATIO = replace(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class TierSection(Section):
     """A key here sets the field of `Tier` that has the same name."""
 
@@ -44,14 +43,14 @@ class TierSection(Section):
     radix: int = key(count(2, 2**16), None, "Ports of that switch: the catalogue's, or 128 if electrical.")
     move_s: float = key(_DELAY, None, "The time for an optical switch to move. Else the catalogue's.")
     relock_s: float = key(_DELAY, None, "The time for a link to carry data again. Else the catalogue's.")
-    size: int  # each tier declares these in its own words
+    size: int  # each tier declares the fields with no key in its own words
     ports: int
     bytes_per_s: float
     link: str = key(one_of(LINKS), None, "Sets the price, power and failure rate of links.")
     oversubscription: float
     electrical_radix: int = key(_RADIX, None, "Ports of the packet switches of an optical tier. Else 128.")
-    startup_s: float
-    hop_s: float
+    startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
+    hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
     prices: Mapping[str, float] = key(Each(_PARTS, _PRICE), {}, "Dollars for a part, or one end of a link.")
     power: Mapping[str, float] = key(Each(_PARTS, _POWER), {}, "Watts for a part, or one end of a link.")
     calibration_path: Path | None = key(PATH, None, "An nccl-tests log, or a fit to one.", name="calibration")
@@ -67,11 +66,9 @@ class TierSection(Section):
         if found := SWITCHES.get(self.switch):
             usual = {"radix": found.ports, "move_s": found.move_s, "relock_s": found.relock_s}
             return self.filled(**usual, electrical_radix=_USUAL_RADIX)
-        return (
-            self
-            if self.electrical_radix
-            else replace(self, radix=_RADIX(self.radix or _USUAL_RADIX, ".radix"))
-        )
+        if self.electrical_radix:
+            return self
+        return replace(self, radix=_RADIX(self.radix or _USUAL_RADIX, ".radix"))
 
     def _tier(self, parts: set[str], defaults: list[Assumption], **sources: str) -> Tier:
         where, switch = self.name.replace("-", "_"), SWITCHES.get(self.switch)
@@ -83,32 +80,25 @@ class TierSection(Section):
             sources["radix"] = switch.source("ports")
             switch = replace(switch, ports=self.radix, move_s=self.move_s, relock_s=self.relock_s)
         defaults += self.assumed(where, **sources)
-        costs = {}
-        for part, usual in _usual_costs(parts | {self.link}, self.bytes_per_s, switch).items():
-            if part not in self.prices:
-                defaults += [
-                    Assumption(f"{where}.prices.{part}", _PRICE.show(usual.price_usd), usual.price_source)
-                ]
-            if part not in self.power:
-                defaults += [
-                    Assumption(f"{where}.power.{part}", _POWER.show(usual.power_w), usual.power_source)
-                ]
-            costs[part] = PartCost(
-                self.prices.get(part, usual.price_usd), self.power.get(part, usual.power_w)
-            )
+        usual = _usual_costs(parts | {self.link}, self.bytes_per_s, switch)
+        for part, cost in usual.items():
+            price = Assumption(f"{where}.prices.{part}", _PRICE.show(cost.price_usd), cost.price_source)
+            power = Assumption(f"{where}.power.{part}", _POWER.show(cost.power_w), cost.power_source)
+            defaults += [price] * (part not in self.prices) + [power] * (part not in self.power)
+        costs = {
+            part: PartCost(self.prices.get(part, cost.price_usd), self.power.get(part, cost.power_w))
+            for part, cost in usual.items()
+        }
         radix = self.electrical_radix or self.radix
         return self.into(Tier, name=self.name, switch=switch, radix=radix, costs=costs)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScaleUp(TierSection):
     name = SCALE_UP
     size: int = key(count(1, MAX_DOMAIN), None, "GPUs in a domain. Else one server's.", source="one server")
     ports: int = key(count(1, 64), 4, "Of each GPU.")
     bytes_per_s: float = key(_RATE, None, "Of one port, one way. Else the GPU's own.", name="bandwidth")
     oversubscription: float = key(_RATIO, 1.0, "Above the leaves of a domain too large for one switch.")
-    startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
-    hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
 
     def tier(self, gpus: Gpus, defaults: list[Assumption]) -> Tier:
         size = self.size or gpus.per_server
@@ -118,7 +108,6 @@ class ScaleUp(TierSection):
         return filled._tier({electrical_link(size)}, defaults, bytes_per_s=source)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScaleOut(TierSection):
     name = SCALE_OUT
     switch: str = key(_SWITCH, "mems", "What joins the pods' uplinks.")

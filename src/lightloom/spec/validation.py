@@ -6,47 +6,36 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    TypeAdapter,
-    ValidationError,
-    ValidationInfo,
-    WithJsonSchema,
-    create_model,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from lightloom.base.errors import InputError
+from lightloom.base.errors import InputError, letters
 from lightloom.spec.section import Each, Key, Section, spelled
 from lightloom.spec.values import Value
 
-_CONFIG = ConfigDict(extra="forbid", defer_build=True, protected_namespaces=())
+_CONFIG = pydantic.ConfigDict(extra="forbid", defer_build=True, protected_namespaces=())
 
 
 def validated(section: Any, content: object, where: str, folder: Path) -> Any:
     try:
         return adapter(section).validate_python(content, context=folder)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         # Pydantic's own text is not passed on: it repeats the input, which may hold a password.
         raise InputError(_message(section, where, error.errors()[0])) from None
 
 
 @cache
-def adapter(section: type[Section]) -> TypeAdapter[Any]:
-    return TypeAdapter(_annotation(section))
+def adapter(section: type[Section]) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(_annotation(section))
 
 
 def _annotation(kind: Any) -> Any:
     if isinstance(kind, Value):
         return Annotated[Any, PlainValidator(partial(_parsed, kind)), WithJsonSchema(dict(kind.schema))]
     if isinstance(kind, list):
-        return Annotated[list[_annotation(*kind)], BeforeValidator(_listed)]  # type: ignore[misc]
+        return Annotated[tuple[_annotation(*kind), ...], BeforeValidator(_listed)]  # type: ignore[misc]
     if isinstance(kind, Each):
-        names = Literal[tuple(kind.names)] if kind.names else str
+        names = Literal[tuple(kind.names)] if kind.names else Any
         return Annotated[dict[names, _annotation(kind.kind)], BeforeValidator(partial(_named, kind))]  # type: ignore[misc,valid-type]
     before, after = partial(_spelled, kind), partial(_record, kind)
     return Annotated[_model(kind), BeforeValidator(before), AfterValidator(after)]
@@ -62,10 +51,10 @@ def _model(section: type[Section]) -> type[BaseModel]:
         )
         for name, key in section.declared().items()
     }
-    return create_model(section.__name__, __config__=_CONFIG, **keys)
+    return pydantic.create_model(section.__name__, __config__=_CONFIG, **keys)
 
 
-def _parsed(kind: Value[Any], value: object, info: ValidationInfo) -> object:
+def _parsed(kind: Value[Any], value: object, info: pydantic.ValidationInfo) -> object:
     parsed = kind(value, "")
     return (info.context or Path()) / parsed if isinstance(parsed, Path) else parsed
 
@@ -83,9 +72,21 @@ def _named(kind: Each, content: object) -> object:
 
 
 def _spelled(section: type[Section], content: object) -> object:
-    keys = section.declared().values()
+    """`watchdog: {detect: 1 s}` means `watchdog.detect: 1 s`, as a fix is printed. The latter wins."""
+    keys, groups, content = section.declared().values(), section.groups(), section.expanded(content)
+    flat = {}
+    if isinstance(content, Mapping):
+        flat = {name: value for name, value in content.items() if "." in str(name)}
+        content = {name: value for name, value in content.items() if name not in flat}
+    dotted = {letters(str(name)) for name in flat}
     like = ", ".join(f"{key.name}: {key.example}" for key in keys if key.example)
-    return spelled(section.expanded(content), [key.name for key in keys], like=like)
+    for group, value in spelled(content, groups, like=like).items():
+        if groups[group]:
+            inner = spelled(value, groups[group], f".{group}").items()
+            flat |= {f"{group}.{name}": own for name, own in inner if letters(group + name) not in dotted}
+        else:
+            flat[group] = value
+    return spelled(flat, [key.name for key in keys])
 
 
 def _record(section: type[Section], model: BaseModel) -> Section:

@@ -8,16 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
 
+from lightloom.base import units
 from lightloom.base.errors import InputError, choose
-from lightloom.base.units import (
-    format_rate,
-    format_size,
-    format_time,
-    parse_count,
-    parse_rate,
-    parse_size,
-    parse_time,
-)
 
 T = TypeVar("T")
 Parser = Callable[[Any, str], T]  # of a value, and the place that a refusal names
@@ -40,7 +32,7 @@ class Value(Generic[T]):
 def count(least: int, most: int) -> Value[int]:
     def parse(value: object, where: str) -> int:
         whole = _plain_number(value)
-        return parse_count(int(whole) if whole.is_integer() else value, where, least, most)
+        return units.parse_count(int(whole) if whole.is_integer() else value, where, least, most)
 
     return replace(number(least, most), parse=parse, show=str)  # type: ignore[return-value]
 
@@ -59,15 +51,15 @@ def number(least: float, most: float, unit: str = "", show: str = "{:g}") -> Val
 
 
 def time(least_s: float, most_s: float) -> Value[float]:
-    return _quantity(parse_time, format_time, least_s, most_s)
+    return _quantity(units.parse_time, units.format_time, least_s, most_s)
 
 
-def rate(least_bytes_per_s: float, most_bytes_per_s: float) -> Value[float]:
-    return _quantity(parse_rate, format_rate, least_bytes_per_s, most_bytes_per_s)
+def rate(least: float, most: float) -> Value[float]:
+    return _quantity(units.parse_rate, units.format_rate, least, most)
 
 
-def size(least_bytes: float, most_bytes: float) -> Value[float]:
-    return replace(_quantity(parse_size, format_size, least_bytes, most_bytes), schema=_NUMERIC_TEXT)
+def size(least: float, most: float) -> Value[float]:
+    return replace(_quantity(units.parse_size, units.format_size, least, most), schema=_NUMERIC_TEXT)
 
 
 def one_of(known: Iterable[str] | Any) -> Value[Any]:

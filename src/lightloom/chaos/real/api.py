@@ -11,7 +11,7 @@ from lightloom.chaos.real.rig import Rig
 from lightloom.chaos.real.run import Run
 from lightloom.chaos.verdict import Event, Observed, Verdict, judge
 from lightloom.spec.experiment import Experiment
-from lightloom.spec.targets import Targets
+from lightloom.spec.section import spelled
 
 TARGETS = ("lab", "gnmi", "command")
 _OWN_PROBES = ("faults_injected", "aborts", "left_changed")
@@ -22,7 +22,7 @@ def run_on_target(
 ) -> Verdict:
     """Unless `apply` says otherwise, the lab is run and real devices get a dry run."""
     target = choose("--target", target, TARGETS)
-    content = getattr(Targets.read(experiment.targets, "targets"), target)
+    content = spelled(experiment.targets, TARGETS, "targets").get(target)
     experiment = replace(experiment, limits={**experiment.limits, **usual_limits(_OWN_PROBES)})
     with ExitStack() as stack:
         if target == "lab":
