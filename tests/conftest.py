@@ -12,7 +12,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 def _existing(folder):
     if not folder.is_dir():
-        pytest.skip(f"{folder} is absent; set LIGHTLOOM_DATA to the folder of real inputs")
+        give_up = pytest.fail if os.environ.get("LIGHTLOOM_REQUIRE_DATA") else pytest.skip
+        give_up(f"{folder} is absent; set LIGHTLOOM_DATA to the folder of real inputs")
     return folder
 
 

@@ -1,11 +1,25 @@
-"""Files as release 0.1.0 wrote them. They must open in every later release, so never write them again."""
+"""Files of release 0.1.0. They must open in every later release, so never write them again."""
 
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import lightloom
+
 HERE = Path(__file__).parent
+MANUAL = dict(page.split("\n", 1) for page in (HERE / "manual-1.txt").read_text().split("\n## ")[1:])
+
+
+@pytest.mark.parametrize("page", MANUAL)
+def test_the_released_manuals_examples_run(cli, page):
+    names = {"__name__": "example"}
+    blocks = re.findall(r"```python\n(.*?)```", MANUAL[page], re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(compile(block, page, "exec"), names)
 
 
 def test_a_plan_is_checked_played_and_continued(cli):
@@ -28,3 +42,52 @@ def test_circuits_and_risks_steer(cli):
     command = ("steer", "demand.csv", "--current", HERE / "steer-1.json", "--json")
     calm, warned = cli(*command).json, cli(*command, "--risk", HERE / "triage-1.json").json
     assert (calm["reconfigure"], warned["reconfigure"]) == (False, True)
+
+
+def test_a_cluster_keeps_its_meaning(cli):
+    found = cli("run", HERE / "cluster-1.yaml", "--json").json
+    assert (found["gpus"], found["parameters"], found["tokens_per_iteration"]) == (
+        32,
+        46_702_792_704,
+        64 * 2048,
+    )
+    assert (found["recompute"], found["spare_servers"], found["days"], found["runs"]) == (
+        "selective",
+        1,
+        7,
+        3,
+    )
+    assert found["fabrics"]["design"]["breakdown"]["compute_s"] == pytest.approx(2)
+    assert found["iteration_s"] == pytest.approx(2.216, rel=0.1)
+
+
+def test_an_experiment_gives_its_verdict(cli):
+    verdict = cli("chaos", "run", HERE / "experiment-1.yaml", "--json").json
+    limits = {check["name"]: check["limit"] for check in verdict["checks"]}
+    assert verdict["status"] == "passed"
+    assert limits.items() >= {"stall": 5, "throughput": 0.9, "tcp_drops": 0, "alert_lead": 0}.items()
+
+
+def test_a_journal_is_rolled_back(cli, tmp_path, monkeypatch):
+    """It was cut off with spine0's outlet off. Its folder and its boot's id have been made anonymous."""
+    monkeypatch.setenv("LIGHTLOOM_STATE", str(tmp_path))
+    (tmp_path / "journals").mkdir()
+    journal = tmp_path / "journals" / "devices.jsonl"
+    for path, text in [
+        (journal, (HERE / "journal-1.jsonl").read_text().replace("/srv/site", str(tmp_path))),
+        (tmp_path / "restore", '#!/bin/sh\nrm "$1.off"\n'),
+        (tmp_path / "check", '#!/bin/sh\ntest ! -e "$1.off"\n'),
+        (tmp_path / "spine0.off", ""),
+    ]:
+        path.write_text(text)
+        path.chmod(0o700)
+    assert cli("chaos", "recover").status == 0
+    assert not journal.exists() and not (tmp_path / "spine0.off").exists()
+
+
+def test_weights_load_whole_and_steer():
+    path = HERE / "weights-1.npz"
+    with np.load(path) as stored:
+        loaded = lightloom.load_agents(path).weights
+        assert all(np.array_equal(loaded[name], stored[name]) for name in stored if name != "about.json")
+    assert lightloom.steer(5e9 * (1 - np.eye(3)), uplinks=4, weights=path).to_dict()["policy"] == "agents"
