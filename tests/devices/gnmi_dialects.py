@@ -45,7 +45,7 @@ class Sonic(Switch):
             if not self.native_writes:
                 context.abort(StatusCode.UNIMPLEMENTED, "GNMI native write is disabled")
             assert names[:3] + names[4:] == ["CONFIG_DB", "localhost", "PORT", "admin_status"]
-            change = names[3], {"up": True, "down": False}[value]
+            change = names[3].replace("~1", "/"), {"up": True, "down": False}[value]
         elif not self.openconfig_writes:
             context.abort(StatusCode.UNIMPLEMENTED, "Translib write is disabled")
         elif not isinstance(value, dict):

@@ -88,7 +88,7 @@ class DisabledPort:
             # After a crash nothing has been read yet, and it takes a read to find the device's kind.
             _from_sonic(self.client, _ENABLED)
         if self.client.is_sonic:  # A default build takes only writes to its own database.
-            native = f"/CONFIG_DB/localhost/PORT/{self.port}/admin_status"
+            native = f"/CONFIG_DB/localhost/PORT/{self.port.replace('/', '~1')}/admin_status"
             yield native, "up" if enabled else "down", Form(origin="sonic-db")
         elif self.client.encoding != encoding:
             yield path, enabled, Form(encoding=self.client.encoding)
