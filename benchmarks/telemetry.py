@@ -1,6 +1,6 @@
 """`triage` on a large simulated fleet, from its CSV, and the alarms of `watch` on real pre-FEC BER.
 
-Run as `python -m benchmarks.telemetry [MODULES [LANES]]`, or `python -m benchmarks.telemetry alerts`.
+Run as `python -m benchmarks.telemetry [MODULES [LANES [HOURS]]]`, or `python -m benchmarks.telemetry alerts`.
 """
 
 import json
@@ -22,42 +22,50 @@ HOURS, FAILING = 168, 20
 COHERENT_LIMIT = 3.7e-2  # where the weaker of the data's two transponders met its OSNR limit
 
 
-def text_column(values, form):
-    distinct, places = np.unique(values, return_inverse=True)
-    return np.array([form.format(value) for value in distinct], object)[places]
+def cells(values, form):
+    """Values in hundredths as a row of bytes each, padded with zeros."""
+    hundredths = np.rint(values * 100).astype(np.int64)
+    least = hundredths.min()
+    texts = np.array([form(value / 100) for value in range(least, hundredths.max() + 1)], bytes)
+    return texts.view(np.uint8).reshape(len(texts), -1)[hundredths - least]
 
 
-def write_fleet(path, modules, lanes):
+def write_fleet(path, modules, lanes, hours):
     """Hour by hour, as a collector appends it. The first modules wear out over the last 20 hours."""
     rng, series = np.random.default_rng(1), modules * lanes
-    keys = np.array(
-        [f"leaf{m // 64},Ethernet{m % 64 * 8},{lane + 1}," for m in range(modules) for lane in range(lanes)],
-        object,
+    names = (
+        f"leaf{m // 64},Ethernet{m % 64 * 8},{lane + 1}," for m in range(modules) for lane in range(lanes)
     )
+    keys = np.array(list(names), bytes).view(np.uint8).reshape(series, -1)
     celsius, bias, tx, rx, decades = rng.normal(
-        [[52], [60], [2], [0], [-9]], [[4], [5], [0.4], [0.7], [0.6]], (5, series)
+        [[52], [60], [2], [0], [-9]], [[3], [3], [0.4], [0.7], [0.6]], (5, series)
     )
-    failing = np.arange(series) < FAILING * lanes
-    with path.open("w") as file:
-        file.write("time,switch,port,lane,temperature_c,bias_ma,tx_power_dbm,rx_power_dbm,ber\n")
-        for hour in range(HOURS):
-            noise, wear = rng.normal(size=(5, series)), failing * max(hour - (HOURS - 20), 0) / 26
-            warmer = 2 * np.sin(hour / 24 * 2 * np.pi) + 0.2 * noise[0]
-            rows = f"2026-03-{1 + hour // 24:02}T{hour % 24:02}:00:00Z," + keys
-            rows += text_column((celsius + warmer).round(2), "{:.2f},")
-            rows += text_column(
-                (bias * np.exp(0.005 * warmer + 0.003 * noise[1] + 0.1 * wear)).round(2), "{:.2f},"
+    failing, plain = np.arange(series) < FAILING * lanes, "{:.2f},".format
+    with path.open("wb") as file:
+        file.write(b"time,switch,port,lane,temperature_c,bias_ma,tx_power_dbm,rx_power_dbm,ber\n")
+        for hour in range(HOURS - hours, HOURS):
+            noise, wear = (
+                rng.standard_normal((5, series), np.float32),
+                failing * max(hour - (HOURS - 20), 0) / 26,
             )
-            rows += text_column((tx + 0.05 * noise[2] - 3 * wear**4).round(2), "{:.2f},")
-            rows += text_column((rx + 0.05 * noise[3]).round(2), "{:.2f},")
-            rows += text_column(10 ** (decades + 0.1 * noise[4]).round(2), "{:.2e}\n")
-            file.write("".join(rows))
+            day = np.sin(hour / 24 * 2 * np.pi)
+            warmer, stamp = 2 * day + 0.2 * noise[0], f"2026-03-{1 + hour // 24:02}T{hour % 24:02}:00:00Z,"
+            columns = [
+                np.broadcast_to(np.frombuffer(stamp.encode(), np.uint8), (series, len(stamp))),
+                keys,
+                cells(celsius + warmer, plain),
+                cells(bias * np.exp(0.005 * warmer + 0.003 * noise[1] + 0.1 * wear), plain),
+                cells(tx + 0.05 * noise[2] - 3 * wear**4, plain),
+                cells(rx + 0.05 * noise[3] + 0.3 * day, plain),
+                cells(decades + 0.1 * noise[4], lambda decades: f"{10**decades:.2e}\n"),
+            ]
+            file.write(np.hstack(columns).tobytes().replace(b"\0", b""))
 
 
-def scale(modules=100_000, lanes=1):
+def scale(modules=100_000, lanes=8, hours=HOURS):
     with tempfile.TemporaryDirectory() as folder:
         path, out = Path(folder, "fleet.csv"), Path(folder, "ranking.json")
-        write_fleet(path, modules, lanes)
+        write_fleet(path, modules, lanes, hours)
         began = time.perf_counter()
         with out.open("w") as file:
             child = subprocess.Popen(

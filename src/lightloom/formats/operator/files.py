@@ -18,14 +18,17 @@ from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.commands.infiniband import DATABASE
 from lightloom.formats.operator.merge import merge
 from lightloom.formats.operator.origin import Origin, origin_of
-from lightloom.formats.operator.telemetry import is_telemetry_table, read_telemetry_table
+from lightloom.formats.operator.telemetry import OPTIONAL, REQUIRED, is_telemetry_table, read_telemetry_table
+from lightloom.formats.operator.thinning import Thinner
 from lightloom.formats.operator.transcript import read_dump
+from lightloom.formats.tables.codes import read_blocks
 from lightloom.model.cabling import Cabling
 from lightloom.model.fleet.telemetry import Fleet
 
 MAX_DUMP_BYTES = 256 * 2**20
-MAX_TABLE_BYTES = 8 * 2**30
+MAX_TABLE_BYTES = 16 * 2**30
 _HEAD_BYTES = 2**16
+_PACKING = 5  # A packed table is about this many times smaller.
 _TITLE_LINES = 20
 _HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -65,9 +68,11 @@ def read_cabling(paths: PathLike | Sequence[PathLike]) -> Cabling:
 def _read_all(paths: Sequence[PathLike]) -> tuple[list[Capture], dict[str, str], dict[str, str]]:
     root = common_folder(paths)
     captures, understood, skipped = [], {}, {}
-    for path in progress(list_files(paths), "Reading telemetry"):
+    files = list_files(paths)
+    thinner = Thinner(sum(path.stat().st_size * (_PACKING if path.suffix == ".gz" else 1) for path in files))
+    for path in progress(files, "Reading telemetry"):
         try:
-            capture, understood[str(path)] = read_file(path, root)
+            capture, understood[str(path)] = read_file(path, root, thinner)
             captures.append(capture)
         except InputError as error:
             skipped[str(path)] = without_path(error, path)
@@ -75,6 +80,7 @@ def _read_all(paths: Sequence[PathLike]) -> tuple[list[Capture], dict[str, str],
         name, why = next(iter(skipped.items()), (paths[0], "holds no files. Give a folder of dumps."))
         others = f" None of the {len(skipped) - 1} other files was understood." if len(skipped) > 1 else ""
         raise InputError(f"{name}{',' if why.startswith('line') else ':'} {why}{others}")
+    thinner.finish(max(captures, key=lambda capture: capture.dated))
     return captures, understood, skipped
 
 
@@ -98,18 +104,20 @@ def list_files(paths: Sequence[PathLike]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def read_file(path: Path, root: Path) -> tuple[Capture, str]:
+def read_file(path: Path, root: Path, thinner: Thinner | None = None) -> tuple[Capture, str]:
     """What a file says, and the name of its format."""
     try:
         status = path.stat()
         origin = origin_of(_absolute(path), root, status.st_mtime)
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            return _read(file, str(path), status.st_size, origin)
+            return _read(file, str(path), status.st_size, origin, thinner)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from None
 
 
-def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> tuple[Capture, str]:
+def _read(
+    file: BufferedIOBase, where: str, size_bytes: int, origin: Origin, thinner: Thinner | None
+) -> tuple[Capture, str]:
     head = file.read(_HEAD_BYTES)
     head += file.readline(_HEAD_BYTES)
     opening, capture = _text(head), Capture()
@@ -123,7 +131,8 @@ def _read(file: BufferedIOBase, where: str, size_bytes: int, origin: Origin) -> 
     is_cabling = is_table and not is_telemetry and cabling.is_cable_table(top, where)
     if is_telemetry or (is_csv and is_table and not is_cabling):
         _refuse_over(where, size_bytes, MAX_TABLE_BYTES)
-        read_telemetry_table(head, file, where, origin.time_s, capture, MAX_TABLE_BYTES)
+        blocks = read_blocks(head, file, where, REQUIRED, OPTIONAL, MAX_TABLE_BYTES)
+        read_telemetry_table(blocks, origin.time_s, capture, thinner, head.count(b"\n") / max(len(head), 1))
         return capture, "CSV"
     _refuse_over(where, size_bytes, MAX_DUMP_BYTES)
     content = head + (file.read(MAX_DUMP_BYTES) if len(head) >= _HEAD_BYTES else b"")
