@@ -86,6 +86,16 @@ def test_tables_hold_every_point_and_keep_text_as_text(points, cli, tmp_path):
     assert (row["job.model"], float(row["goodput"])) == ("'=1+1", table["goodput"][0])
 
 
+def test_a_damaged_point_is_run_again_and_a_table_is_replaced(points, cli):
+    for name in "points.csv", "points.parquet":
+        line = ["sweep", "cluster.yaml", "--vary", "runs=2,3", "--workers", 1, "--out", name, "--json"]
+        first = cli(*line).json
+        entry = min(points.iterdir())
+        entry.write_bytes(entry.read_bytes().replace(b'"iteration_s": ', b'"iteration_s": 9'))
+        again = cli(*line).json
+        assert (again["resumed"], again["points"]) == (1, first["points"])
+
+
 def test_an_edited_input_file_is_not_resumed(points, tmp_path):
     config = {
         "model_type": "llama",
