@@ -1,6 +1,7 @@
 """The entry point: finds the commands, and turns refusals into one line and an exit status."""
 
 import ast
+import gc
 import io
 import os
 import pkgutil
@@ -104,6 +105,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing the libraries makes many objects and no garbage
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     warnings.formatwarning = lambda message, *_, **__: f"lightloom: warning: {message}\n"
@@ -116,4 +118,5 @@ def main() -> None:
         # Python flushes once more as it exits, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = 1 if isinstance(error, BrokenPipeError) else _refuse(str(error), 2)
+    gc.freeze()  # spares the interpreter a last search through them as it exits
     sys.exit(status)
