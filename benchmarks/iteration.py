@@ -5,8 +5,7 @@ from scipy.optimize import brentq
 from benchmarks.inputs import DATA
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.formats.workloads.hf_config import read_config
-from lightloom.study.network import Network
-from lightloom.workload.iteration import iteration_of
+from lightloom.study.place import place
 from lightloom.workload.layers import model_flops
 
 PUBLISHED_PARAMETERS = {
@@ -34,8 +33,8 @@ def llama_tflops(row, efficiency):
     }
     scale_out = {"pod": 3072, "oversubscription": 7, "switch": "fat-tree"}
     cluster = read_cluster({"job": job, "gpus": {"count": 128 * context * data}, "scale_out": scale_out})
-    network = Network.of(iteration_of(cluster), cluster.scale_up, cluster.scale_out)
-    return model_flops(cluster.job) / network.time_s(network.packet_prices()) / cluster.gpus.count / 1e12
+    _, job = place(cluster)
+    return model_flops(cluster.job) / job.time_s(job.packet_costs()) / cluster.gpus.count / 1e12
 
 
 def fitted_efficiency():

@@ -8,13 +8,13 @@ from lightloom.control.steering.topology import usable
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.graph import Paths
 from lightloom.model.traffic import Pattern, Stage, Traffic
-from lightloom.network.shapes import Wiring, occurrence
+from lightloom.network.network import NICS, Network
+from lightloom.network.wiring import Wiring, occurrence
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.settings import Settings
 from lightloom.sim.pods.traffic import LOAD
 from lightloom.study.bundled import cluster_path
 from lightloom.workload.iteration import iteration_of
-from lightloom.workload.placement import Placement
 from lightloom.workload.pod_traffic import pod_flows
 
 
@@ -23,7 +23,7 @@ def bundled_job():
     """The scale-out tier, and what each pair of ranks sends between pods for one micro-batch."""
     cluster = read_cluster(cluster_path(None))
     iteration = iteration_of(cluster)
-    flows = pod_flows(iteration, Placement.of(iteration, cluster.scale_up.size, cluster.scale_out.size))
+    flows = pod_flows(iteration, Network.of(cluster).level(NICS).packing)
     return cluster.scale_out, flows._replace(size_bytes=flows.size_bytes / iteration.micro_batches)
 
 
@@ -34,7 +34,7 @@ def on_fat_tree(out, per_pair, routing, seed):
     switch, pod = np.nonzero(~out)
     wiring.cable(pod, wiring.add_switches("core", tier.ports)[switch], tier.bytes_per_s, tier.hop_s)
     return _simulate(
-        wiring.network("a fat tree", ranks_forward=False),
+        wiring.graph("a fat tree", ranks_forward=False),
         per_pair,
         None,
         Settings(routing=routing, seed=seed),
@@ -60,7 +60,7 @@ def on_circuits(circuits, out, splits, per_pair, rng=None):
     links = np.searchsorted(bundle, legs) + turn % np.bincount(bundle, minlength=flows.pods**2)[legs]
     assert (bundle[links] == legs).all()
     paths = Paths(hops.cumsum() - hops, hops.cumsum(), links, np.ones(len(links)), hops * tier.hop_s)
-    return _simulate(wiring.network("circuits", ranks_forward=True), per_pair, paths, Settings())
+    return _simulate(wiring.graph("circuits", ranks_forward=True), per_pair, paths, Settings())
 
 
 def _simulate(network, per_pair, pinned, settings):

@@ -8,7 +8,8 @@ from lightloom.chaos.api import load_bench
 from lightloom.chaos.cycles import find_hazards
 from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
-from lightloom.network.shapes import Wiring, fat_tree, torus
+from lightloom.network.shapes import fat_tree, torus
+from lightloom.network.wiring import Wiring
 from lightloom.sim.timers.transport import outage_limit_s
 from lightloom.spec.roce import Roce
 
@@ -34,7 +35,7 @@ def test_cycles_match_a_listing_of_all_paths(seed):
     wiring.cable(np.arange(6), switches[:6], 1, 1)
     wiring.cable(*np.array(pairs).T, 1, 1)
     expected = has_cycle_by_listing_paths([*pairs, *(pair[::-1] for pair in pairs)], switches[:6])
-    found = find_hazards(wiring.network("random", ranks_forward=False), 1).found
+    found = find_hazards(wiring.graph("random", ranks_forward=False), 1).found
     assert (bool(found) and not found[0].failed) == expected
     for a, b in () if expected else pairs:
         left = [pair for pair in pairs if pair != (a, b)]

@@ -5,7 +5,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
 from lightloom.network.routing.ecmp import ROUTINGS, Router
-from lightloom.network.shapes import Wiring, fat_tree, rail_optimised, torus, tree_shape
+from lightloom.network.shapes import fat_tree, rail_optimised, torus, tree_shape
+from lightloom.network.wiring import Wiring
 
 
 def route(network, routing, src, dst, *, down=(), merge=False, seed=0):
@@ -30,7 +31,7 @@ def test_paths_are_shortest_and_conserve_bytes(routing, seed):
     rng, wiring = np.random.default_rng(seed), Wiring.of_ranks(12)
     tails = rng.integers(12, size=35)
     wiring.link(tails, (tails + rng.integers(1, 12, 35)) % 12, rng.choice([1, 4], 35), 1.0)
-    network, (src, dst) = wiring.network("", ranks_forward=True), all_pairs(12)
+    network, (src, dst) = wiring.graph("", ranks_forward=True), all_pairs(12)
     usage, paths = route(network, routing, src, dst)
     graph = coo_array((np.ones(35), (network.src, network.dst)), (12, 12)).tocsr()
     hops = shortest_path(graph, unweighted=True)[src, dst]
@@ -54,7 +55,7 @@ def test_merging_sprayed_links_loses_nothing(down):
 def test_spraying_follows_link_speeds():
     wiring = Wiring.of_ranks(2)
     wiring.link([0, 0], 1, [100, 300], 0.0)
-    assert_allclose(route(wiring.network("", ranks_forward=False), "spray", [0], [1])[0], [[0.25, 0.75]])
+    assert_allclose(route(wiring.graph("", ranks_forward=False), "spray", [0], [1])[0], [[0.25, 0.75]])
 
 
 def test_losing_a_link_moves_only_its_own_flows():

@@ -7,7 +7,7 @@ from lightloom.model.fabric import Fabric
 from lightloom.planning.checker import check_plan
 from lightloom.planning.foldfit.plans import demand_bound_s
 from lightloom.planning.online.api import plan_moe
-from lightloom.planning.online.estimate import moe_all_to_all_s, sample_demands
+from lightloom.planning.online.estimate import moe_all_to_alls, sample_demands
 from lightloom.planning.online.planner import ACTIONS, OnlinePlanner
 from lightloom.planning.online.search import Forecast, designed, load_on, reversed_links
 from lightloom.planning.online.timing import routed_plan
@@ -106,6 +106,9 @@ def test_bad_counts_are_refused(cli, tmp_path):
 
 
 def test_the_estimate_is_above_the_bound_and_gains_from_a_quick_switch():
-    quick, slow = (moe_all_to_all_s(fabric(16, 2, delay_s), 2e8) for delay_s in (1e-5, 5.0))
+    quick, slow = (
+        np.mean([plan.time_s for plan in moe_all_to_alls(fabric(16, 2, delay_s), 2e8)])
+        for delay_s in (1e-5, 5.0)
+    )
     between = sample_demands(16)[0] * 2e8 * (1 - np.eye(16))
     assert 0.95 * demand_bound_s(between, fabric(16, 2, 0)) < quick < slow < 3 * quick

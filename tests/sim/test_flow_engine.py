@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.graph import Paths
 from lightloom.model.traffic import Pattern, Stage, Traffic
-from lightloom.network.shapes import Wiring
+from lightloom.network.wiring import Wiring
 from lightloom.sim.flow.heap import least, new_heap, pop, put
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after
@@ -147,7 +147,7 @@ def random_case(seed):
         barriers=barriers, by_bytes=by_bytes, tolerance=0, timers=rerouting_after(Roce(), 1e6)
     )
     return (
-        wiring.network("", ranks_forward=False),
+        wiring.graph("", ranks_forward=False),
         Traffic("", lanes, tuple(stages)),
         settings,
         FaultEvents.joined(events),

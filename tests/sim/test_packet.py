@@ -6,7 +6,8 @@ import pytest
 from lightloom.chaos.cycles import find_cycle, find_hazards
 from lightloom.chaos.twin.conditions import go_back_n
 from lightloom.network.routing.ecmp import Router
-from lightloom.network.shapes import Wiring, fat_tree
+from lightloom.network.shapes import fat_tree
+from lightloom.network.wiring import Wiring
 from lightloom.sim.packet.fabric import PacketFabric
 from lightloom.sim.packet.state import HEADER_BYTES
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
@@ -155,7 +156,7 @@ def test_the_flow_model_of_loss_predicts_the_packets_timeouts(loss, reorder, pac
     roce, pairs = Roce(reorder=reorder), 1500
     wiring = Wiring.of_ranks(2 * pairs)
     wiring.cable(np.arange(pairs), pairs + np.arange(pairs), RATE, HOP_S)
-    network = wiring.network("pairs", ranks_forward=False)
+    network = wiring.graph("pairs", ranks_forward=False)
     fabric = started(network, roce, range(pairs), range(pairs, 2 * pairs), packets * MTU)
     fabric.set_loss(np.full(2 * pairs, loss))
     fabric.run()
@@ -168,7 +169,7 @@ def ring_of_switches():
     switches = wiring.add_switches("switch", 5)
     wiring.cable(hosts, switches, RATE, HOP_S)
     wiring.cable(switches, np.roll(switches, -1), RATE, HOP_S)
-    return wiring.network("a ring of switches", ranks_forward=False), hosts, np.roll(hosts, -2)
+    return wiring.graph("a ring of switches", ranks_forward=False), hosts, np.roll(hosts, -2)
 
 
 def crossed_failures():
@@ -178,7 +179,7 @@ def crossed_failures():
     wiring.cable(np.arange(16), np.repeat(leaves, 4), RATE, HOP_S)
     wiring.cable(leaves[[0, 1, 2, 2, 3, 3]], spines[[0, 1, 0, 1, 0, 1]], RATE, HOP_S)
     src = np.repeat(np.arange(16), 4)
-    return wiring.network("two failures", ranks_forward=False), src, src ^ 4
+    return wiring.graph("two failures", ranks_forward=False), src, src ^ 4
 
 
 @pytest.mark.parametrize(("case", "finishes"), [(ring_of_switches, True), (crossed_failures, False)])

@@ -7,9 +7,9 @@ import pytest
 import lightloom
 from benchmarks.iteration import TABLE_4, fitted_efficiency, llama_tflops
 from lightloom.model.job import EFFICIENCY
+from lightloom.network.network import UPLINKS
 from lightloom.planning.checker import check_plan
 from lightloom.study.bundled import EXAMPLES
-from lightloom.workload.placement import PORTS, UPLINKS
 
 FULL_EXAMPLE = """
 job:
@@ -111,10 +111,10 @@ def test_a_design_is_never_slower_than_its_best_static_topology(switch, job, par
     assert (design.iteration_s < static.iteration_s) == (switch == "tunable-laser")
     assert static.breakdown.retune_s == 0
     assert sum(astuple(design.breakdown)) == pytest.approx(design.iteration_s)
-    for level in (PORTS, UPLINKS):
-        lanes = {static.prices[use].first: static.prices[use].ports for use in static.network.uses(level)}
-        assert sum(lanes.values()) <= static.network.tier(level).ports
-    for priced in (*design.prices.values(), *static.prices.values()):
+    for level in static.job.optical_levels:
+        groups = {static.costs[d].first: static.costs[d].ports for d in static.job.demands(level)}
+        assert sum(groups.values()) <= level.ports
+    for priced in (*design.costs.values(), *static.costs.values()):
         if priced.plan:
             check_plan(priced.plan.to_dict(), "plan")
 
@@ -132,8 +132,10 @@ def test_the_best_static_topology_does_not_depend_on_the_delay():
 def test_groups_share_the_uplinks_of_their_pod():
     """Each pod sends half of all fp32 gradients, less the half of its own share, over 4 uplinks."""
     design = lightloom.run(small()).design
-    (use,) = (use for use in design.network.uses(UPLINKS) if use.kind == "reduce-scatter")
-    assert design.prices[use].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9), rel=0.01)
+    (demand,) = (
+        d for d in design.job.demands(design.job.network.level(UPLINKS)) if d.kind == "reduce-scatter"
+    )
+    assert design.costs[demand].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9), rel=0.01)
 
 
 def test_a_lost_port_costs_what_the_ports_left_allow():
@@ -167,6 +169,18 @@ def test_designs_that_cannot_be_built_are_flagged():
     assert "exceeds GPU memory" in memory
     assert "8 GPUs of a domain on a 4-port" in scale_up
     assert "4 pods on a 2-port" in scale_out
+
+
+@pytest.mark.parametrize("command", ["run", "simulate"])
+def test_a_job_that_cannot_be_built_says_so_first(cli, tmp_path, command):
+    (tmp_path / "oom.yaml").write_text(
+        "{job: {model: llama-3.1-405b, parallel: {tensor: 1}}, gpus: {count: 16}}"
+    )
+    opening = cli(command, "oom.yaml").out.split()
+    assert "Cannot be built: The job exceeds GPU memory" in " ".join(opening[:14])
+    assert cli(command, "oom.yaml", "--json").json["buildable"] is False
+    (tmp_path / "fits.yaml").write_text(json.dumps(small()))
+    assert cli(command, "fits.yaml", "--json").json["buildable"] is True
 
 
 def test_a_trace_runs_without_a_token_count(cli, data, tmp_path):

@@ -1,6 +1,7 @@
 """Any fabric as one-way links between named nodes, and paths over them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class LinkGraph:
     bytes_per_s: Floats
     latency_s: Floats
     preferred: Bools  # among next hops that are equally near the receiver
+    # By the name of a part, pairs of (unit, a link that fails with it, or -1 for an idle unit).
+    parts: Mapping[str, tuple[Ints, Ints]] = field(default_factory=dict)
 
     def link_name(self, link: int) -> str:
         """As an event names it."""
@@ -37,6 +40,9 @@ class Paths:
     link: Ints
     share: Floats
     latency_s: Floats  # of each flow's longest path; infinite where it has none
+
+    def of(self, flows: Ints) -> "Paths":
+        return Paths(self.first[flows], self.end[flows], self.link, self.share, self.latency_s[flows])
 
     def crosses(self, marked: Bools) -> Bools:
         """Which flows use a marked link."""

@@ -1,7 +1,9 @@
 """One training iteration: compute and collectives, by pipeline stage."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,19 +12,54 @@ from lightloom.base.arrays import Ints
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """A way to split the ranks into sets of `size` members, `stride` apart. All the sets work at once."""
+    """A way to split the ranks into sets, which all work at once.
+
+    A set's members differ only along `axes`. Each is (size, stride), and the innermost comes first.
+    """
 
     name: str
-    size: int
-    stride: int
+    axes: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, name: str, *axes: tuple[int, int]) -> Self:
+        """Axes that continue one another become one, so that groups with the same members are equal."""
+        merged: list[tuple[int, int]] = []
+        for size, stride in sorted((axis for axis in axes if axis[0] > 1), key=lambda axis: axis[1]):
+            if merged and math.prod(merged[-1]) == stride:
+                merged[-1] = merged[-1][0] * size, merged[-1][1]
+            else:
+                merged.append((size, stride))
+        return cls(name, tuple(merged))
+
+    @property
+    def size(self) -> int:
+        return math.prod(size for size, _ in self.axes)
 
     @property
     def span(self) -> int:
-        return self.size * self.stride
+        """The shortest run of ranks that holds whole sets."""
+        return math.prod(self.axes[-1]) if self.axes else 1
+
+    def between(self, low: int, high: int) -> Self:
+        """The part that lies within runs of `high` ranks, and across runs of `low`."""
+        strides = ((max(stride, low), min(size * stride, high)) for size, stride in self.axes)
+        return self.of("", *((span // stride, stride) for stride, span in strides))
+
+    def first(self, members: int) -> Self:
+        """The group that each set's first so many members form."""
+        axes = []
+        for size, stride in self.axes:
+            axes.append((min(size, members), stride))
+            members = -(-members // size)
+        return self.of("", *axes)
 
     def members(self, ranks: int) -> Ints:
         """[set, member] -> rank, for `ranks` consecutive ranks, a multiple of the span."""
-        return np.arange(ranks).reshape(-1, self.size, self.stride).swapaxes(1, 2).reshape(-1, self.size)
+        rank, offsets = np.arange(ranks), np.zeros(1, np.int64)
+        for size, stride in self.axes:
+            rank = rank[rank // stride % size == 0]
+            offsets = (stride * np.arange(size)[:, None] + offsets).ravel()
+        return rank[:, None] + offsets
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +115,7 @@ class Stage:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Iteration:
-    """Stage s is the s-th equal run of consecutive ranks, and all stages have as many chunks.
+    """The stages share out the ranks equally, and all have as many chunks.
 
     A micro-batch goes forward through chunk 0 of every stage, then chunk 1 of every stage, and so on, and
     backward in reverse. After each pass, every rank hands `handoff_bytes` to its peer in the next stage.
@@ -89,6 +126,7 @@ class Iteration:
     micro_batches: int = 1
     handoff_bytes: float = 0.0
     handoff_blocks: bool = False  # whether the sender waits for its hand-off to arrive
+    stage_stride: int | None = None  # from a rank to its peer in the next stage; None puts stages outermost
     tokens: int | None = None  # of the whole batch, where it is known
 
     @property
@@ -97,7 +135,15 @@ class Iteration:
 
     @property
     def pipeline(self) -> Group:
-        return Group("pipeline", len(self.stages), self.ranks // len(self.stages))
+        return Group.of("pipeline", (len(self.stages), self.stage_stride or self.ranks // len(self.stages)))
+
+    @property
+    def spans(self) -> set[int]:
+        """The runs of consecutive ranks that hold whole groups."""
+        groups = {self.pipeline} | {op.group for stage in self.stages for op, _ in stage.collectives(1)}
+        return {1} | {
+            edge for group in groups for size, stride in group.axes for edge in (stride, size * stride)
+        }
 
     @property
     def compute_s(self) -> float:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import mul
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -156,17 +157,21 @@ class Parallel(Section):
     def ranks(self) -> int:
         return self.tensor * self.context * self.data * self.pipeline
 
+    @property
+    def axes(self) -> dict[str, tuple[int, int]]:
+        """The size and stride of each."""
+        sizes = [getattr(self, axis) // (self.expert if axis == "data" else 1) for axis in self.order]
+        return dict(zip(self.order, zip(sizes, accumulate(sizes, mul, initial=1), strict=False), strict=True))
+
+    @property
+    def spans(self) -> list[int]:
+        """The runs of consecutive ranks that hold whole groups."""
+        return [size * stride for size, stride in self.axes.values()]
+
     def group(self, name: str) -> Group:
         """`data` and `expert-data` are the ranks that hold the same common weights and the same experts."""
-        replicas, beyond_experts = self.context * self.data, self.tensor * self.expert
-        size, stride = {
-            "tensor": (self.tensor, 1),
-            "expert": (self.expert, self.tensor),
-            "context": (self.context, beyond_experts),
-            "data": (replicas, self.tensor),
-            "expert-data": (replicas // self.expert, beyond_experts),
-        }[name]
-        return Group(name, size, stride)
+        replicas = {"data": ("expert", "context", "data"), "expert-data": ("context", "data")}
+        return Group.of(name, *map(self.axes.__getitem__, replicas.get(name, (name,))))
 
 
 class Job(Section):

@@ -1,6 +1,7 @@
 """Work for a simulator: stages of flows, and what each waits for."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
@@ -9,6 +10,15 @@ from lightloom.model.graph import Paths
 MAX_FLOWS = 20_000_000  # in all patterns together; a pattern that is run again counts once
 MAX_STAGES = 2_000_000
 MAX_TASKS = 100_000_000  # stages times lanes
+
+
+class Detours(NamedTuple):
+    """Flows whose way is planned between two switches, and routed on either side of them."""
+
+    flows: Ints  # of a pattern
+    enter: Ints  # the node where each one's planned part begins
+    leave: Ints
+    planned: Paths
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,8 +31,9 @@ class Pattern:
     src_lane: Ints
     dst_lane: Ints
     connection: Ints | int = 0  # ECMP hashes the connections of one pair separately
-    over: Ints | None = None  # the links that they may use; None is all
+    over: Ints | list[int] | None = None  # the links that they may use; None is all
     pinned: Paths | None = None  # taken for as long as their links are up
+    detours: Detours | None = None  # likewise
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -37,7 +48,7 @@ class Stage:
     pattern: Pattern | None = None
     scale: float = 1.0  # of the pattern's sizes
     joint: bool = False  # waits for every lane
-    repeats: int = 1  # stands for this many runs in a row: bytes, latency and delay all count so often
+    repeats: float = 1  # the runs in a row, or the part of one, that it stands for: bytes and delays scale
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from lightloom.model.graph import LinkGraph
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.network.routing.ecmp import Router
-from lightloom.network.shapes import Wiring
+from lightloom.network.wiring import Wiring
 
 # The first of these that fits some names picks the ranks, so a server that joins GPUs is not one.
 _RANK_NAMES = (r".*(gpu|[nxt]pu|rank)[-_. ]?\d+", r"(host|node|server|worker|h|n)[-_. ]?\d[-_.\d]*", r"\d+")
@@ -49,7 +49,7 @@ def edge_network(
     order = np.argsort(~is_rank, kind="stable")
     wiring, number = Wiring([names[node] for node in order], int(is_rank.sum())), np.argsort(order)
     wiring.link(number[src], number[dst], bytes_per_s, latency_s)
-    network = wiring.network(where, ranks_forward=False)
+    network = wiring.graph(where, ranks_forward=False)
     return replace(network, ranks_forward=not _connected(network))
 
 

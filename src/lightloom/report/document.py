@@ -26,3 +26,9 @@ class Heading:
 
 
 Block = str | Heading | Table | Chart
+
+
+def obstacle_lines(obstacles: Sequence[str]) -> list[str]:
+    """These come before any figure, which would otherwise be taken at face value."""
+    lines = [f"Cannot be built: {obstacle}" for obstacle in obstacles]
+    return [*lines, "The figures below are what it would give if it could.\n"] if lines else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightloom.report.study.goodput import campaign_json
 from lightloom.study.result import FabricResult, Study
-from lightloom.workload.placement import Use
+from lightloom.workload.placement import Demand
 
 SCHEMA = "lightloom.run/1"
 
@@ -15,6 +15,7 @@ def study_json(study: Study) -> dict[str, Any]:
     assumptions = (*study.assumptions, *design.campaign.assumptions)
     return {
         "schema": SCHEMA,
+        "buildable": study.buildable,
         "model": job.model.name if job else None,
         "parameters": study.parameters,
         "active_parameters": job.model.parameters(active=True) if job else None,
@@ -50,7 +51,7 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "slowdown_of_one_fault": {
             p.name: p.slowdown[0] if p.slowdown else None for p in fabric.inventory.parts
         },
-        "collectives": [_use_json(use, fabric) for use in fabric.prices],
+        "collectives": [_demand_json(demand, fabric) for demand in fabric.costs],
     }
     if fabric is study.design:
         return result
@@ -71,19 +72,19 @@ def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any
     }
 
 
-def _use_json(use: Use, fabric: FabricResult) -> dict[str, Any]:
-    priced, timer = fabric.prices[use], fabric.network.timer
+def _demand_json(demand: Demand, fabric: FabricResult) -> dict[str, Any]:
+    cost, graph = fabric.costs[demand], fabric.job.graph
     return {
-        "name": timer.labels[use],
-        "level": use.level,
-        "collective": use.kind,
-        "nodes": use.shape.size,
-        "size_bytes": use.size_bytes,
-        "count": timer.counts[use],
-        "time_s": priced.seconds,
-        "algorithm": priced.plan.algorithm if priced.plan else None,
-        "ports": priced.ports if priced.plan else None,
-        "reconfigurations": priced.plan.reconfigurations if priced.plan else 0,
-        "online": priced.online,
-        "by_nics": priced.by_nics,
+        "name": graph.labels[demand],
+        "level": demand.level.name,
+        "collective": demand.kind,
+        "nodes": demand.shape.size,
+        "size_bytes": demand.size_bytes,
+        "count": graph.counts[demand],
+        "time_s": cost.seconds,
+        "algorithm": cost.plan.algorithm if cost.plan else None,
+        "ports": cost.ports if cost.plan else None,
+        "reconfigurations": cost.plan.reconfigurations if cost.plan else 0,
+        "online": cost.online,
+        "by_nics": cost.by_nics,
     }

@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 
 from lightloom.base.units import format_size
-from lightloom.model.cluster import Cluster, Tier
+from lightloom.model.cluster import Cluster
+from lightloom.model.job import Job
+from lightloom.network.levels.level import LEAST_CORE_SWITCHES, Level
+from lightloom.network.network import Network
 from lightloom.planning.online.estimate import SKEW_NOTE
-from lightloom.spec.catalogue.switches import ASSUMPTION, SWITCHES
+from lightloom.sim.analytic.placed import PlacedJob
+from lightloom.spec.catalogue.switches import ASSUMPTION, SWITCHES, Switch
 from lightloom.spec.section import Assumption
-from lightloom.study.network import Network
-from lightloom.study.parts import LEAST_CORE_SWITCHES
-from lightloom.workload.memory import Memory
-from lightloom.workload.placement import NICS, PORTS
+from lightloom.workload.memory import peak_memory
 
 IDLE_POWER_SHARE = 0.25
 
 
-def obstacles_to(cluster: Cluster, network: Network, memory: Memory | None) -> Iterator[str]:
+def obstacles_to(cluster: Cluster, network: Network) -> Iterator[str]:
     """Why the design cannot be built, or the job cannot run on it."""
-    capacity, placement = cluster.gpus.kind.memory_bytes, network.placement
+    capacity = cluster.gpus.kind.memory_bytes
+    memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
     if memory and memory.total_bytes > capacity:
         states = memory.total_bytes - memory.activations_bytes
         repair = (
@@ -27,49 +29,43 @@ def obstacles_to(cluster: Cluster, network: Network, memory: Memory | None) -> I
             f"The job exceeds GPU memory: it needs {format_size(memory.total_bytes)} "
             f"of {format_size(capacity)}. {repair}, or split the model over more GPUs."
         )
-    yield from _short_of_ports(
-        cluster.scale_up, cluster.scale_up.size, "GPUs of a domain", "Lower scale_up.size"
-    )
-    yield from _short_of_ports(cluster.scale_out, placement.pods, "pods", "Raise scale_out.pod")
+    for level in network.levels:
+        if level.switch and level.places > level.switch.ports:
+            yield _short_of_ports(level, level.switch)
 
 
-def warnings_about(cluster: Cluster, network: Network) -> Iterator[str]:
-    placement = network.placement
-    for key, given, used, blocks in (
-        ("scale_up.size", cluster.scale_up.size, placement.domain, placement.domains),
-        ("scale_out.pod", cluster.scale_out.size, placement.pod, placement.pods),
-    ):
-        if used < given and blocks > 1:
-            yield f"Whole groups of ranks fill only {used:,} of the {given:,} places in {key}."
-    for level in (PORTS, NICS):
-        tier = network.tier(level)
-        if (
-            tier.calibration
-            and (uses := network.uses(level))
-            and (outside := tier.calibration.warning(uses[0].size_bytes))
-        ):
+def warnings_about(job: PlacedJob) -> Iterator[str]:
+    for level in (levels[0] for levels in job.network.tiers):
+        tier, packing = level.tier, level.packing
+        if packing.size < tier.size and packing.blocks > 1:
+            key = f"{tier.key}.{'pod' if level.nics else 'size'}"
+            yield f"Whole groups of ranks fill only {packing.size:,} of the {tier.size:,} places in {key}."
+        demands = job.demands(level)
+        if tier.calibration and demands and (outside := tier.calibration.warning(demands[0].size_bytes)):
             yield f"{tier.key}.calibration: {outside}"
 
 
-def _short_of_ports(tier: Tier, needed: int, what: str, repair: str) -> Iterator[str]:
-    if tier.switch and needed > tier.switch.ports:
-        larger = [switch.name for switch in SWITCHES.values() if switch.ports >= needed]
-        choice = f", or choose a switch with more: {', '.join(larger)}" if larger else ""
-        yield (
-            f"The {tier.name} tier needs more ports than its switch has: {needed:,} {what} on a "
-            f"{tier.switch.ports:,}-port {tier.switch.name} switch. {repair}{choice}."
-        )
+def _short_of_ports(level: Level, switch: Switch) -> str:
+    what, repair = (
+        ("pods", "Raise scale_out.pod") if level.below else ("GPUs of a domain", "Lower scale_up.size")
+    )
+    larger = [other.name for other in SWITCHES.values() if other.ports >= level.places]
+    choice = f", or choose a switch with more: {', '.join(larger)}" if larger else ""
+    return (
+        f"The {level.tier.name} tier needs more ports than its switch has: {level.places:,} {what} on a "
+        f"{switch.ports:,}-port {switch.name} switch. {repair}{choice}."
+    )
 
 
-def model_assumptions(network: Network) -> Iterator[Assumption]:
+def model_assumptions(cluster: Cluster, job: PlacedJob) -> Iterator[Assumption]:
     stated = {
-        "rank order": "tensor, expert, context, data, pipeline",
+        "rank order": ", ".join(cluster.job.parallel.order),
         "pipeline schedule": "one forward, one backward",
         "packet switches": "ideal spraying, with no congestion beyond the links' rates",
         "fat tree": "the design's ports and uplinks on packet switches, over copper within a rack",
         "core switches": f"a pod's uplinks are spread over at least {LEAST_CORE_SWITCHES}",
         "power": f"servers, network, and spares idling at {IDLE_POWER_SHARE:.0%}; no cooling or storage",
     }
-    if any(use.routed for use in network.timer.counts):
+    if any(demand.routed for demand in job.graph.counts):
         stated["expert routing"] = SKEW_NOTE
     return (Assumption(name, value, ASSUMPTION) for name, value in stated.items())

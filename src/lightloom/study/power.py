@@ -1,28 +1,20 @@
 """The power that one GPU of a job draws, phase by phase."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.job import Job
 from lightloom.model.ring import WAITING_POWER_SHARE, PowerSchedule
 from lightloom.study.bundled import cluster_path
-from lightloom.study.circuits import plan_circuits
-from lightloom.study.network import Network
-from lightloom.workload.iteration import iteration_of
-from lightloom.workload.memory import with_recompute_settled
+from lightloom.study.circuits.choose import plan_circuits
+from lightloom.study.place import place
 
 
 def power_schedule(cluster_file: PathLike) -> PowerSchedule:
     """One micro-batch forward and backward on the first stage, with the iteration's opening and closing."""
-    cluster = read_cluster(cluster_path(cluster_file))
-    if isinstance(cluster.job, Job):
-        cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
-    network = Network.of(iteration_of(cluster), cluster.scale_up, cluster.scale_out)
-    spans = network.timer.timeline(plan_circuits(network).planned, network.reconfig_s)
+    cluster, job = place(read_cluster(cluster_path(cluster_file)))
+    spans = list(job.timeline(plan_circuits(job).planned))
     busy_s = [edge_s for span in spans if span.row == "compute" for edge_s in (span.start_s, span.end_s)]
     if not busy_s:
         raise InputError(

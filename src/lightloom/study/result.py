@@ -6,15 +6,14 @@ from lightloom.model.cluster import Cluster
 from lightloom.model.faults import Inventory
 from lightloom.model.iteration import Iteration
 from lightloom.model.job import Job
+from lightloom.network.network import Line
+from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign import Campaign, mean_ci95
 from lightloom.spec.section import Assumption
-from lightloom.study.circuits import Circuitry
-from lightloom.study.network import Network
-from lightloom.study.parts import Line
-from lightloom.study.steering import SteeringGain
+from lightloom.study.circuits.choose import Circuitry
+from lightloom.study.circuits.steering import SteeringGain
 from lightloom.workload.layers import model_flops
 from lightloom.workload.memory import Memory
-from lightloom.workload.timing import Prices
 
 DESIGN, BEST_STATIC, FAT_TREE = "design", "best-static", "fat-tree"
 
@@ -33,8 +32,8 @@ class Breakdown:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FabricResult:
     name: str
-    network: Network
-    prices: Prices
+    job: PlacedJob
+    costs: Costs
     iteration_s: float
     breakdown: Breakdown
     parts: tuple[Line, ...]
@@ -57,7 +56,7 @@ class FabricResult:
 
     @property
     def fault_free_tokens_per_s(self) -> float | None:
-        tokens = self.network.timer.iteration.tokens
+        tokens = self.job.iteration.tokens
         return tokens / self.iteration_s if tokens else None
 
     def iterations_per_s(self, policy: str = "reactive") -> float:
@@ -82,10 +81,14 @@ class Study:
     circuitry: Circuitry
     steering: tuple[SteeringGain, ...]  # of the uplinks; empty if they are not steered
     fabrics: dict[str, FabricResult]  # the design, and its two baselines if it has an optical tier
-    buildable: bool  # the switches have the ports, and the job fits in memory
-    warnings: tuple[str, ...]
+    obstacles: tuple[str, ...]  # why it cannot be built, or the job cannot run on it
+    warnings: tuple[str, ...]  # those first
     assumptions: tuple[Assumption, ...]  # of the model, beside the file's defaults
     seed: int
+
+    @property
+    def buildable(self) -> bool:
+        return not self.obstacles
 
     @property
     def design(self) -> FabricResult:

@@ -9,19 +9,16 @@ from lightloom.base.files import PathLike
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
+from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.bundled import cluster_path
-from lightloom.study.circuits import plan_circuits
+from lightloom.study.circuits.choose import plan_circuits
+from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, obstacles_to, warnings_about
-from lightloom.study.network import Network
-from lightloom.study.parts import bill_of_materials, inventory
+from lightloom.study.parts import inventory
+from lightloom.study.place import place
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
-from lightloom.study.steering import SteeringGain, steer_uplinks, steered_slowdowns
-from lightloom.workload.calibrated import with_calibrations
-from lightloom.workload.iteration import iteration_of
-from lightloom.workload.memory import peak_memory, with_recompute_settled
-from lightloom.workload.placement import PORTS
-from lightloom.workload.timing import Priced, Prices
+from lightloom.workload.memory import peak_memory
 
 
 def run(
@@ -38,37 +35,31 @@ def run(
 def study_cluster(
     cluster: Cluster, *, seed: int = 0, mechanisms: bool = False, baselines: bool = True
 ) -> Study:
-    cluster = with_calibrations(cluster)
-    if isinstance(cluster.job, Job):
-        cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
-    iteration = iteration_of(cluster)
-    network = Network.of(iteration, cluster.scale_up, cluster.scale_out)
-    circuitry = plan_circuits(network)
+    cluster, job = place(cluster)
+    circuitry = plan_circuits(job)
     static, planned = circuitry.static, circuitry.planned
-    ways = [static] if planned is static else [planned, static]
-    gains = steer_uplinks(network)
-    fabrics = [_evaluate(DESIGN, cluster, network, ways, seed, mechanisms, gains)]
-    if baselines and network.optical_levels:
+    alternatives = [static] if planned is static else [planned, static]
+    gains = steer_uplinks(job)
+    fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
+    if baselines and job.optical_levels:
         same = replace(fabrics[0], name=BEST_STATIC)
         fabrics.append(
-            same
-            if planned is static
-            else _evaluate(BEST_STATIC, cluster, network, [static], seed, False, gains)
+            same if planned is static else _evaluate(BEST_STATIC, cluster, job, [static], seed, False, gains)
         )
-        packets = Network.of(iteration, cluster.scale_up.electrical(), cluster.scale_out.electrical())
+        packets = PlacedJob(job.iteration, job.network.on_packet_switches())
         fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
-    obstacles = tuple(obstacles_to(cluster, network, memory))
+    obstacles = tuple(obstacles_to(cluster, job.network))
     return Study(
         cluster=cluster,
-        iteration=iteration,
+        iteration=job.iteration,
         memory=memory,
         circuitry=circuitry,
         steering=gains,
         fabrics={fabric.name: fabric for fabric in fabrics},
-        buildable=not obstacles,
-        warnings=(*obstacles, *warnings_about(cluster, network)),
-        assumptions=tuple(model_assumptions(network)),
+        obstacles=obstacles,
+        warnings=(*obstacles, *warnings_about(job)),
+        assumptions=tuple(model_assumptions(cluster, job)),
         seed=seed,
     )
 
@@ -76,18 +67,18 @@ def study_cluster(
 def _evaluate(
     name: str,
     cluster: Cluster,
-    network: Network,
-    ways: list[Prices],
+    job: PlacedJob,
+    alternatives: list[Costs],
     seed: int,
     mechanisms: bool = False,
     gains: tuple[SteeringGain, ...] = (),
 ) -> FabricResult:
-    gpus, iteration_s = cluster.gpus, network.time_s(ways[0])
+    gpus, iteration_s = cluster.gpus, job.time_s(alternatives[0])
     if not iteration_s:
         raise InputError(
             "job.trace: holds no compute, and no collective among these GPUs. Give another trace."
         )
-    failing = inventory(network, gpus, ways)
+    failing = inventory(job, gpus, alternatives)
     campaign = simulate_campaign(
         failing,
         cluster.checkpoint,
@@ -101,23 +92,23 @@ def _evaluate(
     powered = gpus.count + IDLE_POWER_SHARE * campaign.spare_servers * gpus.per_server
     return FabricResult(
         name=name,
-        network=network,
-        prices=ways[0],
+        job=job,
+        costs=alternatives[0],
         iteration_s=iteration_s,
-        breakdown=_breakdown(network, ways[0]),
-        parts=bill_of_materials(network, gpus),
+        breakdown=_breakdown(job, alternatives[0]),
+        parts=job.network.bill(),
         inventory=failing,
         campaign=campaign,
         servers_power_w=powered * gpus.power_w,
     )
 
 
-def _breakdown(network: Network, prices: Prices) -> Breakdown:
-    instant, free = dict.fromkeys(network.reconfig_s, 0.0), dict.fromkeys(prices, Priced(0.0))
-    scale_up = {use: priced for use, priced in prices.items() if use.level == PORTS and not priced.by_nics}
+def _breakdown(job: PlacedJob, costs: Costs) -> Breakdown:
+    instant, free = dict.fromkeys(job.network.levels, 0.0), dict.fromkeys(costs, Cost(0.0))
+    scale_up = {d: cost for d, cost in costs.items() if d.level in job.network.tiers[0] and not cost.by_nics}
     totals_s = [
-        network.timer.iteration.compute_s,
-        *(network.timer.time_s(so_far, instant) for so_far in (free, free | scale_up, prices)),
-        network.time_s(prices),
+        job.iteration.compute_s,
+        *job.times_s([free, free | scale_up, costs], instant).tolist(),
+        job.time_s(costs),
     ]
     return Breakdown(*(max(0.0, round(after - before, 12)) for before, after in pairwise([0.0, *totals_s])))

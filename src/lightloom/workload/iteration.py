@@ -24,6 +24,7 @@ def iteration_of(cluster: Cluster) -> Iteration:
         iteration = replace(read_trace(job.path, job.parallel, job.interleave), tokens=job.tokens)
     else:
         iteration = derive_iteration(with_recompute_settled(job, cluster.gpus.kind), cluster.gpus.kind)
+    iteration = replace(iteration, stage_stride=job.parallel.axes["pipeline"][1])
     return iteration if cluster.compute_s is None else _with_compute(iteration, cluster.compute_s)
 
 

@@ -1,30 +1,18 @@
 """The one-forward-one-backward pipeline schedule, with or without interleaving."""
 
-import math
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
-from lightloom.base.kernel import kernel
+from lightloom.base.arrays import Ints
+from lightloom.base.kernel import entry_kernel
 
-
-class Pass(NamedTuple):
-    backward: bool
-    chunk: int
-    micro_batch: int
-
-
-def pass_order(stage: int, stages: int, interleave: int, micro_batches: int) -> list[Pass]:
-    """The passes of one stage, in the order that it runs them."""
-    rows = pass_table(stages, interleave, micro_batches)[stage].tolist()
-    return [Pass(bool(backward), chunk, micro) for backward, chunk, micro in rows]
+NONE = -1
 
 
 @lru_cache(4)
 def pass_table(stages: int, interleave: int, micro_batches: int) -> Ints:
-    """[stage, position] -> (backward, chunk, micro-batch)."""
+    """[stage, position] -> (backward, chunk, micro-batch), in the order that each stage runs its passes."""
     # Micro-batches go through a chunk in rounds, each long enough to fill the pipeline.
     rounds = np.array_split(np.arange(micro_batches), max(1, micro_batches // stages))
     micro = np.concatenate([np.tile(batch, interleave) for batch in rounds])
@@ -37,40 +25,36 @@ def pass_table(stages: int, interleave: int, micro_batches: int) -> Ints:
     return np.stack([passes[np.argsort(np.append(position, position + lead + 0.5))] for lead in ahead])
 
 
-def finish_times(start_s: Floats, busy_s: Floats, arrive_s: Floats, micro_batches: int) -> Floats:
-    """When each stage ends its last pass, if it may begin at `start_s`.
+@lru_cache(4)
+def all_passes(stages: int, interleave: int, micro_batches: int) -> Ints:
+    """Rows of (stage, backward, chunk, micro-batch, the row whose result it takes or NONE).
 
-    By [stage, backward, chunk], a pass keeps its stage for `busy_s`, and its result reaches the next
-    stage `arrive_s` after it began.
+    Every row comes after the one that it takes from, and after the earlier passes of its own stage.
     """
-    stages, _, interleave = busy_s.shape
-    arrived_s = np.full((2 * stages * interleave + 1, micro_batches), np.nan)
-    arrived_s[0] = 0.0
-    clock_s, done = start_s.copy(), np.zeros(stages, np.int64)
-    table = pass_table(stages, interleave, micro_batches)
-    _play(table, busy_s, arrive_s, arrived_s, clock_s, done)
-    assert (done == table.shape[1]).all(), "the pipeline schedule is deadlocked"
-    return clock_s
+    backward, chunk, micro = pass_table(stages, interleave, micro_batches).reshape(-1, 3).T
+    stage = np.arange(len(micro)) // (len(micro) // stages)
+    depth = chunk * stages + stage
+    step = np.where(backward, 2 * stages * interleave - 1 - depth, depth)  # on its micro-batch's way
+    row_of = np.full((2 * stages * interleave + 1, micro_batches), NONE)
+    row_of[step, micro] = np.arange(len(micro))
+    source, place = row_of[step - 1, micro], np.full(len(micro) + 1, NONE)
+    placed = _place(source.reshape(stages, -1), np.zeros(stages, np.int64), place)
+    assert placed == len(micro), "the pipeline schedule is deadlocked"
+    return np.stack((stage, backward, chunk, micro, place[source]), axis=1)[np.argsort(place[:-1])]
 
 
-@kernel
-def _play(
-    table: Ints, busy_s: Floats, arrive_s: Floats, arrived_s: Floats, clock_s: Floats, done: Ints
-) -> None:
-    """Row i of `arrived_s` is for a micro-batch's i-th pass, and is NaN until the one before has run."""
-    stages, moved = len(table), True
-    while moved:
-        moved = False
-        for stage in range(stages):
-            while done[stage] < table.shape[1]:
-                row = table[stage, done[stage]]
-                backward, chunk, micro = row[0], row[1], row[2]
-                depth = chunk * stages + stage
-                step = len(arrived_s) - 2 - depth if backward else depth
-                if math.isnan(arrived_s[step, micro]):
+@entry_kernel
+def _place(source: Ints, done: Ints, place: Ints) -> int:
+    """Go round the stages, each taking its next passes for as long as their sources have a place."""
+    placed, before, passes = 0, -1, source.shape[1]
+    while placed > before:
+        before = placed
+        for stage in range(len(source)):
+            while done[stage] < passes:
+                needed = source[stage, done[stage]]
+                if needed != NONE and place[needed] == NONE:
                     break
-                begin_s = max(clock_s[stage], arrived_s[step, micro])
-                clock_s[stage] = begin_s + busy_s[stage, backward, chunk]
-                arrived_s[step + 1, micro] = begin_s + arrive_s[stage, backward, chunk]
+                place[stage * passes + done[stage]] = placed
+                placed += 1
                 done[stage] += 1
-                moved = True
+    return placed

@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.model.iteration import Collective, Iteration
-from lightloom.workload.placement import Placement
+from lightloom.network.packing import Packing
 
 
 class PodFlows(NamedTuple):
@@ -23,14 +23,14 @@ class PodFlows(NamedTuple):
         return total.reshape(self.pods, self.pods).astype(np.float64)
 
 
-def pod_flows(iteration: Iteration, placement: Placement) -> PodFlows:
+def pod_flows(iteration: Iteration, pods: Packing) -> PodFlows:
     """Hand-offs go both ways between stages, an all-to-all goes direct, and the rest round a ring."""
     found = []
     for src, dst, size_bytes in _exchanges(iteration):
-        src, dst = src.ravel() // placement.pod, dst.ravel() // placement.pod
+        src, dst = pods.block_of(src.ravel()), pods.block_of(dst.ravel())
         leaving = src != dst
         found.append((src[leaving], dst[leaving], np.full(leaving.sum(), size_bytes)))
-    return PodFlows(-(-iteration.ranks // placement.pod), *map(np.concatenate, zip(*found, strict=True)))
+    return PodFlows(pods.blocks, *map(np.concatenate, zip(*found, strict=True)))
 
 
 def _exchanges(iteration: Iteration) -> Iterator[tuple[Ints, Ints, float]]:
@@ -42,13 +42,13 @@ def _exchanges(iteration: Iteration) -> Iterator[tuple[Ints, Ints, float]]:
     ):
         if times:
             yield from ((src, dst, once * times), (dst, src, once * times))
-    width = iteration.pipeline.stride
     for index, stage in enumerate(iteration.stages):
         totals: dict[Collective, int] = {}
         for op, count in stage.collectives(iteration.micro_batches):
             totals[op] = totals.get(op, 0) + count
         for op, count in totals.items():
-            members, size = op.group.members(width) + index * width, op.group.size
+            members, size = op.group.members(iteration.ranks), op.group.size
+            members = members[np.isin(members[:, 0], chains[:, index])]
             share = count * op.size_bytes / size
             if op.kind == "all-to-all":
                 yield from ((members, np.roll(members, -shift, 1), share) for shift in range(1, size))

@@ -102,7 +102,7 @@ def _group(
     ranks = parallel.ranks
     if node.kind == "send":
         stride = math.gcd(int(_number(node, "comm_dst", file)) - rank, ranks)
-        return Group("point-to-point", ranks // stride, stride)
+        return Group.of("point-to-point", (ranks // stride, stride))
     name = str(node.attributes.get("pg_name", "0"))  # PyTorch's group of all ranks is "0".
     if name != "0" and name not in groups:
         raise InputError(
@@ -128,10 +128,9 @@ def _group(
         )
         stride = 1 if inner else parallel.tensor
         size = (ranks if outer else parallel.tensor) // stride
+    found = Group.of(f"{size}-rank", (size, stride))
     known = (parallel.group(name) for name in ("data", "tensor", "expert", "context", "expert-data"))
-    return next(
-        (g for g in known if (g.size, g.stride) == (size, stride)), Group(f"{size}-rank", size, stride)
-    )
+    return next((g for g in known if g.axes == found.axes), found)
 
 
 def _collective(node: TraceNode, following: TraceNode | None, group: Group, file: Path) -> Collective:

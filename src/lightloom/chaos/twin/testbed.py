@@ -10,7 +10,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.cabling import HOST, STORAGE, UPLINK, Cabling, LeafSpine
 from lightloom.model.graph import LinkGraph, Paths
 from lightloom.network.routing.ecmp import Router
-from lightloom.network.shapes import Wiring
+from lightloom.network.wiring import Wiring
 from lightloom.sim.packet.fabric import entries
 from lightloom.spec.roce import Roce
 
@@ -113,4 +113,4 @@ def _wired(fabric: LeafSpine, nic_ports: int) -> tuple[Cabling, LinkGraph]:
     lengths = 1 + _LENGTH_SPREAD * np.random.default_rng(0).uniform(-1, 1, (len(ends), 1))
     wiring.link(ends, ends[:, ::-1], fabric.bytes_per_s, fabric.hop_s * lengths)
     description = f"{fabric.hosts} hosts on {fabric.leaves} leaves and {fabric.spines} spines"
-    return cabling, wiring.network(description, ranks_forward=False)
+    return cabling, wiring.graph(description, ranks_forward=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.model.fabric import Fabric
+from lightloom.model.plan import Plan
 from lightloom.planning.online.planner import OnlinePlanner
 from lightloom.planning.online.replay import all_to_alls
 
@@ -34,11 +35,9 @@ def skew_factor(ranks: int) -> float:
     return float(_popularity(ranks).max() * ranks)
 
 
-@lru_cache(maxsize=256)
-def moe_all_to_all_s(fabric: Fabric, bytes_per_rank: float, *, seed: int = 0) -> float:
-    """The mean time of a dispatch or combine under the online planner, once it has settled."""
-    if fabric.nodes == 1 or bytes_per_rank == 0:
-        return 0.0
+@lru_cache(maxsize=32)
+def moe_all_to_alls(fabric: Fabric, bytes_per_rank: float, *, seed: int = 0) -> tuple[Plan, ...]:
+    """The dispatches and combines of a few layers under the online planner, once it has settled."""
     passes, effort = 1 + (fabric.nodes <= _MOST_RANKS_TO_LEARN), _ROUTING_EFFORT * max(fabric.nodes, 32) ** 2
     dispatches = _dispatches(fabric.nodes, _REHEARSALS + passes, seed) * bytes_per_rank
     planner = OnlinePlanner(fabric, seed=seed, effort=_SEARCH_EFFORT)
@@ -47,11 +46,11 @@ def moe_all_to_all_s(fabric: Fabric, bytes_per_rank: float, *, seed: int = 0) ->
         planner.own_circuits(event.layer, event.combine)
         planner.observe(*event)
     planner.held = planner.decide().circuits
-    times_s = [
-        planner.run(planner.decide(event.layer, event.combine), event.sizes, effort).time_s
+    plans = [
+        planner.run(planner.decide(event.layer, event.combine), event.sizes, effort)
         for event in all_to_alls(dispatches[_REHEARSALS:])
     ]
-    return float(np.mean(times_s[-2 * _LAYERS :]))
+    return tuple(plans[-2 * _LAYERS :])
 
 
 def _popularity(ranks: int) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from lightloom.base.units import format_count, format_time
 from lightloom.control.steering.answer import Evaluation, Label, Steering
 from lightloom.report.document import Block, Heading, Table
-from lightloom.study.steering import SteeringGain
+from lightloom.study.circuits.steering import SteeringGain
 
 
 def steer_blocks(answer: Steering, top: int) -> list[Block]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lightloom.base.units import format_rate, format_size, format_time
-from lightloom.report.document import Block, Heading, Table
+from lightloom.report.document import Block, Heading, Table, obstacle_lines
 from lightloom.sim.flow.result import Simulation
 
 _TERMINAL_ROWS = 5
@@ -21,6 +21,7 @@ def simulation_blocks(found: Simulation) -> Iterator[Block]:
 
 def summary_blocks(found: Simulation, rows: int) -> Iterator[Block]:
     settings, time = found.settings, format_time(found.time_s)
+    yield from obstacle_lines(found.obstacles)
     yield Heading(
         f"Simulated time: {time}" if found.completed else f"Timed out after {time} of simulated time"
     )

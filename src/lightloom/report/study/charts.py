@@ -8,7 +8,8 @@ import numpy as np
 
 from lightloom.base.units import format_size, format_time
 from lightloom.report.document import Block, Chart, Heading
-from lightloom.study.delay_map import (
+from lightloom.sim.analytic.placed import RETUNE, Span
+from lightloom.study.circuits.delay_map import (
     DELAYS_S,
     ITERATION_DELAYS_S,
     SIZES_BYTES,
@@ -17,7 +18,6 @@ from lightloom.study.delay_map import (
     iteration_by_delay,
 )
 from lightloom.study.result import Breakdown, FabricResult, Study
-from lightloom.workload.streams import RETUNE, Span
 
 CAUSES = ("compute", "pipeline bubble", "scale-up", "scale-out", "waiting for circuits")
 _GREY, _RED = "#b4bccb", "#d62839"
@@ -53,8 +53,7 @@ def breakdown_chart(breakdowns: Mapping[str, Breakdown]) -> Chart:
 
 
 def timeline_charts(fabric: FabricResult) -> Iterator[Block]:
-    network = fabric.network
-    spans = network.timer.timeline(fabric.prices, network.reconfig_s)
+    spans = list(fabric.job.timeline(fabric.costs))
     shown = spans[:_MOST_SPANS]
     labels = dict.fromkeys(span.label for span in shown if span.row != "compute" and span.label != RETUNE)
     colours = {label: _COLOURS[i % len(_COLOURS)] for i, label in enumerate(labels)} | {
@@ -104,13 +103,13 @@ def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> 
 
 
 def delay_blocks(study: Study) -> Iterator[Block]:
-    network = study.design.network
-    if not network.optical_levels:
+    job = study.design.job
+    if not job.optical_levels:
         return
-    level, maps = network.optical_levels[0], delay_maps(network)
+    level, maps = job.optical_levels[0], delay_maps(job)
     yield Heading("When reconfiguring pays")
     yield (
-        f"Within one collective on the {level}: how many times faster the plan is than the best static "
+        f"Within one collective on the {level.name}: how many times faster the plan is than the best static "
         f"topology. A blank cell gains nothing. Your switch takes {format_time(maps[0].fabric.reconfig_s)}."
     )
     yield _maps_chart(maps)
@@ -155,19 +154,25 @@ def _heatmap(found: DelayMap) -> dict[str, Any]:
 
 
 def _delay_chart(study: Study) -> Chart:
-    network = study.design.network
+    job = study.design.job
     traces: list[dict[str, Any]] = []
-    for (tier, times_s), colour in zip(
-        iteration_by_delay(network, study.circuitry).items(), _COLOURS[::2], strict=False
+    for (level, times_s), colour in zip(
+        iteration_by_delay(job, study.circuitry).items(), _COLOURS[::2], strict=False
     ):
         traces.append(
-            {"name": tier, "x": ITERATION_DELAYS_S, "y": times_s, "mode": "lines", "line": {"color": colour}}
+            {
+                "name": level.tier.name,
+                "x": ITERATION_DELAYS_S,
+                "y": times_s,
+                "mode": "lines",
+                "line": {"color": colour},
+            }
         )
-        own_s = np.clip(network.reconfig_s[tier], ITERATION_DELAYS_S[0], ITERATION_DELAYS_S[-1])
+        own_s = np.clip(level.reconfig_s, ITERATION_DELAYS_S[0], ITERATION_DELAYS_S[-1])
         marker = {"symbol": "diamond", "size": 12, "color": colour}
         traces.append(
             {
-                "name": tier,
+                "name": level.tier.name,
                 "x": [own_s],
                 "y": [study.iteration_s],
                 "mode": "markers",

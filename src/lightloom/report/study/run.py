@@ -6,13 +6,14 @@ from dataclasses import astuple
 from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.cluster import SCALE_UP, Tier
 from lightloom.model.job import TracedJob
-from lightloom.report.document import Block, Heading, Table
+from lightloom.network.network import NICS
+from lightloom.report.document import Block, Heading, Table, obstacle_lines
 from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.spec.section import Assumption
 from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
-from lightloom.workload.placement import LEVELS, NICS, Use
+from lightloom.workload.placement import Demand
 
 _FABRICS = {"design": "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
 
@@ -27,6 +28,7 @@ def summary_blocks(study: Study) -> list[Block]:
     design = study.design
     return [
         Heading(title_of(study)),
+        *obstacle_lines(study.obstacles),
         *_verdict(study),
         *goodput_summary(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         *_warnings(study),
@@ -38,6 +40,7 @@ def report_blocks(study: Study) -> list[Block]:
     design = study.design
     return [
         Heading("Verdict"),
+        *obstacle_lines(study.obstacles),
         "Every figure here is modelled or simulated, from the assumptions at the end.",
         *_warnings(study),
         *_verdict(study),
@@ -92,7 +95,7 @@ def _advice(study: Study) -> Iterator[str]:
     if (
         job
         and design.breakdown.scale_out_s > large_s
-        and any(use.routed for use in design.network.uses(NICS))
+        and any(demand.routed for demand in design.job.demands(design.job.network.level(NICS)))
     ):
         yield (
             f"The experts' traffic leaves the scale-up domain. Try a scale_up.size of "
@@ -141,16 +144,19 @@ def _change(ours: float, theirs: float) -> str:
 
 
 def _worth_of_retuning(study: Study) -> str:
-    design, static, network = study.design, study.fabrics[BEST_STATIC], study.design.network
+    design, static, job = study.design, study.fabrics[BEST_STATIC], study.design.job
     changing = [
         level
-        for level in network.optical_levels
-        if any(design.prices[use] is not static.prices[use] for use in network.uses(level))
+        for level in job.optical_levels
+        if any(design.costs[demand] is not static.costs[demand] for demand in job.demands(level))
     ]
     if not changing:
         return "Reconfiguring gains nothing here: set the circuits once, and leave them."
-    fixed = "".join(f" Leave the {level} fixed." for level in network.optical_levels if level not in changing)
-    return f"Reconfiguring the {' and '.join(changing)}: {_lead(study, BEST_STATIC)}.{fixed}"
+    fixed = "".join(
+        f" Leave the {level.name} fixed." for level in job.optical_levels if level not in changing
+    )
+    names = " and ".join(level.name for level in changing)
+    return f"Reconfiguring the {names}: {_lead(study, BEST_STATIC)}.{fixed}"
 
 
 def _against_fat_tree(study: Study) -> str:
@@ -163,7 +169,7 @@ def _against_fat_tree(study: Study) -> str:
 
 
 def _warnings(study: Study) -> list[Block]:
-    return [f"Warning: {warning}" for warning in study.warnings]
+    return [f"Warning: {warning}" for warning in study.warnings if warning not in study.obstacles]
 
 
 def _defaults_line(defaults: Iterable[Assumption]) -> str:
@@ -183,27 +189,29 @@ def _memory_table(study: Study) -> Iterator[Table]:
 
 
 def _collectives_table(study: Study) -> Table:
-    design, network = study.design, study.design.network
+    design, job = study.design, study.design.job
 
-    def how(use: Use) -> str:
-        priced = design.prices[use]
-        if priced.plan is None:
-            return "round by the NICs" if priced.by_nics else "packet switches"
-        if use.routed:
-            return f"{'the online planner' if priced.online else 'fixed circuits'} on {priced.ports} ports"
-        changes = priced.plan.reconfigurations
-        return f"{priced.plan.algorithm:.40} on {priced.ports} ports" + f", retuned {changes} times" * bool(
+    def how(demand: Demand) -> str:
+        cost = design.costs[demand]
+        if cost.plan is None:
+            return "round by the NICs" if cost.by_nics else "packet switches"
+        if demand.routed:
+            return f"{'the online planner' if cost.online else 'fixed circuits'} on {cost.ports} ports"
+        changes = cost.plan.reconfigurations
+        return f"{cost.plan.algorithm:.40} on {cost.ports} ports" + f", retuned {changes} times" * bool(
             changes
         )
 
-    def row(use: Use) -> list[str]:
-        kind = "" if use.kind in network.timer.labels[use] else f" ({use.kind})"
-        numbers = [f"{use.shape.size:,}", format_size(use.size_bytes), f"{network.timer.counts[use]:,}"]
-        times = [format_time(prices[use].seconds) for prices in (design.prices, study.circuitry.static)]
-        return [network.timer.labels[use] + kind, use.level, *numbers, *times, how(use)]
+    def row(demand: Demand) -> list[str]:
+        kind = "" if demand.kind in job.graph.labels[demand] else f" ({demand.kind})"
+        numbers = [f"{demand.shape.size:,}", format_size(demand.size_bytes), f"{job.graph.counts[demand]:,}"]
+        times = [format_time(costs[demand].seconds) for costs in (design.costs, study.circuitry.static)]
+        return [job.graph.labels[demand] + kind, demand.level.name, *numbers, *times, how(demand)]
 
     header = ["Collective", "On the", "Nodes", "Size", "Count", "Each", "If static", "Carried by"]
-    return Table(header, [row(use) for level in LEVELS for use in network.uses(level)], range(2, 7))
+    return Table(
+        header, [row(demand) for level in job.network.levels for demand in job.demands(level)], range(2, 7)
+    )
 
 
 def _faults_table(study: Study) -> Table:

@@ -14,8 +14,8 @@ from lightloom.model.plan import NO_RECEIVER, Phase, Plan
 from lightloom.model.step import Step
 from lightloom.model.traffic import Pattern, Traffic, check_flows
 from lightloom.network.routing.ecmp import check_hops
-from lightloom.network.shapes import Wiring
-from lightloom.sim.flow.schedules import describe, distinct_shapes, growth
+from lightloom.network.wiring import Wiring
+from lightloom.sim.flow.schedules import Placer, describe, distinct_shapes, growth
 from lightloom.sim.flow.script import After, Cue, Script
 
 
@@ -23,8 +23,8 @@ def plan_traffic(plan: Plan) -> tuple[LinkGraph, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
     names, script = plan.schedule.names, Script()
     wiring = Wiring(list(names.labels), nodes) if names else Wiring.of_ranks(nodes)
-    PlannedSteps(plan, np.arange(nodes)[None], nodes, CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
-    network = wiring.network(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
+    PlannedSteps(plan, np.arange(nodes)[None], CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
+    network = wiring.graph(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
     return network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
 
 
@@ -33,6 +33,7 @@ class CircuitLinks:
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
+        self.added: list[int] = []
         self._known: dict[Hashable, dict[int, int]] = defaultdict(dict)
 
     def of(self, circuit: Ints, port: int, members: Ints, fabric: Fabric) -> Ints:
@@ -43,6 +44,7 @@ class CircuitLinks:
         new = [place for place, pair in enumerate(pairs) if pair not in known]
         added = self._wiring.link(src[new], dst[new], fabric.bytes_per_s, fabric.hop_s, port=port)
         known.update(zip(map(pairs.__getitem__, new), added.tolist(), strict=True))
+        self.added += added.tolist()
         links = np.full(members.shape, -1, np.int32)
         links[:, lit] = np.reshape([known[pair] for pair in pairs], (len(members), len(lit)))
         return links
@@ -57,10 +59,12 @@ class _Phase(NamedTuple):
 
 
 class PlannedSteps:
-    """A plan, run by every row of `members` at once. A node's lane is its number modulo `lanes`."""
+    """A plan, run by every row of `members` at once."""
 
-    def __init__(self, plan: Plan, members: Ints, lanes: int, links: CircuitLinks) -> None:
-        self._plan, self._members, self._lanes = plan, members.astype(np.int32), lanes
+    def __init__(
+        self, plan: Plan, members: Ints, links: CircuitLinks, place: Placer = lambda pattern: pattern
+    ) -> None:
+        self._plan, self._members = plan, members.astype(np.int32)
         shapes = distinct_shapes(plan.schedule.steps)
         listed = [
             (number, order, step, phase, (shapes[step], phase.routes, phase.ports))
@@ -75,7 +79,7 @@ class PlannedSteps:
         )
         held = dict.fromkeys(use for phase in distinct.values() for use in _uses(phase.ports))
         self._links = {(port, c): links.of(plan.circuits[c], port, members, plan.fabric) for port, c in held}
-        patterns = {key: self._pattern(key[0], phase) for key, phase in distinct.items()}
+        patterns = {key: place(self._pattern(key[0], phase)) for key, phase in distinct.items()}
         self._phases = [
             _Phase(
                 f"step {number}" + (f", phase {order}" if len(plan.phases[number]) > 1 else ""),
@@ -87,7 +91,7 @@ class PlannedSteps:
             for number, order, step, phase, key in listed
         ]
 
-    def play(self, script: Script, cue: Cue, after: After, scale: float = 1.0) -> After:
+    def play(self, script: Script, cue: Cue, after: After) -> After:
         """A port retunes once the last phase on its old circuit has ended. Its next phase waits for it."""
         held = list(self._plan.holding)
         freed = [after] * len(held)
@@ -101,7 +105,7 @@ class PlannedSteps:
                 retune = Cue(f"retune for {label}", track, cue.repeats)
                 after += script.add(retune, since, "retune", self._plan.fabric.reconfig_s)
             named = cue._replace(label=label)
-            after = script.add(named, after, "startup", phase.startup_s, phase.pattern, phase.scale * scale)
+            after = script.add(named, after, "startup", phase.startup_s, phase.pattern, phase.scale)
             for port, circuit in _uses(phase.ports):
                 held[port], freed[port] = circuit, after
         return after
@@ -133,8 +137,8 @@ class PlannedSteps:
             src=src,
             dst=dst,
             size_bytes=np.tile(sizes, sets),
-            src_lane=src % self._lanes,
-            dst_lane=dst % self._lanes,
+            src_lane=src,
+            dst_lane=dst,
             over=links[links >= 0],
             pinned=pinned,
         )

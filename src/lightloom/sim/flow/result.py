@@ -61,6 +61,7 @@ class Simulation:
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
     engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
+    obstacles: tuple[str, ...] = ()  # why a cluster cannot be built, or its job cannot run on it
     scheduled: tuple[Marker, ...] = ()  # the user's events, in order of time
 
     @property
@@ -140,6 +141,8 @@ class Simulation:
         settings = self.settings
         return {
             "schema": SCHEMA,
+            "buildable": not self.obstacles,
+            "obstacles": list(self.obstacles),
             "engine": self.engine,
             "traffic": self.traffic.description,
             "fabric": self.network.description,

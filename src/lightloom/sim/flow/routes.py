@@ -1,15 +1,15 @@
 """A path for every flow, given which links routing believes to be up."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.graph import Paths
-from lightloom.model.traffic import Pattern
+from lightloom.model.traffic import Detours, Pattern
 from lightloom.network.routing.ecmp import Router, check_hops
-from lightloom.sim.flow.detours import Detoured, Detours, chained, picked
 from lightloom.sim.flow.layout import Flows, column
 
 
@@ -45,11 +45,13 @@ def route_all(router: Router, flows: Flows, bytes_per_s: Floats, steady: Bools) 
 def _detours(members: list[tuple[Pattern, Ints]], bytes_per_s: Floats) -> list[Detours]:
     """Those that work, with their flows numbered through the whole group."""
     starts = accumulate((len(numbers) for _, numbers in members), initial=0)
-    return [
-        pattern.detours._replace(flows=pattern.detours.flows + start).working(bytes_per_s)
-        for (pattern, _), start in zip(members, starts, strict=False)
-        if isinstance(pattern, Detoured)
-    ]
+    found = []
+    for (pattern, _), start in zip(members, starts, strict=False):
+        if pattern.detours:
+            flows, enter, leave, planned = pattern.detours
+            kept = np.flatnonzero(~planned.crosses(bytes_per_s == 0))
+            found.append(Detours(flows[kept] + start, enter[kept], leave[kept], planned.of(kept)))
+    return found
 
 
 def _by_detours(
@@ -72,11 +74,11 @@ def _by_detours(
     dst[at] = enter
     routed, merged = router.paths(src, dst, connection, bytes_per_s, mergeable)
     planned = _joined([(detour.flows, detour.planned) for detour in detours], count)
-    onward = _joined([(at, picked(routed, np.arange(count, len(src))))], count)
-    return chained([picked(routed, np.arange(count)), planned, onward]), merged
+    onward = _joined([(at, routed.of(np.arange(count, len(src))))], count)
+    return _chained([routed.of(np.arange(count)), planned, onward]), merged
 
 
-def _allowed(over: Ints | None, links: int) -> Bools:
+def _allowed(over: Ints | list[int] | None, links: int) -> Bools:
     usable = np.zeros(links, bool)
     usable[slice(None) if over is None else over] = True
     return usable
@@ -96,3 +98,17 @@ def _joined(parts: list[tuple[Ints, Paths]], flows: int) -> Paths:
         hops = check_hops(hops + len(paths.link))
     link = np.concatenate([np.zeros(0, np.int32), *(paths.link for _, paths in parts)])
     return Paths(first, end, link, np.concatenate([[], *(paths.share for _, paths in parts)]), latency_s)
+
+
+def _chained(pieces: Sequence[Paths]) -> Paths:
+    """Each flow takes its path in every piece. It has none if one of them is missing."""
+    latency_s = np.sum([piece.latency_s for piece in pieces], axis=0)
+    counts = np.array([piece.end - piece.first for piece in pieces], np.int64) * np.isfinite(latency_s)
+    edges = np.append(0, counts.sum(axis=0).cumsum())
+    hops = check_hops(int(edges[-1]))
+    link, share, written = np.empty(hops, np.int32), np.empty(hops), edges[:-1]
+    for piece, count in zip(pieces, counts, strict=True):
+        taken = np.arange(count.sum()) + np.repeat(piece.first - count.cumsum() + count, count)
+        place = taken + np.repeat(written - piece.first, count)
+        link[place], share[place], written = piece.link[taken], piece.share[taken], written + count
+    return Paths(edges[:-1].astype(np.int32), edges[1:].astype(np.int32), link, share, latency_s)

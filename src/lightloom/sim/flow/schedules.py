@@ -11,47 +11,37 @@ from lightloom.model.step import Step
 from lightloom.model.traffic import Pattern, Traffic, check_flows
 from lightloom.sim.flow.script import After, Cue, Script
 
+Placer = Callable[[Pattern], Pattern]  # turns flows among a schedule's nodes into flows among ranks
+
 
 def schedule_traffic(schedule: Schedule, startup_s: float, connections: int = 1) -> Traffic:
     script, members = Script(), np.arange(schedule.nodes)[None]
-    RoutedSteps(schedule, members, schedule.nodes, startup_s, connections=connections).play(
-        script, Cue("", "steps"), ()
-    )
+    RoutedSteps(schedule, members, startup_s, connections).play(script, Cue("", "steps"), ())
     return Traffic(describe(schedule), schedule.nodes, tuple(script.stages))
 
 
 class RoutedSteps:
-    """A schedule, run by every row of `members` at once. A node's lane is its number modulo `lanes`.
-
-    Each transfer is cut into `connections` equal flows, which may use the links `over`. `steer`
-    may then plan some of their way.
-    """
+    """A schedule, run by every row of `members` at once, with each transfer as `connections` equal flows."""
 
     def __init__(
         self,
         schedule: Schedule,
         members: Ints,
-        lanes: int,
         startup_s: float,
-        *,
-        over: Ints | None = None,
         connections: int = 1,
-        steer: Callable[[Pattern], Pattern] = lambda pattern: pattern,
+        place: Placer = lambda pattern: pattern,
     ) -> None:
         shapes = distinct_shapes(schedule.steps)
         distinct = dict.fromkeys(shapes.values())
         check_flows(connections * members.size * sum(len(step.src) / step.period for step in distinct))
-        patterns = {
-            step: steer(_pattern(step, members.astype(np.int32), lanes, over, connections))
-            for step in distinct
-        }
+        patterns = {step: place(_pattern(step, members.astype(np.int32), connections)) for step in distinct}
         self._startup_s = startup_s
         self._steps = [(patterns[shapes[step]], growth(step, shapes[step])) for step in schedule.steps]
 
-    def play(self, script: Script, cue: Cue, after: After, scale: float = 1.0) -> After:
+    def play(self, script: Script, cue: Cue, after: After) -> After:
         for number, (pattern, grown) in enumerate(self._steps):
             named = cue._replace(label=cue.label or f"step {number}")
-            after = script.add(named, after, "startup", self._startup_s, pattern, grown * scale)
+            after = script.add(named, after, "startup", self._startup_s, pattern, grown)
         return after
 
 
@@ -72,15 +62,14 @@ def describe(schedule: Schedule) -> str:
     return f"{schedule.algorithm} {schedule.collective} of {size} among {nodes} ranks"
 
 
-def _pattern(step: Step, members: Ints, lanes: int, over: Ints | None, connections: int) -> Pattern:
+def _pattern(step: Step, members: Ints, connections: int) -> Pattern:
     senders, receivers, size_bytes = step.transfers()
     src, dst = (np.repeat(members[:, ends], connections) for ends in (senders, receivers))
     return Pattern(
         src=src,
         dst=dst,
         size_bytes=np.repeat(np.tile(size_bytes / connections, len(members)), connections),
-        src_lane=src % lanes,
-        dst_lane=dst % lanes,
+        src_lane=src,
+        dst_lane=dst,
         connection=np.arange(len(src)) % connections if connections > 1 else 0,
-        over=over,
     )

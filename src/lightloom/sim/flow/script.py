@@ -13,7 +13,7 @@ class Cue(NamedTuple):
 
     label: str
     track: str
-    repeats: int = 1
+    repeats: float = 1
 
 
 @dataclass

@@ -6,9 +6,9 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.formats.cluster_file import read_cluster
+from lightloom.network.network import NICS, Network
 from lightloom.planning.online.estimate import sample_demands
 from lightloom.workload.iteration import iteration_of
-from lightloom.workload.placement import Placement
 from lightloom.workload.pod_traffic import pod_flows
 
 LOAD = 0.5  # of the busiest pod's uplinks, on average
@@ -69,7 +69,7 @@ def _job_demand(pods: int, stages: int) -> Floats:
     job = {"model": "llama-3.1-70b", "parallel": parallel, "batch": gpus, "recompute": "none"}
     cluster = read_cluster({"job": job, "gpus": {"count": gpus}, "scale_out": {"pod": _POD_GPUS}})
     iteration = iteration_of(cluster)
-    demand = pod_flows(iteration, Placement.of(iteration, cluster.scale_up.size, _POD_GPUS)).demand()
+    demand = pod_flows(iteration, Network.of(cluster).level(NICS).packing).demand()
     return demand / demand.sum(1).max()
 
 

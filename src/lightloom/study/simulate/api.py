@@ -59,6 +59,7 @@ class Scene(NamedTuple):
     planned_s: float | None = None
     reconfig_s: float | None = None  # of a link that an event retunes; None where the plan holds the circuits
     roce: Roce = Roce()
+    obstacles: tuple[str, ...] = ()
 
 
 @takes(SimulateOptions)
@@ -98,7 +99,7 @@ def simulate(options: SimulateOptions) -> Simulation:
         found = run_packets(network, scene.traffic, settings, faults, chosen)
     else:
         found = run_traffic(network, scene.traffic, settings, faults)
-    return replace(found, planned_s=scene.planned_s, scheduled=markers)
+    return replace(found, planned_s=scene.planned_s, obstacles=scene.obstacles, scheduled=markers)
 
 
 @dataclass
@@ -121,17 +122,29 @@ class _Given:
 def _scene(work: Work, given: _Given, routing: str | None) -> Scene:
     source = _source(work)
     if isinstance(source, dict) or (isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml")):
-        from lightloom.study.simulate.iteration import iteration_scene
-
         given.refuse_others("a cluster file, which describes its own fabric")
-        network, traffic, planned_s, roce = iteration_scene(source)
-        return Scene(network, traffic, "spray", planned_s, roce=roce)
+        return _iteration(source)
     fabric = given.get("fabric", CIRCUITS)
     if fabric_kind(fabric) != CIRCUITS:
         return _routed(source, fabric, given, routing)
     plan = source if isinstance(source, Plan) else _planned(source, given)
     given.refuse_others("a plan, which has its own circuits")
     return Scene(*plan_traffic(plan), "spray", plan.time_s)
+
+
+def _iteration(source: Path | dict[str, Any]) -> Scene:
+    """On the circuits that `run` chooses."""
+    from lightloom.formats.cluster_file import read_cluster
+    from lightloom.study.circuits.choose import plan_circuits
+    from lightloom.study.flags import obstacles_to
+    from lightloom.study.place import place
+    from lightloom.study.simulate.iteration import iteration_traffic
+
+    cluster, job = place(read_cluster(source))
+    costs, obstacles = plan_circuits(job).planned, tuple(obstacles_to(cluster, job.network))
+    return Scene(
+        *iteration_traffic(job, costs), "spray", job.time_s(costs), None, cluster.faults.roce, obstacles
+    )
 
 
 def _source(work: Work) -> str | Path | Plan | Schedule | dict[str, Any]:

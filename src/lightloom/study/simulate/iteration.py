@@ -1,81 +1,129 @@
-"""A training iteration as traffic, on the study's circuits. Lane i is the i-th rank of every stage."""
+"""A training iteration as traffic for the flow and packet engines.
 
-from collections import deque
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
+The task graph gives the order of the passes, and its timetable the order of the tasks on each stream and
+where background transfers are interrupted. None of its times is used: they come from the flows.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import cycle
+from typing import NamedTuple
 
 from lightloom.base.progress import progress
-from lightloom.formats.cluster_file import read_cluster
-from lightloom.model import graph as links
-from lightloom.model.job import Job
+from lightloom.model.graph import LinkGraph
+from lightloom.model.iteration import Compute
 from lightloom.model.traffic import Traffic, check_stages
-from lightloom.sim.flow.script import After, Script
-from lightloom.spec.roce import Roce
-from lightloom.study.circuits import plan_circuits
-from lightloom.study.network import Network
-from lightloom.study.simulate.cluster import WiredCluster
+from lightloom.network.network import describe
+from lightloom.sim.analytic.placed import Costs, Piece, PlacedJob
+from lightloom.sim.flow.script import After, Cue, Script
 from lightloom.study.simulate.legs import Legs
-from lightloom.study.simulate.stage import StagePlayer
-from lightloom.workload.calibrated import with_calibrations
-from lightloom.workload.iteration import iteration_of
-from lightloom.workload.memory import with_recompute_settled
-from lightloom.workload.pipeline import pass_order
-from lightloom.workload.placement import UPLINKS
-from lightloom.workload.timing import Prices
+from lightloom.workload.task_graph import Transfer
+
+_SAME_TIME_S = 1e-10
 
 
-def iteration_scene(source: Path | Mapping[str, object]) -> tuple[links.LinkGraph, Traffic, float, Roce]:
-    """The links, the traffic, the cost model's time and the file's settings. Uplinks hold one topology."""
-    cluster = with_calibrations(read_cluster(source))
-    if isinstance(cluster.job, Job):
-        cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
-    iteration = iteration_of(cluster)
-    network = Network.of(iteration, cluster.scale_up, cluster.scale_out)
-    circuitry = plan_circuits(network)
-    prices = {
-        use: (circuitry.static if use.level == UPLINKS else circuitry.planned)[use]
-        for use in circuitry.planned
-    }
-    wired = WiredCluster.of(network, prices)
-    script = _pipeline(network, prices, wired)
-    tiers = (
-        f"{t.switch.name if t.switch else 'electrical'} {t.name}"
-        for t in (cluster.scale_up, cluster.scale_out)
-    )
-    traffic = Traffic(
-        f"one iteration of {iteration.ranks:,} GPUs", iteration.pipeline.stride, tuple(script.stages)
-    )
-    fabric = wired.wiring.network(" and ".join(tiers), ranks_forward=True)
-    return fabric, traffic, network.time_s(prices), cluster.faults.roce
+class Section(NamedTuple):
+    """Pieces that nothing before or after them overlaps. Equal sections of a slot are played as one."""
+
+    pieces: list[Piece]  # whose `after` counts from the first of these
+    repeats: int
 
 
-def _pipeline(network: Network, prices: Prices, wired: WiredCluster) -> Script:
-    """Go round the stages, each taking its passes in order for as long as their inputs have been sent."""
-    iteration, script, legs = network.timer.iteration, Script(), Legs(network, prices, wired)
-    count, depth = len(iteration.stages), len(iteration.stages) * iteration.interleave
-    players = [StagePlayer(network, legs, wired, script, stage) for stage in range(count)]
-    queues = [
-        deque(pass_order(s, count, iteration.interleave, iteration.micro_batches)) for s in range(count)
-    ]
-    sent: dict[tuple[int, int], After] = {(0, micro): () for micro in range(iteration.micro_batches)}
-    stage = 0
+def iteration_traffic(job: PlacedJob, costs: Costs) -> tuple[LinkGraph, Traffic]:
+    iteration, arrays, script, legs = job.iteration, job.graph.arrays, Script(), Legs(job, costs)
+    timetable = job.timetable(costs)
+    players = [StagePlayer(job, costs, legs, script, stage) for stage in range(len(iteration.stages))]
 
-    def position() -> int:
-        backward, chunk, _ = queues[stage][0]
-        return 2 * depth - 1 - chunk * count - stage if backward else chunk * count + stage
+    @cache
+    def laid_out(kind: int, slot: int) -> tuple[list[Section], Piece | None]:
+        pieces = timetable.get((kind, slot), [])
+        last = job.graph.tasks[pieces[-1].task] if pieces else None
+        hands_off = isinstance(last, Transfer) and last.direction
+        return _sections(pieces[:-1] if hands_off else pieces), pieces[-1] if hands_off else None
 
-    for _ in progress(range(sum(map(len, queues))), "Laying out the passes"):
-        while not queues[stage] or (position(), queues[stage][0].micro_batch) not in sent:
-            stage = (stage + 1) % count
-        step, current = position(), queues[stage].popleft()
-        players[stage].play(current, sent.pop((step, current.micro_batch)))
-        hands_on = (step + 1) % depth and iteration.handoff_bytes and count > 1
-        receiver = (stage + (-1 if current.backward else 1)) % count
-        sent[step + 1, current.micro_batch] = (
-            players[stage].hand_off(receiver) if hands_on else players[stage].now
+    sent: list[After] = []
+    for stage, slot, source in progress(arrays.rows.tolist(), "Laying out the passes"):
+        sent.append(
+            players[stage].play(*laid_out(arrays.kind_of[stage], slot), sent[source] if source >= 0 else ())
         )
         check_stages(len(script.stages))
-    for player in players:
-        player.close()
-    return script
+    lanes = iteration.ranks // len(players)
+    traffic = Traffic(f"one iteration of {iteration.ranks:,} GPUs", lanes, tuple(script.stages))
+    return legs.wiring.graph(describe(job.network.tiers), ranks_forward=True), traffic
+
+
+class StagePlayer:
+    """Writes one pipeline stage's slots into the script."""
+
+    def __init__(self, job: PlacedJob, costs: Costs, legs: Legs, script: Script, number: int) -> None:
+        self._job, self._costs, self._script, self._number = job, costs, script, number
+        self._samples = cache(lambda task: cycle(legs.of(task, number)))
+        self._now: After = ()  # what the next section waits for
+        self._free: dict[int, After] = defaultdict(tuple)  # by stream: its latest transfer
+        self._circuits: dict[int, After] = defaultdict(tuple)  # and the latest use or change of its circuits
+
+    def play(self, sections: list[Section], handoff: Piece | None, arrived: After) -> After:
+        """Returns what the receiver of the hand-off has to wait for."""
+        self._now += arrived
+        for pieces, repeats in sections:
+            ended: list[After] = []
+            for piece in pieces:
+                ended.append(
+                    self._play(piece, ended[piece.after] if piece.after >= 0 else self._now, repeats)
+                )
+            latest = {(piece.stream, piece.retune): after for piece, after in zip(pieces, ended, strict=True)}
+            self._now = sum(latest.values(), self._now if all(piece.retune for piece in pieces) else ())
+        if handoff is None:
+            return self._now
+        delivered = self._play(handoff, self._now, 1)
+        if self._job.iteration.handoff_blocks:
+            self._now = delivered
+        return delivered
+
+    def _play(self, piece: Piece, after: After, repeats: int) -> After:
+        task, stream = self._job.graph.tasks[piece.task], piece.stream
+        track = f"stage {self._number} {self._job.streams[stream]}"
+        if isinstance(task, Compute):
+            return self._script.add(Cue(task.name, track, repeats), after, "compute", task.seconds)
+        if piece.retune:
+            # One that starts before its slot does not wait for the slot's input.
+            after = self._circuits[stream] + (after if piece.start_s > -_SAME_TIME_S else ())
+            cue, seconds = Cue(f"retune for {task.label}", track, repeats), piece.end_s - piece.start_s
+            self._circuits[stream] = self._script.add(cue, after, "retune", seconds)
+            return self._circuits[stream]
+        on_circuits = any(self._costs[demand].plan for demand in task.leg)
+        after += self._free[stream] + self._circuits[stream] * on_circuits
+        cue = Cue(task.label, track, repeats * round(piece.share, 9))
+        self._free[stream] = (
+            sum((part.play(self._script, cue, after) for part in next(self._samples(task))), ()) or after
+        )
+        if on_circuits:
+            self._circuits[stream] = self._free[stream]
+        return self._free[stream]
+
+
+def _sections(pieces: list[Piece]) -> list[Section]:
+    found: dict[tuple[object, ...], Section] = {}
+    for section in _between_lulls(pieces):
+        began_s = max(0.0, section[0].start_s)
+        key = tuple(
+            (p.task, p.retune, max(p.after, -1), round(p.share, 6), round(p.start_s - began_s, 9))
+            for p in section
+        )
+        found[key] = Section(section, found[key].repeats + 1 if key in found else 1)
+    return list(found.values())
+
+
+def _between_lulls(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    section: list[Piece] = []
+    places: dict[int, int] = {}
+    busy_until_s = 0.0
+    for number, piece in sorted(enumerate(pieces), key=lambda each: each[1].start_s):
+        if section and piece.start_s > busy_until_s - _SAME_TIME_S:
+            yield section
+            section, places = [], {}
+        places[number], busy_until_s = len(section), max(busy_until_s, piece.end_s)
+        section.append(piece._replace(after=places.get(piece.after, -1)))
+    if section:
+        yield section

@@ -1,177 +1,246 @@
-"""Each leg of a collective as flows among the ranks of one pipeline stage."""
+"""Each transfer of a task graph as flows among the ranks of one pipeline stage."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
-from lightloom.base.arrays import Ints
+from lightloom.base.arrays import Floats, Ints
 from lightloom.collectives.library import build
-from lightloom.model.cluster import SCALE_OUT, SCALE_UP, Tier
-from lightloom.model.iteration import Collective, Group
+from lightloom.model.iteration import Group
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.network.routing.pricing import route_step
-from lightloom.network.shapes import occurrence
-from lightloom.planning.foldfit.plans import plan_demand
-from lightloom.planning.online.estimate import sample_demands, skew_factor
+from lightloom.model.traffic import Detours, Pattern, check_flows
+from lightloom.network.levels.level import Level
+from lightloom.network.network import wire_tier
+from lightloom.network.packing import Packing
+from lightloom.network.wiring import Wiring, occurrence
+from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_collective
-from lightloom.planning.timeline import PhaseChoice, assemble
+from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.flow.plans import CircuitLinks, PlannedSteps
-from lightloom.sim.flow.schedules import RoutedSteps
-from lightloom.study.network import Network
-from lightloom.study.simulate.cluster import WiredCluster
-from lightloom.workload.placement import PORTS, Leg, Use
-from lightloom.workload.timing import Priced, Prices
+from lightloom.sim.flow.schedules import Placer, RoutedSteps
+from lightloom.workload.placement import REDUCIBLE, Demand
+from lightloom.workload.task_graph import Transfer
 
-Part = RoutedSteps | PlannedSteps
+Steps = RoutedSteps | PlannedSteps
 
 
-class Crossing(NamedTuple):
-    """A leg, ready to be played. Its parts run side by side."""
+@dataclass(frozen=True, eq=False)
+class Teams:
+    """The ranks that act for each node of a schedule, such as a group's members in one domain."""
 
-    parts: list[Part]
-    scale: float
-    tier: str
-    circuits: Priced | None  # where it runs on optical scale-up
-    seconds: float  # by the cost model
+    nodes: Ints  # of the graph, rising: the first rank of each team, or a pod's uplinks
+    sizes: Ints
+    ranks: Ints  # team by team
+
+    @classmethod
+    def of(cls, ranks: Ints, nodes: Ints) -> "Teams":
+        return cls(*np.unique(nodes, return_counts=True), ranks[np.argsort(nodes, kind="stable")])
+
+    @property
+    def starts(self) -> Ints:
+        return self.sizes.cumsum() - self.sizes
+
+    def number(self, nodes: Ints) -> Ints:
+        """Of each node's team, or -1 if it has none."""
+        found = np.searchsorted(self.nodes, nodes).clip(max=len(self.nodes) - 1)
+        return np.where(self.nodes[found] == nodes, found, -1)
 
 
 class Legs:
-    def __init__(self, network: Network, prices: Prices, cluster: WiredCluster) -> None:
-        self._network, self._prices, self._cluster = network, prices, cluster
-        self._links = CircuitLinks(cluster.wiring)
-        self._lanes = network.timer.iteration.pipeline.stride
+    """Wires the network, and the circuits of each plan that is played. Lane i is each stage's i-th rank."""
 
-    def of(self, op: Collective, stage: int) -> list[Crossing]:
-        ranks = stage * self._lanes + np.arange(self._lanes)
-        group = np.empty(self._lanes, np.int64)
-        group[op.group.members(self._lanes)] = np.arange(self._lanes // op.group.size)[:, None]
-        inside, across = _split(group, self._cluster.domain[ranks])
-        crossings = []
-        for leg in self._network.placement.legs(op):
-            priced, on_ports = self._prices[leg[0]], leg[0].level == PORTS
-            parts = self._scale_up(leg[0], ranks, inside) if on_ports else self._scale_out(leg, ranks, across)
-            tier = SCALE_UP if on_ports and not priced.by_nics else SCALE_OUT
-            seconds = max(self._prices[use].seconds for use in leg)
-            scale = 1.0 if _is_sampled(leg[0], priced) else _skew(leg[0])
-            crossings.append(Crossing(parts, scale, tier, priced if priced.plan else None, seconds))
-        return crossings
+    def __init__(self, job: PlacedJob, costs: Costs) -> None:
+        self._job, self._costs, iteration = job, costs, job.iteration
+        self.wiring = Wiring.of_ranks(iteration.ranks, "gpu")
+        self._stages = iteration.pipeline.members(iteration.ranks).T
+        self._lane = np.argsort(self._stages, axis=None) % self._stages.shape[1]
+        self._set_of = cache(_set_of)
+        self._nodes: dict[Level, Ints] = {}
+        self._links: dict[Level, CircuitLinks] = {}
+        self._inner: dict[Level, Packing] = {}  # the blocks of the tier before
+        inner = Packing.singly(job.network.levels[0].packing.spans)
+        for levels in job.network.tiers:
+            first = self.wiring.links
+            self._nodes |= wire_tier(self.wiring, levels)
+            links = CircuitLinks(self.wiring)
+            links.added += range(first, self.wiring.links)  # so that it lists all of the tier's
+            self._links |= dict.fromkeys(levels, links)
+            self._inner |= dict.fromkeys(levels, inner)
+            inner = levels[-1].packing
 
-    def _scale_up(self, use: Use, ranks: Ints, sets: Ints) -> list[Part]:
-        priced = self._prices[use]
-        if priced.plan:
-            planned = self._planned(use, priced.plan, ranks, sets)
-            if _is_sampled(use, priced):
-                online_s = self._network.reconfig_s[SCALE_UP] if priced.online else None
-                planned = ((_skewed(plan, use.size_bytes, online_s), rows) for plan, rows in planned)
-            return [PlannedSteps(plan, members, self._lanes, self._links) for plan, members in planned]
-        tier = self._network.scale_out if priced.by_nics else self._network.scale_up
-        return [*self._routed((use,), use.size_bytes, ranks, sets, tier)]
-
-    def _planned(self, use: Use, plan: Plan, ranks: Ints, sets: Ints) -> Iterator[tuple[Plan, Ints]]:
-        """The study's plan for each full set. A set that its domain cuts short gets one of its own."""
-        nodes = plan.fabric.nodes
-        side_by_side = nodes != use.shape.size
-        if side_by_side and not (np.bincount(self._cluster.domain[ranks]) % nodes).any():
-            yield plan, ranks.reshape(-1, nodes)
-            return
-        for members in _members(ranks, sets):
-            if members.shape[1] == nodes and not side_by_side:
-                yield plan, members
-            else:
-                fabric = replace(plan.fabric, nodes=members.shape[1])
-                yield (
-                    plan_collective(use.kind, use.size_bytes, fabric, method="best-static", baselines=False),
-                    members,
-                )
-
-    def _scale_out(self, leg: Leg, ranks: Ints, sets: Ints) -> list[Part]:
-        """Between pods, each member works with its like, on what is left after the part inside its pod."""
-        use, tier = leg[0], self._network.scale_out
-        if len(leg) == 1 or use.kind in ("all-to-all", "send-receive"):
-            return [*self._routed(leg, use.size_bytes, ranks, sets, tier)]
-        inside, across = _split(sets, self._cluster.pod[ranks])
-        share_bytes, plan = use.size_bytes / np.bincount(inside).max(), self._prices[leg[1]].plan
-        planned = _of_one_group(plan.schedule, leg[1].shape) if plan else None
+    def of(self, task: Transfer, stage: int) -> list[list[Steps]]:
+        """Parts that run side by side. Where routing is skewed at random, there is a list for each sample."""
+        if task.direction:
+            return [self._handoff(task, stage)]
+        samples = max(len(self._costs[demand].samples) for demand in task.leg)
         return [
-            *self._routed(leg[:1], use.size_bytes, ranks, inside, tier),
-            *self._routed(leg, share_bytes, ranks, across, tier, planned),
+            [part for demand in task.leg for part in self._collective(task, demand, stage, sample)]
+            for sample in range(samples or 1)
         ]
 
-    def _routed(
-        self,
-        leg: Leg,
-        size_bytes: float,
-        ranks: Ints,
-        sets: Ints,
-        tier: Tier,
-        planned: Schedule | None = None,
-    ) -> Iterator[RoutedSteps]:
-        kind, steer = leg[0].kind, partial(self._cluster.steer, leg)
-        over = self._cluster.scale_up if tier.name == SCALE_UP else self._cluster.scale_out
-        for members in _members(ranks, sets):
-            if planned and planned.nodes == members.shape[1]:
-                sized = {step: step.scaled(size_bytes / planned.size_bytes) for step in set(planned.steps)}
-                schedule = replace(planned, steps=tuple(map(sized.__getitem__, planned.steps)))
+    def _collective(self, task: Transfer, demand: Demand, stage: int, sample: int) -> Iterator[Steps]:
+        level, cost, ranks = demand.level, self._costs[demand], self._stages[stage]
+        blocks = level.below.packing if level.below else self._inner[level]
+        group, block = self._set_of(task.op.group, len(self._lane))[ranks], blocks.block_of(ranks)
+        team = _numbered(group, block)
+        within = _numbered(group, level.packing.block_of(ranks))
+        reach = next(tier[-1] for tier in self._job.network.tiers if level in tier).packing.block_of(ranks)
+        members, total = _sizes(team), _sizes(_numbered(group, reach))
+        if level.below:
+            nodes, sets = (
+                self._nodes[level][block],
+                self._set_of(blocks.of_blocks(task.op.group), blocks.blocks)[block],
+            )
+            sets = _numbered(sets, level.packing.block_of(ranks))
+        elif cost.plan:  # a circuit joins two GPUs, so each member works with its like
+            nodes, sets = ranks, _numbered(within, occurrence(team))
+        else:
+            nodes, sets = ranks[np.unique(team, return_index=True)[1]][team], within
+        teams = Teams.of(ranks, nodes)
+        first = np.searchsorted(ranks, teams.ranks[teams.starts])  # of each team, among the stage's ranks
+        size_bytes = task.op.size_bytes * (
+            skew_factor(demand.shape.size) if demand.routed and not cost.samples else 1
+        )
+        peers, members, total = _sizes(sets[first]), members[first], total[first]
+
+        def true_share(sender: Ints, receiver: Ints) -> Floats:
+            """A pair's bytes, over those that the schedule gives it."""
+            if demand.kind == "all-to-all":
+                copies = members[receiver] * peers[sender] / total[sender]
             else:
-                schedule = build(
-                    kind, "scatter-gather" if kind == "broadcast" else "direct", members.shape[1], size_bytes
+                copies = (
+                    1 / members[sender] if level.below or demand.kind in REDUCIBLE else np.ones(len(sender))
                 )
-            yield RoutedSteps(schedule, members, self._lanes, tier.startup_s, over=over, steer=steer)
+            return size_bytes * teams.sizes[sender] * copies / demand.size_bytes
+
+        place = self._placer(demand, teams, teams, true_share)
+        if cost.plan and (rows := self._side_by_side(demand, cost.plan, teams)) is not None:
+            yield PlannedSteps(cost.plan, rows, self._links[level], place)
+            return
+        for rows in _rows(teams.nodes, sets[first]):
+            if cost.plan:
+                yield PlannedSteps(
+                    _plan_for(demand, cost, rows.shape[1], sample), rows, self._links[level], place
+                )
+            else:
+                algorithm = "scatter-gather" if demand.kind == "broadcast" else "direct"
+                schedule = build(demand.kind, algorithm, rows.shape[1], demand.size_bytes)
+                yield RoutedSteps(schedule, rows, self._carrier(demand).tier.startup_s, place=place)
+
+    def _handoff(self, task: Transfer, stage: int) -> list[Steps]:
+        demand, ranks = task.leg[-1], self._stages[stage]
+        level, plan = demand.level, self._costs[demand].plan
+        peers = self._stages[(stage + task.direction) % len(self._stages)]
+        ends = [
+            self._nodes[level][level.below.packing.block_of(each)] if level.below and plan else each
+            for each in (ranks, peers)
+        ]
+        senders, receivers = Teams.of(ranks, ends[0]), Teams.of(peers, ends[1])
+        peer = receivers.number(ends[1][np.searchsorted(ranks, senders.ranks[senders.starts])])
+
+        def true_share(sender: Ints, receiver: Ints) -> Floats:
+            return (peer[sender] == receiver) * senders.sizes[sender] * task.op.size_bytes / demand.size_bytes
+
+        place = self._placer(demand, senders, receivers, true_share)
+        if plan is None:
+            schedule = Schedule.from_steps("direct", 2, [Step.from_transfers(2, 0, 1, demand.size_bytes)])
+            return [
+                RoutedSteps(
+                    schedule, np.stack(ends, axis=1), self._carrier(demand).tier.startup_s, place=place
+                )
+            ]
+        rows = self._side_by_side(demand, plan, senders)
+        if rows is None:
+            rows = self._nodes[level][demand.shape.members(len(self._nodes[level]))]
+            rows = rows[np.isin(rows, senders.nodes).any(axis=1)]
+        return [PlannedSteps(plan, rows, self._links[level], place)]
+
+    def _side_by_side(self, demand: Demand, plan: Plan, teams: Teams) -> Ints | None:
+        """The runs of nodes, if the plan is for several groups together and every block holds whole runs."""
+        level, width = demand.level, plan.fabric.nodes
+        if width == demand.shape.size or any(nodes % width for nodes in level.block_nodes):
+            return None
+        rows = self._nodes[level].reshape(-1, width)
+        return rows[np.isin(rows, teams.nodes).any(axis=1)]
+
+    def _carrier(self, demand: Demand) -> Level:
+        return (self._costs[demand].by_nics and self._job.way_round(demand.level)) or demand.level
+
+    def _placer(
+        self, demand: Demand, senders: Teams, receivers: Teams, share: Callable[[Ints, Ints], Floats]
+    ) -> Placer:
+        return partial(
+            _placed, senders, receivers, share, self._lane, self._links[self._carrier(demand)].added
+        )
 
 
-def _of_one_group(schedule: Schedule, shape: Group) -> Schedule:
-    """Groups that were planned side by side all take the same steps."""
-    if schedule.nodes == shape.size:
-        return schedule
-    first = shape.members(schedule.nodes)[0]
-
-    def own(step: Step) -> Step:
-        src, dst, size_bytes = step.transfers()
-        kept = np.isin(src, first)
-        senders, receivers = (np.searchsorted(first, ends[kept]) for ends in (src, dst))
-        return Step.from_transfers(shape.size, senders, receivers, size_bytes[kept])
-
-    return replace(schedule, nodes=shape.size, steps=tuple(map(cache(own), schedule.steps)))
-
-
-def _is_sampled(use: Use, priced: Priced) -> bool:
-    """Circuits can relay around a busy expert, so they are given a skewed demand itself."""
-    return use.routed and priced.plan is not None and priced.plan.fabric.nodes == use.shape.size
-
-
-@lru_cache(16)
-def _skewed(even: Plan, size_bytes: float, reconfig_s: float | None) -> Plan:
-    """One sample of the experts' routing, on the even plan's circuits unless they may retune for it."""
-    fabric, demand = even.fabric, size_bytes * sample_demands(even.fabric.nodes)[0]
-    if reconfig_s is not None:
-        return plan_demand(demand, replace(fabric, reconfig_s=reconfig_s))
-    circuits = np.array([circuit for circuit in even.first_circuits() if circuit is not None])
-    src, dst = np.indices(demand.shape)
-    step = Step.from_transfers(fabric.nodes, src, dst, demand)
-    routed = route_step(step, circuits, fabric)
-    assert routed, "an all-to-all's circuits join every pair"
-    phase = PhaseChoice(1.0, even.first_circuits(), routed)
-    return assemble(Schedule.from_steps("experts", fabric.nodes, [step]), fabric, [[phase]], method="static")
-
-
-def _skew(use: Use) -> float:
-    """Every expert is given the load of the busiest."""
-    return skew_factor(use.shape.size) if use.routed else 1.0
+def _placed(
+    senders: Teams,
+    receivers: Teams,
+    true_share: Callable[[Ints, Ints], Floats],
+    lane: Ints,
+    links: list[int],
+    pattern: Pattern,
+) -> Pattern:
+    """Each flow between two teams as flows between their ranks, which hold equal runs of the data."""
+    sender, receiver = senders.number(pattern.src), receivers.number(pattern.dst)
+    size_bytes = pattern.size_bytes * true_share(sender, receiver)
+    kept = np.flatnonzero((sender >= 0) & (receiver >= 0) & (size_bytes > 0))
+    sending, receiving = senders.sizes[sender[kept]], receivers.sizes[receiver[kept]]
+    check_flows(int(np.maximum(sending, receiving).sum()))
+    parts = [np.zeros((4, 0), np.int64)]
+    for many, others in {*zip(sending.tolist(), receiving.tolist(), strict=True)}:
+        cuts = np.union1d(np.arange(many) * others, np.arange(others) * many)
+        flows = kept[(sending == many) & (receiving == others), None]
+        lengths = np.diff(cuts, append=many * others)
+        parts.append(np.reshape(np.broadcast_arrays(flows, cuts // others, cuts // many, lengths), (4, -1)))
+    flow, one, other, length = np.concatenate(parts, axis=1)
+    sender, receiver = sender[flow], receiver[flow]
+    src, dst = (
+        senders.ranks[senders.starts[sender] + one],
+        receivers.ranks[receivers.starts[receiver] + other],
+    )
+    size_bytes = size_bytes[flow] * length / (senders.sizes[sender] * receivers.sizes[receiver])
+    placed = Pattern(
+        src=src, dst=dst, size_bytes=size_bytes, src_lane=lane[src], dst_lane=lane[dst], over=links
+    )
+    if pattern.pinned is None:
+        return placed
+    if senders.nodes[0] < len(lane):
+        return replace(placed, pinned=pattern.pinned.of(flow), over=pattern.over)
+    ends = pattern.src[flow], pattern.dst[flow]
+    return replace(placed, detours=Detours(np.arange(len(flow)), *ends, pattern.pinned.of(flow)))
 
 
-def _split(sets: Ints, block: Ints) -> tuple[Ints, Ints]:
-    """Number each set's parts that lie in one block, and the members with the same place in each part."""
-    inside = np.unique(sets * (block.max() + 1) + block, return_inverse=True)[1]
-    return inside, np.unique(sets * len(sets) + occurrence(inside), return_inverse=True)[1]
+def _plan_for(demand: Demand, cost: Cost, nodes: int, sample: int) -> Plan:
+    """The study's plan for a full set. One that its block cuts short gets a plan of its own."""
+    assert cost.plan
+    if nodes == cost.plan.fabric.nodes == demand.shape.size:
+        return cost.samples[sample % len(cost.samples)] if cost.samples else cost.plan
+    fabric = replace(cost.plan.fabric, nodes=nodes)
+    return plan_collective(demand.kind, demand.size_bytes, fabric, method="best-static", baselines=False)
 
 
-def _members(ranks: Ints, sets: Ints) -> Iterator[Ints]:
-    """[set, member] -> rank, for the sets of each size above one."""
-    order, sizes = np.argsort(sets, kind="stable"), np.bincount(sets)
+def _set_of(group: Group, ranks: int) -> Ints:
+    return np.argsort(group.members(ranks), axis=None) // group.size
+
+
+def _numbered(first: Ints, second: Ints) -> Ints:
+    """The same number for the same pair."""
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+
+
+def _sizes(sets: Ints) -> Ints:
+    """How many have each one's number."""
+    return np.bincount(sets)[sets]
+
+
+def _rows(nodes: Ints, sets: Ints) -> Iterator[Ints]:
+    """[set, member] -> node, for the sets of each size above one."""
+    order, sizes = np.argsort(sets, kind="stable"), _sizes(sets)
     for size in np.unique(sizes[sizes > 1]):
-        yield ranks[order[sizes[sets[order]] == size]].reshape(-1, size)
+        yield nodes[order[sizes[order] == size]].reshape(-1, size)

@@ -7,11 +7,12 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
+from lightloom.network.levels.level import Level
 from lightloom.planning.planner import plan_collective
-from lightloom.study.circuits import Circuitry
-from lightloom.study.lanes import bundled
-from lightloom.study.network import Network
-from lightloom.workload.placement import HANDOFF, PORTS
+from lightloom.sim.analytic.placed import PlacedJob
+from lightloom.study.circuits.choose import Circuitry
+from lightloom.study.circuits.port_groups import bundled
+from lightloom.workload.placement import HANDOFF
 
 SIZES_BYTES = tuple(2.0**power for power in range(12, 33, 4))
 DELAYS_S = (1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
@@ -26,32 +27,29 @@ class DelayMap:
     gains: Floats  # [size, delay]: the best static topology's time over the plan's
 
 
-def delay_maps(network: Network) -> list[DelayMap]:
+def delay_maps(job: PlacedJob) -> list[DelayMap]:
     """On the innermost optical tier: the job's heaviest collective, and two among all the tier's nodes."""
-    level = network.optical_levels[0]
-    tier, placement = network.tier(level), network.placement
-    everyone = placement.domain if level == PORTS else placement.pods
-    own = [(use.kind, use.shape.size) for use in network.uses(level) if use.kind != HANDOFF]
+    level = job.optical_levels[0]
+    everyone = max(level.block_nodes)
+    own = [(demand.kind, demand.shape.size) for demand in job.demands(level) if demand.kind != HANDOFF]
     cases = [*own[:1], ("all-reduce", everyone), ("all-to-all", everyone)]
     maps = []
     for kind, nodes in progress(
         dict.fromkeys((kind, min(nodes, _MOST_NODES)) for kind, nodes in cases), "Mapping"
     ):
-        fabric = bundled(tier, nodes, tier.ports)
+        fabric = bundled(level, nodes, level.ports)
         maps.append(DelayMap(kind, fabric, np.array([_gains(kind, size, fabric) for size in SIZES_BYTES])))
     return maps
 
 
-def iteration_by_delay(network: Network, circuitry: Circuitry) -> dict[str, list[float]]:
-    """By optical tier: the iteration at each of ITERATION_DELAYS_S, retuning only between collectives."""
+def iteration_by_delay(job: PlacedJob, circuitry: Circuitry) -> dict[Level, list[float]]:
+    """By optical level: the iteration at each of ITERATION_DELAYS_S, retuning only between collectives."""
     curves = {}
-    for level, ways in circuitry.between.items():
-        name = network.tier(level).name
-        static = {use: circuitry.static[use] for use in network.uses(level)}
-        options = [{**circuitry.planned, **way} for way in (static, *ways)]
-        curves[name] = [
-            min(network.timer.time_s(prices, network.reconfig_s | {name: delay_s}) for prices in options)
-            for delay_s in ITERATION_DELAYS_S
+    for level, alternatives in circuitry.between.items():
+        static = {demand: circuitry.static[demand] for demand in job.demands(level)}
+        options = [{**circuitry.planned, **costs} for costs in (static, *alternatives)]
+        curves[level] = [
+            float(job.times_s(options, {level: delay_s}).min()) for delay_s in ITERATION_DELAYS_S
         ]
     return curves
 

@@ -9,32 +9,32 @@ import numpy as np
 
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import COLLECTIVES
+from lightloom.network.levels.level import Level
 from lightloom.network.routing.pricing import route_step
 from lightloom.planning.planner import plan_collective
-from lightloom.study.lanes import NEVER_S
-from lightloom.study.network import Network
-from lightloom.workload.placement import PORTS, Use
-from lightloom.workload.timing import Priced, Prices
+from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
+from lightloom.study.circuits.port_groups import NEVER_S
+from lightloom.workload.placement import Demand
 
-LONE_LINK_NODES = 32  # in a larger group, one lost link is priced as that link lost at every node
+LONE_LINK_NODES = 32  # in a larger group, one lost link is cost as that link lost at every node
 
 
 def slowdowns(
-    network: Network, ways: Sequence[Prices], level: str, width: int, *, planes: bool
+    job: PlacedJob, alternatives: Sequence[Costs], level: Level, width: int, *, planes: bool
 ) -> tuple[float, ...]:
     """The extra share of iteration time with 1, 2, ... of a node's `width` links, or of all nodes', down.
 
-    The job runs the first of `ways` when healthy, and the fastest of them under the fault. The result ends
-    where some traffic has no path left.
+    The job runs the first of the `alternatives` when healthy, and the fastest of them under the fault. The
+    result ends where some traffic has no path left.
     """
-    if width < 2 or not network.uses(level):
+    if width < 2 or not job.demands(level):
         return (0.0,) * (width - 1)
-    healthy_s = network.time_s(ways[0])
+    healthy_s = job.time_s(alternatives[0])
     counts = sorted({*range(1, min(width, 4)), *(2**i for i in range((width - 1).bit_length())), width - 1})
-    times_s = [
-        min(network.time_s(_degraded(network, prices, level, down, width, planes)) for prices in ways)
-        for down in counts
+    degraded = [
+        _degraded(job, costs, level, down, width, planes) for down in counts for costs in alternatives
     ]
+    times_s = job.times_s(degraded).reshape(len(counts), -1).min(axis=1).tolist()
     usable = sum(time_s < NEVER_S for time_s in times_s)
     if not usable:
         return ()
@@ -42,32 +42,32 @@ def slowdowns(
     return tuple(np.interp(np.arange(1, counts[usable - 1] + 1), counts[:usable], extra).tolist())
 
 
-def _degraded(network: Network, prices: Prices, level: str, down: int, width: int, planes: bool) -> Prices:
-    def slower(use: Use, priced: Priced) -> Priced:
-        if priced.by_nics:
-            return priced
-        if priced.plan is None:
-            return network.by_packets(use, 1 - down / width)
-        # Lost ports fall on the lanes in proportion, so a lane loses one of the two nearest whole numbers.
-        whole, part = divmod(down * priced.ports / width, 1)
-        seconds = (1 - part) * _with_ports_down_s(network, use, priced, whole, planes)
+def _degraded(job: PlacedJob, costs: Costs, level: Level, down: int, width: int, planes: bool) -> Costs:
+    def slower(demand: Demand, cost: Cost) -> Cost:
+        if cost.by_nics:
+            return cost
+        if cost.plan is None:
+            return job.by_packets(demand, 1 - down / width)
+        # Lost ports fall on port groups in proportion, so each loses one of the two nearest whole numbers.
+        whole, part = divmod(down * cost.ports / width, 1)
+        seconds = (1 - part) * _with_ports_down_s(job, demand, cost, whole, planes)
         if part:
-            seconds += part * _with_ports_down_s(network, use, priced, whole + 1, planes)
-        return replace(priced, seconds=seconds)
+            seconds += part * _with_ports_down_s(job, demand, cost, whole + 1, planes)
+        return replace(cost, seconds=seconds)
 
-    return {use: slower(use, priced) if use.level == level else priced for use, priced in prices.items()}
+    return {demand: slower(demand, cost) if demand.level == level else cost for demand, cost in costs.items()}
 
 
-def _with_ports_down_s(network: Network, use: Use, priced: Priced, down: float, planes: bool) -> float:
+def _with_ports_down_s(job: PlacedJob, demand: Demand, cost: Cost, down: float, planes: bool) -> float:
     """Each lost port takes as much of the rate as the first, or in a bundle its share of the bundle's."""
-    assert priced.plan
-    fabric = priced.plan.fabric
-    loss = _rate_lost(priced.plan, planes or fabric.nodes > LONE_LINK_NODES) / (priced.ports // fabric.ports)
-    rate = min(1 - down * loss, 1.0 if down < priced.ports else 0.0)
-    rerouted_s = priced.seconds / rate if rate > 1e-9 else NEVER_S**2
+    assert cost.plan
+    fabric = cost.plan.fabric
+    loss = _rate_lost(cost.plan, planes or fabric.nodes > LONE_LINK_NODES) / (cost.ports // fabric.ports)
+    rate = min(1 - down * loss, 1.0 if down < cost.ports else 0.0)
+    rerouted_s = cost.seconds / rate if rate > 1e-9 else NEVER_S**2
     return (
-        min(rerouted_s, max(priced.seconds, network.by_nics(use).seconds))
-        if use.level == PORTS
+        min(rerouted_s, max(cost.seconds, job.by_nics(demand).seconds))
+        if job.way_round(demand.level)
         else rerouted_s
     )
 

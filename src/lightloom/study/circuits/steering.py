@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightloom.model.faults import Inventory
-from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates
-from lightloom.study.network import Network
-from lightloom.workload.placement import UPLINKS
+from lightloom.model.pods import MAX_UPLINKS, PortStates
+from lightloom.network.levels.circuits import CircuitLevel
+from lightloom.network.network import UPLINKS
+from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.workload.pod_traffic import pod_flows
 
 MOST_PODS = 128  # a larger tier would take longer to steer than the rest of the study
@@ -31,17 +32,17 @@ class SteeringGain:
         return min(1.0, max(0.0, self.steered_mlu - 1) / (self.fixed_mlu - 1)) if self.fixed_mlu > 1 else 1.0
 
 
-def steer_uplinks(network: Network) -> tuple[SteeringGain, ...]:
+def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
     """The guarded agents' answers for the job's traffic between pods. Empty if there is nothing to steer."""
-    tier, pods = network.scale_out, network.placement.pods
-    if UPLINKS not in network.optical_levels or pods > MOST_PODS or not 2 <= tier.ports <= MAX_UPLINKS:
+    level = job.network.level(UPLINKS)
+    steerable = level.places <= MOST_PODS and 2 <= level.ports <= MAX_UPLINKS
+    if not (isinstance(level, CircuitLevel) and steerable and job.demands(level) and level.below):
         return ()
     from lightloom.control.steering.agents import load_agents
     from lightloom.control.steering.api import decide
     from lightloom.control.steering.topology import bundles, match_circuits, mesh
 
-    demand = pod_flows(network.timer.iteration, network.placement).demand()
-    fabric = PodFabric(pods=len(demand), uplinks=tier.ports, reconfig_s=network.reconfig_s[tier.name])
+    demand, fabric = pod_flows(job.iteration, level.below.packing).demand(), level.pod_fabric()
     fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
     unknown = np.zeros((fabric.uplinks, fabric.pods))
     circuits = match_circuits(
@@ -77,4 +78,4 @@ def steered_slowdowns(inventory: Inventory, gains: tuple[SteeringGain, ...]) -> 
         left = np.interp(np.arange(len(slowdown)) + 1, downs, shares)
         return tuple(np.maximum.accumulate(left * slowdown).tolist())
 
-    return {p.name: steered(p.slowdown) for p in inventory.parts if p.name == UPLINKS and gains}
+    return {p.name: steered(p.slowdown) for p in inventory.parts if p.name == UPLINKS.links and gains}

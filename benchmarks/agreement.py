@@ -1,0 +1,132 @@
+"""`run` against `simulate` on seeded random cluster files, and whether more hardware is ever slower.
+
+python -m benchmarks.agreement [FILES] [--first SEED] [--more]
+"""
+
+import argparse
+import json
+import math
+from copy import deepcopy
+from itertools import count, islice
+
+import numpy as np
+
+from lightloom import InputError, simulate
+from lightloom.formats.cluster_file import read_cluster
+from lightloom.study.circuits.choose import plan_circuits
+from lightloom.study.flags import obstacles_to
+from lightloom.study.place import place
+
+SWITCHES = ("tunable-laser", "plzt", "silicon-photonic", "mems", "piezo")
+MOST_GPUS = 256
+
+
+def random_cluster(seed):
+    """Uneven degrees, domains and pods, thin links, every ZeRO stage, and any order of the axes."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    model = pick("llama-3.1-8b", "llama-3.1-8b", "llama-3.1-70b", "mixtral-8x7b")
+    expert = pick(1, 2, 4, 8) if "mixtral" in model else 1
+    degrees = {"tensor": pick(1, 2, 4, 8, 8, 16), "context": pick(1, 1, 1, 2, 4)}
+    degrees |= {"pipeline": pick(1, 1, 2, 3, 4, 8), "data": expert * pick(1, 2, 3, 4, 5, 8)}
+    axes = ["tensor", "expert", "context", "data", "pipeline"]
+    order = pick(
+        axes, axes, ["tensor", "context", "pipeline", "expert", "data"], rng.permutation(axes).tolist()
+    )
+    job = {
+        "model": model,
+        "parallel": degrees | {"expert": expert} | ({"order": order} if order != axes else {}),
+        "sequence": pick(2048, 3072, 4096, 8192),
+        "batch": degrees["data"] * degrees["pipeline"] * pick(1, 2, 4),
+        "interleave": pick(1, 1, 2) if degrees["pipeline"] > 1 else 1,
+        "zero": pick(0, 1, 1, 1, 2, 3),
+        "overlap": pick(True, True, False, ["data", "pipeline", "context", "tensor", "expert"]),
+    }
+    domain, switch = (
+        pick(4, 8, 8, 16, 24, 32, 72),
+        pick("electrical", "electrical", pick(*SWITCHES), pick(*SWITCHES)),
+    )
+    scale_up = {"size": domain, "switch": switch, "ports": pick(1, 2, 3, 4, 6, 8)}
+    scale_up["bandwidth"] = f"{pick(100, 200, 400, 800)} Gb/s"
+    if switch == "electrical":
+        scale_up |= pick(
+            {}, {}, {"radix": 16, "oversubscription": pick(1, 2)}, {"topology": "torus", "ports": 4}
+        )
+    pod = domain * pick(1, 2, 3, 4, 8)
+    scale_out = {
+        "pod": pod,
+        "uplinks": max(1, pod // pick(1, 2, 2, 4, 8)),
+        "electrical_radix": pick(16, 64, 128),
+    }
+    scale_out |= {
+        "switch": pick("fat-tree", "mems", pick(*SWITCHES)),
+        "bandwidth": f"{pick(100, 400, 800)} Gb/s",
+    }
+    gpus = {"count": math.prod(degrees.values()), "kind": pick("h100", "b200"), "per_server": 4}
+    return {"job": job, "gpus": gpus, "scale_up": scale_up, "scale_out": scale_out, "runs": 2}
+
+
+def buildable_clusters(first_seed=0, most_gpus=MOST_GPUS):
+    for seed in count(first_seed):
+        described = random_cluster(seed)
+        if 1 < described["gpus"]["count"] <= most_gpus:
+            try:
+                cluster, job = place(read_cluster(described))
+            except InputError:
+                continue
+            if not any(obstacles_to(cluster, job.network)):
+                yield seed, described
+
+
+def iteration_s(described):
+    """What `run` gives, without its fault campaign."""
+    _, job = place(read_cluster(described))
+    return job.time_s(plan_circuits(job).planned)
+
+
+def with_more_hardware(described):
+    """(what changed, the file) for one more port or uplink, twice as many, and faster links."""
+    up, out = described["scale_up"], described["scale_out"]
+    step = 2 if "topology" in up else 1
+    changes = [("scale_up", "ports", ports) for ports in {up["ports"] + step, 2 * up["ports"]}]
+    changes += [
+        ("scale_out", "uplinks", n) for n in {out["uplinks"] + 1, 2 * out["uplinks"]} if n <= out["pod"]
+    ]
+    for tier in ("scale_up", "scale_out"):
+        changes.append((tier, "bandwidth", f"{1.5 * int(described[tier]['bandwidth'].split()[0]):g} Gb/s"))
+    for tier, key, value in changes:
+        changed = deepcopy(described)
+        changed[tier][key] = value
+        yield f"{tier}.{key}: {value}", changed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", type=int, nargs="?", default=200)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--more", action="store_true", help="add hardware, in place of simulating")
+    arguments = parser.parse_args()
+    changes, limit = [], 0.005 if arguments.more else 0.05
+    for seed, described in islice(buildable_clusters(arguments.first), arguments.files):
+        if arguments.more:
+            before_s = iteration_s(described)
+            found = {
+                name: max(0, iteration_s(more) / before_s - 1) for name, more in with_more_hardware(described)
+            }
+        else:
+            simulated = simulate(described)
+            found = {"simulate": simulated.time_s / simulated.planned_s - 1}
+        changes += found.values()
+        for name, change in found.items():
+            if abs(change) > limit:
+                print(f"seed {seed}, {name}: {change:+.1%} {json.dumps(described)}", flush=True)
+    sizes = np.abs(changes)
+    print(f"{len(sizes)} cases: median {np.median(sizes):.2%}, worst {sizes.max():.2%}, ", end="")
+    print(f"{np.mean(sizes <= limit):.1%} within {limit:.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""One level of a network: blocks of nodes, each joined in the same way."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.model.cluster import Tier
+from lightloom.model.iteration import Group
+from lightloom.network.packing import Packing
+from lightloom.network.wiring import Part, Wiring
+from lightloom.spec.catalogue.switches import Switch
+
+TOPOLOGIES: dict[str, type["Level"]] = {}
+
+
+class Role(NamedTuple):
+    """What a level and its parts are called. Parts of one name meet the same faults in every fabric."""
+
+    name: str
+    block: str  # in the names of its nodes
+    links: str
+    switches: str
+    inner_links: str
+    upper_switches: str
+
+
+class Path(NamedTuple):
+    """What each member of a group gets from a level, while all the group's sets exchange data at once."""
+
+    latency_s: float
+    bytes_per_s: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Level(ABC):
+    """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow."""
+
+    topology: ClassVar[str]  # in a cluster file
+    joins_pods: ClassVar[bool] = False  # as `scale_out.topology`, it joins the pods and not a pod's NICs
+
+    role: Role
+    tier: Tier  # its rates, latencies and prices
+    packing: Packing  # of the ranks into its blocks
+    places: int  # the nodes that a block is built for
+    ports: int  # of a node
+    below: "Level | None" = None  # whose blocks are its nodes, and which its traffic crosses; else GPUs are
+    nics: bool = False  # each port is a NIC
+    uplinks: int = 0  # that the next level takes from each block
+    oversubscription: float = 1.0
+
+    def __init_subclass__(cls) -> None:
+        TOPOLOGIES[cls.topology] = cls
+
+    @abstractmethod
+    def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
+        """Join one block, given the graph's node for each `[node, port]`. Returns those that hold uplinks."""
+
+    @property
+    def name(self) -> str:
+        return self.role.name
+
+    @property
+    def switch(self) -> Switch | None:
+        """The optical switch, if the level's circuits can be planned."""
+        return None
+
+    @property
+    def reconfig_s(self) -> float:
+        return self.switch.reconfig_s if self.switch else 0.0
+
+    @property
+    def node_gpus(self) -> int:
+        return self.below.packing.size if self.below else 1
+
+    @cached_property
+    def block_nodes(self) -> Counter[int]:
+        """How many blocks there are with each number of nodes. None, if the level has nothing to join."""
+        if self.places == 1 and not self.nics:
+            return Counter()
+        if self.below is None:
+            return self.packing.sizes
+        counts = np.diff(self.below.packing.block_of(self.packing.edges)).tolist()
+        return Counter(counts * (self.packing.blocks // len(counts)))
+
+    @cached_property
+    def parts(self) -> tuple[Counter[Part], Counter[str]]:
+        """The cables and switches, and the hardware that is paid for. Like blocks are wired only once."""
+        parts, hardware = Counter[Part](), Counter[str]()
+        for nodes, blocks in self.block_nodes.items():
+            wiring = self._one_block(nodes)
+            parts.update({part: blocks * count for part, count in wiring.counts.items()})
+            hardware.update({name: blocks * count for name, count in wiring.hardware.items()})
+            hardware["nic"] += blocks * nodes * self.ports * self.nics
+        return +parts, +hardware
+
+    def path(self, group: Group, *, neighbours: bool = False) -> Path:
+        """With each member sending evenly to all the others, or else to the next, over all shortest paths."""
+        from lightloom.network.routing.ecmp import Router
+
+        nodes = max(self.block_nodes)
+        graph = self._one_block(nodes).graph(self.name, ranks_forward=True)
+        members = group.members(-(-nodes // group.span) * group.span)
+        shifts = np.arange(1, 2 if neighbours else group.size)
+        src, dst = np.broadcast_arrays(
+            members[..., None], members[:, np.arange(group.size)[:, None] - shifts]
+        )
+        present = (src < nodes) & (dst < nodes)
+        src, dst, unmerged = src[present], dst[present], np.zeros(len(graph.src), bool)
+        paths, _ = Router(graph, "spray").paths(src, dst, 0 * src, graph.bytes_per_s, unmerged)
+        load = np.bincount(paths.link, paths.share, len(graph.src)) / graph.bytes_per_s
+        return Path(float(paths.latency_s.max()), len(shifts) / float(load.max()))
+
+    def _one_block(self, nodes: int) -> Wiring:
+        wiring = Wiring([""] * nodes, 0 if self.below else nodes)
+        self.wire(wiring, np.broadcast_to(np.arange(nodes)[:, None], (nodes, self.ports)), "")
+        return wiring
+
+    def _planes_a_switch(self, plane_ports: int, radix: int) -> int:
+        """Between blocks, a switch with ports to spare holds several planes, but never most of them."""
+        return max(1, min(radix // plane_ports, self.ports // LEAST_CORE_SWITCHES)) if self.below else 1
+
+
+LEAST_CORE_SWITCHES = 4

@@ -1,0 +1,183 @@
+"""A job on a network, ready to be timed under many sets of costs."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from lightloom.base.arrays import Floats
+from lightloom.model.iteration import Compute, Iteration
+from lightloom.model.plan import Plan
+from lightloom.network.levels.level import Level
+from lightloom.network.network import Network
+from lightloom.planning.online.estimate import skew_factor
+from lightloom.sim.analytic.engine import Batch, Engine
+from lightloom.sim.analytic.streams import COMPUTE, COST
+from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand
+from lightloom.workload.task_graph import AFTER_PASSES, BEFORE_PASSES, TaskGraph, Transfer, pass_slot
+
+RETUNE = "retuning"
+Circuits = frozenset[Hashable]
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """How one demand is carried, and how long that takes."""
+
+    seconds: float
+    first: Circuits = frozenset()  # those that it needs to start; none on packet switches
+    last: Circuits = frozenset()
+    plan: Plan | None = None
+    ports: int = 0  # of the level's, those that the plan runs on
+    by_nics: bool = False  # scale-up traffic that goes round by the NICs
+    samples: tuple[Plan, ...] = ()  # for skewed traffic, of which `seconds` is the mean; `plan` is for even
+    online: bool = False  # the online planner made the samples
+
+
+Costs = Mapping[Demand, Cost]
+
+
+class Piece(NamedTuple):
+    """A task, a part of one, or the change of circuits for one. Times are from the start of its slot."""
+
+    task: int
+    stream: int
+    retune: bool
+    after: int  # the place in its slot of the piece that issued it; below zero if there is none
+    start_s: float
+    end_s: float
+    share: float  # of the task
+
+
+class Span(NamedTuple):
+    row: str  # a tier, or "compute"
+    label: str
+    start_s: float
+    end_s: float
+
+
+class PlacedJob:
+    def __init__(self, iteration: Iteration, network: Network) -> None:
+        self.iteration, self.network = iteration, network
+        self.graph = TaskGraph(iteration, network)
+        self.streams = ["compute", *(levels[0].tier.name for levels in network.tiers)]
+        self._stream = {level: stream for stream, levels in enumerate(network.tiers, 1) for level in levels}
+        self._engine, self._path = (
+            Engine(self.graph),
+            cache(lambda level, *rest, **keys: level.path(*rest, **keys)),
+        )
+
+    @property
+    def optical_levels(self) -> list[Level]:
+        """Those that are switched optically and carry something."""
+        return [level for level in self.network.levels if level.switch and self.demands(level)]
+
+    def demands(self, level: Level) -> list[Demand]:
+        """Heaviest first."""
+        counts = self.graph.counts
+        return sorted((d for d in counts if d.level is level), key=lambda d: -d.size_bytes * counts[d])
+
+    def is_shared(self, level: Level) -> bool:
+        """Whether stages, which do not run in step, send their collectives over the same links of it."""
+        sharers = self.graph.arrays.sharers[self.network.levels.index(level)]
+        return len(set(sharers)) < len(sharers) and any(d.kind != HANDOFF for d in self.demands(level))
+
+    def way_round(self, level: Level) -> Level | None:
+        """The first level of the next tier, which can carry this one's traffic in its place."""
+        tiers, stream = self.network.tiers, self._stream[level]
+        return tiers[stream][0] if stream < len(tiers) else None
+
+    def by_packets(self, demand: Demand, working: float = 1.0) -> Cost:
+        """By the best direct algorithm, with ideal spraying. `working` is the share of links that is up."""
+        level, kind, members = demand.level, demand.kind, demand.shape.size
+        path = self._path(level, demand.shape, neighbours=kind in (HANDOFF, "send-receive"))
+        latency_s, whole_s = (
+            level.tier.startup_s + path.latency_s,
+            demand.size_bytes / (path.bytes_per_s * working),
+        )
+        exchange_s = latency_s + whole_s * (members - 1) / members * (
+            skew_factor(members) if demand.routed else 1
+        )
+        if kind in ("all-reduce", "broadcast"):
+            two_steps_s = 2 * exchange_s if kind == "all-reduce" else 2 * latency_s + whole_s
+            return Cost(min(two_steps_s, latency_s + whole_s * (members - 1)))
+        return Cost(exchange_s if kind in (*REDUCIBLE, "all-to-all") else latency_s + whole_s)
+
+    def by_nics(self, demand: Demand) -> Cost:
+        nics = self.way_round(demand.level)
+        assert nics, "the outermost tier has no way round"
+        return Cost(self.by_packets(demand._replace(level=nics)).seconds, by_nics=True)
+
+    def packet_costs(self) -> dict[Demand, Cost]:
+        """Of the demands on levels that have no circuits."""
+        return {d: self.by_packets(d) for d in self.graph.counts if not d.level.switch}
+
+    def time_s(self, costs: Costs, reconfig_s: Mapping[Level, float] | None = None) -> float:
+        return float(self.times_s([costs], reconfig_s)[0])
+
+    def times_s(self, candidates: Sequence[Costs], reconfig_s: Mapping[Level, float] | None = None) -> Floats:
+        """`reconfig_s` replaces the delay of some levels' switches."""
+        return self._engine.times_s(self._batch(candidates, reconfig_s or {}))
+
+    def timetable(self, costs: Costs) -> dict[tuple[int, int], list[Piece]]:
+        """What each kind of stage does in each slot, and when."""
+        batch, table = self._batch([costs], {}), {}
+        seconds, stream = batch.costs[0]["seconds"].tolist(), batch.costs[0]["stream"].tolist()
+        for key, group in groupby(enumerate(self._engine.timetable(batch).tolist()), lambda row: row[1][:2]):
+            rows = list(group)
+            table[key] = [
+                Piece(
+                    task,
+                    stream[task],
+                    bool(retune),
+                    after - rows[0][0],
+                    start,
+                    end,
+                    (end - start) / seconds[task],
+                )
+                for _, (_, _, task, retune, after, start, end) in rows
+            ]
+        return table
+
+    def timeline(self, costs: Costs) -> Iterator[Span]:
+        """On the first stage: the opening, the first micro-batch forward, the last back, and the closing."""
+        table, chunks, began_s = self.timetable(costs), range(self.iteration.interleave), 0.0
+        passes = [pass_slot(chunk, 0, 1) for chunk in chunks] + [
+            pass_slot(chunk, 1, 1) for chunk in chunks[::-1]
+        ]
+        for slot in (BEFORE_PASSES, *passes, AFTER_PASSES):
+            pieces = table.get((0, slot), [])
+            for piece in pieces:
+                task = self.graph.tasks[piece.task]
+                label = RETUNE if piece.retune else task.name if isinstance(task, Compute) else task.label
+                yield Span(self.streams[piece.stream], label, began_s + piece.start_s, began_s + piece.end_s)
+            began_s += max((piece.end_s for piece in pieces), default=0.0)
+
+    def _batch(self, candidates: Sequence[Costs], reconfig_s: Mapping[Level, float]) -> Batch:
+        levels, tasks = self.network.levels, self.graph.tasks
+        numbers: dict[Circuits, int] = {frozenset(): 0}
+        level_s = np.zeros((len(candidates), len(tasks), len(levels)))
+
+        def cost_of(candidate: int, number: int, task: Compute | Transfer) -> tuple[float, int, int, int]:
+            if isinstance(task, Compute):
+                return task.seconds, COMPUTE, 0, 0
+            parts = [candidates[candidate][demand] for demand in task.leg]
+            for demand, part in zip(task.leg[1:] if not task.direction else (), parts[1:], strict=False):
+                level_s[candidate, number, levels.index(demand.level)] = part.seconds
+            first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
+            return (
+                max(part.seconds for part in parts),
+                self._stream[task.leg[0].level] + parts[0].by_nics,
+                numbers.setdefault(first, len(numbers)),
+                numbers.setdefault(last, len(numbers)),
+            )
+
+        costs = [[cost_of(each, *task) for task in enumerate(tasks)] for each in range(len(candidates))]
+        delays_s = [
+            max(reconfig_s.get(level, level.reconfig_s) for level in tier) for tier in self.network.tiers
+        ]
+        covers = np.array([[not held or needed <= held for needed in numbers] for held in numbers])
+        return Batch(np.array(costs, COST), level_s, np.tile([0.0, *delays_s], (len(candidates), 1)), covers)

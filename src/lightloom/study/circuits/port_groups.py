@@ -1,0 +1,156 @@
+"""A port group: some of a level's ports, wired among the members of one shape of group."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from lightloom.base.arrays import Ints
+from lightloom.model.fabric import Fabric
+from lightloom.model.iteration import Group
+from lightloom.model.plan import Plan
+from lightloom.model.schedule import Schedule
+from lightloom.model.step import Step
+from lightloom.network.levels.circuits import CircuitLevel
+from lightloom.network.levels.level import Level
+from lightloom.network.routing.pricing import route_step
+from lightloom.planning.online.estimate import moe_all_to_alls, sample_demands
+from lightloom.planning.planner import plan_collective, plan_schedule
+from lightloom.planning.timeline import PhaseChoice, assemble
+from lightloom.sim.analytic.placed import Circuits, Cost, PlacedJob
+from lightloom.workload.placement import HANDOFF, Demand
+
+NEVER_S = 1e9  # a delay that no plan will pay
+_PLANES, _ALL_TO_ALL_PLANES = 8, 32
+
+
+@dataclass(frozen=True)
+class PortGroup:
+    job: PlacedJob
+    demands: list[Demand]  # of one shape, heaviest first
+    ports: int
+
+    @cached_property
+    def fabric(self) -> Fabric:
+        first = self.demands[0]
+        peers = first.shape.size - 1 if any(demand.kind == "all-to-all" for demand in self.demands) else 0
+        return bundled(first.level, first.shape.size, self.ports, peers)
+
+    @cached_property
+    def fixed(self) -> dict[Demand, Cost]:
+        """All the demands on the one topology that suits them best together."""
+        counts = self.job.graph.counts
+        # A broadcast's own circuits need not lead back to its root.
+        leaders = {
+            demand.kind.replace("broadcast", "all-gather"): demand.size_bytes for demand in self.demands[::-1]
+        }
+        plans = [_plan(kind, size_bytes, self.fabric, "best-static") for kind, size_bytes in leaders.items()]
+        options = map(self._held_on, dict.fromkeys(map(_topology, plans)))
+        return min(options, key=lambda costs: sum(counts[demand] * costs[demand].seconds for demand in costs))
+
+    def planned(self, demand: Demand) -> Cost:
+        """With circuits that may change during the collective."""
+        if demand.routed:
+            return self._online(demand)
+        hopeless = self.fabric.reconfig_s >= self.fixed[demand].seconds
+        plan = _plan(demand.kind, demand.size_bytes, self.fabric, "best-static" if hopeless else "best")
+        first, last = (
+            circuit_keys(demand.shape, ends) for ends in (plan.first_circuits(), plan.last_circuits())
+        )
+        return Cost(plan.time_s, first, last, plan, self.ports)
+
+    def _online(self, demand: Demand) -> Cost:
+        """The online planner's time, where it owes it to retuning and not to a lucky fixed topology."""
+        samples, frozen = (
+            moe_all_to_alls(fabric, demand.size_bytes) for fabric in (self.fabric, self._frozen)
+        )
+        if mean_s(samples) >= mean_s(frozen):
+            return self.fixed[demand]
+        circuits = frozenset([(demand.shape, "the online planner's")])
+        return Cost(
+            mean_s(samples), circuits, circuits, self.fixed[demand].plan, self.ports, False, samples, True
+        )
+
+    @property
+    def _frozen(self) -> Fabric:
+        return replace(self.fabric, reconfig_s=NEVER_S)
+
+    def _held_on(self, topology: tuple[bytes, ...]) -> dict[Demand, Cost]:
+        circuits = [np.frombuffer(row, np.int64) for row in topology]
+        keys, costs = circuit_keys(self.demands[0].shape, circuits), {}
+        for demand in self.demands:
+            plan = _plan(demand.kind, demand.size_bytes, self._frozen, "best-static", topology)
+            samples = skewed_plans(demand, np.array(circuits), self.fabric) if demand.routed else ()
+            costs[demand] = Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
+        return costs
+
+
+def by_shape(demands: list[Demand]) -> list[list[Demand]]:
+    """Demands among the same nodes can share their circuits."""
+    shapes = dict.fromkeys(demand.shape for demand in demands)
+    return [[demand for demand in demands if demand.shape == shape] for shape in shapes]
+
+
+def bundled(level: Level, nodes: int, ports: int, peers: int = 0) -> Fabric:
+    """Many ports as a few planes of parallel links. An all-to-all wants a plane for each of its `peers`."""
+    assert isinstance(level, CircuitLevel)
+    most = min(ports, max(_PLANES, min(peers, _ALL_TO_ALL_PLANES)))
+
+    def merit(planes: int) -> tuple[float, int]:
+        hops = 2 - min(planes, peers) / peers if peers else 1.0
+        return (ports - ports % planes) / hops, planes
+
+    planes = max(range(min(2, most), most + 1), key=merit)
+    return replace(
+        level.fabric(), nodes=nodes, ports=planes, bytes_per_s=level.tier.bytes_per_s * (ports // planes)
+    )
+
+
+def circuit_keys(shape: Group, circuits: Sequence[Ints | None]) -> Circuits:
+    """Names under which one set of circuits contains another, whichever ports hold them."""
+    copies = Counter(circuit.astype(np.int64).tobytes() for circuit in circuits if circuit is not None)
+    return frozenset((shape, circuit, copy) for circuit, count in copies.items() for copy in range(count))
+
+
+def mean_s(plans: Sequence[Plan]) -> float:
+    return sum(plan.time_s for plan in plans) / len(plans)
+
+
+def skewed_plans(demand: Demand, circuits: Ints, fabric: Fabric) -> tuple[Plan, ...]:
+    """An expert all-to-all on fixed circuits, for each of a sample of skewed routings."""
+    src, dst = np.indices((fabric.nodes, fabric.nodes))
+    sizes = demand.size_bytes * sample_demands(fabric.nodes)
+    steps = (Step.from_transfers(fabric.nodes, src, dst, each) for each in sizes)
+    return tuple(
+        routed_over(Schedule.from_steps("experts", fabric.nodes, [step]), circuits, fabric) for step in steps
+    )
+
+
+def routed_over(schedule: Schedule, circuits: Ints, fabric: Fabric) -> Plan:
+    choices = []
+    for step in schedule.steps:
+        routed = route_step(step, circuits, fabric)
+        assert routed, "the topology was planned for these steps"
+        choices.append([PhaseChoice(1.0, list(circuits), routed)])
+    return assemble(schedule, fabric, choices, method="best-static")
+
+
+def _topology(plan: Plan) -> tuple[bytes, ...]:
+    """The circuits of a static plan, with copies on any ports that it leaves idle."""
+    used = [circuit.astype(np.int64).tobytes() for circuit in plan.first_circuits() if circuit is not None]
+    return tuple(used[port % len(used)] for port in range(plan.fabric.ports))
+
+
+@lru_cache(1024)
+def _plan(kind: str, size_bytes: float, fabric: Fabric, method: str, held: tuple[bytes, ...] = ()) -> Plan:
+    holding = [np.frombuffer(row, np.int64) for row in held] or None
+    if kind != HANDOFF:
+        return plan_collective(kind, size_bytes, fabric, method=method, holding=holding, baselines=False)
+    # Stages do not run in step, so both directions must be open at once.
+    step = Step.shifts(fabric.nodes, [1, -1][: fabric.nodes - 1], size_bytes)
+    schedule = Schedule(
+        collective="custom", algorithm="direct", nodes=fabric.nodes, size_bytes=size_bytes, steps=(step,)
+    )
+    return plan_schedule(schedule, fabric, "best-static", holding=holding, baselines=False)

@@ -1,0 +1,151 @@
+"""The best single topology for everything that an iteration sends over one optical level."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import combinations_with_replacement, permutations
+
+import numpy as np
+
+from lightloom.model.iteration import Group
+from lightloom.model.plan import NO_RECEIVER
+from lightloom.model.schedule import Schedule
+from lightloom.model.step import Step
+from lightloom.planning.online.estimate import skew_factor
+from lightloom.planning.planner import plan_schedule
+from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
+from lightloom.study.circuits.port_groups import PortGroup, bundled, by_shape, routed_over
+from lightloom.workload.placement import Demand
+
+SHARED_SEARCH_NODES = 32
+_PORT_UNITS = 16
+_MOST_SPLITS = 200  # that are all tried
+
+Split = tuple[int, ...]  # the ports of each shape of group
+
+
+def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[Demand, Cost]:
+    """Costs of `demands`, heaviest first, on one topology. `others` are those of the rest of the iteration.
+
+    Either each shape of group gets ports of its own, or the heaviest share one topology that the planner
+    finds. Traffic that gets no circuits goes round by the NICs, if the level has that way.
+    """
+    families, level = by_shape(demands), demands[0].level
+    by_nics = {demand: job.by_nics(demand) for demand in demands if job.way_round(level)}
+    fits = bool(by_nics) or len(families) <= level.ports
+    options = [_own_ports(job, families, others, by_nics)] if fits else []
+    for count in range(2 if by_nics else max(2, len(families)), len(families) + 1):
+        nodes = math.lcm(*(family[0].shape.span for family in families[:count]))
+        if not fits or nodes <= SHARED_SEARCH_NODES:
+            options.append(by_nics | _shared(job, families[:count], nodes))
+    options = [_held_together(costs) for costs in options]
+    return options[job.times_s([{**others, **costs} for costs in options]).argmin()]
+
+
+def _held_together(costs: Costs) -> dict[Demand, Cost]:
+    """With all the circuits in place at once, so that going from one group to another retunes nothing."""
+    held = frozenset().union(*(cost.last for cost in costs.values()))
+    return {demand: cost if cost.by_nics else replace(cost, last=held) for demand, cost in costs.items()}
+
+
+def _own_ports(
+    job: PlacedJob, families: list[list[Demand]], others: Costs, by_nics: Costs
+) -> dict[Demand, Cost]:
+    """Search the splits on estimated times, and then from the best of those on planned ones."""
+    ports = families[0][0].level.ports
+    unit = max(1, ports // max(_PORT_UNITS, len(families)))
+
+    @cache
+    def planned(family: int, count: int) -> Costs:
+        demands = families[family]
+        return (
+            PortGroup(job, demands, count).fixed if count else {demand: by_nics[demand] for demand in demands}
+        )
+
+    @cache
+    def estimated(family: int, count: int) -> Costs:
+        if not count:
+            return planned(family, 0)
+        return {demand: Cost(cost.seconds * ports / count) for demand, cost in planned(family, ports).items()}
+
+    def costs_of(split: Split, price: Callable[[int, int], Costs]) -> dict[Demand, Cost]:
+        return {demand: cost for each in enumerate(split) for demand, cost in price(*each).items()}
+
+    def best(splits: Iterable[Split], price: Callable[[int, int], Costs]) -> Split:
+        allowed = [split for split in splits if min(split) >= (0 if by_nics else 1)]
+        times_s = job.times_s([{**others, **_held_together(costs_of(split, price))} for split in allowed])
+        return allowed[int(np.argmax(times_s <= times_s.min() * (1 + 1e-9)))]
+
+    starts = [*_splits(ports, unit, len(families))]
+    split = best(starts + [(0,) * len(families)] * bool(by_nics), estimated)
+    for price in (estimated, planned):
+        while (better := best((split, *_moves(split, unit)), price)) != split:
+            split = better
+    return costs_of(split, planned)
+
+
+def _splits(ports: int, unit: int, families: int) -> Iterator[Split]:
+    """Every way to share out the ports in steps of `unit`, or of as much more as keeps the ways few."""
+    units = ports // unit
+    while units > families and math.comb(units + families - 1, units) > _MOST_SPLITS:
+        units -= 1
+    for takers in combinations_with_replacement(range(families), units):
+        yield tuple(
+            np.diff(np.bincount(takers, minlength=families).cumsum() * ports // units, prepend=0).tolist()
+        )
+
+
+def _moves(split: Split, unit: int) -> Iterator[Split]:
+    for giver, taker in permutations(range(len(split)), 2):
+        yield tuple(count + unit * ((each == taker) - (each == giver)) for each, count in enumerate(split))
+
+
+def _shared(job: PlacedJob, families: list[list[Demand]], nodes: int) -> dict[Demand, Cost]:
+    level = families[0][0].level
+    fabric = bundled(level, nodes, level.ports)
+    schedules = {
+        demand: _side_by_side(cost.plan.schedule, demand.shape, nodes)
+        for demands in families
+        for demand, cost in PortGroup(job, demands, level.ports).fixed.items()
+        if cost.plan
+    }
+    whole = _weighted({schedule: job.graph.counts[demand] for demand, schedule in schedules.items()})
+    held = plan_schedule(whole, fabric, "best-static", baselines=False).first_circuits()
+    circuits = np.array([np.full(nodes, NO_RECEIVER) if circuit is None else circuit for circuit in held])
+    keys, costs = frozenset([(nodes, circuits.tobytes())]), {}
+    for demand, schedule in schedules.items():
+        plan, skew = (
+            routed_over(schedule, circuits, fabric),
+            skew_factor(demand.shape.size) if demand.routed else 1,
+        )
+        costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, level.ports)
+    return costs
+
+
+def _side_by_side(schedule: Schedule, shape: Group, nodes: int) -> Schedule:
+    """The steps of all the groups of one shape at once, since they compete for the links."""
+    members = shape.members(nodes)
+
+    def spread(step: Step) -> Step:
+        src, dst, size_bytes = step.transfers()
+        return Step.from_transfers(nodes, members[:, src], members[:, dst], size_bytes)
+
+    steps = tuple(map(cache(spread), schedule.steps))
+    return Schedule(
+        collective="custom",
+        algorithm=schedule.algorithm,
+        nodes=nodes,
+        size_bytes=schedule.size_bytes,
+        steps=steps,
+    )
+
+
+def _weighted(counts: dict[Schedule, int]) -> Schedule:
+    """One step for each pattern, with all the bytes that the iteration sends in it."""
+    merged: dict[bytes, Step] = {}
+    for schedule, count in counts.items():
+        for step in schedule.steps:
+            before = merged[step.pattern].peak_bytes if step.pattern in merged else 0.0
+            merged[step.pattern] = step.scaled(count + before / step.peak_bytes)
+    return replace(next(iter(counts)), steps=tuple(merged.values()))
