@@ -9,7 +9,7 @@ from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Observed, judge
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
-from lightloom.spec.experiment import FAULT_KINDS
+from lightloom.spec.experiment import FaultKind
 from lightloom.spec.roce import Roce
 
 SMALL = {"hosts": 16, "leaves": 4, "spines": 2}
@@ -23,11 +23,11 @@ def checks(fault, probes=None, roce=None, **more):
 
 def test_every_fault_has_a_bundled_experiment():
     assert {name: read_experiment(name).faults[0].kind for name in example_names()} == {
-        k: k for k in FAULT_KINDS
+        k: k for k in FaultKind
     }
 
 
-@pytest.mark.parametrize("name", FAULT_KINDS)
+@pytest.mark.parametrize("name", FaultKind)
 def test_a_bundled_experiment_fails_and_passes_when_tuned_or_fixed(name):
     verdict = run_experiment(name, seed=3)
     assert verdict.status == "failed" and verdict.fix

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lightloom.base.units import format_time
-from lightloom.spec import experiment as kinds
+from lightloom.spec.experiment import FaultKind
 from lightloom.spec.values import Parser, number, time
 
 
@@ -68,17 +68,17 @@ DERIVED = ("steady_before", "steady_after", "drain_promised", "faults_injected",
 
 # For a file that lists no probes.
 USUAL_PROBES = {
-    kinds.LINK_FLAP: ("throughput",),
-    kinds.BIT_ERRORS: ("throughput",),
-    kinds.POWER_CYCLE: ("stall", "tcp_drops"),
-    kinds.PAUSE_STORM: ("stall",),
-    kinds.BUFFER_EXHAUSTION: ("queueing", "roce_drops"),
-    kinds.DEADLOCK: ("stall",),
-    kinds.ATTENUATION: ("alert_lead", "isolation"),
-    kinds.SILENT_DROP: ("throughput",),
-    kinds.CORRUPTION: ("throughput",),
-    kinds.PULLED_PORT: ("recovery",),
-    kinds.STORAGE_PATH: ("io_errors", "io_stall"),
+    FaultKind.LINK_FLAP: ("throughput",),
+    FaultKind.BIT_ERRORS: ("throughput",),
+    FaultKind.POWER_CYCLE: ("stall", "tcp_drops"),
+    FaultKind.PAUSE_STORM: ("stall",),
+    FaultKind.BUFFER_EXHAUSTION: ("queueing", "roce_drops"),
+    FaultKind.DEADLOCK: ("stall",),
+    FaultKind.ATTENUATION: ("alert_lead", "isolation"),
+    FaultKind.SILENT_DROP: ("throughput",),
+    FaultKind.CORRUPTION: ("throughput",),
+    FaultKind.PULLED_PORT: ("recovery",),
+    FaultKind.STORAGE_PATH: ("io_errors", "io_stall"),
 }
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.model.cabling import SPINE, Cable, Cabling
-from lightloom.spec.experiment import POWER_CYCLE, Fault, Selector
+from lightloom.spec.experiment import Fault, FaultKind, Selector
 
 
 def select_cables(cabling: Cabling, fault: Fault, seed: int) -> list[int]:
     """Indices into `cabling.cables`. A power-cycle hits every cable of the chosen switches."""
-    if fault.kind == POWER_CYCLE:
+    if fault.kind == FaultKind.POWER_CYCLE:
         chosen = select_switches(cabling, fault, seed)
         return [i for i, cable in enumerate(cabling.cables) if cable.lower in chosen or cable.upper in chosen]
     matching = [i for i, cable in enumerate(cabling.cables) if _matches(cable, fault.select)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
@@ -13,33 +14,41 @@ from lightloom.spec.section import Section, key, refusal, required
 from lightloom.spec.values import ON_OFF, PATH, TEXT, UNREAD, Value, count, number, one_of, rate, size, time
 
 SCHEMA = "lightloom.experiment/1"
-FAULT_KINDS = (
-    LINK_FLAP := "link-flap",
-    BIT_ERRORS := "bit-errors",
-    POWER_CYCLE := "spine-power-cycle",
-    PAUSE_STORM := "pause-storm",
-    BUFFER_EXHAUSTION := "buffer-exhaustion",
-    DEADLOCK := "pfc-deadlock",
-    ATTENUATION := "attenuation",
-    SILENT_DROP := "silent-drop",
-    CORRUPTION := "silent-corruption",
-    PULLED_PORT := "pulled-port",
-    STORAGE_PATH := "storage-path",
-)
-PACKET_FAULTS = (PAUSE_STORM, BUFFER_EXHAUSTION, DEADLOCK)  # these live in queues, so need packets
+
+
+class FaultKind(StrEnum):
+    LINK_FLAP = "link-flap"
+    BIT_ERRORS = "bit-errors"
+    POWER_CYCLE = "spine-power-cycle"
+    PAUSE_STORM = "pause-storm"
+    BUFFER_EXHAUSTION = "buffer-exhaustion"
+    DEADLOCK = "pfc-deadlock"
+    ATTENUATION = "attenuation"
+    SILENT_DROP = "silent-drop"
+    CORRUPTION = "silent-corruption"
+    PULLED_PORT = "pulled-port"
+    STORAGE_PATH = "storage-path"
+
+
+# These live in queues, so they need packets.
+PACKET_FAULTS = (FaultKind.PAUSE_STORM, FaultKind.BUFFER_EXHAUSTION, FaultKind.DEADLOCK)
 MAX_HOSTS, MAX_FAULTS, MAX_PULSES, LONGEST_S = 1024, 64, 20_000, 6 * 3600
 
 # The fields that apply to each kind, with their defaults.
-_OWN_FIELDS: dict[str, dict[str, object]] = {
-    LINK_FLAP: {"period_s": 5.0, "pulse_s": None},
-    BIT_ERRORS: {"ber": 1e-3, "period_s": 1.0, "burst_s": None},
-    POWER_CYCLE: {"carrier": False},
-    ATTENUATION: {"attenuation_db": 4.0, "ramp_s": 0.0},
-    SILENT_DROP: {"loss": 0.01},
-    CORRUPTION: {"loss": 0.01},
-    PULLED_PORT: {"carrier": False},
+_OWN_FIELDS: dict[FaultKind, dict[str, object]] = {
+    FaultKind.LINK_FLAP: {"period_s": 5.0, "pulse_s": None},
+    FaultKind.BIT_ERRORS: {"ber": 1e-3, "period_s": 1.0, "burst_s": None},
+    FaultKind.POWER_CYCLE: {"carrier": False},
+    FaultKind.ATTENUATION: {"attenuation_db": 4.0, "ramp_s": 0.0},
+    FaultKind.SILENT_DROP: {"loss": 0.01},
+    FaultKind.CORRUPTION: {"loss": 0.01},
+    FaultKind.PULLED_PORT: {"carrier": False},
 }
-_USUAL_ROLES = {STORAGE_PATH: STORAGE_PORT, PAUSE_STORM: STORAGE_PORT, BUFFER_EXHAUSTION: HOST_PORT}
+_USUAL_ROLES = {
+    FaultKind.STORAGE_PATH: STORAGE_PORT,
+    FaultKind.PAUSE_STORM: STORAGE_PORT,
+    FaultKind.BUFFER_EXHAUSTION: HOST_PORT,
+}
 _DELAY, _LENGTH, _PERIOD = time(0, LONGEST_S), time(1e-6, LONGEST_S), time(1e-3, LONGEST_S)
 
 
@@ -71,7 +80,7 @@ class Selector(Section):
 
 
 class Fault(Section):
-    kind: str = required(one_of(FAULT_KINDS), "link-flap", "The kind of fault.")
+    kind: FaultKind = required(one_of(FaultKind), "link-flap", "The kind of fault.")
     select: Selector = key(Selector, Selector(), "The cables that it hits.")
     start_s: float = key(_DELAY, 5.0, "When it starts.", name="at")
     length_s: float = key(_LENGTH, 60.0, "Until it is rolled back.", name="for")

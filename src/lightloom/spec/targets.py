@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lightloom.base.errors import InputError
-from lightloom.spec.experiment import FAULT_KINDS
+from lightloom.spec.experiment import FaultKind
 from lightloom.spec.section import Each, Section, key, required
 from lightloom.spec.values import ON_OFF, PATH, SHARE, TEXT, UNREAD, VARIABLE, Value, count, size, time
 
@@ -110,5 +110,5 @@ class Action(Section):
 
 class CommandTarget(RealTarget):
     workload: WorkloadProgram = required(WorkloadProgram, "[./probe]", "A program to probe the steady state.")
-    actions: Mapping[str, object] = key(Each(FAULT_KINDS, UNREAD), {}, "An Action for each kind of fault.")
+    actions: Mapping[str, object] = key(Each(tuple(FaultKind), UNREAD), {}, "Each kind's Action.")
     timeout_s: float = key(_TIMEOUT, 30.0, "Of one program.")

@@ -21,12 +21,11 @@ from lightloom.devices.programs import Program, Programs
 from lightloom.devices.workload import running_workload
 from lightloom.model.cabling import Cable
 from lightloom.sim.timers.links import Span
-from lightloom.spec import experiment as kinds
-from lightloom.spec.experiment import Experiment, Fault
+from lightloom.spec.experiment import Experiment, Fault, FaultKind
 from lightloom.spec.targets import Action, CommandTarget, Connection, GnmiTarget
 
 _JOURNAL = "devices"  # one for both, so that two experiments cannot add up to a cut
-_TOGGLES = (kinds.LINK_FLAP, kinds.POWER_CYCLE, kinds.PULLED_PORT, kinds.STORAGE_PATH)
+_TOGGLES = (FaultKind.LINK_FLAP, FaultKind.POWER_CYCLE, FaultKind.PULLED_PORT, FaultKind.STORAGE_PATH)
 _POLL_S = 0.5
 _RAMP_STEPS = 10
 

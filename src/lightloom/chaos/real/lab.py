@@ -21,8 +21,7 @@ from lightloom.devices.lab_shell import lab_obstacle
 from lightloom.devices.observations import Observations
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
 from lightloom.model.cabling import HOST, LEAF, SPINE, UPLINK, Cable, Cabling
-from lightloom.spec import experiment as kinds
-from lightloom.spec.experiment import Experiment, Fault
+from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault, FaultKind
 from lightloom.spec.roce import Roce
 from lightloom.spec.targets import MOST_IN_LAB, LabTarget
 
@@ -32,10 +31,10 @@ _FLOWS_A_PATH, _MOST_FLOWS = 12, 192  # enough that no faulted cable is idle by 
 _CONVERGING_S = 120.0
 _SPARE_LIFE_S = 900.0
 _LACKS = {
-    **dict.fromkeys(kinds.PACKET_FAULTS, "PFC or shared buffers"),
-    kinds.ATTENUATION: "optics",
-    kinds.CORRUPTION: "RoCE checksum",
-    kinds.STORAGE_PATH: "NVMe-oF",
+    **dict.fromkeys(PACKET_FAULTS, "PFC or shared buffers"),
+    FaultKind.ATTENUATION: "optics",
+    FaultKind.CORRUPTION: "RoCE checksum",
+    FaultKind.STORAGE_PATH: "NVMe-oF",
 }
 
 
@@ -50,7 +49,9 @@ def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
             continue
         aimed.append((i, fault, cables))
         ends = (device for cable in cables for device in (cable.lower, cable.upper))
-        needed.update(select_switches(whole, fault, seed + i) if fault.kind == kinds.POWER_CYCLE else ends)
+        needed.update(
+            select_switches(whole, fault, seed + i) if fault.kind == FaultKind.POWER_CYCLE else ends
+        )
     lab, journal = (
         Lab(Layout(_part(whole, needed, section), experiment.roce)),
         Journal(f"lab-{uuid.uuid4().hex}"),
@@ -135,9 +136,9 @@ def _job(experiment: Experiment, section: LabTarget, layout: Layout) -> Job:
 
 def _change(lab: Lab, experiment: Experiment, index: int, fault: Fault, cable: Cable) -> Change:
     place = lab, index, cable.upper, cable.upper_port
-    if fault.kind == kinds.SILENT_DROP:
+    if fault.kind == FaultKind.SILENT_DROP:
         return Loss(*place, fault.loss, transit_only=True)
-    if fault.kind == kinds.BIT_ERRORS:
+    if fault.kind == FaultKind.BIT_ERRORS:
         share = frame_loss_ratio(
             codeword_error_ratio(fault.ber), experiment.fabric.bytes_per_s, experiment.roce.mtu_bytes
         )

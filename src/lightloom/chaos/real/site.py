@@ -11,7 +11,7 @@ from lightloom.chaos.selectors import select_cables, select_switches
 from lightloom.devices.programs import Program
 from lightloom.formats.operator.files import read_cabling
 from lightloom.model.cabling import Cable, Cabling
-from lightloom.spec.experiment import POWER_CYCLE, Fault
+from lightloom.spec.experiment import Fault, FaultKind
 from lightloom.spec.targets import RealTarget
 
 _NAME = re.compile(r"\w[\w./:@+-]{0,127}", re.ASCII)  # no wildcard, and nothing that reads as an option
@@ -42,7 +42,9 @@ class Site:
         fault = replace(fault, select=replace(fault.select, ends=ends))
         cables = [self.cabling.cables[i] for i in select_cables(self.cabling, fault, seed)]
         return Aim(
-            fault, cables, select_switches(self.cabling, fault, seed) if fault.kind == POWER_CYCLE else []
+            fault,
+            cables,
+            select_switches(self.cabling, fault, seed) if fault.kind == FaultKind.POWER_CYCLE else [],
         )
 
     def ports(self, aim: Aim) -> list[Port]:

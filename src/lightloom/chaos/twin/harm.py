@@ -10,11 +10,10 @@ from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
 from lightloom.health.optics import LOSS_OF_SIGNAL_MARGIN_DB, ber_at_margin
 from lightloom.model.fault_events import NO_FAULTS, Effect, FaultEvents
 from lightloom.sim.packet.state import HEADER_BYTES
-from lightloom.spec import experiment as kinds
-from lightloom.spec.experiment import Fault
+from lightloom.spec.experiment import Fault, FaultKind
 
-SILENT_FAULTS = (kinds.SILENT_DROP, kinds.CORRUPTION)
-_OUTAGES = (kinds.LINK_FLAP, kinds.POWER_CYCLE, kinds.PULLED_PORT, kinds.STORAGE_PATH)
+SILENT_FAULTS = (FaultKind.SILENT_DROP, FaultKind.CORRUPTION)
+_OUTAGES = (FaultKind.LINK_FLAP, FaultKind.POWER_CYCLE, FaultKind.PULLED_PORT, FaultKind.STORAGE_PATH)
 _RAMP_STEP_DB = 0.05
 _KEEP_ALIVES_FAIL = 0.5  # an assumption: the loss of small frames at which BFD, BGP and LACP expire
 
@@ -27,9 +26,9 @@ def fault_events(fault: Fault, cables: Sequence[int], margin_db: float) -> Fault
         return FaultEvents.of(start_s, end_s, part, Effect.MUTE if fault.carrier else Effect.DOWN)
     if fault.kind in SILENT_FAULTS:  # A corrupted packet is dropped by its receiver.
         return FaultEvents.of(start_s, end_s, part, Effect.LOSS, fault.loss)
-    if fault.kind == kinds.BIT_ERRORS:
+    if fault.kind == FaultKind.BIT_ERRORS:
         return FaultEvents.of(start_s, end_s, part, Effect.BIT_ERRORS, fault.ber)
-    if fault.kind == kinds.ATTENUATION:
+    if fault.kind == FaultKind.ATTENUATION:
         start_s, end_s, applied_db = _ramp(fault)
         errors = FaultEvents.of(
             start_s, end_s, part, Effect.BIT_ERRORS, ber_at_margin(margin_db - applied_db)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from lightloom.spec import experiment as kinds
-from lightloom.spec.experiment import Experiment
+from lightloom.spec.experiment import Experiment, FaultKind
 from lightloom.spec.roce import Settings
 
 _NCCL = ("nccl.timeout", "nccl.retries")
@@ -16,17 +15,17 @@ _ALERTS = ("telemetry.alert", "telemetry.poll")
 _STORAGE = ("storage.paths", "storage.keep_alive", "storage.ctrl_loss_tmo", "storage.fast_io_fail_tmo")
 
 _BY_FAULT = {
-    kinds.LINK_FLAP: (*_ROUTING, "damping.enabled"),
-    kinds.BIT_ERRORS: (*_ALERTS, "telemetry.isolate"),
-    kinds.POWER_CYCLE: _ROUTING,
-    kinds.PAUSE_STORM: _WATCHDOG,
-    kinds.BUFFER_EXHAUSTION: _QUEUES,
-    kinds.DEADLOCK: _WATCHDOG,
-    kinds.ATTENUATION: (*_ALERTS, "telemetry.isolate", "link.margin"),
-    kinds.SILENT_DROP: ("telemetry.probes",),
-    kinds.CORRUPTION: ("telemetry.probes",),
-    kinds.PULLED_PORT: (*_ROUTING, "nic.ports"),
-    kinds.STORAGE_PATH: (),
+    FaultKind.LINK_FLAP: (*_ROUTING, "damping.enabled"),
+    FaultKind.BIT_ERRORS: (*_ALERTS, "telemetry.isolate"),
+    FaultKind.POWER_CYCLE: _ROUTING,
+    FaultKind.PAUSE_STORM: _WATCHDOG,
+    FaultKind.BUFFER_EXHAUSTION: _QUEUES,
+    FaultKind.DEADLOCK: _WATCHDOG,
+    FaultKind.ATTENUATION: (*_ALERTS, "telemetry.isolate", "link.margin"),
+    FaultKind.SILENT_DROP: ("telemetry.probes",),
+    FaultKind.CORRUPTION: ("telemetry.probes",),
+    FaultKind.PULLED_PORT: (*_ROUTING, "nic.ports"),
+    FaultKind.STORAGE_PATH: (),
 }
 _OF_THE_JOB = ("job_failures", "stall", "throughput", "recovery", "steady_after")
 _BY_PROBE = {
@@ -71,22 +70,26 @@ _ISOLATE: tuple[Settings, ...] = (
 )
 _PROBE: tuple[Settings, ...] = ({"telemetry.probes": "2 s"}, _TWO_PORTS, *_TIMEOUTS)
 _REMEDIES: dict[str, tuple[Settings, ...]] = {
-    kinds.LINK_FLAP: (_DAMP, {"link.hold_up": "10 s"}, *_REROUTE),
-    kinds.BIT_ERRORS: _ISOLATE,
-    kinds.POWER_CYCLE: _REROUTE,
-    kinds.PAUSE_STORM: _UNSTICK,
-    kinds.BUFFER_EXHAUSTION: (
+    FaultKind.LINK_FLAP: (_DAMP, {"link.hold_up": "10 s"}, *_REROUTE),
+    FaultKind.BIT_ERRORS: _ISOLATE,
+    FaultKind.POWER_CYCLE: _REROUTE,
+    FaultKind.PAUSE_STORM: _UNSTICK,
+    FaultKind.BUFFER_EXHAUSTION: (
         {"qos.dscp": "on"},
         {"qos.scheduler": "strict"},
         {"pfc.enabled": "on"},
         {"buffer.lossy_alpha": 0.25},
     ),
-    kinds.DEADLOCK: _UNSTICK,
-    kinds.ATTENUATION: _ISOLATE,
-    kinds.SILENT_DROP: _PROBE,
-    kinds.CORRUPTION: _PROBE,
-    kinds.PULLED_PORT: _REROUTE,
-    kinds.STORAGE_PATH: (_MULTIPATH, {"storage.fast_io_fail_tmo": "off"}, {"storage.ctrl_loss_tmo": "off"}),
+    FaultKind.DEADLOCK: _UNSTICK,
+    FaultKind.ATTENUATION: _ISOLATE,
+    FaultKind.SILENT_DROP: _PROBE,
+    FaultKind.CORRUPTION: _PROBE,
+    FaultKind.PULLED_PORT: _REROUTE,
+    FaultKind.STORAGE_PATH: (
+        _MULTIPATH,
+        {"storage.fast_io_fail_tmo": "off"},
+        {"storage.ctrl_loss_tmo": "off"},
+    ),
 }
 
 

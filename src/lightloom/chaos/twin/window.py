@@ -17,7 +17,7 @@ from lightloom.health.faults import Stream
 from lightloom.sim.flow.sharing import fair_rates
 from lightloom.sim.packet.fabric import ROCE_PRIORITY, PacketFabric
 from lightloom.sim.timers.watchdog import Watchdog, promised_s
-from lightloom.spec.experiment import BUFFER_EXHAUSTION, PAUSE_STORM, Fault
+from lightloom.spec.experiment import Fault, FaultKind
 from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _STUCK_S = 1e-3  # no healthy pause lasts this long
@@ -65,7 +65,7 @@ class _Window:
         self.fabric = PacketFabric(bed.network, roce, dscp, bed.seed)
         if self.stress.dscp == BULK_DSCP:
             self.fabric.send_blindly(self.others, self.stress.size_bytes)
-        self.stormed = 2 * np.array(cables if fault.kind == PAUSE_STORM else [], int) + 1
+        self.stormed = 2 * np.array(cables if fault.kind == FaultKind.PAUSE_STORM else [], int) + 1
         self.watchdog = Watchdog(roce, len(bed.network.src))
         self.watched = bed.network.src >= bed.network.ranks
         first_poll_s = (
@@ -172,7 +172,7 @@ class _Window:
         failed = np.isfinite(job["failed_s"]).any()
         slowest = int(job["failed_s"].argmin() if failed else job["done_s"].argmax())
         end_s, name = float(job["done_s"][slowest]), self.bed.pair_name(self.pairs, slowest)
-        if fault.kind == BUFFER_EXHAUSTION and not failed and end_s < math.inf:
+        if fault.kind == FaultKind.BUFFER_EXHAUSTION and not failed and end_s < math.inf:
             drag = Drag(fault.start_s, fault.end_s, max(1.0, (end_s - posted_s) / fluid_s))
             return Findings(self._readings(), self.events, [], [drag])
         cause = (

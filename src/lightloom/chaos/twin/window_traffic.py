@@ -9,7 +9,7 @@ from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
 from lightloom.chaos.twin.testbed import Pairs, Testbed
 from lightloom.model.graph import Paths
-from lightloom.spec.experiment import BUFFER_EXHAUSTION, DEADLOCK, Fault
+from lightloom.spec.experiment import Fault, FaultKind
 from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _SENDERS = 7  # to each host under stress
@@ -34,15 +34,15 @@ def sample_bytes(bed: Testbed) -> float:
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     rate, everyone = bed.fabric.bytes_per_s, np.arange(len(bed.ring.src))
-    if (bed.is_uplink[cables] != (fault.kind == DEADLOCK)).any():
-        wanted = "uplink" if fault.kind == DEADLOCK else "host-port"
+    if (bed.is_uplink[cables] != (fault.kind == FaultKind.DEADLOCK)).any():
+        wanted = "uplink" if fault.kind == FaultKind.DEADLOCK else "host-port"
         raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
     backlog_bytes = 16 * bed.roce.xoff_bytes
-    if fault.kind == DEADLOCK:
+    if fault.kind == FaultKind.DEADLOCK:
         pairs, paths = _detours(bed, cables[0])
         return Stress(everyone, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
     victims = np.unique(bed.network.src[2 * np.array(cables)])
-    if fault.kind == BUFFER_EXHAUSTION:
+    if fault.kind == FaultKind.BUFFER_EXHAUSTION:
         job = np.flatnonzero(np.isin(bed.ring.dst, victims))
         if not len(job):
             raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
