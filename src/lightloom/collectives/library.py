@@ -15,9 +15,18 @@ from lightloom.model.fabric import MAX_PORTS
 from lightloom.model.schedule import MAX_NODES, Schedule, collective_name
 from lightloom.model.step import Step
 
-__all__ = ["algorithm_names", "build", "collective_name", "form_names", "rebuild"]
+__all__ = ["USUAL_ALGORITHMS", "algorithm_names", "build", "collective_name", "form_names", "rebuild"]
 
 _PLAIN = ("ring", "recursive-doubling", "swing", "bruck", "pairwise", "direct", "binomial", "binary-tree")
+# What a collective runs as where nothing chooses for it.
+USUAL_ALGORITHMS = {
+    "all-reduce": "ring",
+    "all-gather": "ring",
+    "reduce-scatter": "ring",
+    "all-to-all": "direct",
+    "broadcast": "scatter-gather",
+    "send-receive": "direct",
+}
 
 
 def algorithm_names(collective: str) -> tuple[str, ...]:
@@ -63,10 +72,11 @@ def rebuild(schedule: Schedule) -> Schedule:
         "Use a built-in algorithm or an MSCCL file."
     )
     try:
-        built = build(schedule.collective, schedule.algorithm, schedule.nodes, schedule.size_bytes)
+        ranked = schedule.among_members()
+        built = build(schedule.collective, schedule.algorithm, ranked.nodes, schedule.size_bytes)
     except InputError:
         raise problem from None
-    if len(built.steps) != len(schedule.steps) or not all(map(_same, built.steps, schedule.steps)):
+    if len(built.steps) != len(schedule.steps) or not all(map(_same, built.steps, ranked.steps)):
         raise problem
     return replace(schedule, make_program=built.make_program)
 

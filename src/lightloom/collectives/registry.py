@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from lightloom.base.errors import choose
-from lightloom.collectives import all_to_all, gathers, sums, torus, trees
+from lightloom.collectives import all_to_all, gathers, pairings, sums, torus, trees
 from lightloom.collectives.breadth_first import breadth_first
 from lightloom.collectives.gathers import repeated
 from lightloom.collectives.parameters import Parameters
-from lightloom.collectives.recipe import Recipe, side_by_side
+from lightloom.collectives.recipe import Recipe, side_by_side, then
 
 Maker = Callable[[Parameters], Recipe]
 Forest = Callable[[Parameters], list[trees.Tree]]
@@ -46,6 +46,7 @@ _GATHERS: dict[str, Maker] = {
     "bruck": lambda p: gathers.bruck(p.nodes, p.radix()),
     "pairwise": lambda p: gathers.pairwise(p.nodes),
     "direct": lambda p: gathers.pairwise(p.nodes, p.nodes),
+    "round-robin": lambda p: pairings.gather(p.nodes),
     "ring-multiport": _multiport(gathers.ring),
     "recursive-doubling-multiport": _multiport(_doubling),
     "swing-multiport": _multiport(gathers.swing),
@@ -130,6 +131,7 @@ _ALL_TO_ALLS: dict[str, Maker] = {
     "direct-torus": _by_axis(lambda side: all_to_all.pairwise(side, side)),
     "mixed-radix": lambda p: all_to_all.deliver(all_to_all.bruck(p.nodes, p.radices()[0])),
     "relayed": _relayed,
+    "round-robin": lambda p: pairings.all_to_all(p.nodes),
 }
 
 _BROADCASTS: dict[str, Maker] = {
@@ -137,6 +139,9 @@ _BROADCASTS: dict[str, Maker] = {
     "direct": lambda p: trees.broadcast([trees.nomial(p.nodes, [p.nodes])]),
     **_tree_makers(trees.broadcast),
     "ring-multiport": _pipelined(trees.broadcast, _channels(trees.chain)),
+    "disjoint-trees": _pipelined(
+        partial(trees.broadcast, level=True), lambda p: trees.disjoint(p.nodes, p.channels())
+    ),
     "ring-torus": _pipelined(trees.broadcast, lambda p: trees.on_torus(p.shape(), trees.chain)),
     "mixed-radix": lambda p: trees.broadcast([trees.nomial(p.nodes, p.radices()[0])]),
     "scatter-gather": _scatter_gather,
@@ -152,9 +157,11 @@ MAKERS: dict[str, dict[str, Maker]] = {
         **_from_gathers(gathers.all_reduce),
         **_tree_makers(trees.all_reduce),
         "mixed-radix": _mixed_radix_all_reduce,
+        "round-robin": lambda p: then(pairings.reduce_scatter(p.nodes), pairings.gather(p.nodes)),
         "whole-vector": lambda p: sums.whole_vector(p.nodes, p.radix()),
     },
-    "reduce-scatter": _from_gathers(gathers.reduce_scatter),
+    "reduce-scatter": _from_gathers(gathers.reduce_scatter)
+    | {"round-robin": lambda p: pairings.reduce_scatter(p.nodes)},
     "all-gather": _GATHERS,
     "all-to-all": _ALL_TO_ALLS,
     "broadcast": _BROADCASTS,

@@ -26,7 +26,8 @@ def replay(schedule: Schedule) -> None:
             f"{schedule.algorithm}: gives bytes, but not which chunks move, so it cannot be replayed. "
             "Use a built-in algorithm or an MSCCL file."
         )
-    program, nodes = schedule.make_program(), schedule.nodes
+    program, schedule = schedule.make_program(), schedule.among_members()
+    nodes = schedule.nodes
     if nodes * program.slots > MAX_SLOTS:
         raise InputError(
             f"{schedule.algorithm}: {nodes * program.slots:,} chunks are over the replay's limit of "

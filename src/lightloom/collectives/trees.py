@@ -40,6 +40,28 @@ def nomial(nodes: int, radices: Sequence[int]) -> Tree:
     return Tree(np.arange(nodes) % strides[when], when)
 
 
+def disjoint(nodes: int, ports: int) -> list[Tree]:
+    """A tree for each of the root's ports, in which all nodes together send on no more ports than they have.
+
+    A node is a leaf of nearly all the trees, and gives its ports to one. So the trees branch `ports` ways,
+    which keeps them as shallow as a tree can be.
+    """
+    forest, left, edges = [], np.append(0, np.full(nodes - 1, ports)), max(nodes - 2, 0)
+    for _ in range(ports):
+        # The last trees may have to make do with the ports that others have left over.
+        richest = np.argsort(-left, kind="stable")
+        children = np.zeros(nodes, np.int64)
+        children[richest] = np.diff(np.minimum(left[richest].cumsum(), edges), prepend=0)
+        left -= children
+        order = 1 + np.argsort(-children[1:], kind="stable")
+        parent, when = np.zeros(nodes, np.int64), np.full(nodes, -1)
+        parent[order[1:]] = np.repeat(order, children[order])
+        for node in order.tolist():
+            when[node] = when[parent[node]] + 1
+        forest.append(Tree(parent, when))
+    return forest
+
+
 def on_channel(tree: Tree, channel: int) -> Tree:
     """The same tree along another stride. A binary tree's inner nodes are the next channel's leaves."""
     nodes = len(tree.parent)
@@ -63,9 +85,12 @@ def on_torus(shape: torus.Shape, line: Callable[[int], Tree]) -> list[Tree]:
     return forest
 
 
-def broadcast(forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False) -> Recipe:
-    """Each tree carries an equal share, in `pieces` that follow each other a step apart.
+def broadcast(
+    forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False, level: bool = False
+) -> Recipe:
+    """Each tree carries `pieces` equal chunks, which follow each other a step apart.
 
+    With `level`, a tree that is shallower than the deepest carries more, so that all end together.
     `upwards` runs it backwards and adds, which leaves the sum at the root.
     """
     nodes, order = len(forest[0].parent), -1 if upwards else 1
@@ -77,19 +102,30 @@ def broadcast(forest: Sequence[Tree], pieces: int = 1, *, upwards: bool = False)
     )
     when, parent, child, channel = edges[:, np.argsort(edges[0], kind="stable")[len(forest) :]]
     src, dst = (parent, child)[::order]
-    times = np.arange(when[-1] + pieces if nodes > 1 else 0)[::order]
-    firsts, ends = (np.searchsorted(when, limit, side="right").tolist() for limit in (times - pieces, times))
+    counts = pieces_by_tree(forest, pieces) if level else np.full(len(forest), pieces)
+    first_slot, over = (counts.cumsum() - counts)[channel], when + counts[channel]
+    times = np.arange(over.max(initial=0))[::order]
+    firsts, ends = (
+        np.searchsorted(when, limit, side="right").tolist() for limit in (times - counts.max(), times)
+    )
 
     @cache
-    def step(first: int, end: int) -> Step:
-        return Step.repeating(nodes, nodes, src[first:end], dst[first:end], 1)
+    def step(first: int, end: int, time: int) -> Step:
+        return Step.repeating(nodes, nodes, src[first:end], dst[first:end], over[first:end] > time)
 
     def moves(time: int, first: int, end: int) -> Round:
-        slot = channel[first:end] * pieces + time - when[first:end]
-        return Round.of(src[first:end], slot, dst[first:end], slot, adds=upwards)
+        each = first + np.flatnonzero(over[first:end] > time)
+        slot = first_slot[each] + time - when[each]
+        return Round.of(src[each], slot, dst[each], slot, adds=upwards)
 
-    steps = tuple(map(step, firsts, ends))
-    return Recipe(nodes, len(forest) * pieces, steps, lambda: list(map(moves, times, firsts, ends)))
+    # While the pipeline is full, its steps are all the same.
+    steps = tuple(map(step, firsts, ends, np.where(times < counts.min(), 0, times).tolist()))
+    return Recipe(nodes, int(counts.sum()), steps, lambda: list(map(moves, times, firsts, ends)))
+
+
+def pieces_by_tree(forest: Sequence[Tree], pieces: int) -> Ints:
+    depths = np.array([tree.when.max() for tree in forest])
+    return pieces + depths.max() - depths
 
 
 def all_reduce(forest: Sequence[Tree], pieces: int = 1) -> Recipe:

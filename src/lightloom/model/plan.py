@@ -10,6 +10,7 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.model.fabric import Fabric
+from lightloom.model.graph import LinkGraph
 from lightloom.model.schedule import Schedule
 
 SCHEMA = "lightloom.plan/1"
@@ -22,7 +23,7 @@ class Routes:
     """Route r visits `path[start[r]:start[r + 1]]` with `split[r]` of the transfer between its two ends.
 
     Only routes from senders below `period` are kept; the others are the same, shifted. Where several
-    ports join the same two nodes, they share that hop's bytes equally.
+    ports join the same two nodes, they share that hop's bytes in proportion to their rates.
     """
 
     period: int
@@ -32,6 +33,8 @@ class Routes:
 
     def expanded(self, nodes: int) -> "Routes":
         """The routes of all senders."""
+        if self.period == nodes:
+            return self
         copies = np.arange(nodes // self.period)[:, None]
         path = ((self.path + copies * self.period) % nodes).ravel()
         start = np.append((self.start[:-1] + copies * len(self.path)).ravel(), len(path))
@@ -51,7 +54,7 @@ class Phase:
     ports: tuple[int | None, ...]  # each port's index into Plan.circuits, or None where it is unused
     routes: Routes
     hops: int  # of the longest route
-    busiest_bytes: float  # on one link, with the share applied
+    busiest_bytes: float  # on one link, with the share applied, as if the link had the fabric's rate
     start_s: float  # the first phase of a step includes the step's startup
     end_s: float
 
@@ -78,6 +81,7 @@ class Plan:
     gap: float | None = None  # of the exact solver
     failed_nodes: tuple[int, ...] = ()
     failed_ports: tuple[tuple[int, int], ...] = ()  # (node, port)
+    network: LinkGraph | None = None  # the working links of a fixed fabric, which has no circuits
 
     @property
     def time_s(self) -> float:
@@ -124,6 +128,10 @@ class Plan:
             "startup_s": self.fabric.startup_s,
             "hop_s": self.fabric.hop_s,
             "reconfig_s": self.fabric.reconfig_s,
+            "call_s": self.fabric.call_s,
+            "message_s": self.fabric.message_s,
+            "duplex": self.fabric.duplex,
+            "fabric": self.network.description if self.network else "circuits",
             "time_s": self.time_s,
             "lower_bound_s": self.lower_bound_s,
             "gap": self.gap,
@@ -136,6 +144,8 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         """The plan file."""
         transfers = sum(len(step.src) * step.nodes // step.period for step in self.schedule.steps)
+        program = self.schedule.program
+        transfers += sum(len(moves.src) for moves in program.rounds) if program else 0
         if transfers > MAX_FILE_TRANSFERS:
             raise InputError(
                 f"plan file: {transfers:,} transfers are over the limit of {MAX_FILE_TRANSFERS:,}. "
@@ -153,6 +163,8 @@ class Plan:
             "retunes": [asdict(retune) for retune in self.retunes],
             "circuits": [[None if v == NO_RECEIVER else v for v in row] for row in self.circuits.tolist()],
             "steps": steps,
+            **({"network": _network_dict(self.network)} if self.network else {}),
+            **({"program": program.to_dict()} if program else {}),
         }
 
     def __repr__(self) -> str:
@@ -160,6 +172,16 @@ class Plan:
             f"Plan({self.schedule.collective}, algorithm={self.algorithm!r}, time_s={self.time_s:.6g}, "
             f"lower_bound_s={self.lower_bound_s:.6g}, reconfigurations={self.reconfigurations})"
         )
+
+
+def _network_dict(network: LinkGraph) -> dict[str, Any]:
+    columns = (network.src, network.dst, network.port, network.bytes_per_s, network.latency_s)
+    return {
+        "names": list(network.names),
+        "ranks": network.ranks,
+        "ranks_forward": network.ranks_forward,
+        "links": list(map(list, zip(*(column.tolist() for column in columns), strict=True))),
+    }
 
 
 def _phase_dict(phase: Phase) -> dict[str, Any]:

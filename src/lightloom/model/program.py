@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,3 +76,7 @@ class Program:
     @property
     def slots(self) -> int:
         return self.scratch_slot + self.scratch
+
+    def to_dict(self) -> dict[str, Any]:
+        rounds = [{name: column.tolist() for name, column in vars(moves).items()} for moves in self.rounds]
+        return vars(self) | {"rounds": rounds}

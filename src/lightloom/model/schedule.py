@@ -1,13 +1,13 @@
 """A collective as an ordered list of steps."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
-from lightloom.base.errors import choose
+from lightloom.base.errors import InputError, choose
 from lightloom.base.names import Names
 from lightloom.model.program import Program
 from lightloom.model.step import Step
@@ -34,6 +34,32 @@ class Schedule:
     names: Names | None = None  # the user's, if a file calls the nodes anything but 0, 1, 2...
     # Planning needs only the steps, so chunks are expanded on request. None where only bytes are known.
     make_program: Callable[[], Program] | None = field(default=None, repr=False)
+    program: Program | None = field(default=None, repr=False)  # kept whole where no name can rebuild it
+    # If some nodes have failed, the others in order. The program's rank r is the node `members[r]`.
+    members: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if (program := self.program) and not self.make_program:
+            object.__setattr__(self, "make_program", lambda: program)
+
+    def among_members(self) -> Self:
+        """The same schedule with its nodes numbered as the program's ranks are."""
+        if self.members is None:
+            return self
+        count, rank = len(self.members), np.full(self.nodes, -1)
+        rank[list(self.members)] = np.arange(count)
+        renumbered = {}
+        for number, step in enumerate(self.steps):
+            if step not in renumbered:
+                src, dst, size_bytes = step.transfers()
+                if len(dead := np.setdiff1d(np.append(src, dst), self.members)):
+                    raise InputError(
+                        f"step {number} uses failed node {dead[0]}. Take its transfers out first."
+                    )
+                renumbered[step] = Step.from_transfers(count, rank[src], rank[dst], size_bytes)
+        return replace(
+            self, nodes=count, steps=tuple(renumbered[step] for step in self.steps), names=None, members=None
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """`make_program` is often a closure."""
@@ -72,5 +98,5 @@ class Schedule:
             nodes=nodes,
             size_bytes=size_bytes,
             steps=steps,
-            make_program=lambda: program,
+            program=program,
         )

@@ -22,6 +22,8 @@ _ROUNDING = 1 - 1e-12  # keeps a tight bound below the same sum taken in another
 
 def steps_bound_s(steps: Sequence[Step], fabric: Fabric) -> float:
     """For any plan of these steps."""
+    if not steps:
+        return 0.0
     nodes, ports = fabric.nodes, fabric.ports
     counts = Counter(step for step in steps if len(step.src))
     senders = math.lcm(*(step.period for step in counts))
@@ -38,7 +40,7 @@ def steps_bound_s(steps: Sequence[Step], fabric: Fabric) -> float:
     longest = (
         _hop_weighted(_descending(first_peers), ports, nodes, False) + counts.total() - first_peers.sum()
     )
-    latency_s = len(steps) * fabric.startup_s + fabric.hop_s * np.maximum(longest, hops)
+    latency_s = fabric.overhead_s(steps) + fabric.hop_s * np.maximum(longest, hops)
     return _least_over_retunes(latency_s, volume, sent_bytes, fabric)
 
 
@@ -47,10 +49,11 @@ def collective_bound_s(collective: str, size_bytes: float, fabric: Fabric) -> fl
     nodes, ports = fabric.nodes, fabric.ports
     if nodes == 1 or size_bytes == 0:
         return 0.0
+    opening_s = fabric.call_s + fabric.startup_s
     if collective == "send-receive":
-        return (fabric.startup_s + fabric.phase_s(1, size_bytes / ports)) * _ROUNDING
+        return _least_over_retunes(np.array([opening_s + fabric.hop_s]), np.zeros(1), size_bytes, fabric)
     everyone, last = np.ones(nodes - 1), np.arange(nodes - 1) == nodes - 2
-    latency_s = fabric.startup_s + fabric.hop_s * _hop_weighted(last * 1.0, ports, nodes, True)
+    latency_s = opening_s + fabric.hop_s * _hop_weighted(last * 1.0, ports, nodes, True)
     if collective == "all-to-all":
         volume = _hop_weighted(everyone * size_bytes / nodes, ports, nodes, True)
         return _least_over_retunes(latency_s, volume, 0.0, fabric)
@@ -80,6 +83,7 @@ def _descending(values: Floats) -> Floats:
 def _least_over_retunes(latency_s: Floats, volume: Floats, sent_bytes: float, fabric: Fabric) -> float:
     """Arrays are indexed by the number of retunes. `volume` is the mean node's bytes, forwarding included."""
     retunes, ports = np.arange(len(volume)), fabric.ports
+    latency_s = np.maximum(latency_s, fabric.least_latency_s)
     busy_s = latency_s + np.maximum(volume, sent_bytes) / (ports * fabric.bytes_per_s)
     port_time_s = (retunes * fabric.reconfig_s + latency_s + volume / fabric.bytes_per_s) / ports
     waiting_s = np.ceil(retunes / ports) * fabric.reconfig_s

@@ -15,9 +15,10 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.plan import NO_RECEIVER, Plan, Routes
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.network.routing.topology import Circuit
+from lightloom.network.routing.topology import Circuit, Topology
 from lightloom.planning.ports import PortState
 from lightloom.planning.timeline import Circuits
+from lightloom.planning.topologies.duplex import without_dark_links
 
 FailedPort = int | tuple[int, int]  # a whole plane, or (node, port)
 
@@ -52,28 +53,41 @@ class Survivors:
     def fabric(self) -> Fabric:
         return replace(self.whole, nodes=len(self.nodes), ports=len(self._dark))
 
+    def renumbering(self, count: int) -> Ints:
+        """The nodes of a network of `count`, switches included, with the live ranks first."""
+        return np.concatenate((self.nodes, self.failed_nodes, np.arange(self.whole.nodes, count))).astype(
+            np.int64
+        )
+
     def ports(self, holding: Circuits | None) -> PortState:
         """The live planes. A held circuit stays usable, less its links to what has failed."""
         held: list[Circuit | None] = []
-        for port, dark in self._dark.items():
+        dark, duplex = tuple(self._dark.values()), self.whole.duplex
+        for port, nodes in self._dark.items():
             if holding is None or (receivers := holding[port]) is None:
                 held.append(None)
                 continue
             ranks = self._rank[np.asarray(receivers)[self.nodes]]
-            ranks[list(dark)] = NO_RECEIVER
-            held.append(Circuit.from_receivers(np.where(np.isin(ranks, list(dark)), NO_RECEIVER, ranks)))
-        return PortState(tuple(held), tuple(self._dark.values()))
+            ranks[list(nodes)] = NO_RECEIVER
+            held.append(
+                Circuit.from_receivers(
+                    np.where(np.isin(ranks, [] if duplex else list(nodes)), NO_RECEIVER, ranks)
+                )
+            )
+        if duplex and (self.failed_nodes or self.failed_ports) and any(held):
+            empty = Circuit.shift(len(self.nodes), 0)
+            left = without_dark_links(Topology(tuple(circuit or empty for circuit in held)), dark).circuits
+            held = [circuit and kept for circuit, kept in zip(held, left, strict=True)]
+        return PortState(tuple(held), dark, duplex)
 
     def ranked(self, schedule: Schedule) -> Schedule:
         """A schedule over all nodes, renumbered over the live ones."""
         if not self.failed_nodes:
             return schedule
-        steps = []
-        for number, (src, dst, size_bytes) in enumerate(step.transfers() for step in schedule.steps):
-            if dead := set(self.failed_nodes) & {*src.tolist(), *dst.tolist()}:
-                raise InputError(f"step {number} uses failed node {min(dead)}. Take its transfers out first.")
-            steps.append(Step.from_transfers(len(self.nodes), self._rank[src], self._rank[dst], size_bytes))
-        return replace(schedule, nodes=len(self.nodes), steps=tuple(steps), make_program=None)
+        members = tuple(self.nodes.tolist())
+        if schedule.members != members:
+            schedule = replace(schedule, members=members, make_program=None, program=None)
+        return schedule.among_members()
 
     def restored(self, plan: Plan) -> Plan:
         """A plan for the survivors, in the whole fabric's numbering."""
@@ -82,7 +96,10 @@ class Survivors:
         if len(self._dark) < self.whole.ports:
             plan = self._on_all_planes(plan)
         return replace(
-            plan, fabric=self.whole, failed_nodes=self.failed_nodes, failed_ports=self.failed_ports
+            plan,
+            fabric=replace(self.whole, call_s=plan.fabric.call_s),
+            failed_nodes=self.failed_nodes,
+            failed_ports=self.failed_ports,
         )
 
     @cached_property
@@ -102,6 +119,7 @@ class Survivors:
 
     def _on_all_nodes(self, plan: Plan) -> Plan:
         nodes, count = self.nodes, self.whole.nodes
+        on_routes = self.renumbering(len(plan.network.names) if plan.network else count).astype(np.int16)
 
         @cache
         def step_of(step: Step) -> Step:
@@ -111,14 +129,14 @@ class Survivors:
         @cache
         def routes_of(routes: Routes) -> Routes:
             every = routes.expanded(len(nodes))
-            return Routes(count, every.start, nodes.astype(np.int16)[every.path], every.split)
+            return Routes(count, every.start, on_routes[every.path], every.split)
 
         circuits = np.full((len(plan.circuits), count), NO_RECEIVER)
         circuits[:, nodes] = np.append(nodes, NO_RECEIVER)[plan.circuits]
         steps = tuple(map(step_of, plan.schedule.steps))
         return replace(
             plan,
-            schedule=replace(plan.schedule, nodes=count, steps=steps, make_program=None),
+            schedule=replace(plan.schedule, nodes=count, steps=steps, members=tuple(nodes.tolist())),
             circuits=circuits,
             phases=tuple(tuple(replace(p, routes=routes_of(p.routes)) for p in step) for step in plan.phases),
         )

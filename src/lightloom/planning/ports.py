@@ -6,6 +6,7 @@ from functools import lru_cache
 from lightloom.base.arrays import Ints
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.network.routing.topology import Circuit, Topology
+from lightloom.planning.topologies.duplex import duplexed, without_dark_links
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,11 @@ class PortState:
 
     held: tuple[Circuit | None, ...]  # None where the first circuit is free
     dark: tuple[frozenset[int], ...]  # [port]: the nodes that can neither send nor receive on it
+    duplex: bool = False
+
+    def allowed(self, topology: Topology) -> Topology:
+        """The topology itself or, if links must be duplex, the nearest one that is."""
+        return duplexed(topology) if self.duplex else topology
 
     @property
     def held_receivers(self) -> list[Ints | None]:
@@ -23,6 +29,8 @@ class PortState:
         """Each port's circuit, with its dark nodes spliced out."""
         if not any(self.dark):
             return topology
+        if self.duplex:
+            return without_dark_links(topology, self.dark)
         return Topology(tuple(map(spliced, topology.circuits, self.dark)))
 
     def holds(self, topology: Topology) -> bool:

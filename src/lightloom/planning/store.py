@@ -14,6 +14,7 @@ import numpy as np
 from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.base.records import pack_records, unpack_records
 from lightloom.collectives.library import rebuild
+from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 
@@ -43,6 +44,8 @@ def _identity(value: Any) -> Any:
             value.size_bytes,
             [[s.pattern.hex(), s.peak_bytes] for s in value.steps],
         ]
+    if isinstance(value, LinkGraph):
+        return hashlib.sha256(pack_records(value)).hexdigest()
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
 
 
@@ -60,9 +63,8 @@ def _unnamed(plan: Plan) -> Plan:
 
 
 def _with_program(plan: Plan, given: object) -> Plan:
-    """Chunk programs are not stored. They come from the caller's schedule, or from the algorithm's name."""
-    if plan.failed_nodes:
-        return plan
+    """A program that a name can rebuild is not stored. It comes from that name, or the caller's schedule."""
     if isinstance(given, Schedule):
-        return replace(plan, schedule=replace(plan.schedule, make_program=given.make_program))
+        kept = given.make_program if given.members == plan.schedule.members else None
+        return replace(plan, schedule=replace(plan.schedule, make_program=kept))
     return replace(plan, schedule=rebuild(plan.schedule))

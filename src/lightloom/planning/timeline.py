@@ -1,6 +1,7 @@
 """The cost model's clock: when each phase runs and each port retunes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,18 +29,25 @@ def assemble(
     *,
     method: str,
     holding: Circuits | None = None,
+    bound_s: float | None = None,
 ) -> Plan:
-    """Time the chosen phases, and make them a plan."""
+    """Time the chosen phases, and make them a plan. Its bound is by default that of its steps on circuits."""
     numbers: dict[bytes, int] = {}
+    given = fabric
 
     def numbered(circuits: Circuits) -> tuple[int | None, ...]:
         keys = (None if c is None else np.asarray(c, np.int64).tobytes() for c in circuits)
         return tuple(None if key is None else numbers.setdefault(key, len(numbers)) for key in keys)
 
     initial = numbered(holding or [None] * fabric.ports)
-    held, last_used_s, now_s = list(initial), [0.0] * fabric.ports, 0.0
+    if fabric.least_latency_s:
+        own_s = fabric.overhead_s(schedule.steps) + sum(
+            choices[0].routed.delay_s(fabric) for choices in steps
+        )
+        fabric = replace(fabric, call_s=fabric.call_s + max(0.0, fabric.least_latency_s - own_s))
+    held, last_used_s, now_s = list(initial), [fabric.call_s] * fabric.ports, fabric.call_s
     timed, retunes = [], []
-    for choices in steps:
+    for step, choices in zip(schedule.steps, steps, strict=True):
         phases: list[Phase] = []
         for share, circuits, routed in choices:
             ports, start_s = numbered(circuits), now_s
@@ -51,7 +59,7 @@ def assemble(
                     )
                     start_s = max(start_s, retunes[-1].end_s)
             busiest_bytes = share * routed.busiest_bytes
-            now_s = start_s + (0 if phases else fabric.startup_s) + fabric.phase_s(routed.hops, busiest_bytes)
+            now_s = start_s + (0 if phases else fabric.step_s(step)) + routed.seconds(fabric, share)
             for port, circuit in used:
                 held[port], last_used_s[port] = circuit, now_s
             phases.append(Phase(share, ports, routed.routes, routed.hops, busiest_bytes, start_s, now_s))
@@ -64,5 +72,5 @@ def assemble(
         phases=tuple(timed),
         retunes=tuple(retunes),
         holding=initial,
-        lower_bound_s=steps_bound_s(schedule.steps, fabric),
+        lower_bound_s=steps_bound_s(schedule.steps, given) if bound_s is None else bound_s,
     )

@@ -8,16 +8,14 @@ from lightloom.base.files import PathLike, read_json
 from lightloom.collectives.library import build, rebuild
 from lightloom.collectives.replay import replay
 from lightloom.formats.schedules.pattern import LIMIT_BYTES, schedule_of_plan
-from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.planning.checker import check_plan
-from lightloom.planning.failures import Survivors
 
 
 @dataclass(frozen=True)
 class PlanCheck:
     time_s: float  # as recomputed
-    chunks_replayed: bool  # False where the steps are not a built-in algorithm's, and so give only bytes
+    chunks_replayed: bool  # False where the steps give only bytes
 
     def to_dict(self) -> dict[str, Any]:
         return {"passed": True, **asdict(self)}
@@ -31,14 +29,15 @@ def check(plan: Plan | dict[str, Any] | PathLike) -> PlanCheck:
         document, where = read_json(plan, LIMIT_BYTES), str(plan)
     time_s = check_plan(document, where)
     schedule = schedule_of_plan(document, where)
-    live = schedule.nodes - len(document["failed_nodes"])
     try:
-        build(schedule.collective, schedule.algorithm, live, schedule.size_bytes)
+        if not schedule.program:
+            build(
+                schedule.collective, schedule.algorithm, len(schedule.members or range(schedule.nodes)), 1.0
+            )
     except InputError:
         return PlanCheck(time_s, False)
-    fabric = Fabric(nodes=schedule.nodes, ports=1, bytes_per_s=1, startup_s=0, hop_s=0, reconfig_s=0)
     try:
-        built = rebuild(Survivors.of(fabric, document["failed_nodes"], ()).ranked(schedule))
+        built = rebuild(schedule)
     except InputError:
         raise CheckError(
             f"{where}: the transfers are not those of {schedule.algorithm} {schedule.collective}."

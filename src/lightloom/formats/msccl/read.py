@@ -73,7 +73,9 @@ def read_msccl(path: PathLike, size_bytes: float) -> Schedule:
     )
     for caveat in _caveats(algorithm, size_bytes):
         warnings.warn(f"{path}: {caveat}", stacklevel=2)
-    return replace(schedule, make_program=None) if algorithm.collective == "custom" else schedule
+    return (
+        replace(schedule, make_program=None, program=None) if algorithm.collective == "custom" else schedule
+    )
 
 
 def _caveats(algorithm: MscclAlgorithm, size_bytes: float) -> Iterator[str]:

@@ -51,10 +51,11 @@ def to_msccl(schedule: Schedule, *, out_of_place: bool = False) -> MscclAlgorith
     """The thread blocks of every rank. An all-to-all or send/receive is always out of place."""
     if schedule.make_program is None or schedule.collective not in COLLECTIVE_NAMES:
         raise InputError(f"{schedule.algorithm}: gives bytes, but not which chunks move. Give it a program.")
+    make_program, schedule = schedule.make_program, schedule.among_members()
     try:
         if schedule.nodes > MAX_RANKS:
             raise _OverLimitError(f"{MAX_RANKS:,} ranks")
-        return _compile(schedule, _prepared(schedule, schedule.make_program(), out_of_place))
+        return _compile(schedule, _prepared(schedule, make_program(), out_of_place))
     except _OverLimitError as limit:
         raise InputError(
             f"{schedule.algorithm} on {schedule.nodes} nodes: needs more than MSCCL's limit of {limit}. "

@@ -13,6 +13,7 @@ from lightloom.base.names import stored_names
 from lightloom.base.progress import progress
 from lightloom.base.units import parse_count, parse_size
 from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
+from lightloom.model.program import Program, Round
 from lightloom.model.schedule import COLLECTIVES, MAX_NODES, Schedule
 from lightloom.model.step import Step
 
@@ -79,7 +80,29 @@ def schedule_of_plan(document: dict[str, Any], path: PathLike) -> Schedule:
     if document.get("collective") not in COLLECTIVES:
         return schedule
     size_bytes = parse_size(document.get("size_bytes"), f'{path}, "size_bytes"')
-    return replace(schedule, collective=document["collective"], size_bytes=size_bytes)
+    failed = document.get("failed_nodes")
+    return replace(
+        schedule,
+        collective=document["collective"],
+        size_bytes=size_bytes,
+        program=_program(document["program"], f'{path}, "program"') if "program" in document else None,
+        members=tuple(node for node in range(nodes) if node not in failed)
+        if failed and isinstance(failed, list)
+        else None,
+    )
+
+
+def _program(stored: Any, where: str) -> Program:
+    """The moves are taken as they stand. The replay finds any that lie outside the buffers."""
+    try:
+        counts = {
+            key: parse_count(stored[key], f"{where}, {key}", 0, 2**31)
+            for key in ("chunks", "scratch", "root")
+        }
+        rounds = tuple(Round.of(**moves) for moves in stored["rounds"])
+        return Program(rounds=rounds, in_place=bool(stored["in_place"]), **counts)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise InputError(f"{where}: is malformed. Write it again with `lightloom plan --out`.") from None
 
 
 def _node_count(document: dict[str, Any], key: str, path: PathLike) -> int:

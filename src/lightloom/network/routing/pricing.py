@@ -31,9 +31,13 @@ class Routed:
     routes: Routes
     hops: int
     busiest_bytes: float
+    latency_s: float | None = None  # of the slowest route, where links differ
+
+    def delay_s(self, fabric: Fabric) -> float:
+        return self.hops * fabric.hop_s if self.latency_s is None else self.latency_s
 
     def seconds(self, fabric: Fabric, share: float = 1.0) -> float:
-        return fabric.phase_s(self.hops, share * self.busiest_bytes)
+        return self.delay_s(fabric) + share * self.busiest_bytes / fabric.bytes_per_s
 
 
 class _Point(NamedTuple):

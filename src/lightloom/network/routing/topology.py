@@ -97,6 +97,16 @@ class CircuitGraph:
         return repr(self.distance.shape).encode() + self.offset.tobytes() + self.capacity.tobytes()
 
 
+def weighted_graph(nodes: int, src: Ints, dst: Ints, capacity: Floats) -> CircuitGraph:
+    """A graph with no symmetry, from distinct links that are sorted by sender."""
+    slot = np.arange(len(src)) - np.searchsorted(src, src)
+    shape = (nodes, int(slot.max(initial=0)) + 1)
+    offset, capacities = np.zeros(shape, np.int64), np.zeros(shape)
+    offset[src, slot], capacities[src, slot] = (dst - src) % nodes, capacity
+    most = max(np.bincount(end, capacity, 1).max() for end in (src, dst))
+    return CircuitGraph(offset, capacities, _distances(offset, nodes), float(most))
+
+
 def _graph(topology: Topology) -> CircuitGraph:
     offsets = np.array([c.offsets * (topology.period // len(c.offsets)) for c in topology.circuits], np.int64)
     offset, capacity, most_ports = _merge_parallel_links(offsets)

@@ -11,7 +11,7 @@ from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_size, parse_count, parse_time
-from lightloom.collectives.library import algorithm_names, build, form_names
+from lightloom.collectives.library import USUAL_ALGORITHMS, algorithm_names, build, form_names
 from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possible_collectives, read_tests
 from lightloom.model.calibration import TIERS, Calibration, Calibrations, FailedTest, Fit
 from lightloom.model.fabric import MAX_PORTS
@@ -21,14 +21,7 @@ from lightloom.options.planning import CalibrateOptions
 from lightloom.planning.calibration.ranks import count_ranks, ranks_by_server
 
 # The steps that are nearest to what NCCL runs on large messages.
-USUAL_ALGORITHMS = {
-    "all-reduce": "ring",
-    "all-gather": "ring",
-    "reduce-scatter": "ring",
-    "all-to-all": "pairwise",
-    "broadcast": "ring",
-    "send-receive": "direct",
-}
+_MEASURED_AS = USUAL_ALGORITHMS | {"all-to-all": "pairwise", "broadcast": "ring"}
 _MOST_MEDIAN_ERROR = 0.10
 _MOST_TAIL_ERROR = 0.20  # on the sizes within a factor of 8 of the largest, which set the bandwidth
 _MOST_ANCHORS = 64
@@ -149,14 +142,14 @@ def _problem(fit: Fit) -> str | None:
 def _converted(fit: Fit, stated: _Stated, per_server: int) -> Calibration | None:
     """Spread the latency over the algorithm's steps, and the bandwidth over the ports that carry them."""
     tier = stated.tier or {None: None, 1: "scale-up"}.get(fit.servers, "scale-out")
-    if tier is None or (tier, fit.servers) == ("scale-out", None) or fit.collective not in USUAL_ALGORITHMS:
+    if tier is None or (tier, fit.servers) == ("scale-out", None) or fit.collective not in _MEASURED_AS:
         return None
     nodes, ports = _tier_shape(fit, tier, stated.ports, per_server)
     if nodes > MAX_NODES or ports > MAX_PORTS:
         return None
     applies = (stated.algorithm or "").partition(":")[0] in _algorithms(fit.collective)
     named = stated.algorithm if applies else None
-    schedule = build(fit.collective, named or USUAL_ALGORITHMS[fit.collective], nodes, 1.0, ports=ports)
+    schedule = build(fit.collective, named or _MEASURED_AS[fit.collective], nodes, 1.0, ports=ports)
     sent = sum(step.port_load * step.peak_bytes for step in schedule.steps)
     step_s = fit.latency_s / len(schedule.steps)
     hop_s = min(stated.hop_s, step_s)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -14,8 +14,9 @@ from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.network.routing.topology import Topology
 from lightloom.planning.topologies.circulants import searched_circulants
+from lightloom.planning.topologies.duplex import duplexed
 from lightloom.planning.topologies.families import base_strides
-from lightloom.planning.topologies.regroup import relay_stages
+from lightloom.planning.topologies.regroup import Stages, relay_stages
 
 _LONGEST_CHAIN = 16  # beyond this, a pipeline's filling and draining steps are too many to price
 
@@ -27,7 +28,8 @@ class Candidates:
     hints: list[Topology] = field(default_factory=list)  # what the generated ones were made for
 
 
-def candidates(collective: str, size_bytes: float, fabric: Fabric) -> Candidates:
+def candidates(collective: str, size_bytes: float, fabric: Fabric, *, circuits: bool = True) -> Candidates:
+    """Without `circuits`, the algorithms that are made for one choice of circuits are left out."""
     nodes = fabric.nodes
     found = Candidates([build(collective, name, nodes, size_bytes) for name in algorithm_names(collective)])
     if nodes < 2 or not size_bytes or collective == "send-receive":
@@ -35,17 +37,18 @@ def candidates(collective: str, size_bytes: float, fabric: Fabric) -> Candidates
     found.generated += (
         families.mixed_radix(collective, nodes, size_bytes, r) for r in _covering_radices(nodes)
     )
+    stride_sets = _stride_sets(fabric) if circuits and collective != "all-to-all" else []
+    if fabric.duplex and fabric.ports == 1 and collective != "broadcast":
+        found.generated.append(build(collective, "round-robin", nodes, size_bytes))
     if collective == "all-to-all":
         found.generated.append(build(collective, "pairwise-multiport", nodes, size_bytes, ports=fabric.ports))
-        for stages in relay_stages(size_bytes, fabric):
+        for stages in _relay_stages(size_bytes, fabric) if circuits else ():
             found.generated.append(families.relayed(nodes, size_bytes, stages))
-            found.hints += (Topology.circulant(nodes, strides) for strides in stages)
+            found.hints += (Topology.circulant(nodes, (*strides, 0)[: fabric.ports]) for strides in stages)
     elif collective == "broadcast":
-        found.generated += _broadcasts(size_bytes, fabric)
+        found.generated += _broadcasts(size_bytes, fabric, stride_sets)
     else:
-        found.generated += (
-            families.breadth_first(collective, nodes, size_bytes, s) for s in _stride_sets(fabric)
-        )
+        found.generated += (families.breadth_first(collective, nodes, size_bytes, s) for s in stride_sets)
     if collective == "all-reduce":
         found.generated += _stopped_early(nodes, size_bytes)
     # Equal steps are raced once, under the plainest name that they have.
@@ -68,9 +71,9 @@ def _stopped_early(nodes: int, size_bytes: float) -> Iterator[Schedule]:
         yield families.whole_vector(nodes, size_bytes, radix)
 
 
-def _broadcasts(size_bytes: float, fabric: Fabric) -> Iterator[Schedule]:
+def _broadcasts(size_bytes: float, fabric: Fabric, stride_sets: list[tuple[int, ...]]) -> Iterator[Schedule]:
     nodes, ports = fabric.nodes, fabric.ports
-    gathers = [f"breadth-first:{','.join(map(str, strides))}" for strides in _stride_sets(fabric)]
+    gathers = [f"breadth-first:{','.join(map(str, strides))}" for strides in stride_sets]
     for radix in sorted({2, min(ports + 1, nodes), nodes}):
         for gather in [*gathers, f"bruck:{radix}"]:
             yield families.scatter_gather(nodes, size_bytes, radix, gather)
@@ -80,11 +83,21 @@ def _broadcasts(size_bytes: float, fabric: Fabric) -> Iterator[Schedule]:
             yield families.pipelined("broadcast", "ring", nodes, size_bytes, pieces)
 
 
+def _relay_stages(size_bytes: float, fabric: Fabric) -> list[Stages]:
+    if not fabric.duplex:
+        return relay_stages(size_bytes, fabric)
+    found = relay_stages(size_bytes, replace(fabric, ports=fabric.ports // 2)) if fabric.ports > 1 else []
+    return [tuple(tuple(way * s for s in stage for way in (1, -1)) for stage in stages) for stages in found]
+
+
 def _stride_sets(fabric: Fabric) -> list[tuple[int, ...]]:
     """The base strides, and circulants on which all nodes are near."""
     everyone = Step.shifts(fabric.nodes, np.arange(1, fabric.nodes), fabric.hop_s * fabric.bytes_per_s + 1)
     searched = [[c.offsets[0] for c in t.circuits] for t in searched_circulants([everyone], fabric, 3e7)[:3]]
     sets = [base_strides(fabric.nodes, fabric.ports), *searched][: 1 if fabric.ports == 1 else None]
+    if fabric.duplex:
+        two_way = (duplexed(Topology.circulant(fabric.nodes, strides)) for strides in sets)
+        sets = [[c.offsets[0] for c in topology.circuits if c.offsets[0]] for topology in two_way]
     return list(dict.fromkeys(tuple(s) for s in sets if math.gcd(fabric.nodes, *s) == 1))
 
 

@@ -11,7 +11,13 @@ from lightloom.model.schedule import Schedule
 from lightloom.planning.ports import PortState
 from lightloom.planning.search.algorithms import Candidates
 from lightloom.planning.search.intervals import CostTable, Partition
-from lightloom.planning.search.methods import Method, ScheduleSearch, pricing_budget, standard_topologies
+from lightloom.planning.search.methods import (
+    BASELINES,
+    Method,
+    ScheduleSearch,
+    pricing_budget,
+    standard_topologies,
+)
 from lightloom.planning.topologies.circulants import searched_circulants
 from lightloom.planning.topologies.families import raised_bases
 
@@ -30,11 +36,14 @@ class AlgorithmSearch:
     """Finds the fastest of many schedules.
 
     The generated ones are priced together in one table. Only the best few of those, and the named ones, get
-    a search of their own.
+    a search of their own. `static` is a schedule that was made for one topology, and needs no search.
     """
 
-    def __init__(self, candidates: Candidates, fabric: Fabric, ports: PortState) -> None:
+    def __init__(
+        self, candidates: Candidates, fabric: Fabric, ports: PortState, static: Partition | None = None
+    ) -> None:
         self.candidates, self.fabric, self.ports = candidates, fabric, ports
+        self.static = static
         self._searches: dict[Schedule, ScheduleSearch] = {}
         self._races: dict[float, list[Partition]] = {}
         self._partitions: dict[Method, Partition | None] = {}
@@ -49,7 +58,12 @@ class AlgorithmSearch:
             return self._of(leader.schedule).exact(
                 self._of(leader.schedule).with_more_topologies(leader), exact_seconds
             )
-        best = self._of(leader.schedule).overlap(self._of(leader.schedule).with_more_topologies(leader))
+        search = self._of(leader.schedule)
+        best = (
+            search.plan(leader)
+            if leader is self.static
+            else search.overlap(search.with_more_topologies(leader))
+        )
         overlaps = self.fabric.ports > 1 and self.fabric.reconfig_s < best.time_s / 4
         for search in progress([*map(self._of, self._rivals(leader))], "Trying the runners-up"):
             hidden_s = min(best.time_s, self.fabric.reconfig_s * len(search.steps))
@@ -57,7 +71,18 @@ class AlgorithmSearch:
             if search.bound_s < best.time_s and (partition := search.harvest(reach_s)):
                 rival = search.overlap(search.with_more_topologies(partition))
                 best = rival if rival.time_s < best.time_s * (1 - 1e-9) else best
+        if (
+            self.fabric.least_latency_s
+        ):  # the search counts on saving latency, which such a fabric does not allow
+            simpler = filter(None, (self.plan(method, exact_seconds) for method in BASELINES))
+            return min([best, *simpler], key=lambda plan: plan.time_s)
         return best
+
+    def baseline(self, method: Method) -> float | None:
+        partition = self.partition(method)
+        if partition and self.fabric.least_latency_s:
+            return self._of(partition.schedule).plan(partition).time_s
+        return float(partition.time_s) if partition else None
 
     def partition(self, method: Method) -> Partition | None:
         """The fastest schedule under a method that gives each step one topology."""
@@ -69,7 +94,9 @@ class AlgorithmSearch:
         known = self._leaders(method)
         if self.candidates.generated:
             known += filter(None, map(self.partition, _NO_SLOWER_THAN.get(method, ())))
-        best = min(known, key=lambda partition: partition.time_s, default=None)
+        known = [partition for partition in known if partition is not self.static]
+        ready = [self.static] if self.static and method in _NO_SLOWER_THAN else []
+        best = min(known + ready, key=lambda partition: partition.time_s, default=None)
         generated = self.candidates.generated if method is Method.EVERY_STEP else [s.schedule for s in known]
         entrants = [*dict.fromkeys([*generated, *self.candidates.named])]
         for search in progress([*map(self._of, entrants)], f"Planning ({method})"):
@@ -99,8 +126,11 @@ class AlgorithmSearch:
         if reconfig_s not in self._races:
             table, budget, columns = self._table, pricing_budget(self.fabric), self._columns
             symmetric = columns[[table.topologies[column].period <= 2 for column in columns]]
-            table.search(symmetric, reconfig_s, budget / 2, keep=_FINALISTS)
-            self._races[reconfig_s] = table.search(columns, reconfig_s, budget, keep=_FINALISTS)
+            below_s = _WORTH_IMPROVING * self.static.time_s if self.static else math.inf
+            table.search(symmetric, reconfig_s, budget / 2, below_s=below_s, keep=_FINALISTS)
+            self._races[reconfig_s] = table.search(
+                columns, reconfig_s, budget, below_s=below_s, keep=_FINALISTS
+            )
         return list(self._races[reconfig_s])
 
     def _of(self, schedule: Schedule) -> ScheduleSearch:

@@ -34,11 +34,12 @@ def exact_topologies(
         raise InputError(
             f"method: exact takes up to {MAX_NODES} nodes and {MAX_STEPS} steps. Use harvest or best."
         )
-    if any(ports.dark) or (any(ports.held) and not all(ports.held)):
+    if ports.duplex or any(ports.dark) or (any(ports.held) and not all(ports.held)):
         raise InputError(
-            "method: exact takes no failed ports, and all held circuits or none. Use harvest or best."
+            "method: exact takes no duplex links or failed ports, and all held circuits or none. "
+            "Use harvest or best."
         )
-    fixed = replace(fabric, startup_s=0.0, reconfig_s=known_s)
+    fixed = replace(fabric, startup_s=0.0, call_s=0.0, message_s=0.0, least_latency_s=0.0, reconfig_s=known_s)
     intervals = [(first, end) for end in range(1, len(steps) + 1) for first in range(end)]
     kinds = {(a, b): tuple(sorted((s.pattern, s.peak_bytes) for s in steps[a:b])) for a, b in intervals}
     bounds_s = {kinds[a, b]: steps_bound_s(steps[a:b], fixed) for a, b in intervals}
@@ -50,7 +51,7 @@ def exact_topologies(
             # One topology for the whole is no better than one for each part.
             interval_s[a, b] = max(bounds_s[kinds[a, b]], (interval_s[a, a:b] + interval_s[a:b, b]).max())
         bound_s, partition = _cheapest_partition(interval_s, opening_s, fabric.reconfig_s)
-        bound_s += len(steps) * fabric.startup_s
+        bound_s += fabric.overhead_s(steps)
         unsolved, left = (
             [ends for ends in partition if kinds[ends] not in solved],
             deadline - time.monotonic(),

@@ -51,6 +51,7 @@ class CostTable:
         self.efforts: list[float] = []
         self._rows: dict[tuple[bytes, float], int] = {}
         self.runs = [self._runs_of(schedule) for schedule in schedules]
+        self._overhead_s = [fabric.overhead_s(schedule.steps) for schedule in schedules]
         self.patterns = list({step.pattern: step for step in self.steps}.values())
         self.topologies: list[Topology] = []
         self._columns: dict[Topology, int] = {}
@@ -61,7 +62,7 @@ class CostTable:
 
     def add(self, topologies: Iterable[Topology | None]) -> Ints:
         """The columns of these topologies, made where they are new."""
-        wanted = [topology for topology in dict.fromkeys(topologies) if topology]
+        wanted = [*dict.fromkeys(self.ports.allowed(topology) for topology in topologies if topology)]
         if fresh := [topology for topology in wanted if topology not in self._columns]:
             self._columns |= {topology: len(self.topologies) + i for i, topology in enumerate(fresh)}
             self.topologies += fresh
@@ -82,7 +83,7 @@ class CostTable:
 
         def cheapest(cost_s: Floats, index: int) -> tuple[Ints, float]:
             time_s, path = cheapest_path(cost_s, *self.runs[index], columns, first_s, reconfig_s)
-            return path, time_s + self.fabric.startup_s * len(self.schedules[index].steps)
+            return path, time_s + self._overhead_s[index]
 
         found: dict[int, tuple[Ints, float]] = {}
 

@@ -12,7 +12,7 @@ from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.network.routing.pricing import price
+from lightloom.network.routing.pricing import price, reach
 from lightloom.network.routing.topology import Topology
 from lightloom.planning.bounds import steps_bound_s
 from lightloom.planning.doubling import doubling_schedules
@@ -22,6 +22,7 @@ from lightloom.planning.search.overlap import overlapped
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.planning.topologies import families as topologies
 from lightloom.planning.topologies.circulants import searched_circulants
+from lightloom.planning.topologies.duplex import low_diameter_duplex
 from lightloom.planning.topologies.irregular import low_diameter, searched_irregular
 
 
@@ -51,7 +52,10 @@ def standard_topologies(table: CostTable) -> list[Topology]:
     # Rating a topology looks up every transfer, so very many transfers thin the family out.
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
     wide = ports > 1 and any(step.fan > ports for step in table.patterns)
-    dense = [*topologies.digit_shifts(nodes, ports), *(low_diameter(nodes, ports) if wide else [])]
+    if table.ports.duplex:
+        dense = [low_diameter_duplex(nodes, ports)]
+    else:
+        dense = [*topologies.digit_shifts(nodes, ports), *(low_diameter(nodes, ports) if wide else [])]
     return [*table.ports.completions(raised[0]), *raised[::thinning], *_own_links(table), *dense]
 
 
@@ -70,7 +74,7 @@ class ScheduleSearch:
     ) -> None:
         self.schedule, self.fabric, self.ports, self.hints = schedule, fabric, ports, hints
         self.steps = schedule.steps
-        self.base = topologies.raised_bases(fabric.nodes, fabric.ports)[0]
+        self.base = ports.allowed(topologies.raised_bases(fabric.nodes, fabric.ports)[0])
         self._best_static: Partition | None = None
 
     @cached_property
@@ -96,16 +100,21 @@ class ScheduleSearch:
 
     def every_step(self, below_s: float = math.inf) -> Partition | None:
         own: dict[bytes, Topology | None] = {}
-        time_s, chosen, routes, effort = 0.0, list[Topology](), [], effort_per_step(self.schedule)
+        time_s, chosen, routes, effort = (
+            self.fabric.call_s,
+            list[Topology](),
+            [],
+            effort_per_step(self.schedule),
+        )
         for step in self.steps:
             if step.pattern not in own:
-                own[step.pattern] = topologies.own_pairs(step, self.fabric.ports)
+                own[step.pattern] = self._own_pairs(step)
             if not (topology := own[step.pattern] if len(step.src) else chosen[-1] if chosen else self.base):
                 return None
             if not (routed := price(step, self.ports.repaired(topology).graph, self.fabric, effort)[0]):
                 return None
             changes = topology != chosen[-1] if chosen else not self.ports.holds(topology)
-            time_s += changes * self.fabric.reconfig_s + self.fabric.startup_s
+            time_s += changes * self.fabric.reconfig_s + self.fabric.step_s(step)
             time_s += routed.seconds(self.fabric)
             if time_s >= below_s:
                 return None
@@ -139,6 +148,8 @@ class ScheduleSearch:
         plan = self.plan(known)
         if self.fabric.ports == 1 or plan.time_s <= max(self.fabric.reconfig_s, self.bound_s * 1.001):
             return plan
+        if self.ports.duplex and any(self.ports.dark):  # which links survive then depends on all the ports
+            return plan
         rival = self._assemble(overlapped(known, self.fabric, self.ports))
         return rival if rival.time_s < plan.time_s * (1 - 1e-9) else plan
 
@@ -156,6 +167,13 @@ class ScheduleSearch:
         }
         pairs = zip(partition.topologies, partition.routed, strict=True)
         return self._assemble([[PhaseChoice(1.0, circuits[topology], routed)] for topology, routed in pairs])
+
+    def _own_pairs(self, step: Step) -> Topology | None:
+        if not (pairs := topologies.own_pairs(step, self.fabric.ports)) or not self.ports.duplex:
+            return pairs
+        allowed = self.ports.allowed(pairs)
+        one_hop = reach(allowed.graph.distance, step.period, step.src, step.dst, step.size_bytes)[0] == 1
+        return allowed if one_hop else None
 
     def _assemble(self, steps: list[list[PhaseChoice]]) -> Plan:
         return assemble(self.schedule, self.fabric, steps, method="best", holding=self.ports.held_receivers)
@@ -177,7 +195,7 @@ class ScheduleSearch:
         return (
             named
             and schedule.nodes.bit_count() == self.fabric.ports == 1
-            and not any(ports.held + ports.dark)
+            and not any((*ports.held, *ports.dark, ports.duplex))
         )
 
     def _searched(self, steps: Sequence[Step], effort: float) -> list[Topology | None]:
@@ -187,7 +205,7 @@ class ScheduleSearch:
         if len(patterns) <= fabric.ports:
             own = [topologies.own_pairs(step, fabric.ports) for step in patterns]
             found.append(topologies.joined(list(filter(None, own)), fabric.ports) if all(own) else None)
-        if any(step.period > 2 for step in patterns):
+        if any(step.period > 2 for step in patterns) and not fabric.duplex:
             for start in (found[0] or self.base, topologies.digit_shifts(fabric.nodes, fabric.ports)[0]):
                 found += searched_irregular(steps, fabric, start, effort)
         return found

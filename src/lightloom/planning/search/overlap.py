@@ -2,7 +2,7 @@
 
 A beam search walks the steps. Each step picks the circuits that it wants, on as many ports as it likes.
 It may lead with a phase on the ports that are ready first, and trail with a phase that lets some go early.
-A port retunes from the end of its last assignment, so no retune has to be decided ahead of time.
+A port retunes from the end of its last use, so no retune has to be decided ahead of time.
 """
 
 from collections import Counter
@@ -17,6 +17,7 @@ from lightloom.network.routing.topology import Circuit, Topology
 from lightloom.planning.ports import PortState, spliced
 from lightloom.planning.search.intervals import Partition, effort_per_step
 from lightloom.planning.timeline import PhaseChoice
+from lightloom.planning.topologies.duplex import is_duplex
 from lightloom.planning.topologies.families import direct_links
 
 Assignment = tuple[tuple[int, Circuit], ...]  # (port, circuit)
@@ -59,13 +60,19 @@ def overlapped(partition: Partition, fabric: Fabric, ports: PortState) -> list[l
 class _Search:
     def __init__(self, fabric: Fabric, ports: PortState, effort: float) -> None:
         self.fabric, self.dark, self.effort = fabric, ports.dark if any(ports.dark) else None, effort
-        whole = fabric.ports
-        self.counts = sorted({1, whole // 4, whole // 2, whole - whole // 4, whole - 1, whole} - {0})
+        whole, self.allowed = fabric.ports, ports.allowed
+        self.counts = sorted(
+            {2 if fabric.duplex else 1, whole // 4, whole // 2, whole - whole // 4, whole - 1, whole} - {0}
+        )
 
     def begin(self, step: Step, planned: Topology, routed: Routed) -> None:
-        self.step = step
+        self.step, self.startup_s = step, self.fabric.step_s(step)
         self.prices: dict[object, Routed | None] = {self._key(tuple(enumerate(planned.circuits))): routed}
-        own = (topology.circuits for count in self.counts for topology in direct_links(step, count)[:1])
+        own = (
+            self.allowed(topology).circuits
+            for count in self.counts
+            for topology in direct_links(step, count)[:1]
+        )
         self.targets = list(dict.fromkeys([planned.circuits, *own]))
         # Pricing parts of a large irregular topology is slow, and they seldom serve.
         self.affordable = (
@@ -119,9 +126,9 @@ class _Search:
             for port, circuit in assignment
         ]
         first_s, all_s = min(ready_s), max(ready_s)
-        leads: list[tuple[float, list[_PhaseOption]]] = [(all_s + fabric.startup_s, [])]
+        leads: list[tuple[float, list[_PhaseOption]]] = [(all_s + self.startup_s, [])]
         early = tuple(pair for pair, at_s in zip(assignment, ready_s, strict=True) if at_s == first_s)
-        if lead := self._lasting(early, all_s - first_s - fabric.startup_s):
+        if lead := self._lasting(early, all_s - first_s - self.startup_s):
             leads.append((all_s, [lead]))
         trails: list[list[_PhaseOption]] = [[]]
         if following and routed.busiest_bytes > fabric.hop_s * fabric.bytes_per_s:
@@ -174,6 +181,7 @@ class _Search:
         if key not in self.prices:
             topology = Topology(tuple(self._on_port(port, circuit) for port, circuit in assignment))
             wanted = assignment and (topology.period <= max(self.affordable, 2) or topology.nodes <= 16)
+            wanted = wanted and (not self.fabric.duplex or is_duplex(topology))
             self.prices[key] = (
                 price(self.step, topology.graph, self.fabric, self.effort)[0] if wanted else None
             )

@@ -52,12 +52,14 @@ def searched_circulants(steps: Sequence[Step], fabric: Fabric, effort: float) ->
     rng = np.random.default_rng(0)
     heaviest = costs.shifts[np.argsort(-costs.shift_s, kind="stable")]
     starts = [np.resize(heaviest, fabric.ports), *rng.choice(costs.shifts, (_STARTS - 1, fabric.ports))]
-    found = dict(improve_strides(strides, costs, effort / _STARTS, rng) for strides in starts)
+    found = dict(
+        improve_strides(strides, costs, effort / _STARTS, rng, duplex=fabric.duplex) for strides in starts
+    )
     return [Topology.circulant(fabric.nodes, strides) for strides in sorted(found, key=found.__getitem__)]
 
 
 def improve_strides(
-    strides: Ints, costs: DistanceCosts, effort: float, rng: np.random.Generator
+    strides: Ints, costs: DistanceCosts, effort: float, rng: np.random.Generator, *, duplex: bool = False
 ) -> tuple[tuple[int, ...], float]:
     """Replace one stride at a time while that helps. Returns the strides and their estimated seconds."""
     nodes, ports = costs.nodes, len(strides)
@@ -67,21 +69,34 @@ def improve_strides(
         wanted = rng.choice(costs.shifts, affordable // 2)
         tries = np.unique(np.concatenate((wanted, rng.choice(tries, affordable // 2))))
     offset = np.array([strides], np.int64)
-    seconds = _descend(offset, tries, *costs)
+    if duplex:  # strides come in pairs, and an odd port links opposite nodes
+        offset[0, 1::2] = nodes - offset[0, : ports - 1 : 2]
+        offset[0, ports - ports % 2 :] = 0 if nodes % 2 else nodes // 2
+    seconds = _descend(offset, tries, duplex, *costs)
     return tuple(sorted(offset[0].tolist())), seconds
 
 
 @kernel
 def _descend(
-    offset: Ints, tries: Ints, start: Ints, shifts: Ints, shift_s: Floats, step_s: Floats, nodes: int
+    offset: Ints,
+    tries: Ints,
+    duplex: bool,
+    start: Ints,
+    shifts: Ints,
+    shift_s: Floats,
+    step_s: Floats,
+    nodes: int,
 ) -> float:
     distance, queue = np.empty(nodes, np.int16), np.empty(nodes, np.int64)
-    best_s, ports, settled = np.inf, offset.shape[1], 0
+    width = 2 if duplex else 1
+    best_s, ports, settled = np.inf, offset.shape[1] // width, 0
     for turn in range(_PASSES * ports):
-        port = turn % ports
+        port = turn % ports * width
         kept = offset[0, port]
         for attempt in range(-1, len(tries)):
             offset[0, port] = kept if attempt < 0 else tries[attempt]
+            if duplex:
+                offset[0, port + 1] = nodes - offset[0, port]
             fill_distances(offset, 0, distance, queue)
             seconds = 0.0
             for step in range(len(step_s)):
@@ -93,6 +108,8 @@ def _descend(
             if seconds < best_s * (1 - 1e-12):
                 best_s, kept, settled = seconds, offset[0, port], 0
         offset[0, port] = kept
+        if duplex:
+            offset[0, port + 1] = nodes - kept
         settled += 1
         if settled == ports:
             break

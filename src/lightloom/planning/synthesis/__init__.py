@@ -1,0 +1,1 @@
+"""Collectives made for links that do not change: trees are packed, then timed step by step."""
