@@ -1,7 +1,6 @@
 """Which ports share one module, and each module's newest readings."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -58,26 +57,24 @@ class LaneReadings(Mapping[str, Mapping[str, float]]):
         values = np.column_stack(latest) if latest else np.empty((0, 0))
         return np.where(np.isneginf(values), _NO_LIGHT_DBM, values)
 
-    def _places(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        """Where legs of a breakout repeat a lane, the first counts."""
+        found: dict[str, dict[str, float]] = {}
         for i in self._series:
-            found.setdefault(self._lanes[i] if self._lanes else "", []).append(i)
+            lane = found.setdefault(self._lanes[i] if self._lanes else "", {})
+            for channel, value in zip(self._channels, self._values[i].tolist(), strict=True):
+                if value == value and channel not in lane:  # NaN is not equal to itself.
+                    lane[channel] = value
         return found
 
-    def _of(self, series: list[int]) -> dict[str, float]:
-        """Where legs of a breakout repeat a lane, the first counts."""
-        pairs = (
-            pair
-            for i in reversed(series)
-            for pair in zip(self._channels, self._values[i].tolist(), strict=True)
-        )
-        return {channel: value for channel, value in pairs if not math.isnan(value)}
+    def items(self) -> ItemsView[str, dict[str, float]]:
+        return self.to_dict().items()
 
     def __getitem__(self, lane: str) -> dict[str, float]:
-        return self._of(self._places()[lane])
+        return self.to_dict()[lane]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places())
+        return iter(self.to_dict())
 
     def __len__(self) -> int:
-        return len(self._places())
+        return len(self.to_dict())

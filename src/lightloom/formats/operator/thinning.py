@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -99,7 +100,10 @@ class Thinner:
 
 
 def _numbers(known: dict[str, int], names: Sequence[str]) -> Ints:
-    return np.array([known.setdefault(name, len(known)) for name in names], np.int32)
+    numbers = np.fromiter(map(known.get, names, repeat(-1)), np.int32, len(names))
+    for place in np.flatnonzero(numbers < 0).tolist():
+        numbers[place] = known.setdefault(names[place], len(known))
+    return numbers
 
 
 @kernel
