@@ -212,3 +212,19 @@ def test_a_demand_runs_on_the_ranks_that_it_names(cli):
     assert "names or places" in simulate("1,2,1", "--fabric", lab).refusal
     slowed = "--fabric", "switch", "--bandwidth", "8 Gb/s", "--event", "0s degrade west 50%"
     assert simulate("east,west,1", *slowed).json["time_s"] == pytest.approx(2, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_form_and_order_of_a_demand_do_not_change_the_answer(cli, seed):
+    rng = np.random.default_rng(seed)
+    stem = ("pod", "Rack-")[seed % 2]
+    pods = [f"{stem}{number}" for number in rng.choice(30, rng.integers(3, 8), replace=False)]
+    sizes = {(s, t): int(rng.integers(1, 9) ** 4) * (s != t) for s in pods for t in pods}
+    rows = [f"{s},{t},{size}" for (s, t), size in sizes.items()]
+    listed = "\n".join(["from,to,size_GB", *rng.permutation(rows)])
+    tops = rng.permutation(pods).tolist()
+    lines = [";".join([s, *(str(sizes[s, t]) for t in tops)]) for s in pods]
+    square = "\n".join([";".join(["GB", *map(str.upper, tops)]), *lines])
+    options = "--uplinks", 6, "--risk", write("r.csv", f"id,risk\n{pods[0].lower()}/port2,1\n"), "--json"
+    first, second = (cli("steer", write("d.csv", text), *options).json for text in (listed, square))
+    assert first == second and set(first["pod_names"]) == set(pods)

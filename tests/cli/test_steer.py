@@ -145,3 +145,16 @@ def test_a_switch_with_too_few_ports_is_flagged(cli):
     np.save("wide.npy", np.ones((17, 17)))
     assert "16 ports, too few for 17 pods" in cli("steer", "wide.npy", "--switch", "plzt").out
     assert "too few" not in cli("steer", "wide.npy").out
+
+
+def test_a_cluster_file_gives_the_hardware(cli, steer):
+    job = "job: {model: llama-3.1-8b, parallel: {tensor: 8}}\ngpus: {count: 256}\n"
+    tier = "scale_out: {pod: 64, uplinks: 8, bandwidth: 800 Gb/s, switch: %s}\n"
+    cluster = "--cluster", write("c.yaml", job + tier % "silicon-photonic"), "--json"
+    by_options = steer("--bandwidth", "800 Gb/s", "--switch", "silicon-photonic", "--json").json
+    assert cli("steer", "demand.csv", *cluster).json == by_options != steer("--json").json
+    assert cli("steer", "demand.csv", *cluster, "--uplinks", 6).json["uplinks"] == 6
+    some = cli("steer", write("some.csv", "src,dst,bytes\npod0,pod2,5e12\n"), *cluster).json
+    assert some["pod_names"] == ["pod0", "pod1", "pod2", "pod3"]
+    assert "the cluster has 4" in cli("steer", write("ab.csv", "src,dst,bytes\na,b,1\n"), *cluster).refusal
+    assert "no optical switch" in steer("--cluster", write("e.yaml", job + tier % "fat-tree")).refusal

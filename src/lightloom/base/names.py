@@ -117,6 +117,14 @@ class Names:
     def sorted(self) -> Self:
         return replace(self, labels=tuple(sorted(self.labels, key=name_key)))
 
+    def numbered(self, numbers: Iterable[int]) -> Self:
+        """Labels for these numbers. Those that are new are spelled like the first."""
+        known, stem = (
+            dict(zip(self.numbers or (), self.labels, strict=False)),
+            self.labels[0].rstrip("0123456789"),
+        )
+        return replace(self, labels=tuple(known.get(number, f"{stem}{number}") for number in numbers))
+
     def summary(self) -> str:
         labels = self.labels if len(self) <= 6 else (*self.labels[:3], "...", self.labels[-1])
         return ", ".join(label[:60] for label in labels)

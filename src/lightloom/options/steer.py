@@ -42,11 +42,19 @@ class SteerOptions:
     traffic: Annotated[
         PathLike | None, Flag("The matrices before DEMAND, to forecast the next one from.")
     ] = None
+    cluster: Annotated[
+        "PathLike | Mapping[str, Any] | None",
+        Flag(
+            "A cluster file, for the pods, uplinks, bandwidth and switch. Options override it.", typed_as=Path
+        ),
+    ] = None
     uplinks: Annotated[
         int | None, Flag("Of each pod, one to a switch. Default: as in --current, or 128.")
     ] = None
-    bandwidth: Annotated[str, Flag("Of an uplink.")] = "400 Gb/s"
+    bandwidth: Annotated[str | None, Flag("Of an uplink. Default: 400 Gb/s.")] = None
     interval: Annotated[str, Flag("The time between decisions.")] = "1 min"
-    switch: Annotated[str, Flag("The switch technology, which sets the cost of a change.")] = "mems"
+    switch: Annotated[
+        str | None, Flag("The switch technology, which sets the cost of a change. Default: mems.")
+    ] = None
     policy: Annotated["str | Policy", Flag("agents, failed-before, reactive or static.")] = "agents"
     weights: Annotated[PathLike | None, Flag("The agents' weights, from `train`.")] = None

@@ -8,23 +8,23 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, choose
 from lightloom.base.names import Names
 from lightloom.base.progress import progress
-from lightloom.base.units import format_time, parse_count, parse_rate, parse_time
+from lightloom.base.units import format_time, parse_time
 from lightloom.control.steering.agents import Agents, load_agents
 from lightloom.control.steering.answer import Evaluation, Steering
 from lightloom.control.steering.features import Estimate
 from lightloom.control.steering.guarded import GuardedAgents
+from lightloom.control.steering.hardware import pod_hardware
 from lightloom.control.steering.inputs import earlier_traffic, given_risk, layout_and_demand, recorded_faults
 from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.control.steering.worth import GAP, best_routing, weigh
-from lightloom.model.pods import MAX_UPLINKS, PodFabric, PortStates, RouteAction, TopoAction
+from lightloom.model.pods import PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
 from lightloom.options.declare import takes
 from lightloom.options.steer import SteerOptions
-from lightloom.spec.catalogue.switches import SWITCHES
 
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
 POLICIES = ("agents", *RULES)
@@ -38,6 +38,7 @@ def steer(options: SteerOptions) -> Steering:
     """`demand` is the bytes between pods in one `interval`: the coming one, or with `traffic` the latest.
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
+    `cluster` is a cluster file or mapping, whose optical scale-out gives the hardware.
     `now` is the present time for `history`, and by default the clock's.
     `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
@@ -47,10 +48,9 @@ def steer(options: SteerOptions) -> Steering:
     interval_s = parse_time(options.interval, "interval")
     if options.now is not None and not history:
         raise InputError("now: applies only to a history. Give one, or leave it out.")
-    technology = SWITCHES[choose("switch", options.switch, SWITCHES)]
-    wanted = None if options.uplinks is None else parse_count(options.uplinks, "uplinks", 1, MAX_UPLINKS)
-    layout, sizes = layout_and_demand(options.demand, options.current, wanted, interval_s)
-    fabric = _fabric(layout.circuits, technology.reconfig_s, interval_s)
+    hardware = pod_hardware(options)
+    layout, sizes = layout_and_demand(options.demand, options.current, hardware, interval_s)
+    fabric = _fabric(layout.circuits, hardware.switch.reconfig_s, interval_s)
     earlier, traffic_notes = (
         earlier_traffic(traffic, layout, interval_s) if traffic else (sizes[None][:0], [])
     )
@@ -61,13 +61,11 @@ def steer(options: SteerOptions) -> Steering:
         recorded_faults(history, layout, interval_s, options.now) if history else (None, [])
     )
     notes = [*layout.notes, *traffic_notes, *risk_notes, *history_notes]
-    series = np.concatenate([earlier, [sizes]]) / (parse_rate(options.bandwidth) * interval_s)
+    series = np.concatenate([earlier, [sizes]]) / (hardware.bytes_per_s * interval_s)
     agents = load_agents(options.weights) if policy == "agents" else None
     answer = decide(fabric, layout.circuits, series, record, known, agents or policy)
-    if fabric.pods > technology.ports:
-        notes.append(
-            f"A {technology.name} switch has {technology.ports} ports, too few for {fabric.pods} pods."
-        )
+    if fabric.pods > (switch := hardware.switch).ports:
+        notes.append(f"A {switch.name} switch has {switch.ports} ports, too few for {fabric.pods} pods.")
     return replace(answer, pods=layout.pods, switches=layout.switches, notes=(*notes, *answer.notes))
 
 
@@ -79,7 +77,10 @@ def decide(
     known: Floats,
     policy: Policy | str,
 ) -> Steering:
-    """`series` is the traffic so far, in circuits' worth. `record` ends with the interval that starts."""
+    """`series` is the traffic so far, in circuits' worth. `record` ends with the interval that starts.
+
+    A change must pay at that scale, so a caller that has only the traffic's shape should give it in bytes.
+    """
     down = (known >= 1) | (record.down[-1] if record else False)
     guarded = GuardedAgents(policy) if isinstance(policy, Agents) else None
     past = _replayed(fabric, series, record, guarded)

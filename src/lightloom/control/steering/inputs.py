@@ -14,6 +14,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.base.units import format_count, format_time, parse_time
 from lightloom.control.guard import GuardLimits, judge_risk
+from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.layout import PodLayout, find_layout
 from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
 from lightloom.formats.steering.circuits import checked_circuits, read_circuits
@@ -28,7 +29,10 @@ _CLOCK_SKEW_S = 60.0
 
 
 def layout_and_demand(
-    demand: PathLike | ArrayLike, current: PathLike | ArrayLike | None, uplinks: int | None, interval_s: float
+    demand: PathLike | ArrayLike,
+    current: PathLike | ArrayLike | None,
+    hardware: PodHardware,
+    interval_s: float,
 ) -> tuple[PodLayout, Floats]:
     """The layout, and the bytes between its pods."""
     if isinstance(demand, str | os.PathLike):
@@ -44,7 +48,7 @@ def layout_and_demand(
         present = read_circuits(current)
     elif current is not None:
         present = checked_circuits(current, "current")
-    layout = find_layout(found, where, present, uplinks)
+    layout = find_layout(found, where, present, hardware)
     return layout, layout.traffic(found, where)[0]
 
 

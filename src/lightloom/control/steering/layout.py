@@ -7,6 +7,7 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.names import Names
+from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.topology import mesh
 from lightloom.formats.demand import Demand
 from lightloom.formats.steering.circuits import CrossConnects
@@ -45,11 +46,15 @@ class PodLayout:
         return np.asarray(demand.placed(self.pods, places).series * (1 - np.eye(len(self.pods))))
 
 
-def find_layout(demand: Demand, where: str, present: CrossConnects | None, uplinks: int | None) -> PodLayout:
+def find_layout(
+    demand: Demand, where: str, present: CrossConnects | None, hardware: PodHardware
+) -> PodLayout:
     """Without `present` circuits, the switches hold an even mesh."""
     if demand.nodes > MAX_PODS:
         raise InputError(f"{where}: is between {demand.nodes:,} pods. Give at most {MAX_PODS}.")
-    pods = _pods(demand, where, present)
+    pods, uplinks = _pods(demand, where, present), hardware.uplinks
+    if hardware.pods and hardware.pods != len(pods):
+        pods = _with_idle_pods(pods, hardware.pods, may_omit=demand.is_list)
     if len(pods) > MAX_PODS:
         raise InputError(f"{where}: numbers {len(pods):,} pods, counting from 0. Give at most {MAX_PODS}.")
     rows = np.arange(len(pods))
@@ -61,9 +66,7 @@ def find_layout(demand: Demand, where: str, present: CrossConnects | None, uplin
     if present is None:
         switches = Names.counted(uplinks or USUAL_UPLINKS, "switch", "--uplinks")
         if idle := len(pods) - demand.nodes:
-            notes.append(
-                f"Pod numbers count from 0, so {idle} that {where} does not name are taken to exist."
-            )
+            notes.append(f"Of the pods {pods.summary()}, {idle} are not in {where} and are taken as idle.")
         notes.append(
             f"No circuits were given, so the {len(switches)} switches are taken to hold an even mesh."
         )
@@ -113,6 +116,17 @@ def _pods(demand: Demand, where: str, present: CrossConnects | None) -> Names:
     return held if covered or not present.is_table else own
 
 
+def _with_idle_pods(pods: Names, count: int, may_omit: bool) -> Names:
+    """All of a cluster's pods, where the numbers of those that are named leave no doubt about the rest."""
+    first, last = (pods.numbers[0], pods.numbers[-1]) if pods.numbers else (-1, -1)
+    if not may_omit or not ((first == 0 and last < count) or (first == 1 and last == count)):
+        raise InputError(
+            f"{pods.where}: has the {len(pods)} pods {pods.summary()}, and the cluster has {count}. "
+            "Give the same pods, with 0 bytes for idle ones."
+        )
+    return pods.numbered(range(first, first + count))
+
+
 def _switches(present: CrossConnects, uplinks: int | None) -> Names:
     """Those of the present circuits, and the numbers between and after them that `uplinks` calls for."""
     listed, numbers = present.switches.sorted(), present.switches.numbers
@@ -134,5 +148,4 @@ def _switches(present: CrossConnects, uplinks: int | None) -> Names:
             f"uplinks: is {uplinks}, but {listed.where} has the switches {listed.summary()}, "
             "and the others' names are unknown. Leave it out."
         )
-    stem = listed.labels[0].rstrip("0123456789")
-    return replace(listed, labels=tuple(f"{stem}{number}" for number in range(start, start + uplinks)))
+    return listed.numbered(range(start, start + uplinks))

@@ -56,9 +56,8 @@ def weigh(seen: Observation, before: Evaluation, after: Evaluation, demand: Floa
         ] * bool(safer)
         return Proposal(after, meanwhile, True, " ".join(reasons), pays_in_time=faster)
     if lower:
-        figures = (
-            f"save {format_time(saved_s)} in {_PAYBACK_INTERVALS} intervals, and cost {format_time(outage_s)}"
-        )
+        saving = format_time(saved_s) if saved_s >= 1e-3 else "under 1 ms"
+        figures = f"save {saving} in {_PAYBACK_INTERVALS} intervals, and cost {format_time(outage_s)}"
         return Proposal(
             after, meanwhile, False, f"With so little traffic, a change would {figures} of outage."
         )

@@ -116,5 +116,4 @@ def _implied(mentions: list[str], noun: str, where: str) -> Names:
         raise InputError(
             f"{where}: its {noun} numbers run to {count - 1:,}. Keep them under {MAX_UPLINKS:,}."
         )
-    stem = names.labels[0].rstrip("0123456789")
-    return Names(tuple(f"{stem}{number}" for number in range(count)), noun, where) if names.numbers else names
+    return names.numbered(range(count)) if names.numbers else names
