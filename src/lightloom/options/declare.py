@@ -3,12 +3,14 @@
 A field that carries a `Flag` or an `Argument` is offered on the command line. The others are for Python only.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
+from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from lightloom.base.errors import InputError
+from lightloom.base.files import PathLike
 
 Fields = ParamSpec("Fields")
 Options = TypeVar("Options")
@@ -68,4 +70,9 @@ def pairs_flag(help: str, name: str, metavar: str = "KEY=VALUE") -> Flag:
     return Flag(help, name, typed_as=list[str], read=lambda typed: pairs(typed, name), metavar=metavar)
 
 
+ClusterSource = PathLike | Mapping[str, object]
+ClusterHardware = Annotated[
+    ClusterSource | None,
+    Flag("Take the hardware from a cluster file. Options given beside it win.", typed_as=Path),
+]
 Seed = Annotated[int, Flag("The same inputs and seed give the same result.", min=0)]

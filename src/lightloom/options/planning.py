@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.options.declare import Argument, Flag, Seed
+from lightloom.options.declare import Argument, ClusterHardware, Flag, Seed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -63,6 +63,10 @@ class PlanOptions(CircuitOptions, SizeOptions):
         Argument("all-reduce, reduce-scatter, all-gather, all-to-all, broadcast or send-receive."),
     ] = None
     _: KW_ONLY
+    cluster: ClusterHardware = None
+    tier: Annotated[
+        str | None, Flag("The cluster's scale-up or scale-out.  [default: the first with circuits]")
+    ] = None
     calibration: Annotated[PathLike | None, Flag("Take ports, rate and latency from `calibrate --out`.")] = (
         None
     )

@@ -10,9 +10,10 @@ import numpy as np
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
+from lightloom.base.units import parse_count
 from lightloom.collectives.library import build
 from lightloom.collectives.replay import replay
-from lightloom.model.fabric import Fabric
+from lightloom.model.fabric import MAX_PORTS, Fabric
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.options.declare import takes
@@ -29,7 +30,8 @@ def plan(options: PlanOptions) -> Plan:
 
     Give a collective's name with `size` and `nodes`, a `Schedule`, or a file as `steps`. The fabric has
     2 ports of 800 Gb/s, 500 ns of startup and of hop, and 10 us to reconfigure, unless the arguments,
-    a `switch` from the catalogue or a `calibration` file say otherwise. docs/plan.md has the rest.
+    a `cluster` file or mapping, a `switch` from the catalogue or a `calibration` file say otherwise.
+    docs/plan.md has the rest.
     """
     collective, steps, nodes = options.collective, options.steps, options.nodes
     if (collective is None) == (steps is None):
@@ -38,15 +40,23 @@ def plan(options: PlanOptions) -> Plan:
     method, algorithm = choose("method", options.method, METHODS), str(options.algorithm).strip().lower()
     size_bytes = None if options.size is None else request.collective_size(options.size)
     name = collective_name(collective) if isinstance(collective, str) else None
-    fabric = request.fabric_from(_calibrated(options.calibration, name, size_bytes), options)
+    built = _of_cluster(options)
+    fabric = request.fabric_from(built or _calibrated(options.calibration, name, size_bytes), options)
     schedule: Schedule | None = None
     if steps:
         schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, options.switch)
     elif not name:
         schedule = _given(collective, nodes, options.size, algorithm)
+    elif nodes is None and built:
+        nodes = built.nodes
     elif nodes is None:
         raise InputError(f"{name}: needs a node count, such as --nodes 64.")
     fabric = request.sized(fabric, schedule.nodes if schedule else nodes, options.switch)
+    if built and fabric.nodes > built.nodes:
+        raise InputError(
+            f"nodes: the cluster's circuits join {built.nodes:,}, too few for {fabric.nodes:,}. "
+            "Give fewer, or change the cluster file."
+        )
     names = schedule.names if schedule else None
     settings: dict[str, Any] = {
         "method": method,
@@ -75,6 +85,31 @@ def plan(options: PlanOptions) -> Plan:
         raise InputError(f"{name}: needs a size, such as --size 64MiB.")
     found = remembered(job) if options.cache else job()
     return replace(found, schedule=replace(found.schedule, names=names)) if names else found
+
+
+def _of_cluster(options: PlanOptions) -> Fabric | None:
+    """One block of the cluster's circuits: the GPUs of a domain, or the pods."""
+    if options.cluster is None:
+        if options.tier:
+            raise InputError("tier: applies only to a cluster file. Give one, or leave it out.")
+        return None
+    if options.calibration:
+        raise InputError("calibration: the cluster file has its own. Name it there, under the tier.")
+    from lightloom.formats.cluster_file import read_cluster
+    from lightloom.network.network import NICS, PORTS, UPLINKS, Network
+
+    tiers = {"scale-up": [PORTS], "scale-out": [NICS, UPLINKS]}
+    roles = tiers[choose("tier", options.tier, tiers)] if options.tier else [PORTS, NICS, UPLINKS]
+    level = Network.of(read_cluster(options.cluster)).circuits(*roles)
+    fabric = level.fabric()
+    if fabric.nodes > level.switch.ports and not (options.switch or options.reconfig):
+        raise InputError(
+            f"cluster: its {level.switch.name} switch has {level.switch.ports} ports, too few for "
+            f"{fabric.nodes:,} nodes. Choose another switch, or give the tier a larger radix."
+        )
+    if options.ports is None:
+        parse_count(fabric.ports, f"cluster, the {level.name} of a node", 1, MAX_PORTS)
+    return fabric
 
 
 def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:

@@ -13,10 +13,13 @@ def command(as_json: Json = False, **options: Any) -> None:
     from lightloom.report.control.reserve import pool_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
-    if "enclosure" not in options and (options["p_enclosure"] or "enclosures" in options):
+    if not options.keys() & {"enclosure", "cluster"} and (
+        options.get("p_enclosure") or "enclosures" in options
+    ):
         raise InputError("--enclosure is missing. Give the number of lasers that one enclosure holds.")
     pool = reserve(**options)
     if as_json:
         print_json(pool.to_dict())
     else:
-        print_blocks(pool_blocks(pool))
+        chances = " ".join(f"--{name.replace('_', '-')} {p:.3g}" for name, p in vars(pool.hazards).items())
+        print_blocks([*pool_blocks(pool), *[f"Chances used: {chances}"] * ("cluster" in options)])

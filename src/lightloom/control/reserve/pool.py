@@ -87,6 +87,7 @@ class Pool:
             "target": self.target,
             "coverage_with_one_fewer": None if fewer is None else 1 - fewer,
             "placement": {"enclosures": self.enclosures, **asdict(self.placement)},
+            "unavailability": asdict(self.hazards),
             "growth": [{"lasers": n, "spares": s, "coverage": 1 - short} for n, s, short in self.growth()],
             "ceiling": 1 - self.limiting_shortfall(),
         }
@@ -98,15 +99,22 @@ def reserve(options: ReserveOptions) -> Pool:
 
     Each p is the chance of being down at a given moment. `enclosure` is how many lasers one holds.
     `enclosures`, `cooling_paths` and `power_feeds` are how many may be used; without `enclosures`, each is
-    filled. Given `spares`, that pool is rated instead, spread as widely as it can be.
+    filled. Given `spares`, that pool is rated instead, spread as widely as it can be. A `cluster` file
+    or mapping gives the hardware that is left out.
     """
+    if options.cluster is not None:
+        from lightloom.control.reserve.hardware import with_hardware
+
+        options = with_hardware(options, options.cluster)
+    if options.lasers is None or options.p_laser is None:
+        raise InputError(
+            "reserve: needs the pool's hardware. Give --lasers and --p-laser, or --cluster FILE."
+        )
     spares, enclosures = options.spares, options.enclosures
     lasers = parse_count(options.lasers, "lasers", 1, MOST_LASERS)
-    enclosure = parse_count(
-        1 if options.enclosure is None else options.enclosure, "enclosure", 1, MOST_LASERS
-    )
+    enclosure = _count(options.enclosure, "enclosure", MOST_LASERS)
     hazards = Unavailability(
-        **{p.name: _chance(p.name, getattr(options, p.name), 0.5) for p in fields(Unavailability)}
+        **{p.name: _chance(p.name, getattr(options, p.name) or 0.0, 0.5) for p in fields(Unavailability)}
     )
     target = _chance("coverage", options.coverage, MOST_COVERAGE)
     least = 0 if spares is None else parse_count(spares, "spares", 0, MOST_LASERS)
@@ -114,8 +122,8 @@ def reserve(options: ReserveOptions) -> Pool:
         parse_count(enclosures, "enclosures", -(-(lasers + least) // enclosure), 2 * MOST_LASERS)
     available = LaserPlacement(
         enclosure,
-        parse_count(options.cooling_paths, "cooling_paths", 1, 100_000),
-        parse_count(options.power_feeds, "power_feeds", 1, 100_000),
+        _count(options.cooling_paths, "cooling_paths", 100_000),
+        _count(options.power_feeds, "power_feeds", 100_000),
     )
     choices = [
         (placement, placement.per_enclosure * enclosures - lasers if enclosures else MOST_LASERS)
@@ -136,6 +144,10 @@ def reserve(options: ReserveOptions) -> Pool:
         placement=placement,
         hazards=hazards,
     )
+
+
+def _count(value: int | None, name: str, most: int) -> int:
+    return 1 if value is None else parse_count(value, name, 1, most)
 
 
 def _chance(name: str, value: float, most: float) -> float:
