@@ -1,5 +1,7 @@
 """Instances for `route`, and the two solvers that it is compared with."""
 
+import time
+
 import highspy
 import numpy as np
 from scipy import sparse
@@ -55,34 +57,42 @@ def shaped(shape, pods, seed, even):
 
 def highs_mlu(capacity, demand, hedge=0.0, shortest_at=None, **options):
     """The MLU of HiGHS's routing. With `shortest_at`, the fewest mean hops at that MLU."""
+    return highs(capacity, demand, hedge, shortest_at, **options)[0]
+
+
+def highs(capacity, demand, hedge=0.0, shortest_at=None, **options):
+    """Also returns the CPU time of solving alone. Only paths that exist, of pairs that send, get a column."""
     pods = len(demand)
     width = np.minimum(capacity[:, None, :], capacity.T[None] + np.diag(np.full(pods, np.inf)))
     s, t, k = np.nonzero((width > 0) & (demand > 0)[:, :, None])
     paths, relayed = np.arange(len(s)), k != t
-    rows = np.concatenate([s * pods + k, (k * pods + t)[relayed], pods**2 + s * pods + t, np.arange(pods**2)])
-    columns = np.concatenate([paths, paths[relayed], paths, np.full(pods**2, len(s))])
-    values = np.concatenate([np.ones(len(rows) - pods**2), -capacity.ravel()])
-    matrix = sparse.csc_array((values, (rows, columns)), shape=(2 * pods**2, len(s) + 1))
+    links, link = np.unique(np.append(s * pods + k, (k * pods + t)[relayed]), return_inverse=True)
+    pairs, pair = np.unique(s * pods + t, return_inverse=True)
+    room, sizes = capacity.flat[links], demand.flat[pairs]
+    crossing = sparse.coo_array((np.ones(len(link)), (link, np.append(paths, paths[relayed]))))
+    serving = sparse.coo_array((np.ones(len(s)), (pair, paths)))
+    matrix = sparse.block_array([[crossing, -room[:, None]], [serving, None]], format="csc")
     limit = demand[s, t] * width[s, t, k] / (hedge * width.sum(2)[s, t]) if hedge else np.full(len(s), np.inf)
     lp = highspy.HighsLp()
     lp.num_row_, lp.num_col_ = matrix.shape
     lp.col_cost_ = np.append((1 + relayed) / demand.sum(), 0) if shortest_at else np.append(0.0 * s, 1)
     lp.col_lower_, lp.col_upper_ = np.zeros(len(s) + 1), np.append(limit, shortest_at or np.inf)
-    lp.row_lower_ = np.append(np.full(pods**2, -np.inf), demand)
-    lp.row_upper_ = np.append(np.zeros(pods**2), demand)
+    lp.row_lower_ = np.append(np.full(len(links), -np.inf), sizes)
+    lp.row_upper_ = np.append(np.zeros(len(links)), sizes)
     lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
     solver = highspy.Highs()
     for name, value in {"output_flag": False, **options}.items():
         solver.setOptionValue(name, value)
     solver.passModel(lp)
+    began = time.process_time()
     solver.run()
+    solving_s = time.process_time() - began
     if shortest_at:
-        return solver.getInfo().objective_function_value
-    # At a loose tolerance the objective is no routing's MLU, so the flows are made legal and measured.
+        return solver.getInfo().objective_function_value, solving_s
+    # At a loose tolerance the objective is no routing's MLU, so the flows are made to add up and measured.
     flow = np.maximum(solver.getSolution().col_value[:-1], 1e-12)
-    flow *= demand[s, t] / np.bincount(s * pods + t, flow)[s * pods + t]
-    load = (matrix[: pods**2, :-1] @ flow).reshape(pods, pods)
-    return (load[capacity > 0] / capacity[capacity > 0]).max()
+    flow *= (sizes / (serving @ flow))[pair]
+    return (crossing @ flow / room).max(), solving_s
 
 
 @kernel

@@ -17,9 +17,10 @@ _HUGE = 1e100  # stands for infinity where a product with 0 must be 0
 _NEGLIGIBLE = 1e-14  # as a share of a pair's demand
 _IMBALANCE = 0.1  # a pair's marginal price is close enough when offers and requests differ by this share
 _MEASURE_EVERY = 50  # rounds, so that rounding errors in the loads do not add up
-# Early rounds settle the flow quickly, with steep prices and only the pairs that overpay most.
-# Later ones settle the prices, with a gentler slope and every pair.
-_FIRST_SLOPE, _LAST_SLOPE, _FIRST_BAR, _COOLING = 7.0, 2.5, 0.5, 0.97
+# A link's price rises by this for each MLU of use. Gentler slopes let flows swing, and so do changing ones.
+_SLOPE = 5.0
+# At first only pairs that overpay this share of the mean are rebalanced. That can stall, so the bar falls.
+_FIRST_BAR, _BAR_FALL = 0.5, 0.97
 _TIE_BARRIERS = ((10.0, 1.5), (20.0, 1.0), (1.0, 0.0))  # each sweep's slope, and its price of a full link
 
 
@@ -84,7 +85,7 @@ def solve(problem: Problem, gap: float) -> float:
 @kernel
 def _solve(problem: Problem, links: _Links, pairs: _Pairs, paths: _Paths, gap: float, rounds: int) -> float:
     _start(problem, links, paths.room)
-    mlu, lower, worth, slope, heat = 0.0, 1.0, np.inf, 1.0, 1.0
+    mlu, lower, worth, slope, bar = 0.0, 1.0, np.inf, 1.0, _FIRST_BAR
     for done in range(rounds):
         if done % _MEASURE_EVERY == 0 or mlu <= lower * (1 + gap):
             mlu = _measure(problem, links)
@@ -94,10 +95,9 @@ def _solve(problem: Problem, links: _Links, pairs: _Pairs, paths: _Paths, gap: f
         least, usual = _survey(problem, links, pairs)
         lower = max(lower, least / worth)
         if mlu > lower * (1 + gap):
-            slope = (_LAST_SLOPE + heat * (_FIRST_SLOPE - _LAST_SLOPE)) / level
-            queued = _enqueue(pairs, heat * _FIRST_BAR * usual, done)
+            queued = _enqueue(pairs, bar * usual, done)
+            slope, bar = _SLOPE / level, bar * _BAR_FALL
             mlu = _sweep(problem, links, pairs, paths, queued, slope, max(level, lower), _HUGE)
-            heat *= _COOLING
     _shorten(problem, links, pairs, paths, max(mlu, lower))
     return lower
 
