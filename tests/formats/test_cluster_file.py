@@ -82,6 +82,13 @@ def test_a_topology_decides_the_usual_switch():
     assert (cluster.scale_out.switch, cluster.scale_out.oversubscription) == (None, 1)
 
 
+def test_a_key_of_a_part_that_the_tier_lacks_is_not_read():
+    tier = {"relock": 0, "prices": {"optical_port": "unknown"}}
+    assert read_cluster(changed(scale_up=tier)).scale_up == read_cluster(LEAST).scale_up
+    with pytest.raises(InputError, match=r"scale_out\.relock: 0 has no unit"):
+        read_cluster(changed(scale_out=tier))
+
+
 def test_the_ends_of_a_pipeline_take_the_shortfall_of_layers():
     big = changed(job__model="llama-3.1-405b", job__parallel={"tensor": 4, "pipeline": 16}, job__interleave=8)
     assert read_cluster(big).job.layers == (0, *[1] * 126, 0)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from lightloom.base.errors import InputError, letters
 from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
@@ -19,7 +19,7 @@ from lightloom.spec.catalogue.parts import (
 )
 from lightloom.spec.catalogue.switches import SWITCHES, Switch
 from lightloom.spec.section import Assumption, Each, Section, key
-from lightloom.spec.values import PATH, TEXT, count, number, one_of, rate, time
+from lightloom.spec.values import PATH, TEXT, UNREAD, Value, count, number, one_of, rate, time
 
 MAX_DOMAIN = 1024
 _OPTICAL_TOPOLOGIES = ("circuits", "directconnect")
@@ -33,6 +33,13 @@ _RATIO = replace(
     _TO_ONE, parse=lambda v, where: _TO_ONE(v.removesuffix(":1") if isinstance(v, str) else v, where)
 )
 
+_OPTICAL_KEYS: dict[str, Value[Any]] = {"radix": count(2, 2**16), "move_s": _DELAY, "relock_s": _DELAY}
+
+
+def _if_used(kind: Value[Any]) -> Value[Any]:
+    """Read later, and only if the tier has such a part."""
+    return replace(kind, parse=UNREAD.parse)
+
 
 class TierSection(Section):
     """A key here sets the field of `Tier` that has the same name."""
@@ -40,9 +47,9 @@ class TierSection(Section):
     name: ClassVar[str]
     topology: str | None = key(TEXT, None, "The kind of network. Without it, switch decides.")
     switch: str = key(_SWITCH, "electrical", "What joins a domain's ports, or the pods' uplinks.")
-    radix: int = key(count(2, 2**16), None, "Ports of that switch: the catalogue's, or 128 if electrical.")
-    move_s: float = key(_DELAY, None, "The time for an optical switch to move. Else the catalogue's.")
-    relock_s: float = key(_DELAY, None, "The time for a link to carry data again. Else the catalogue's.")
+    radix: int = key(_if_used(_OPTICAL_KEYS["radix"]), None, "Ports of that switch. Else its usual ones.")
+    move_s: float = key(_if_used(_DELAY), None, "The time for an optical switch to move.")
+    relock_s: float = key(_if_used(_DELAY), None, "The time for a link to carry data again afterwards.")
     size: int  # each tier declares the fields with no key in its own words
     ports: int
     bytes_per_s: float
@@ -51,8 +58,8 @@ class TierSection(Section):
     electrical_radix: int = key(_RADIX, None, "Ports of the packet switches of an optical tier. Else 128.")
     startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
     hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
-    prices: Mapping[str, float] = key(Each(_PARTS, _PRICE), {}, "Dollars for a part, or one end of a link.")
-    power: Mapping[str, float] = key(Each(_PARTS, _POWER), {}, "Watts for a part, or one end of a link.")
+    prices: Mapping[str, float] = key(Each(_PARTS, _if_used(_PRICE)), {}, "Dollars for a part or link end.")
+    power: Mapping[str, float] = key(Each(_PARTS, _if_used(_POWER)), {}, "Watts for a part or link end.")
     calibration_path: Path | None = key(PATH, None, "An nccl-tests log, or a fit to one.", name="calibration")
 
     @property
@@ -64,11 +71,13 @@ class TierSection(Section):
         if self.topology is not None:
             self = self.filled(switch="electrical" if self.packet_topology else "mems")
         if found := SWITCHES.get(self.switch):
-            usual = {"radix": found.ports, "move_s": found.move_s, "relock_s": found.relock_s}
-            return self.filled(**usual, electrical_radix=_USUAL_RADIX)
+            usual: dict[str, Any] = {"radix": found.ports, "move_s": found.move_s, "relock_s": found.relock_s}
+            for name in sorted(usual.keys() & self.stated()):
+                usual[name] = _OPTICAL_KEYS[name](getattr(self, name), f".{self.declared()[name].name}")
+            return replace(self.filled(electrical_radix=_USUAL_RADIX), **usual)
         if self.electrical_radix:
             return self
-        return replace(self, radix=_RADIX(self.radix or _USUAL_RADIX, ".radix"))
+        return replace(self, radix=_RADIX(self.filled(radix=_USUAL_RADIX).radix, ".radix"))
 
     def _tier(self, parts: set[str], defaults: list[Assumption], **sources: str) -> Tier:
         where, switch = self.name.replace("-", "_"), SWITCHES.get(self.switch)
@@ -80,14 +89,20 @@ class TierSection(Section):
             sources["radix"] = switch.source("ports")
             switch = replace(switch, ports=self.radix, move_s=self.move_s, relock_s=self.relock_s)
         defaults += self.assumed(where, **sources)
-        usual = _usual_costs(parts | {self.link}, self.bytes_per_s, switch)
-        for part, cost in usual.items():
-            price = Assumption(f"{where}.prices.{part}", _PRICE.show(cost.price_usd), cost.price_source)
-            power = Assumption(f"{where}.power.{part}", _POWER.show(cost.power_w), cost.power_source)
-            defaults += [price] * (part not in self.prices) + [power] * (part not in self.power)
+
+        def figure(group: str, kind: Value[float], part: str, usual: float, source: str) -> float:
+            given, place = getattr(self, group), f"{where}.{group}.{part}"
+            if part in given:
+                return kind(given[part], place)
+            defaults.append(Assumption(place, kind.show(usual), source))
+            return usual
+
         costs = {
-            part: PartCost(self.prices.get(part, cost.price_usd), self.power.get(part, cost.power_w))
-            for part, cost in usual.items()
+            part: PartCost(
+                figure("prices", _PRICE, part, usual.price_usd, usual.price_source),
+                figure("power", _POWER, part, usual.power_w, usual.power_source),
+            )
+            for part, usual in _usual_costs(parts | {self.link}, self.bytes_per_s, switch).items()
         }
         radix = self.electrical_radix or self.radix
         return self.into(Tier, name=self.name, switch=switch, radix=radix, costs=costs)
