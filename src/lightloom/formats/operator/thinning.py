@@ -1,7 +1,7 @@
 """Tables too large to hold. A steady lane keeps a sample in so many, and one that moves keeps them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import repeat
 
@@ -70,7 +70,7 @@ class Thinner:
             module, lane, time_s = (
                 np.concatenate([getattr(r, c) for r in kept]) for c in ("module", "lane", "time_s")
             )
-            values = np.concatenate([np.stack(list(rows.readings.values())) for rows in kept], axis=1)
+            values = [np.concatenate([rows.readings[channel] for rows in kept]) for channel in channels]
             kept.clear()
             joined = self._rows(module, lane, time_s, channels, values)
             capture.rows.append(replace(joined, modules=list(self._modules), lanes=list(self._lanes)))
@@ -81,7 +81,7 @@ class Thinner:
             capture.notes[note] = None
 
     def _rows(
-        self, module: Ints, lane: Ints, time_s: Floats, channels: Sequence[str], values: Floats
+        self, module: Ints, lane: Ints, time_s: Floats, channels: Sequence[str], values: Iterable[Floats]
     ) -> Rows:
         readings = dict(zip(channels, values, strict=True))
         return Rows(modules=(), module=module, lanes=(), lane=lane, time_s=time_s, readings=readings)

@@ -16,7 +16,7 @@ from lightloom.base.units import format_size
 from lightloom.formats.tables.table import Columns, Table, parse_table
 
 SMALL_BYTES = 2**21  # below this, compiling the kernels would not pay
-BLOCK_BYTES = 2**25
+BLOCK_BYTES = 2**24
 _LONGEST_LINE = 2**22
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
 _WORD, _ONES, _MIXER = 8, np.uint64(0x0101010101010101), np.uint64(0x9E3779B97F4A7C15)
@@ -48,7 +48,7 @@ def read_blocks(
     data = data.split(b"\n", skipped)[-1]
     heading = _decoded(head[: len(head) - len(head.split(b"\n", skipped)[-1])], where)
     line, size_bytes = skipped, 0
-    for buffer, size in progress(_pieces(data, file), "Reading blocks of 32 MiB"):
+    for buffer, size in progress(_pieces(data, file), "Reading blocks of 16 MiB"):
         if (size_bytes := size_bytes + size) > limit_bytes:
             raise InputError(f"{where}: is over the limit of {format_size(limit_bytes)}. Split it.")
         if coded := _coded(buffer, size, table, line):
@@ -86,10 +86,15 @@ def _coded(buffer: bytearray, size: int, head: Table, line: int) -> tuple[Block,
     """The block and its last line. None if a row lacks a cell, or repeats the headings."""
     width, octets = len(head.header), np.frombuffer(buffer, np.uint8)
     words = np.ndarray(size, "<u8", buffer, strides=1)  # These are the eight bytes from each place on.
-    codes, lines = np.empty((width, size // width + 1), np.int32), np.empty(size // width + 1, np.int32)
-    has_quotes, capacity, rows = buffer.find(b'"', 0, size) >= 0, 2**12, _FULL
-    while rows == _FULL:
-        capacity *= 8
+    has_quotes, capacity, most_rows, rows = (
+        buffer.find(b'"', 0, size) >= 0,
+        2**12,
+        size // (48 * width) + 1,
+        _FULL,
+    )
+    while rows == _FULL:  # The first try has room for cells of six bytes, most of them repeated.
+        capacity, most_rows = 8 * capacity, min(8 * most_rows, size // width + 1)
+        codes, lines = np.empty((width, most_rows), np.int32), np.empty(most_rows, np.int32)
         found, slots = np.empty((capacity, _CODE + 1), np.int64), np.full(4 * capacity, -1, np.int32)
         rows, count, newlines = _encode(
             octets, words, ord(head.separator), has_quotes, slots, found, codes, lines
@@ -141,6 +146,8 @@ def _encode(
         if data[end] == _NEWLINE:  # The line is empty.
             start, line = end + 1, line + 1
             continue
+        if rows == len(lines):
+            return _FULL, 0, 0
         for column in range(width):
             # Times and names often repeat the cell above, and then need no search.
             entry = above[column]
