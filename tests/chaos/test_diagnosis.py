@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.chaos import drawn_trial, traffic
 from lightloom.chaos.api import load_bench
-from lightloom.chaos.cycles import find_hazards
+from lightloom.chaos.cycles import find_cycles
 from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
 from lightloom.network.shapes import fat_tree, torus
@@ -35,28 +35,26 @@ def test_cycles_match_a_listing_of_all_paths(seed):
     wiring.cable(np.arange(6), switches[:6], 1, 1)
     wiring.cable(*np.array(pairs).T, 1, 1)
     expected = has_cycle_by_listing_paths([*pairs, *(pair[::-1] for pair in pairs)], switches[:6])
-    found = find_hazards(wiring.graph("random", ranks_forward=False), 1).found
+    found = find_cycles(wiring.graph("random", ranks_forward=False), 1).found
     assert (bool(found) and not found[0].failed) == expected
     for a, b in () if expected else pairs:
         left = [pair for pair in pairs if pair != (a, b)]
-        listed = any(
-            set(hazard.failed[0].split("-")) == {wiring.names[a], wiring.names[b]} for hazard in found
-        )
+        listed = any(set(cycle.failed[0].split("-")) == {wiring.names[a], wiring.names[b]} for cycle in found)
         assert listed == has_cycle_by_listing_paths([*left, *(pair[::-1] for pair in left)], switches[:6])
 
 
 def test_a_leaf_spine_has_a_cycle_only_after_two_crossed_failures():
     network = fat_tree(8, (2, 4), 1, 1)
-    assert not find_hazards(network, 1).found
-    found = find_hazards(network, 2).found
+    assert not find_cycles(network, 1).found
+    found = find_cycles(network, 2).found
     assert len(found) == 4 * 3
-    assert all(len({end for cable in hazard.failed for end in cable.split("-")}) == 4 for hazard in found)
+    assert all(len({end for cable in cycle.failed for end in cable.split("-")}) == 4 for cycle in found)
     hops = [link.split(">") for link in found[0].cycle]
     assert [a for a, _ in hops[1:] + hops[:1]] == [b for _, b in hops]
 
 
 def test_a_ring_has_a_cycle_when_healthy():
-    assert [hazard.failed for hazard in find_hazards(torus((6,), 1, 1), 1).found] == [()]
+    assert [cycle.failed for cycle in find_cycles(torus((6,), 1, 1), 1).found] == [()]
 
 
 def test_the_silent_link_is_ranked_first_among_1024_hosts():

@@ -5,6 +5,7 @@ import pytest
 from lightloom.base.errors import InputError
 from lightloom.chaos.api import run_experiment
 from lightloom.chaos.experiment_file import example_names, read_experiment
+from lightloom.chaos.fabrics import equipped
 from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Observed, judge
@@ -144,7 +145,7 @@ def test_a_probe_with_no_reading_is_not_run():
 )
 def test_selectors(select, names):
     experiment = read_experiment({"fabric": SMALL, "faults": [{"kind": "pulled-port", "select": select}]})
-    cabling, fault = experiment.fabric.cabling(), experiment.faults[0]
+    cabling, fault = equipped(experiment.fabric, 1)[0], experiment.faults[0]
     assert [cabling.cables[i].name for i in select_cables(cabling, fault, 0)] == names
     anywhere = replace(fault, select=replace(fault.select, ends=(), count=1, random=True))
     assert len({select_cables(cabling, anywhere, seed)[0] for seed in range(20)}) > 3

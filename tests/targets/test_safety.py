@@ -4,8 +4,16 @@ import random
 import pytest
 
 from lightloom.base.errors import InputError
+from lightloom.chaos.fabrics import equipped, leaf_spine
 from lightloom.chaos.real.safety import check_blast_radius
-from lightloom.model.cabling import UPLINK, Cable, Cabling, LeafSpine
+from lightloom.model.cabling import UPLINK, Cable, Cabling
+
+
+def cabled(hosts, leaves, spines, nic_ports=1):
+    """A leaf-spine with no storage."""
+    whole, _ = equipped(leaf_spine(hosts, leaves, spines), nic_ports)
+    roles = {name: role for name, role in whole.roles.items() if role != "storage"}
+    return Cabling(roles, tuple(cable for cable in whole.cables if cable.lower in roles))
 
 
 def joined(cabling, lost, one, other):
@@ -19,7 +27,7 @@ def joined(cabling, lost, one, other):
 
 
 def test_a_cut_is_refused_exactly_when_two_hosts_are_parted():
-    cabling, outcomes = LeafSpine(hosts=6, leaves=3, spines=3).cabling(2, storage=False), set()
+    cabling, outcomes = cabled(6, 3, 3, nic_ports=2), set()
     for seed in range(300):
         lost = random.Random(seed).sample(cabling.cables, 1 + seed % 8)
         whole = all(
@@ -35,14 +43,14 @@ def test_a_cut_is_refused_exactly_when_two_hosts_are_parted():
 
 
 def test_a_peer_link_is_no_way_round():
-    plain = LeafSpine(hosts=2, leaves=2, spines=1).cabling(storage=False)
+    plain = cabled(2, 2, 1)
     cabling = Cabling(plain.roles, (*plain.cables, Cable("leaf0", "peer", "leaf1", "peer", UPLINK)))
     with pytest.raises(InputError, match="host0 off from host1"):
         check_blast_radius(cabling, [plain.cables[2]], 1.0, "site")
 
 
 def test_the_share_of_one_device_is_limited():
-    cabling = LeafSpine(hosts=2, leaves=2, spines=4).cabling(storage=False)
+    cabling = cabled(2, 2, 4)
     check_blast_radius(cabling, cabling.cables[2:4], 0.5, "site")
     with pytest.raises(InputError, match="3 of the 4 ways up from leaf0"):
         check_blast_radius(cabling, cabling.cables[2:5], 0.5, "site")

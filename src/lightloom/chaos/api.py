@@ -6,8 +6,9 @@ from dataclasses import replace
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
 from lightloom.chaos.checklist import Checklist, run_items
-from lightloom.chaos.clusters import Bench, cluster_bench, leaf_spine
+from lightloom.chaos.clusters import Bench, cluster_bench
 from lightloom.chaos.experiment_file import parse_limits, read_experiment
+from lightloom.chaos.fabrics import leaf_spine
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
 from lightloom.formats.operator.config_db import read_config_db

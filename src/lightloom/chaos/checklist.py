@@ -7,14 +7,21 @@ from typing import Any
 from lightloom.base.errors import InputError, choose
 from lightloom.base.progress import progress
 from lightloom.chaos.clusters import Bench
+from lightloom.chaos.fabrics import equipped
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict, worst_status
+from lightloom.model.cabling import LEAF, SPINE, UPLINK
 from lightloom.spec.experiment import Experiment, Fault, Selector, Workload
 
 SCHEMA = "lightloom.checklist/1"
 BENCHMARK = Workload(compute_s=0.0)  # all-reduces back to back, so that no fault falls between two
 _DIRT_PAST_SENSITIVITY_DB = 2.0
+_NEEDS = {
+    UPLINK: ["uplink pulled"],
+    SPINE: ["spine power-cycle"],
+    LEAF: ["watchdog", "storage failover", "pause storm", "buffer exhaustion"],
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +38,9 @@ class Checklist:
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
-            "hosts": self.bench.fabric.hosts,
+            "hosts": self.bench.fabric.ranks,
+            "fabric": self.bench.fabric.description,
+            "not_applicable": inapplicable(self.bench),
             "settings_from": self.settings_from,
             "status": worst_status([check for verdict in self.verdicts for check in verdict.checks]),
             "checks": _check_dicts(self.verdicts),
@@ -44,10 +53,17 @@ def run_items(
 ) -> tuple[Verdict, ...]:
     """`limits` replace the usual ones wherever their probes appear. `skip` names tests to leave out."""
     named = {experiment.name: experiment for experiment in _experiments(bench, limits)}
-    skipped = {choose("--skip", name, named) for name in skip}
+    skipped = {choose("--skip", name, named) for name in skip}.union(inapplicable(bench))
     if not (experiments := [experiment for name, experiment in named.items() if name not in skipped]):
         raise InputError("--skip: leaves no test to run. Skip fewer.")
     return tuple(run_on_twin(experiment, seed, fix=fix) for experiment in progress(experiments, "Checklist"))
+
+
+def inapplicable(bench: Bench) -> list[str]:
+    """The tests of something that the fabric does not have."""
+    cabling, _ = equipped(bench.fabric, 1)
+    present = {*cabling.roles.values(), *(cable.role for cable in cabling.cables)}
+    return [name for needed, names in _NEEDS.items() if needed not in present for name in names]
 
 
 def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experiment]:
@@ -55,7 +71,7 @@ def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experime
         faults = (Fault.of(kind=kind, length_s=float(seconds), **options),)
         own = {probe: limits.get(probe, limit) for probe, limit in usual_limits(probes.split()).items()}
         return Experiment(
-            name=name, fabric=bench.fabric, roce=bench.roce, workload=BENCHMARK, faults=faults, limits=own
+            name=name, **bench._replace(workload=BENCHMARK)._asdict(), faults=faults, limits=own
         )
 
     pulled_s = max(60.0, min(5 * bench.workload.compute_s, 3600.0))

@@ -1,40 +1,37 @@
 """The part of a cluster that experiments run on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from lightloom.base.files import PathLike
+from lightloom.chaos.fabrics import part_of
 from lightloom.formats.cluster_file import read_cluster
-from lightloom.model.cabling import LeafSpine
 from lightloom.model.cluster import Cluster
-from lightloom.spec.experiment import Workload
+from lightloom.model.graph import LinkGraph
+from lightloom.network.network import Network
+from lightloom.spec.experiment import TIERS, Workload
 from lightloom.spec.roce import Roce
 
-_LEAST_LEAVES = 4  # the fewest on which a cycle of buffers forms
 _GRADIENT_GROUPS = ("data", "expert-data")
 
 
 class Bench(NamedTuple):
-    fabric: LeafSpine
+    """What an experiment needs besides its faults and probes."""
+
+    fabric: LinkGraph
     roce: Roce
     workload: Workload
+    in_cluster: bool = False
 
 
-def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64) -> Bench:
-    """One NIC of each of `hosts` servers, with the scale-out tier's rate and oversubscription."""
+def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64, tier: str = "scale_out") -> Bench:
     cluster = read_cluster(source)
-    tier = cluster.scale_out
-    fabric = replace(
-        leaf_spine(hosts, tier.oversubscription), bytes_per_s=tier.bytes_per_s, hop_s=max(tier.hop_s, 1e-9)
-    )
-    return Bench(fabric, cluster.faults.roce, _workload(cluster))
+    return Bench(part_of(tier_graph(cluster, tier), hosts), cluster.faults.roce, _workload(cluster), True)
 
 
-def leaf_spine(hosts: int, oversubscription: float = 1.0) -> LeafSpine:
-    """About as many leaves as hosts on each, and at least two spines."""
-    leaves = min(hosts, max(_LEAST_LEAVES, round(hosts**0.5)))
-    return LeafSpine(hosts=hosts, leaves=leaves, spines=max(2, round(hosts / leaves / oversubscription)))
+def tier_graph(cluster: Cluster, tier: str) -> LinkGraph:
+    """Every cable and switch of `scale_up` or `scale_out`."""
+    return Network.of(cluster).graph(TIERS.index(tier))
 
 
 def _workload(cluster: Cluster) -> Workload:

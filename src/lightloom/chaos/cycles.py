@@ -1,7 +1,7 @@
 """Cyclic buffer dependencies: links that can wait for one another under PFC, found from the routes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
 
@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
+from lightloom.chaos.fabrics import part_of
 from lightloom.model.graph import LinkGraph
 
 MAX_ROUTES = 2e7  # links times destinations
@@ -21,15 +22,16 @@ _LEAST_ROUTES = 2e4  # what a case costs however small it is
 
 
 @dataclass(frozen=True, slots=True)
-class Hazard:
+class BufferCycle:
     failed: tuple[str, ...]  # cables; none if the healthy fabric has the cycle
     cycle: tuple[str, ...]  # links, each waiting for the next
 
 
 @dataclass(frozen=True, slots=True)
-class Hazards:
+class CycleSearch:
+    fabric: str  # its description
     cases: int
-    found: tuple[Hazard, ...]  # none of them includes the failures of another
+    found: tuple[BufferCycle, ...]  # none of them includes the failures of another
 
 
 def find_cycle(waiting: Ints, awaited: Ints, links: int) -> list[int]:
@@ -46,7 +48,15 @@ def find_cycle(waiting: Ints, awaited: Ints, links: int) -> list[int]:
     return cycle[::-1]
 
 
-def find_hazards(network: LinkGraph, failures: int) -> Hazards:
+def cluster_cycles(whole: LinkGraph, failures: int) -> CycleSearch:
+    """In a cluster's whole network or, if that is too large, in the part that experiments run on."""
+    try:
+        return find_cycles(replace(whole, description=f"all of the cluster's {whole.description}"), failures)
+    except InputError:
+        return find_cycles(part_of(whole, 64), failures)
+
+
+def find_cycles(network: LinkGraph, failures: int) -> CycleSearch:
     """Try every set of up to `failures` failed cables, none included, under shortest-path routing."""
     routing = _Routing(network)
     cases = sum(comb(len(routing.cables), size) for size in range(failures + 1))
@@ -54,13 +64,13 @@ def find_hazards(network: LinkGraph, failures: int) -> Hazards:
         raise InputError(
             f"--failures: {failures} gives {cases:,} cases, too many for this fabric. Give fewer."
         )
-    found: dict[tuple[int, ...], Hazard] = {}
+    found: dict[tuple[int, ...], BufferCycle] = {}
     for failed in progress(_sets(len(routing.cables), failures), "Looking for cycles", cases):
         known = any(part in found for size in range(len(failed)) for part in combinations(failed, size))
         if not known and (cycle := routing.cycle(failed)):
             names = (network.link_name(routing.links[routing.cables[c]]).replace(">", "-") for c in failed)
-            found[failed] = Hazard(tuple(names), tuple(map(network.link_name, routing.links[cycle])))
-    return Hazards(cases, tuple(found.values()))
+            found[failed] = BufferCycle(tuple(names), tuple(map(network.link_name, routing.links[cycle])))
+    return CycleSearch(network.description, cases, tuple(found.values()))
 
 
 def _sets(cables: int, most: int) -> Iterator[tuple[int, ...]]:

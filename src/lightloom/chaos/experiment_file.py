@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lightloom.base.errors import InputError, choose, suggestion
 from lightloom.base.files import PathLike
-from lightloom.chaos.clusters import Bench, cluster_bench, leaf_spine
+from lightloom.chaos.clusters import Bench, cluster_bench
+from lightloom.chaos.fabrics import leaf_spine
 from lightloom.chaos.probes import DERIVED, PROBES, USUAL_PROBES, usual_limits
 from lightloom.formats.cluster_file import roce_of
 from lightloom.formats.yaml_file import read_yaml
-from lightloom.model.cabling import LeafSpine
-from lightloom.spec.experiment import Experiment, ExperimentFile, FabricSection, Workload
+from lightloom.spec.experiment import Experiment, ExperimentFile, Workload
 from lightloom.spec.roce import Roce
-from lightloom.spec.values import count
 
 EXAMPLES = Path(__file__).parent / "examples"
-MAX_UPLINKS = 4096
 _ALWAYS = ("steady_before", "job_failures", "steady_after")
 
 
@@ -65,12 +64,13 @@ def _path_of(source: PathLike) -> Path:
 
 def _parse(content: object, name: str, folder: Path) -> Experiment:
     file = ExperimentFile.read(content, folder=folder)
-    bench = cluster_bench(file.cluster) if file.cluster else Bench(LeafSpine(), Roce(), Workload())
+    bench = _bench(file.cluster, file.fabric.stated())
     usual = [name for fault in file.faults for name in USUAL_PROBES[fault.kind]]
     return file.into(
         Experiment,
         name=file.name or name,
-        fabric=_fabric(file.fabric, bench.fabric),
+        fabric=bench.fabric,
+        in_cluster=bench.in_cluster,
         roce=roce_of(file.roce, bench.roce),
         workload=replace(bench.workload, **file.workload.stated()),
         limits=usual_limits(_ALWAYS) | parse_limits(usual if file.probes is None else file.probes, "probes"),
@@ -79,12 +79,16 @@ def _parse(content: object, name: str, folder: Path) -> Experiment:
     )
 
 
-def _fabric(section: FabricSection, usual: LeafSpine) -> LeafSpine:
-    if section.hosts not in (None, usual.hosts):
-        shape = leaf_spine(section.hosts)
-        usual = replace(usual, leaves=shape.leaves, spines=shape.spines)
-    fabric = replace(usual, **section.stated())
-    count(2, fabric.hosts)(fabric.leaves, "fabric.leaves")
-    if fabric.leaves * fabric.spines * fabric.lag > MAX_UPLINKS:
-        raise InputError(f"fabric: has over {MAX_UPLINKS:,} uplinks. Test a smaller part of it.")
-    return fabric
+def _bench(cluster: Path | None, fabric: dict[str, Any]) -> Bench:
+    """A leaf-spine's own keys ask for one, even beside a cluster, which then gives its rate and delay."""
+    if cluster and fabric.keys() <= {"hosts", "tier"}:
+        return cluster_bench(cluster, **fabric)
+    if "tier" in fabric:
+        raise InputError(
+            "fabric.tier: needs a cluster, and no other key but hosts. Remove it, or the others."
+        )
+    if not cluster:
+        return Bench(leaf_spine(**fabric), Roce(), Workload())
+    own, roce, workload, _ = cluster_bench(cluster)
+    usual = {"bytes_per_s": own.bytes_per_s[0], "hop_s": own.latency_s[0]}
+    return Bench(leaf_spine(**usual | fabric), roce, workload)

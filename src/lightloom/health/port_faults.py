@@ -46,7 +46,7 @@ def _draw(
         rng = stream.rng(family)
         for start, end, ports in _spells(stream, family, shape, uplinks, _SPELL_SHARE / len(recurring)):
             during = now[(now >= start) & (now < end)][:, None]
-            chance = _chance(family, during - start, end - start, rng)
+            chance = _chance(family, during.astype(np.float64) - start, end - start, rng)
             yield FaultEvents.of(during, during + 1, ports, Effect.AT_RISK, chance)
             flaps = during[rng.random(len(during)) < chance[:, 0]]
             yield FaultEvents.of(flaps, flaps, ports)

@@ -1,7 +1,6 @@
 """Named devices and the cables between them: what a fault is aimed at, on the twin or on real devices."""
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field
 
 HOST, STORAGE, LEAF, SPINE = "host", "storage", "leaf", "spine"
 HOST_PORT, UPLINK, STORAGE_PORT = CABLE_ROLES = ("host-port", "uplink", "storage-port")
@@ -14,6 +13,7 @@ class Cable:
     upper: str
     upper_port: str
     role: str
+    parts: tuple[str, ...] = ()  # the ids of the cluster's parts that it fails with
 
     @property
     def name(self) -> str:
@@ -24,37 +24,7 @@ class Cable:
 class Cabling:
     roles: dict[str, str]  # of each device; hosts come first, then storage servers, then switches
     cables: tuple[Cable, ...]
+    aliases: dict[str, str] = field(default_factory=dict)  # On the twin, pod1.leaf0 may also be called leaf4.
 
     def devices(self, role: str) -> list[str]:
         return [name for name, own in self.roles.items() if own == role]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LeafSpine:
-    hosts: int = 64
-    leaves: int = 8
-    spines: int = 8
-    lag: int = 1  # cables between a leaf and a spine
-    bytes_per_s: float = 50e9
-    hop_s: float = 1e-6
-
-    def cabling(self, nic_ports: int = 1, *, storage: bool = True) -> Cabling:
-        """Host h is on leaf h mod `leaves`, so a ring crosses the spines. Each leaf has a storage server."""
-        counts = {HOST: self.hosts, STORAGE: self.leaves * storage, LEAF: self.leaves, SPINE: self.spines}
-        roles = {f"{role}{i}": role for role, count in counts.items() for i in range(count)}
-        pairs = [
-            *((f"host{h}", f"leaf{h % self.leaves}", HOST_PORT, nic_ports) for h in range(self.hosts)),
-            *((f"storage{s}", f"leaf{s}", STORAGE_PORT, 1) for s in range(counts[STORAGE])),
-            *(
-                (f"leaf{leaf}", f"spine{spine}", UPLINK, self.lag)
-                for leaf, spine in product(range(self.leaves), range(self.spines))
-            ),
-        ]
-        used = dict.fromkeys(roles, 0)
-
-        def port(device: str) -> str:
-            used[device] += 1
-            return f"eth{used[device] - 1}"
-
-        cables = (Cable(a, port(a), b, port(b), role) for a, b, role, width in pairs for _ in range(width))
-        return Cabling(roles, tuple(cables))

@@ -33,7 +33,7 @@ class BenchOptions(SettingsOptions):
         Argument("A cluster file. With none, an example of 400 Gb/s.", typed_as=Path),
     ] = None
     _: KW_ONLY
-    hosts: Annotated[int, Flag("How many of the cluster's servers take part.")] = 64
+    hosts: Annotated[int, Flag("How many of the cluster's GPUs take part.")] = 64
     config_db: Annotated[
         PathLike | None, Flag("Take the switches' settings from a SONiC config_db.json.")
     ] = None

@@ -8,7 +8,8 @@ from typing import Self
 
 from lightloom.base.errors import InputError
 from lightloom.base.units import format_time
-from lightloom.model.cabling import CABLE_ROLES, HOST_PORT, STORAGE_PORT, UPLINK, LeafSpine
+from lightloom.model.cabling import CABLE_ROLES, HOST_PORT, STORAGE_PORT, UPLINK
+from lightloom.model.graph import LinkGraph
 from lightloom.spec.roce import Roce, RoceSection
 from lightloom.spec.section import Section, key, refusal, required
 from lightloom.spec.values import ON_OFF, PATH, TEXT, UNREAD, Value, count, number, one_of, rate, size, time
@@ -32,6 +33,7 @@ class FaultKind(StrEnum):
 
 # These live in queues, so they need packets.
 PACKET_FAULTS = (FaultKind.PAUSE_STORM, FaultKind.BUFFER_EXHAUSTION, FaultKind.DEADLOCK)
+TIERS = ("scale_up", "scale_out")
 MAX_HOSTS, MAX_FAULTS, MAX_PULSES, LONGEST_S = 1024, 64, 20_000, 6 * 3600
 
 # The fields that apply to each kind, with their defaults.
@@ -145,10 +147,11 @@ class Hypothesis(Section):
 
 
 class Experiment(Hypothesis):
-    fabric: LeafSpine
+    fabric: LinkGraph  # whose ranks are the job's hosts
     roce: Roce
     limits: Mapping[str, float]  # by probe
     folder: Path = Path()  # that the file's paths are relative to
+    in_cluster: bool = False  # The fabric is a part of a cluster, so many of its cables may be idle.
 
     @property
     def rollback_s(self) -> float:
@@ -160,7 +163,7 @@ class Experiment(Hypothesis):
 
 
 class FabricSection(Section):
-    """Changes to a `LeafSpine`, which comes from the cluster file or has its own defaults."""
+    """A leaf-spine. With a cluster file and only `hosts` or `tier`, a part of the cluster's network."""
 
     hosts: int = key(count(2, MAX_HOSTS), None, "Servers in the ring.")
     leaves: int = key(count(2, MAX_HOSTS), None, "Leaf switches, no more than the hosts.")
@@ -168,6 +171,7 @@ class FabricSection(Section):
     lag: int = key(count(1, 16), None, "Cables between a leaf and a spine.")
     bytes_per_s: float = key(rate(1e6, 1e12), None, "Of each cable, one way.", name="bandwidth")
     hop_s: float = key(time(1e-9, 1e-3), None, "The delay of each cable.")
+    tier: str = key(one_of(TIERS), None, "The cluster's network to test. Else scale_out.")
 
 
 class ExperimentFile(Hypothesis):

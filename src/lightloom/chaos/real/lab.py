@@ -10,6 +10,7 @@ from functools import partial
 from lightloom.base.errors import InputError
 from lightloom.base.progress import notice
 from lightloom.base.units import format_size, format_time
+from lightloom.chaos.fabrics import equipped, leaf_spine
 from lightloom.chaos.real.rig import JOB_PROBES, Rig, Wait, steps_of
 from lightloom.chaos.selectors import select_cables, select_switches
 from lightloom.devices.change import Change, DeviceError
@@ -22,7 +23,6 @@ from lightloom.devices.observations import Observations
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
 from lightloom.model.cabling import HOST, LEAF, SPINE, UPLINK, Cable, Cabling
 from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault, FaultKind
-from lightloom.spec.roce import Roce
 from lightloom.spec.targets import MOST_IN_LAB, LabTarget
 
 _COUNTS = {HOST: "hosts", LEAF: "leaves", SPINE: "spines"}  # the key for each role
@@ -40,7 +40,8 @@ _LACKS = {
 
 def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
     section = LabTarget.read(content, "targets.lab")
-    whole = experiment.fabric.cabling(experiment.roce.nic_ports)
+    fabric = leaf_spine(experiment.fabric.ranks) if experiment.in_cluster else experiment.fabric
+    whole, _ = equipped(fabric, experiment.roce.nic_ports)
     aimed, lacking, needed = [], [], set[str]()
     for i, fault in enumerate(experiment.faults):
         cables = [whole.cables[cable] for cable in select_cables(whole, fault, seed + i)]
@@ -69,7 +70,7 @@ def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
         running=partial(_running, lab, job, journal),
         probes=(*JOB_PROBES, "reroute", "tcp_drops"),
         unproduced=lacking,
-        notes=list(_notes(lab.layout.cabling, whole, job, experiment.roce)),
+        notes=list(_notes(lab.layout.cabling, whole, job, experiment)),
     )
 
 
@@ -140,13 +141,14 @@ def _change(lab: Lab, experiment: Experiment, index: int, fault: Fault, cable: C
         return Loss(*place, fault.loss, transit_only=True)
     if fault.kind == FaultKind.BIT_ERRORS:
         share = frame_loss_ratio(
-            codeword_error_ratio(fault.ber), experiment.fabric.bytes_per_s, experiment.roce.mtu_bytes
+            codeword_error_ratio(fault.ber), experiment.fabric.bytes_per_s[0], experiment.roce.mtu_bytes
         )
         return Loss(*place, float(share), transit_only=False)
     return Loss(*place, 1.0, transit_only=False) if fault.carrier else LinkDown(*place)
 
 
-def _notes(built: Cabling, whole: Cabling, job: Job, roce: Roce) -> Iterator[str]:
+def _notes(built: Cabling, whole: Cabling, job: Job, experiment: Experiment) -> Iterator[str]:
+    roce = experiment.roce
     hosts, leaves, spines = (
         f"{len(built.devices(role))}"
         + f" of the {len(whole.devices(role))}" * (built.devices(role) != whole.devices(role))
@@ -157,6 +159,7 @@ def _notes(built: Cabling, whole: Cabling, job: Job, roce: Roce) -> Iterator[str
         f"{format_time(job.compute_s)} and all-reduces {format_size(job.size_bytes)} over TCP."
     )
     settings = {
+        "the cluster's own wiring": experiment.in_cluster,
         "adaptive routing": roce.routing != "ecmp",
         "damping": roce.damping,
         "hold times": roce.hold_down_s or roce.hold_up_s,

@@ -35,7 +35,7 @@ class Conditions:
 
     def __init__(self, history: History, workload: Workload) -> None:
         self.history, self._bed = history, history.bed
-        self.steps = 2 * (self._bed.fabric.hosts - 1)
+        self.steps = 2 * (self._bed.fabric.ranks - 1)
         self._message_bytes = workload.size_bytes / len(self._bed.ring.src)
         self._routed: dict[Avoided, _Routed] = {}
         self._known: dict[State, Condition] = {}
@@ -65,9 +65,7 @@ class Conditions:
             ring = bed.routes(bed.ring, avoided)
             rates = fair_rates(ring.out, bed.network.bytes_per_s)
             sessions = bed.routes(bed.sessions, avoided, hashed=True)
-            self._routed[avoided] = _Routed(
-                ring, sessions, np.where(rates > 0, rates, bed.fabric.bytes_per_s)
-            )
+            self._routed[avoided] = _Routed(ring, sessions, np.where(rates > 0, rates, bed.bytes_per_s))
         return self._routed[avoided]
 
     def _work_out(self, avoided: Avoided, cable_loss: Floats) -> Condition:

@@ -48,14 +48,14 @@ def as_losses(bed: Testbed, faults: FaultEvents) -> FaultEvents:
 def lost_keep_alives(bed: Testbed, faults: FaultEvents) -> FaultEvents:
     """The stretches in which bit errors are so many that a cable seems mute."""
     noisy = faults.having(Effect.BIT_ERRORS)
-    lost = frame_loss_ratio(codeword_error_ratio(noisy.amount), bed.fabric.bytes_per_s)
+    lost = frame_loss_ratio(codeword_error_ratio(noisy.amount), bed.bytes_per_s)
     start_s, end_s, cable, *_ = noisy.where(lost >= _KEEP_ALIVES_FAIL)
     return FaultEvents.of(start_s, end_s, cable, Effect.MUTE)
 
 
 def packet_loss(bed: Testbed, ber: Floats) -> Floats:
     frame_bytes = bed.roce.mtu_bytes + HEADER_BYTES
-    return frame_loss_ratio(codeword_error_ratio(ber), bed.fabric.bytes_per_s, frame_bytes)
+    return frame_loss_ratio(codeword_error_ratio(ber), bed.bytes_per_s, frame_bytes)
 
 
 def _ramp(fault: Fault) -> tuple[Floats, Floats, Floats]:

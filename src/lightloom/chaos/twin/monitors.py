@@ -29,7 +29,7 @@ class Alarm:
 
 def first_lost_codeword_s(bed: Testbed, errors: FaultEvents) -> float:
     """When one cable's bit errors first defeat FEC, or infinity."""
-    per_s = lost_codewords_per_s(errors.amount, bed.fabric.bytes_per_s)
+    per_s = lost_codewords_per_s(errors.amount, bed.bytes_per_s)
     with np.errstate(divide="ignore", over="ignore"):
         at_s = errors.start_s + _rng(bed, f"codewords {errors.part[0]}").exponential(size=len(per_s)) / per_s
     return float(np.min(at_s, where=at_s < errors.end_s, initial=math.inf))

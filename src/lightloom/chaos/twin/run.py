@@ -12,11 +12,12 @@ from lightloom.chaos.twin.conditions import Conditions
 from lightloom.chaos.twin.history import History
 from lightloom.chaos.twin.job import Played, play
 from lightloom.chaos.twin.settings_used import assumed_settings, remedies
-from lightloom.chaos.twin.testbed import Testbed
+from lightloom.chaos.twin.testbed import Avoided, Testbed
 from lightloom.chaos.twin.window import reordering_drag, run_window
 from lightloom.chaos.verdict import FAILED, Event, Observed, Reading, Verdict, judge
+from lightloom.model.cabling import HOST_PORT, UPLINK
 from lightloom.sim.timers.storage import Storage
-from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault
+from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault, FaultKind
 from lightloom.spec.roce import FIELDS, Roce, Settings, with_settings
 
 TARGET = "twin"
@@ -39,9 +40,7 @@ def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> V
 
 def observe(experiment: Experiment, seed: int) -> Observed:
     bed, roce = Testbed(experiment.fabric, experiment.roce, seed), experiment.roce
-    aimed = [
-        (fault, select_cables(bed.cabling, fault, seed + i)) for i, fault in enumerate(experiment.faults)
-    ]
+    aimed, notes = _aim(experiment, bed)
     history = History(bed, aimed)
     conditions, storage = Conditions(history, experiment.workload), readings.storage_of(history)
     windows = [run_window(history, fault, cables) for fault, cables in aimed if fault.kind in PACKET_FAULTS]
@@ -74,7 +73,24 @@ def observe(experiment: Experiment, seed: int) -> Observed:
     ]
     kept = _thinned(events)
     cut = [f"Only the first {_MOST_EVENTS} events of each kind are listed."] * (len(kept) < len(events))
-    return Observed(readings=found, events=kept, iterations=played.iterations, notes=[*unmet, *cut])
+    return Observed(readings=found, events=kept, iterations=played.iterations, notes=[*notes, *unmet, *cut])
+
+
+def _aim(experiment: Experiment, bed: Testbed) -> tuple[list[tuple[Fault, list[int]]], list[str]]:
+    """Each fault with its cables, and notes. In a cluster, a fault on an idle cable would prove nothing."""
+    aimed, notes, busy = [], [], set()
+    if experiment.in_cluster:
+        busy = set((bed.routes(bed.ring, Avoided()).out.link // 2).tolist())
+        notes.append(f"It ran on {bed.network.description}.")
+    for index, fault in enumerate(experiment.faults):
+        if fault.select.role == UPLINK and fault.kind != FaultKind.POWER_CYCLE and not bed.is_uplink.any():
+            fault = replace(fault, select=replace(fault.select, role=HOST_PORT))
+            notes.append(f"The fabric has no uplink, so {fault.kind} acts on a host's port.")
+        cables = select_cables(bed.cabling, fault, bed.seed + index, busy)
+        if busy and busy.isdisjoint(cables) and bed.is_uplink[cables].all():
+            notes.append(f"The healthy job sends no data over the cables that {fault.kind} hits.")
+        aimed.append((fault, cables))
+    return aimed, notes
 
 
 def _candidates(experiment: Experiment) -> Iterator[Settings]:

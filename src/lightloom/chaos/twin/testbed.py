@@ -1,20 +1,18 @@
 """The twin's fabric: its links, the job's connections, and the routes that switches give them."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.cabling import HOST, STORAGE, UPLINK, Cabling, LeafSpine
+from lightloom.chaos.fabrics import equipped, hops_from
+from lightloom.model.cabling import UPLINK, Cabling
 from lightloom.model.graph import LinkGraph, Paths
 from lightloom.network.routing.ecmp import Router
-from lightloom.network.wiring import Wiring
 from lightloom.sim.packet.fabric import entries
 from lightloom.spec.roce import Roce
-
-_LENGTH_SPREAD = 0.1  # an assumption. Cables of one length would never reorder sprayed packets.
 
 
 class Pairs(NamedTuple):
@@ -40,28 +38,33 @@ class Testbed:
     """Cable c is link 2c upwards and link 2c + 1 downwards."""
 
     __test__ = False  # pytest collects classes by name
-    fabric: LeafSpine
+    fabric: LinkGraph  # without its storage servers and extra NIC ports
     roce: Roce
     seed: int
 
     @cached_property
     def cabling(self) -> Cabling:
-        return _wired(self.fabric, self.roce.nic_ports)[0]
+        return equipped(self.fabric, self.roce.nic_ports)[0]
 
     @cached_property
     def network(self) -> LinkGraph:
-        return _wired(self.fabric, self.roce.nic_ports)[1]
+        return equipped(self.fabric, self.roce.nic_ports)[1]
+
+    @property
+    def bytes_per_s(self) -> float:
+        """Of a host's port."""
+        return float(self.fabric.bytes_per_s[0])
 
     @cached_property
     def ring(self) -> Pairs:
         """The all-reduce's queue pairs."""
-        src = np.repeat(np.arange(self.fabric.hosts), self.roce.connections)
-        return Pairs(src, (src + 1) % self.fabric.hosts, np.arange(len(src)) % self.roce.connections)
+        src = np.repeat(np.arange(self.fabric.ranks), self.roce.connections)
+        return Pairs(src, (src + 1) % self.fabric.ranks, np.arange(len(src)) % self.roce.connections)
 
     @cached_property
     def sessions(self) -> Pairs:
         """A TCP connection from each host to the first, which holds the job's store."""
-        src = np.arange(1, self.fabric.hosts)
+        src = np.arange(1, self.fabric.ranks)
         return Pairs(src, 0 * src, np.full(len(src), self.roce.connections))
 
     def routes(self, pairs: Pairs, avoided: Avoided, *, hashed: bool = False) -> Routes:
@@ -89,10 +92,16 @@ class Testbed:
         usable, local = np.ones(len(network.src), bool), np.zeros(len(network.src), bool)
         usable.reshape(-1, 2)[list(avoided.everywhere)] = False
         local.reshape(-1, 2)[list(avoided.local)] = True
-        downwards = np.arange(len(usable)) % 2
-        _, group = np.unique(network.src * len(usable) + downwards * (network.dst + 1), return_inverse=True)
-        has_choice = np.bincount(group, usable & ~local)[group] > 0
+        has_choice = np.bincount(self._groups, usable & ~local)[self._groups] > 0
         return usable & ~(local & has_choice)
+
+    @cached_property
+    def _groups(self) -> Ints:
+        """Links have one number if they lead up from one device, or else join the same two."""
+        src, dst = self.network.src, self.network.dst
+        height = hops_from(self.network, np.arange(self.network.ranks))
+        towards = np.where(height[dst] > height[src], -1, dst)
+        return np.unique([src, towards], axis=1, return_inverse=True)[1]
 
 
 def path_loss(paths: Paths, cable_loss: Floats) -> Floats:
@@ -102,15 +111,3 @@ def path_loss(paths: Paths, cable_loss: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         kept = np.exp(np.bincount(flow, np.log1p(-np.minimum(lost, 1)), len(paths.first)))
     return np.where(np.isinf(paths.latency_s), 1.0, 1 - kept)
-
-
-@cache
-def _wired(fabric: LeafSpine, nic_ports: int) -> tuple[Cabling, LinkGraph]:
-    cabling = fabric.cabling(nic_ports)
-    number = {name: index for index, name in enumerate(cabling.roles)}
-    ends = np.array([(number[cable.lower], number[cable.upper]) for cable in cabling.cables])
-    wiring = Wiring(list(number), len(cabling.devices(HOST)) + len(cabling.devices(STORAGE)))
-    lengths = 1 + _LENGTH_SPREAD * np.random.default_rng(0).uniform(-1, 1, (len(ends), 1))
-    wiring.link(ends, ends[:, ::-1], fabric.bytes_per_s, fabric.hop_s * lengths)
-    description = f"{fabric.hosts} hosts on {fabric.leaves} leaves and {fabric.spines} spines"
-    return cabling, wiring.graph(description, ranks_forward=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
+from lightloom.chaos.fabrics import first_hops
 from lightloom.chaos.twin.testbed import Pairs, Testbed
 from lightloom.model.graph import Paths
 from lightloom.spec.experiment import Fault, FaultKind
@@ -29,12 +30,19 @@ class Stress:
 
 def sample_bytes(bed: Testbed) -> float:
     """What each host of the job sends in a window."""
-    return bed.fabric.bytes_per_s * _JOB_SAMPLE_S
+    return bed.bytes_per_s * _JOB_SAMPLE_S
 
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
-    rate, everyone = bed.fabric.bytes_per_s, np.arange(len(bed.ring.src))
-    if (bed.is_uplink[cables] != (fault.kind == FaultKind.DEADLOCK)).any():
+    rate, everyone = bed.bytes_per_s, np.arange(len(bed.ring.src))
+    if len(bed.network.names) == bed.network.ranks:
+        raise InputError(f"faults: {fault.kind} lives in a switch's queues, and this fabric has no switch.")
+    suitable = (
+        bed.is_uplink[cables]
+        if fault.kind == FaultKind.DEADLOCK
+        else bed.network.src[::2][cables] < bed.network.ranks
+    )
+    if not suitable.all():
         wanted = "uplink" if fault.kind == FaultKind.DEADLOCK else "host-port"
         raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
     backlog_bytes = 16 * bed.roce.xoff_bytes
@@ -55,8 +63,7 @@ def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
 
 def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool) -> Pairs:
     """Senders on the victim's own leaf first, or on other leaves first. The `busy` come last."""
-    ranks = np.arange(bed.network.ranks)
-    leaf = np.where(ranks < bed.fabric.hosts, ranks, ranks - bed.fabric.hosts) % bed.fabric.leaves
+    ranks, leaf = np.arange(bed.network.ranks), first_hops(bed.network)
     flows = []
     for victim in victims:
         order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, [*busy, *victims])))
@@ -67,17 +74,23 @@ def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool) -> Pairs:
 
 def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:
     """Two leaves reach each other by bouncing off two more, as they do once they share no spine."""
-    fabric, network = bed.fabric, bed.network
-    if fabric.leaves < 4 or fabric.spines < 2:
-        raise InputError("fabric: pfc-deadlock needs 4 leaves and 2 spines to close a cycle. Give that many.")
-    first_leaf, first_spine = network.ranks, network.ranks + fabric.leaves
-    a, b, c, d = first_leaf + (network.src[2 * cable] - first_leaf + np.arange(4)) % fabric.leaves
-    x, y = first_spine + (network.dst[2 * cable] - first_spine + np.arange(2)) % fabric.spines
+    network, leaf_of = bed.network, first_hops(bed.network)[: bed.fabric.ranks]
     link_of = {ends: link for link, ends in enumerate(zip(network.src, network.dst, strict=True))}
+    a, x = network.src[2 * cable], network.dst[2 * cable]
+    for y in _after(x, np.setdiff1d(network.dst[network.src == a], [*leaf_of, *range(network.ranks)])):
+        shared = [leaf for leaf in _after(a, np.unique(leaf_of)) if {(leaf, x), (leaf, y)} <= link_of.keys()]
+        if a in leaf_of and len(shared) >= 3:
+            b, c, d = shared[:3]
+            break
+    else:
+        raise InputError(
+            "fabric: pfc-deadlock needs 4 leaves and 2 spines to close a cycle, and an uplink between them. "
+            "Give that many, or look for other cycles with 'chaos cycles'."
+        )
 
     def host(leaf: int, turn: int) -> int:
-        own = range(leaf - first_leaf, fabric.hosts, fabric.leaves)
-        return own[turn % len(own)]
+        own = np.flatnonzero(leaf_of == leaf)
+        return int(own[turn % len(own)])
 
     routes = [
         (host(route[0], turn), *route, host(route[-1], turn))
@@ -87,7 +100,16 @@ def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:
     links = np.array([link_of[ends] for route in routes for ends in pairwise(route)])
     lengths = np.array([len(route) - 1 for route in routes])
     paths = Paths(
-        lengths.cumsum() - lengths, lengths.cumsum(), links, np.ones(len(links)), lengths * fabric.hop_s
+        lengths.cumsum() - lengths,
+        lengths.cumsum(),
+        links,
+        np.ones(len(links)),
+        lengths * bed.fabric.latency_s[0],
     )
     src, dst = np.array([(route[0], route[-1]) for route in routes]).T
     return Pairs(src, dst, 0 * src), paths
+
+
+def _after(node: int, nodes: Ints) -> list[int]:
+    """The others of these sorted nodes, from the next one on and round to the one before."""
+    return [*nodes[nodes > node], *nodes[nodes < node]]

@@ -143,7 +143,7 @@ def locate(
 @command.command()
 def cycles(
     fabric: Annotated[
-        str, typer.Argument(help="A shape, like fat-tree:4x8 or torus:4x4, or an edge list's path.")
+        str, typer.Argument(help="A cluster file, an edge list, or a shape like fat-tree:4x8.")
     ],
     failures: Annotated[
         int, typer.Option(min=0, max=8, help="Also try every set of up to this many failed cables.")
@@ -151,22 +151,34 @@ def cycles(
     ranks: Annotated[
         str | None, typer.Option(help="Which nodes of an edge list are hosts, such as 'gpu*'.")
     ] = None,
+    tier: Annotated[str | None, typer.Option(help="Of a cluster file: scale_out, or scale_up.")] = None,
     json: Json = False,
 ) -> None:
     """Find the cycles of buffers in which PFC can deadlock. Exit status 1 if there is one."""
-    from lightloom.chaos.cycles import find_hazards
-    from lightloom.report.operations.diagnosis import hazards_blocks, hazards_json
+    from lightloom.chaos.clusters import tier_graph
+    from lightloom.chaos.cycles import cluster_cycles, find_cycles
+    from lightloom.formats.cluster_file import read_cluster
+    from lightloom.report.operations.diagnosis import cycles_blocks, cycles_json
+    from lightloom.spec.experiment import TIERS
     from lightloom.study.simulate.fabrics import Hardware, fixed_network
 
+    is_cluster = fabric.lower().endswith((".yaml", ".yml"))
+    if ranks if is_cluster else tier:
+        raise InputError(
+            f"{'--ranks' if is_cluster else '--tier'}: does not apply to {fabric}. Leave it out."
+        )
     # Only the shape matters, so the rates and delays are arbitrary.
     hardware = Hardware(
         bytes_per_s=1e9, hop_s=0, radix=64, oversubscription=1, server_bytes_per_s=1e9, ranks=ranks
     )
-    network = fixed_network(fabric, hardware)
-    if network is None:
+    if is_cluster:
+        whole = tier_graph(read_cluster(fabric), choose("--tier", tier or "scale_out", TIERS))
+        found = cluster_cycles(whole, failures)
+    elif network := fixed_network(fabric, hardware):
+        found = find_cycles(network, failures)
+    else:
         raise InputError(f"{fabric}: has no size. Give a shape like fat-tree:4x8, or an edge list.")
-    found = find_hazards(network, failures)
-    _show(json, lambda: hazards_json(found), lambda: hazards_blocks(found))
+    _show(json, lambda: cycles_json(found), lambda: cycles_blocks(found))
     if found.found:
         raise typer.Exit(1)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from lightloom.chaos.cycles import Hazards
+from lightloom.chaos.cycles import CycleSearch
 from lightloom.chaos.locate import Suspects
 from lightloom.chaos.search import FAULT_S, Threshold
 from lightloom.report.document import Block, Heading, Table
@@ -17,18 +17,23 @@ _LEVELS = {
 }
 
 
-def hazards_json(hazards: Hazards) -> dict[str, Any]:
-    return {"cases": hazards.cases, "cycles": [asdict(hazard) for hazard in hazards.found]}
+def cycles_json(search: CycleSearch) -> dict[str, Any]:
+    return {
+        "fabric": search.fabric,
+        "cases": search.cases,
+        "cycles": [asdict(cycle) for cycle in search.found],
+    }
 
 
-def hazards_blocks(hazards: Hazards) -> list[Block]:
-    if not hazards.found:
-        return [f"No cycle of buffers in {hazards.cases:,} cases."]
-    rows = [(", ".join(h.failed) or "none", ", ".join(h.cycle)) for h in hazards.found[:_LISTED]]
+def cycles_blocks(search: CycleSearch) -> list[Block]:
+    if not search.found:
+        return [f"No cycle of buffers in {search.cases:,} cases, on {search.fabric}."]
+    rows = [(", ".join(h.failed) or "none", ", ".join(h.cycle)) for h in search.found[:_LISTED]]
     return [
-        Heading(f"PFC can deadlock: a cycle of buffers in {len(hazards.found):,} of {hazards.cases:,} cases"),
+        Heading(f"PFC can deadlock: a cycle of buffers in {len(search.found):,} of {search.cases:,} cases"),
+        f"The search was on {search.fabric}.",
         Table(("failed cables", "links that wait for one another"), rows),
-        *[f"These are the first {_LISTED}; --json lists all."] * (len(hazards.found) > _LISTED),
+        *[f"These are the first {_LISTED}; --json lists all."] * (len(search.found) > _LISTED),
     ]
 
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lightloom.base.errors import printable
 from lightloom.base.units import format_rate, format_size, format_time, parse_time
-from lightloom.chaos.checklist import Checklist
+from lightloom.chaos.checklist import Checklist, inapplicable
 from lightloom.chaos.probes import PROBES
 from lightloom.chaos.twin.run import TARGET
 from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, Check, Verdict
@@ -39,8 +39,8 @@ def verdict_page(verdict: Verdict) -> list[Block]:
 
 
 def checklist_summary(checklist: Checklist) -> list[Block]:
-    fabric, roce, workload = checklist.bench
-    verdicts, limit_s = checklist.verdicts, outage_limit_s(roce)
+    fabric, roce, workload, _ = checklist.bench
+    verdicts, limit_s, left_out = checklist.verdicts, outage_limit_s(roce), inapplicable(checklist.bench)
     patience = (
         "never retries" if math.isinf(limit_s) else f"survives an outage of up to {format_time(limit_s)}"
     )
@@ -49,9 +49,9 @@ def checklist_summary(checklist: Checklist) -> list[Block]:
     tally = [f"{statuses.count(s)} {s}" for s in (PASSED, FAILED, ASSUMED, NOT_RUN) if s in statuses]
     return [
         Heading(f"Checklist (simulated): {', '.join(tally)}"),
-        f"{fabric.hosts} hosts, {fabric.leaves} leaves and {fabric.spines} spines at "
-        f"{format_rate(fabric.bytes_per_s)}. An iteration computes for {format_time(workload.compute_s)} "
-        f"and all-reduces {format_size(workload.size_bytes)}.",
+        f"It ran on {fabric.description}, at {format_rate(fabric.bytes_per_s[0])}. An iteration computes for "
+        f"{format_time(workload.compute_s)} and all-reduces {format_size(workload.size_bytes)}.",
+        *[f"Left out, since this fabric lacks what they test: {', '.join(left_out)}."] * bool(left_out),
         f"Settings: {checklist.settings_from}. With NCCL_IB_TIMEOUT={roce.ack_exponent}, NCCL {patience}.",
         Table(("test", "probe", "result", "measured", "limit"), rows),
         *(
