@@ -112,7 +112,11 @@ def test_the_search_command(cli):
 
 
 def test_the_cycles_command(cli, tmp_path):
-    assert cli("chaos", "cycles", "fat-tree:2x4", "--json").json == {"cases": 9, "cycles": []}
+    assert cli("chaos", "cycles", "fat-tree:2x4", "--json").json == {
+        "fabric": "a fat tree of 2x4",
+        "cases": 9,
+        "cycles": [],
+    }
     assert cli("chaos", "cycles", "fat-tree:8").out.startswith("No cycle")
     (tmp_path / "ring.csv").write_text(
         "src,dst\n" + "".join(f"gpu{i},s{i}\ns{i},s{(i + 1) % 5}\n" for i in range(5))

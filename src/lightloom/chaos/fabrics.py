@@ -61,22 +61,19 @@ def leaf_spine(
 def part_of(whole: LinkGraph, most_hosts: int) -> LinkGraph:
     """Some of a network's GPUs, every shortest path of their traffic, and the shortest detours that fit."""
     forwards = whole.ranks_forward | (np.arange(len(whole.names)) >= whole.ranks)
-    hosts = _spread_hosts(whole, most_hosts)
-    if len(hosts) < 2:
+    joined = np.flatnonzero(np.isfinite(hops_from(whole, 0)[: whole.ranks]))
+    if len(joined) < 2:
         raise InputError(f"cluster: its {whole.description} joins no two GPUs. Give it more GPUs.")
-    graph = _subgraph(whole, hosts, forwards)
-    part = _subgraph(graph, np.arange(len(hosts)), _near_the_traffic(graph))
-
-    def share(kept: int, of: int, things: str) -> str:
-        return f"all {of:,} {things}" if kept == of else f"{kept:,} of {of:,} {things}"
-
+    graph = _subgraph(whole, _spread_hosts(whole, joined, most_hosts), forwards)
+    part = _subgraph(graph, np.arange(graph.ranks), _near_the_traffic(graph))
     switches = set(whole.names[whole.ranks :])
-    sizes = [
-        share(len(hosts), whole.ranks, "GPUs"),
-        *[share(len(switches.intersection(part.names)), len(switches), "packet switches")] * bool(switches),
-        share(len(part.src) // 2, len(whole.src) // 2, "cables"),
-    ]
-    return replace(part, description=f"the cluster's {whole.description}: {', '.join(sizes)}")
+    description = (
+        f"{part.ranks:,} of {whole.ranks:,} GPUs, {len(switches.intersection(part.names)):,} of "
+        f"{len(switches):,} packet switches and {len(part.src) // 2:,} of {len(whole.src) // 2:,} cables "
+        f"of the cluster's {whole.description}"
+    )
+    apart = f", which joins only {len(joined):,} GPUs at a time" * (len(joined) < whole.ranks)
+    return replace(part, description=description + apart)
 
 
 @lru_cache(maxsize=8)
@@ -151,12 +148,11 @@ def _usual_leaves(hosts: int) -> int:
     return min(hosts, max(_LEAST_LEAVES, round(hosts**0.5)))
 
 
-def _spread_hosts(whole: LinkGraph, most: int) -> Ints:
-    """They come from two runs of neighbouring leaves, which are half the network apart.
+def _spread_hosts(whole: LinkGraph, ranks: Ints, most: int) -> Ints:
+    """Some of `ranks`, from two runs of neighbouring leaves, which are half the network apart.
 
     Each is on another leaf than the one before, so that the job's ring crosses every level.
     """
-    ranks = np.flatnonzero(np.isfinite(hops_from(whole, 0)[: whole.ranks]))
     _, leaf, sizes = np.unique(first_hops(whole)[ranks], return_inverse=True, return_counts=True)
     in_turn = np.argsort(np.arange(len(sizes)) % -(-len(sizes) // 2), kind="stable")
     enough = max(_usual_leaves(most), int(np.searchsorted(sizes[in_turn].cumsum(), most)) + 1)
@@ -184,8 +180,8 @@ def _subgraph(graph: LinkGraph, hosts: Ints, kept: Bools) -> LinkGraph:
     nodes = np.append(hosts, np.flatnonzero(kept & (height > 0) & np.isfinite(height)))
     number = np.full(len(graph.names), -1)
     number[nodes] = np.arange(len(nodes))
-    src, dst, rise = number[graph.src], number[graph.dst], np.diff(height[[graph.src, graph.dst]], axis=0)[0]
-    up = np.flatnonzero((src >= 0) & (dst >= 0) & ((rise > 0) | (rise == 0) & (src < dst)))
+    src, dst, (low, high) = number[graph.src], number[graph.dst], height[[graph.src, graph.dst]]
+    up = np.flatnonzero((src >= 0) & (dst >= 0) & np.where(low == high, src < dst, low < high))
     up = up[np.lexsort((dst[up], src[up]))]
     wiring, ends = Wiring([graph.names[node] for node in nodes], len(hosts)), np.stack((src[up], dst[up]), 1)
     wiring.link(ends, ends[:, ::-1], graph.bytes_per_s[up, None], graph.latency_s[up, None])

@@ -39,7 +39,7 @@ def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> V
 
 
 def observe(experiment: Experiment, seed: int) -> Observed:
-    bed, roce = Testbed(experiment.fabric, experiment.roce, seed), experiment.roce
+    bed, roce = Testbed(experiment.fabric, experiment.roce, seed, experiment.in_cluster), experiment.roce
     aimed, notes = _aim(experiment, bed)
     history = History(bed, aimed)
     conditions, storage = Conditions(history, experiment.workload), readings.storage_of(history)

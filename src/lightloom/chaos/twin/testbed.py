@@ -41,6 +41,7 @@ class Testbed:
     fabric: LinkGraph  # without its storage servers and extra NIC ports
     roce: Roce
     seed: int
+    in_cluster: bool
 
     @cached_property
     def cabling(self) -> Cabling:

@@ -58,8 +58,8 @@ class _Window:
     def __init__(self, history: History, fault: Fault, cables: list[int]) -> None:
         bed, roce = history.bed, history.bed.roce
         self.history, self.bed, self.fault, self.stress = history, bed, fault, stress_of(bed, fault, cables)
-        self.pairs = Pairs(*(column[self.stress.job] for column in bed.ring))
-        self.job = np.arange(len(self.stress.job))
+        self.pairs = self.stress.job
+        self.job = np.arange(len(self.pairs.src))
         self.others = len(self.job) + np.arange(len(self.stress.pairs.src))
         dscp = np.repeat([ROCE_DSCP, self.stress.dscp], [len(self.job), len(self.others)])
         self.fabric = PacketFabric(bed.network, roce, dscp, bed.seed)

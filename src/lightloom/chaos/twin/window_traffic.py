@@ -20,7 +20,7 @@ _JOB_SAMPLE_S = 200e-6
 
 @dataclass(frozen=True, eq=False)
 class Stress:
-    job: Ints  # the job's queue pairs that take part
+    job: Pairs  # the job's queue pairs that take part
     pairs: Pairs
     dscp: int
     size_bytes: float  # of each of its flows
@@ -34,42 +34,39 @@ def sample_bytes(bed: Testbed) -> float:
 
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
-    rate, everyone = bed.bytes_per_s, np.arange(len(bed.ring.src))
-    if len(bed.network.names) == bed.network.ranks:
-        raise InputError(f"faults: {fault.kind} lives in a switch's queues, and this fabric has no switch.")
-    suitable = (
-        bed.is_uplink[cables]
-        if fault.kind == FaultKind.DEADLOCK
-        else bed.network.src[::2][cables] < bed.network.ranks
-    )
-    if not suitable.all():
-        wanted = "uplink" if fault.kind == FaultKind.DEADLOCK else "host-port"
-        raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
-    backlog_bytes = 16 * bed.roce.xoff_bytes
+    rate, backlog_bytes = bed.bytes_per_s, 16 * bed.roce.xoff_bytes
     if fault.kind == FaultKind.DEADLOCK:
         pairs, paths = _detours(bed, cables[0])
-        return Stress(everyone, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
-    victims = np.unique(bed.network.src[2 * np.array(cables)])
-    if fault.kind == FaultKind.BUFFER_EXHAUSTION:
-        job = np.flatnonzero(np.isin(bed.ring.dst, victims))
-        if not len(job):
-            raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
-        size_bytes = bed.roce.nic_ports * (bed.roce.buffer_bytes + 4 * sample_bytes(bed))
-        pairs = _towards(bed, victims, bed.ring.src[job], nearby=True)
-        return Stress(job, pairs, BULK_DSCP, size_bytes, bed.roce.buffer_bytes / rate)
-    pairs = _towards(bed, victims, victims, nearby=False)
-    return Stress(everyone, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
+        return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
+    victims, ranks = np.unique(bed.network.src[::2][cables]), bed.network.ranks
+    if victims.max() >= ranks or first_hops(bed.network)[victims].min() < ranks:
+        raise InputError(f"faults: {fault.kind} needs a host's cable to a switch. Select 'role: host-port'.")
+    if fault.kind == FaultKind.PAUSE_STORM:
+        pairs = _towards(bed, victims, victims, nearby=False)
+        return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
+    job = Pairs(*(column[np.isin(bed.ring.dst, victims)] for column in bed.ring))
+    if not len(job.src):
+        raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
+    if bed.in_cluster:  # The job's packets would queue at a thin uplink even with no fault.
+        job = job._replace(
+            src=np.array([_senders(bed, victim, victims, nearby=True)[0] for victim in job.dst])
+        )
+    size_bytes = bed.roce.nic_ports * (bed.roce.buffer_bytes + 4 * sample_bytes(bed))
+    pairs = _towards(bed, victims, np.append(victims, job.src), nearby=True)
+    return Stress(job, pairs, BULK_DSCP, size_bytes, bed.roce.buffer_bytes / rate)
 
 
 def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool) -> Pairs:
-    """Senders on the victim's own leaf first, or on other leaves first. The `busy` come last."""
+    """Several flows to each victim."""
+    src = np.array([_senders(bed, victim, busy, nearby=nearby) for victim in victims])
+    return Pairs(src.ravel(), np.repeat(victims, src.shape[1]), np.full(src.size, bed.roce.connections + 1))
+
+
+def _senders(bed: Testbed, victim: int, busy: Ints, *, nearby: bool) -> Ints:
+    """Those on the victim's own leaf come first, or else those on other leaves. The `busy` come last."""
     ranks, leaf = np.arange(bed.network.ranks), first_hops(bed.network)
-    flows = []
-    for victim in victims:
-        order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, [*busy, *victims])))
-        flows += [(sender, victim) for sender in order[order != victim][: min(_SENDERS, len(ranks) - 2)]]
-    src, dst = np.array(flows).T
-    return Pairs(src, dst, np.full(len(src), bed.roce.connections + 1))
+    order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, busy)))
+    return order[order != victim][: min(_SENDERS, len(ranks) - 2)]
 
 
 def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:
