@@ -158,7 +158,8 @@ SAMPLES = [
         "AICB",
         "w.txt",
         lambda path: read_trace(path, Parallel(tensor=2, pipeline=2)),
-        "X pp: 2 vpp: 2 ga: 2\n2\n" + "a -1 5 ALLREDUCE 8 1 NONE 0 1 NONE 0 9\n" * 2,
+        "HYBRID_TRANSFORMER pp_comm: 8 pp: 2 vpp: 2 ga: 2\n2\n"
+        + "a -1 5 ALLREDUCE 8 1 NONE 0 1 NONE 0 9\n" * 2,
     ),
     Sample("Chakra", "t.0.et", steps, write_chakra),
     Sample(
