@@ -77,7 +77,6 @@ def test_every_result_has_a_dictionary():
         "read_experiment",
         "read_schedule",
         "schedule_switches",
-        "run",
     }
     functions = {name: getattr(lightloom, name) for name in set(dir(lightloom)) - parts}
     results = {

@@ -10,10 +10,11 @@ import lightloom
 from lightloom.base.errors import InputError
 from lightloom.model.faults import Inventory, Parts
 from lightloom.report.document import Chart
-from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
+from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.sim.campaign import mean_ci95, simulate_campaign
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.study.as_dict import campaign_json
 from tests.sim.slowdowns import shared_slowdown
 
 SERVERS_ONLY = {"mtbf": {"server": "264 days"}}

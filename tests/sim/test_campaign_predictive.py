@@ -8,7 +8,7 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import Bursts, Inventory, Parts
-from lightloom.report.study.goodput import campaign_json, goodput_blocks, goodput_summary
+from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
 from lightloom.sim.campaign.actions import Controller
 from lightloom.sim.campaign.domains import new_domains
@@ -18,6 +18,7 @@ from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 from lightloom.spec.faults import Checkpoint, FaultSettings, LaserSettings
+from lightloom.study.as_dict import campaign_json
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
 from tests.sim.slowdowns import shared_slowdown

@@ -1,4 +1,3 @@
-from lightloom.report.run_json import study_json
 from lightloom.study.run import run
 
 
@@ -18,7 +17,7 @@ def study(switch):
 
 def test_only_the_predictive_policy_gains_from_steering():
     steered = study("mems")
-    assert any(gain["steered_mlu"] < gain["fixed_mlu"] for gain in study_json(steered)["steering"])
+    assert any(gain["steered_mlu"] < gain["fixed_mlu"] for gain in steered.to_dict()["steering"])
     reactive, predictive = (steered.design.campaign.policies[name] for name in ("reactive", "predictive"))
     assert predictive.goodput > reactive.goodput
 

@@ -1,6 +1,7 @@
 """What the main job finds."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from lightloom.model.cluster import Cluster
 from lightloom.model.faults import Inventory
@@ -110,6 +111,11 @@ class Study:
     @property
     def flops_per_s_per_gpu(self) -> float | None:
         return model_flops(self.job) / self.iteration_s / self.iteration.ranks if self.job else None
+
+    def to_dict(self) -> dict[str, Any]:
+        from lightloom.study.as_dict import study_json
+
+        return study_json(self)
 
     def __repr__(self) -> str:
         return f"Study({', '.join(map(repr, self.fabrics.values()))})"

@@ -28,7 +28,6 @@ def command(
     The report goes to lightloom-report.html, or with --json only where --report says.
     """
     from lightloom.report.html import write_html
-    from lightloom.report.run_json import study_json
     from lightloom.report.study.run import report_blocks, summary_blocks, title_of
     from lightloom.report.terminal import print_blocks, print_json
     from lightloom.study.run import run
@@ -38,6 +37,6 @@ def command(
     if path:
         write_html(path, title_of(study), report_blocks(study))
     if json:
-        print_json(study_json(study))
+        print_json(study.to_dict())
     else:
         print_blocks(summary_blocks(study) + ([f"\nReport: {path}"] if path else []))

@@ -1,13 +1,12 @@
-"""A campaign as JSON and as blocks. `tokens_per_s` is the job's fault-free speed, or None if unknown."""
+"""A campaign as blocks. `tokens_per_s` is the job's fault-free speed, or None if unknown."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
-from typing import Any
 
 from lightloom.base.units import format_count, format_time
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.faults import DARK_CHANNELS, WINDOW
+from lightloom.study.as_dict import capacity_saved, per_mw
 
 _CAUSES = {
     "checkpoints": "writing checkpoints",
@@ -38,58 +37,8 @@ _ACTIONS = {
 _NOTABLE_WAIT = 0.005
 
 
-def campaign_json(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> dict[str, Any]:
-    def outcomes(named: Mapping[str, Outcome], reactive: Outcome) -> dict[str, Any]:
-        return {name: _outcome_json(one, reactive, tokens_per_s, power_w) for name, one in named.items()}
-
-    result = {
-        "policies": outcomes(campaign.policies, campaign.policies["reactive"]),
-        "loss_model": campaign.loss_model,
-        "loss_models": {
-            name: outcomes(each, each["reactive"]) for name, each in campaign.by_loss_model.items()
-        },
-        "spare_servers": campaign.spare_servers,
-        "faults": [asdict(count) for count in campaign.faults],
-        "fault_scope": campaign.scope,
-    }
-    if campaign.mechanisms:
-        result["mechanisms"] = outcomes(campaign.mechanisms, campaign.policies["reactive"])
-    return result
-
-
-def _outcome_json(
-    outcome: Outcome, reactive: Outcome, tokens_per_s: float | None, power_w: float
-) -> dict[str, Any]:
-    result = {
-        "goodput": outcome.goodput,
-        "goodput_ci95": list(outcome.goodput_ci95),
-        "interruptions": outcome.interruptions,
-        "tokens_per_s": None if tokens_per_s is None else outcome.goodput * tokens_per_s,
-        "tokens_per_s_per_mw": _per_mw(outcome, tokens_per_s, power_w),
-        "checkpoint_interval_s": outcome.interval_s,
-        "lost": dict(outcome.lost),
-    }
-    if outcome is reactive:
-        return result
-    return result | {
-        "gain": outcome.goodput - reactive.goodput,
-        "gain_ci95": list(outcome.gain_ci95(reactive)),
-        "capacity_saved": _capacity_saved(outcome, reactive),
-        "actions": dict(outcome.actions),
-    }
-
-
-def _per_mw(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> float | None:
-    return None if tokens_per_s is None else outcome.goodput * tokens_per_s / (power_w / 1e6)
-
-
 def _per_mw_text(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> str:
-    return "-" if tokens_per_s is None else f"{_per_mw(outcome, tokens_per_s, power_w):,.0f}"
-
-
-def _capacity_saved(outcome: Outcome, reactive: Outcome) -> float:
-    """The share of the cluster that is not needed to train as much as under the reactive policy."""
-    return 1 - reactive.goodput / outcome.goodput if outcome.goodput else 0.0
+    return "-" if tokens_per_s is None else f"{per_mw(outcome, tokens_per_s, power_w):,.0f}"
 
 
 def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> list[Block]:
@@ -158,7 +107,7 @@ def _worth_of_prediction(campaign: Campaign) -> str:
         return "Predictive control changes goodput by less than 0.05 points here."
     return "\n".join(
         f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
-        f"{ours.goodput:.1%} predictive, {_capacity_saved(ours, theirs):z.1%} of capacity saved."
+        f"{ours.goodput:.1%} predictive, {capacity_saved(ours, theirs):z.1%} of capacity saved."
         for model, (ours, theirs) in pairs.items()
     )
 
@@ -196,7 +145,7 @@ def _loss_model_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: 
                 f"{predictive.goodput:.2%}",
                 _gain(predictive, reactive),
                 _per_mw_text(predictive, tokens_per_s, power_w),
-                f"{_capacity_saved(predictive, reactive):z.2%}",
+                f"{capacity_saved(predictive, reactive):z.2%}",
             ]
         )
     yield Heading("What prediction is worth")

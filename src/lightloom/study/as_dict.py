@@ -1,0 +1,141 @@
+"""The main job's result as plain values, ready for JSON."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lightloom.sim.campaign.outcome import Campaign, Outcome
+from lightloom.study.result import FabricResult, Study
+from lightloom.workload.placement import Demand
+
+SCHEMA = "lightloom.run/1"
+
+
+def study_json(study: Study) -> dict[str, Any]:
+    job, memory, design = study.job, study.memory, study.design
+    assumptions = (*study.assumptions, *design.campaign.assumptions)
+    return {
+        "schema": SCHEMA,
+        "buildable": study.buildable,
+        "model": job.model.name if job else None,
+        "parameters": study.parameters,
+        "active_parameters": job.model.parameters(active=True) if job else None,
+        "gpus": study.iteration.ranks,
+        "tokens_per_iteration": study.iteration.tokens,
+        "iteration_s": study.iteration_s,
+        "flops_per_s_per_gpu": study.flops_per_s_per_gpu,
+        "recompute": job.recompute if job else None,
+        "memory": asdict(memory) | {"total_bytes": memory.total_bytes} if memory else None,
+        **campaign_json(design.campaign, design.fault_free_tokens_per_s, design.power_w),
+        "fabrics": {name: _fabric_json(fabric, study) for name, fabric in study.fabrics.items()},
+        "steering": [asdict(gain) for gain in study.steering],
+        "warnings": list(study.warnings),
+        "defaults": [asdict(default) for default in study.cluster.defaults],
+        "assumptions": [asdict(assumption) for assumption in assumptions],
+        "days": study.cluster.days,
+        "runs": study.cluster.runs,
+        "seed": study.seed,
+    }
+
+
+def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
+    result = {
+        "iteration_s": fabric.iteration_s,
+        "breakdown": asdict(fabric.breakdown),
+        "policies": campaign_json(fabric.campaign, fabric.fault_free_tokens_per_s, fabric.power_w)[
+            "policies"
+        ],
+        "network_cost_usd": fabric.cost_usd,
+        "network_power_w": fabric.network_power_w,
+        "power_w": fabric.power_w,
+        "parts": [asdict(line) for line in fabric.parts],
+        "slowdown_of_one_fault": {
+            p.name: p.slowdown[0] if p.slowdown else None for p in fabric.inventory.parts
+        },
+        "collectives": [_demand_json(demand, fabric) for demand in fabric.costs],
+    }
+    if fabric is study.design:
+        return result
+    return result | {
+        "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies}
+    }
+
+
+def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any]:
+    tokens = study.iteration.tokens
+    lead = study.design.iterations_per_s(policy) - fabric.iterations_per_s(policy)
+    interval = study.design.lead_ci95(fabric, policy)
+    return {
+        "iterations_per_s": lead,
+        "iterations_per_s_ci95": list(interval),
+        "tokens_per_s": tokens * lead if tokens else None,
+        "tokens_per_s_ci95": [tokens * end for end in interval] if tokens else None,
+    }
+
+
+def _demand_json(demand: Demand, fabric: FabricResult) -> dict[str, Any]:
+    cost, graph = fabric.costs[demand], fabric.job.graph
+    return {
+        "name": graph.labels[demand],
+        "level": demand.level.name,
+        "collective": demand.kind,
+        "nodes": demand.shape.size,
+        "size_bytes": demand.size_bytes,
+        "count": graph.counts[demand],
+        "time_s": cost.seconds,
+        "algorithm": cost.plan.algorithm if cost.plan else None,
+        "ports": cost.ports if cost.plan else None,
+        "reconfigurations": cost.plan.reconfigurations if cost.plan else 0,
+        "online": cost.online,
+        "by_nics": cost.by_nics,
+    }
+
+
+def campaign_json(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> dict[str, Any]:
+    def outcomes(named: Mapping[str, Outcome], reactive: Outcome) -> dict[str, Any]:
+        return {name: _outcome_json(one, reactive, tokens_per_s, power_w) for name, one in named.items()}
+
+    result = {
+        "policies": outcomes(campaign.policies, campaign.policies["reactive"]),
+        "loss_model": campaign.loss_model,
+        "loss_models": {
+            name: outcomes(each, each["reactive"]) for name, each in campaign.by_loss_model.items()
+        },
+        "spare_servers": campaign.spare_servers,
+        "faults": [asdict(count) for count in campaign.faults],
+        "fault_scope": campaign.scope,
+    }
+    if campaign.mechanisms:
+        result["mechanisms"] = outcomes(campaign.mechanisms, campaign.policies["reactive"])
+    return result
+
+
+def _outcome_json(
+    outcome: Outcome, reactive: Outcome, tokens_per_s: float | None, power_w: float
+) -> dict[str, Any]:
+    result = {
+        "goodput": outcome.goodput,
+        "goodput_ci95": list(outcome.goodput_ci95),
+        "interruptions": outcome.interruptions,
+        "tokens_per_s": None if tokens_per_s is None else outcome.goodput * tokens_per_s,
+        "tokens_per_s_per_mw": per_mw(outcome, tokens_per_s, power_w),
+        "checkpoint_interval_s": outcome.interval_s,
+        "lost": dict(outcome.lost),
+    }
+    if outcome is reactive:
+        return result
+    return result | {
+        "gain": outcome.goodput - reactive.goodput,
+        "gain_ci95": list(outcome.gain_ci95(reactive)),
+        "capacity_saved": capacity_saved(outcome, reactive),
+        "actions": dict(outcome.actions),
+    }
+
+
+def per_mw(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> float | None:
+    return None if tokens_per_s is None else outcome.goodput * tokens_per_s / (power_w / 1e6)
+
+
+def capacity_saved(outcome: Outcome, reactive: Outcome) -> float:
+    """The share of the cluster that is not needed to train as much as under the reactive policy."""
+    return 1 - reactive.goodput / outcome.goodput if outcome.goodput else 0.0
