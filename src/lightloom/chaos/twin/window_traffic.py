@@ -7,6 +7,7 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.errors import InputError
+from lightloom.chaos.fabrics import first_hops
 from lightloom.chaos.twin.testbed import Pairs, Testbed
 from lightloom.model.graph import Paths
 from lightloom.spec.experiment import Fault, FaultKind
@@ -19,7 +20,7 @@ _JOB_SAMPLE_S = 200e-6
 
 @dataclass(frozen=True, eq=False)
 class Stress:
-    job: Ints  # the job's queue pairs that take part
+    job: Pairs  # the job's queue pairs that take part
     pairs: Pairs
     dscp: int
     size_bytes: float  # of each of its flows
@@ -29,55 +30,64 @@ class Stress:
 
 def sample_bytes(bed: Testbed) -> float:
     """What each host of the job sends in a window."""
-    return bed.fabric.bytes_per_s * _JOB_SAMPLE_S
+    return bed.bytes_per_s * _JOB_SAMPLE_S
 
 
 def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
-    rate, everyone = bed.fabric.bytes_per_s, np.arange(len(bed.ring.src))
-    if (bed.is_uplink[cables] != (fault.kind == FaultKind.DEADLOCK)).any():
-        wanted = "uplink" if fault.kind == FaultKind.DEADLOCK else "host-port"
-        raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: {wanted}'.")
-    backlog_bytes = 16 * bed.roce.xoff_bytes
+    rate, backlog_bytes = bed.bytes_per_s, 16 * bed.roce.xoff_bytes
     if fault.kind == FaultKind.DEADLOCK:
         pairs, paths = _detours(bed, cables[0])
-        return Stress(everyone, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
-    victims = np.unique(bed.network.src[2 * np.array(cables)])
-    if fault.kind == FaultKind.BUFFER_EXHAUSTION:
-        job = np.flatnonzero(np.isin(bed.ring.dst, victims))
-        if not len(job):
-            raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
-        size_bytes = bed.roce.nic_ports * (bed.roce.buffer_bytes + 4 * sample_bytes(bed))
-        pairs = _towards(bed, victims, bed.ring.src[job], nearby=True)
-        return Stress(job, pairs, BULK_DSCP, size_bytes, bed.roce.buffer_bytes / rate)
-    pairs = _towards(bed, victims, victims, nearby=False)
-    return Stress(everyone, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
+        return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
+    victims, ranks = np.unique(bed.network.src[::2][cables]), bed.network.ranks
+    if victims.max() >= ranks or first_hops(bed.network)[victims].min() < ranks:
+        raise InputError(f"faults: {fault.kind} needs a host's cable to a switch. Select 'role: host-port'.")
+    if fault.kind == FaultKind.PAUSE_STORM:
+        pairs = _towards(bed, victims, victims, nearby=False)
+        return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
+    job = Pairs(*(column[np.isin(bed.ring.dst, victims)] for column in bed.ring))
+    if not len(job.src):
+        raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
+    if bed.in_cluster:  # The job's packets would queue at a thin uplink even with no fault.
+        job = job._replace(
+            src=np.array([_senders(bed, victim, victims, nearby=True)[0] for victim in job.dst])
+        )
+    size_bytes = bed.roce.nic_ports * (bed.roce.buffer_bytes + 4 * sample_bytes(bed))
+    pairs = _towards(bed, victims, np.append(victims, job.src), nearby=True)
+    return Stress(job, pairs, BULK_DSCP, size_bytes, bed.roce.buffer_bytes / rate)
 
 
 def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool) -> Pairs:
-    """Senders on the victim's own leaf first, or on other leaves first. The `busy` come last."""
-    ranks = np.arange(bed.network.ranks)
-    leaf = np.where(ranks < bed.fabric.hosts, ranks, ranks - bed.fabric.hosts) % bed.fabric.leaves
-    flows = []
-    for victim in victims:
-        order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, [*busy, *victims])))
-        flows += [(sender, victim) for sender in order[order != victim][: min(_SENDERS, len(ranks) - 2)]]
-    src, dst = np.array(flows).T
-    return Pairs(src, dst, np.full(len(src), bed.roce.connections + 1))
+    """Several flows to each victim."""
+    src = np.array([_senders(bed, victim, busy, nearby=nearby) for victim in victims])
+    return Pairs(src.ravel(), np.repeat(victims, src.shape[1]), np.full(src.size, bed.roce.connections + 1))
+
+
+def _senders(bed: Testbed, victim: int, busy: Ints, *, nearby: bool) -> Ints:
+    """Those on the victim's own leaf come first, or else those on other leaves. The `busy` come last."""
+    ranks, leaf = np.arange(bed.network.ranks), first_hops(bed.network)
+    order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, busy)))
+    return order[order != victim][: min(_SENDERS, len(ranks) - 2)]
 
 
 def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:
     """Two leaves reach each other by bouncing off two more, as they do once they share no spine."""
-    fabric, network = bed.fabric, bed.network
-    if fabric.leaves < 4 or fabric.spines < 2:
-        raise InputError("fabric: pfc-deadlock needs 4 leaves and 2 spines to close a cycle. Give that many.")
-    first_leaf, first_spine = network.ranks, network.ranks + fabric.leaves
-    a, b, c, d = first_leaf + (network.src[2 * cable] - first_leaf + np.arange(4)) % fabric.leaves
-    x, y = first_spine + (network.dst[2 * cable] - first_spine + np.arange(2)) % fabric.spines
+    network, leaf_of = bed.network, first_hops(bed.network)[: bed.fabric.ranks]
     link_of = {ends: link for link, ends in enumerate(zip(network.src, network.dst, strict=True))}
+    a, x = network.src[2 * cable], network.dst[2 * cable]
+    for y in _after(x, np.setdiff1d(network.dst[network.src == a], [*leaf_of, *range(network.ranks)])):
+        shared = [leaf for leaf in _after(a, np.unique(leaf_of)) if {(leaf, x), (leaf, y)} <= link_of.keys()]
+        if a in leaf_of and len(shared) >= 3:
+            b, c, d = shared[:3]
+            break
+    else:
+        raise InputError(
+            "fabric: pfc-deadlock needs 4 leaves and 2 spines to close a cycle, and an uplink between them. "
+            "Give that many, or look for other cycles with 'chaos cycles'."
+        )
 
     def host(leaf: int, turn: int) -> int:
-        own = range(leaf - first_leaf, fabric.hosts, fabric.leaves)
-        return own[turn % len(own)]
+        own = np.flatnonzero(leaf_of == leaf)
+        return int(own[turn % len(own)])
 
     routes = [
         (host(route[0], turn), *route, host(route[-1], turn))
@@ -87,7 +97,16 @@ def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:
     links = np.array([link_of[ends] for route in routes for ends in pairwise(route)])
     lengths = np.array([len(route) - 1 for route in routes])
     paths = Paths(
-        lengths.cumsum() - lengths, lengths.cumsum(), links, np.ones(len(links)), lengths * fabric.hop_s
+        lengths.cumsum() - lengths,
+        lengths.cumsum(),
+        links,
+        np.ones(len(links)),
+        lengths * bed.fabric.latency_s[0],
     )
     src, dst = np.array([(route[0], route[-1]) for route in routes]).T
     return Pairs(src, dst, 0 * src), paths
+
+
+def _after(node: int, nodes: Ints) -> list[int]:
+    """The others of these sorted nodes, from the next one on and round to the one before."""
+    return [*nodes[nodes > node], *nodes[nodes < node]]
