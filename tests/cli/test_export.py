@@ -25,6 +25,15 @@ def test_a_plan_gives_the_algorithm_that_the_planner_chose(cli, collective):
     assert [step.dst.tolist() for step in read_schedule("a.xml", size_bytes=64).steps][:2] == [[1], [2, 4]]
 
 
+@pytest.mark.parametrize("options", [("--fabric", "mesh:2x3"), ("--nodes", 7, "--failed-nodes", 2)])
+def test_a_plan_is_written_for_calls_of_about_its_size(cli, options):
+    cli("plan", "all-gather", "--size", "6MiB", *options, "--out", "plan.json")
+    result = cli("export", "plan.json", "--out", "a.xml", "--json").json
+    assert (result["nodes"], result["min_bytes"], result["max_bytes"]) == (6, 4448732, 8897462)
+    assert 'minBytes="4448732" maxBytes="8897462"' in Path("a.xml").read_text()
+    replay(read_schedule("a.xml", size_bytes=6 * 2**20))
+
+
 @pytest.mark.parametrize(
     ("arguments", "repair"),
     [
@@ -32,6 +41,12 @@ def test_a_plan_gives_the_algorithm_that_the_planner_chose(cli, collective):
         (["all-reduce", "--algorithm", "ring"], "Give --nodes"),
         (["all-redce", "--algorithm", "ring", "--nodes", 8], "Did you mean 'all-reduce'"),
         (["all-reduce", "--algorithm", "ring", "--nodes", 2000], "limit of 1,024 ranks"),
+        (["send-receive", "--nodes", 8], "stops every job"),
+        (["all-to-all", "--algorithm", "direct", "--nodes", 34, "--runtime", "rccl"], "rccl allows 64"),
+        (
+            ["all-reduce", "--algorithm", "ring", "--nodes", 8, "--min-size", "2M", "--max-size", "1M"],
+            "no call",
+        ),
         (["absent.json"], "cannot be read"),
     ],
 )

@@ -179,5 +179,5 @@ def test_chunks_that_travel_together_go_as_one_message():
 
 
 def test_an_algorithm_beyond_the_runtime_is_refused():
-    with pytest.raises(InputError, match="limit of 128 thread blocks"):
+    with pytest.raises(InputError, match="limit of 127 thread blocks"):
         to_msccl(build("all-to-all", "direct", 70, SIZE))

@@ -166,23 +166,62 @@ def test_plan_reads_the_file_and_warns_outside_its_sizes(tmp_path, cli):
         read_calibration("fit.json", tier="scale-out")
 
 
+def calibrated_us(collective, size, log, **options):
+    plan = lightloom.plan(collective, size=size, calibration=log, cache=False, **{"nodes": 8} | options)
+    assert lightloom.check(plan).time_s == pytest.approx(plan.time_s)
+    assert plan.lower_bound_s <= plan.time_s <= min(filter(None, plan.baselines.values())) * (1 + 1e-9)
+    return plan.time_s * 1e6
+
+
+@pytest.mark.filterwarnings("ignore:.*stands in")
+def test_fewer_steps_are_not_promised_less_latency_than_one_log_measured(cli):
+    cli("calibrate", LOGS / "flat_allreduce.log", "--out", "f.json")
+    ring = {"algorithm": "ring", "reconfig": "0s"}
+    assert calibrated_us("all-gather", "1KiB", "f.json", **ring) == pytest.approx(35.0, rel=0.005)
+    assert calibrated_us("all-gather", "1MiB", "f.json", **ring) == pytest.approx(39.6, rel=0.005)
+    assert calibrated_us("all-reduce", "1KiB", "f.json") == pytest.approx(35.0, rel=0.005)
+    assert calibrated_us("all-reduce", "1MiB", "f.json") == pytest.approx(44.2, rel=0.005)
+    assert calibrated_us("all-reduce", "1KiB", "f.json", nodes=64, **ring) == pytest.approx(35 * 9, rel=0.005)
+    assert calibrated_us("all-reduce", "1KiB", "f.json", call="1us") < 10
+
+
+def test_two_logs_tell_the_call_from_the_steps(cli):
+    cli("calibrate", LOGS / "flat_allreduce.log", LOGS / "flat_allgather.log", "--out", "f.json")
+    # What is left of 35 us after 14 hops is the call, and 126 hops follow it.
+    assert calibrated_us("all-reduce", "1KiB", "f.json", nodes=64, algorithm="ring") == pytest.approx(
+        91, rel=0.005
+    )
+
+
+@pytest.mark.parametrize(("size", "row_us"), [(8, 44.5), ("64KiB", 73.6), ("4MiB", 216.2), ("1GiB", 5886.1)])
+def test_a_log_that_is_no_straight_line_is_followed(size, row_us):
+    planned_us = calibrated_us("all-reduce", size, LOGS / "two_regimes.log", nodes=16, algorithm="ring")
+    assert planned_us == pytest.approx(row_us, rel=1e-6)
+
+
+def test_a_log_of_small_sizes_shows_no_bandwidth(tmp_path):
+    lines = (LOGS / "two_regimes.log").read_text().splitlines()
+    for rows in (8, 20):
+        assert "too small" in calibrate(written(tmp_path, "\n".join(lines[: 23 + rows]))).fits[0].problem
+
+
 def test_real_logs(data, cli):
     logs = data / "nccl-tests"
     result = cli("calibrate", *sorted(logs.glob("*.log")), "--json").json
     assert [fit["collective"] for fit in result["fits"][:2]] == ["all-reduce", "all-to-all"]
-    assert [(fit["collective"], fit["ranks"]) for fit in result["fits"] if not fit["fits"]] == [
+    assert [(fit["collective"], fit["ranks"]) for fit in result["fits"] if not fit["straight"]] == [
         ("all-to-all", 16)
     ]
     assert len(result["fits"]) == 19
     assert ["network error" in failure["reason"] for failure in result["failures"]] == [True, True]
     assert cli("calibrate", next(logs.glob("*network-error*"))).status == 1
-    with pytest.raises(InputError, match="does not fit"):
-        read_calibration(next(logs.glob("h100_2node_8gpu*")), "all-to-all")
+    pair = calibrate(sorted(logs.glob("a100*"))).fits[0].calibration
+    assert pair.message_s == pytest.approx((86.8e-6 - 34.7e-6) / 6, rel=0.02)
 
 
 @pytest.mark.parametrize("half", [0, 1])
 def test_half_the_sizes_predict_the_others(data, half):
-    fits = [fit for fit in calibrate((data / "nccl-tests").glob("h100*.log")).fits if not fit.problem]
+    fits = [fit for fit in calibrate((data / "nccl-tests").glob("h100*.log")).fits if fit.straight]
     assert len(fits) == 16
     for fit in fits:
         sizes, times = np.array(fit.sizes_bytes), np.array(fit.times_s)

@@ -1,4 +1,4 @@
-"""The usual fabrics as networks: switches, fat trees, rails, tori and rings."""
+"""The usual fabrics as networks: switches, fat trees, rails, tori, meshes and rings."""
 
 from collections.abc import Iterable, Sequence
 from math import prod
@@ -62,6 +62,14 @@ def torus(shape: Sequence[int], bytes_per_s: float, latency_s: float) -> LinkGra
         if length > 1:
             wiring.cable(grid, np.roll(grid, -1, axis), bytes_per_s, latency_s)
     return wiring.graph("a ring" if len(shape) == 1 else f"a torus of {_by(shape)}", ranks_forward=True)
+
+
+def mesh(shape: Sequence[int], bytes_per_s: float, latency_s: float) -> LinkGraph:
+    """A torus without the cables that wrap around."""
+    wiring, grid = Wiring.of_ranks(prod(shape)), np.arange(prod(shape)).reshape(shape)
+    for axis in range(len(shape)):
+        wiring.cable(np.delete(grid, -1, axis), np.delete(grid, 0, axis), bytes_per_s, latency_s)
+    return wiring.graph(f"a mesh of {_by(shape)}", ranks_forward=True)
 
 
 def one_way_ring(ranks: int, bytes_per_s: float, latency_s: float) -> LinkGraph:

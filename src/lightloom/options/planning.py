@@ -37,6 +37,20 @@ class CircuitOptions(PortOptions):
     switch: Annotated[str | None, Flag("Take the delay from the catalogue: mems, silicon-photonic...")] = None
 
 
+_FABRICS = "circuits, fat-tree[:8x8x16], rail[:8], torus[:8x8], mesh[:6x10], ring, one-way-ring, switch"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeOptions:
+    fabric: Annotated[
+        PathLike | None, Flag(f"{_FABRICS}, or an edge list's path.  [default: circuits]", typed_as=str)
+    ] = None
+    radix: Annotated[int | None, Flag("Ports a switch, for fat trees and rails.  [default: 64]")] = None
+    oversubscription: Annotated[float | None, Flag("Of the leaves.  [default: 1]")] = None
+    server_bandwidth: Annotated[str | None, Flag("Of a GPU inside a rail server.  [default: 450GB/s]")] = None
+    ranks: Annotated[str | None, Flag("Which nodes of an edge list are ranks, such as 'gpu*'.")] = None
+
+
 def _words(values: list[str], form: str, option: str, example: str) -> list[str]:
     words = " ".join(values).replace(",", " ").split()
     for word in words:
@@ -57,12 +71,20 @@ def _ports(values: list[str]) -> list[int | tuple[int, int]]:
 
 
 @dataclass(frozen=True)
-class PlanOptions(CircuitOptions, SizeOptions):
+class PlanOptions(ShapeOptions, CircuitOptions, SizeOptions):
     collective: Annotated[
         "str | Schedule | None",
         Argument("all-reduce, reduce-scatter, all-gather, all-to-all, broadcast or send-receive."),
     ] = None
     _: KW_ONLY
+    call: Annotated[str | None, Flag("Paid once by the collective.  [default: 0s]")] = None
+    message: Annotated[str | None, Flag("Paid in a step for each peer after the first.  [default: 0s]")] = (
+        None
+    )
+    duplex: Annotated[
+        bool | None,
+        Flag("Give every link its reverse.  [default: where the switch needs it]", show_default=False),
+    ] = None
     cluster: ClusterHardware = None
     tier: Annotated[
         str | None, Flag("The cluster's scale-up or scale-out.  [default: the first with circuits]")

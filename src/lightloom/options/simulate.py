@@ -7,28 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from lightloom.base.files import PathLike
 from lightloom.options.declare import Argument, Flag, Seed, pairs_flag
-from lightloom.options.planning import PortOptions, SizeOptions
+from lightloom.options.planning import PortOptions, ShapeOptions, SizeOptions
 
 if TYPE_CHECKING:
     from lightloom.model.plan import Plan
     from lightloom.model.schedule import Schedule
 
-_FABRICS = (
-    "circuits, fat-tree[:8x8x16], rail[:8], torus[:8x8], ring, one-way-ring, switch, or an edge list's path."
-)
 _BY_ROCE = "[default: by the RoCE settings]"
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneOptions(PortOptions, SizeOptions):
+class SceneOptions(ShapeOptions, PortOptions, SizeOptions):
     """What is played, and where. Each applies to some work or fabrics only, so none has a default here."""
 
     algorithm: Annotated[str | None, Flag("Such as ring, swing or pairwise.")] = None
-    fabric: Annotated[PathLike | None, Flag(f"{_FABRICS}  [default: circuits]", typed_as=str)] = None
-    radix: Annotated[int | None, Flag("Ports a switch, for fat trees and rails.  [default: 64]")] = None
-    oversubscription: Annotated[float | None, Flag("Of the leaves.  [default: 1]")] = None
-    server_bandwidth: Annotated[str | None, Flag("Of a GPU inside a rail server.  [default: 450GB/s]")] = None
-    ranks: Annotated[str | None, Flag("Which nodes of an edge list are ranks, such as 'gpu*'.")] = None
     connections: Annotated[int | None, Flag("Flows a transfer, hashed separately.  [default: 1]")] = None
 
 

@@ -1,24 +1,27 @@
 """`lightloom.plan`."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
+from lightloom.base.names import Names
 from lightloom.base.units import parse_count
 from lightloom.collectives.library import build
 from lightloom.collectives.replay import replay
+from lightloom.model.calibration import Fit
 from lightloom.model.fabric import MAX_PORTS, Fabric
+from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import Plan
-from lightloom.model.schedule import Schedule, collective_name
+from lightloom.model.schedule import MAX_NODES, Schedule, collective_name
 from lightloom.options.declare import takes
 from lightloom.options.planning import PlanOptions
-from lightloom.planning import request
+from lightloom.planning import fabrics, request
 from lightloom.planning.planner import plan_collective, plan_schedule
 from lightloom.planning.search.methods import METHODS
 from lightloom.planning.store import remembered
@@ -31,60 +34,94 @@ def plan(options: PlanOptions) -> Plan:
     Give a collective's name with `size` and `nodes`, a `Schedule`, or a file as `steps`. The fabric has
     2 ports of 800 Gb/s, 500 ns of startup and of hop, and 10 us to reconfigure, unless the arguments,
     a `cluster` file or mapping, a `switch` from the catalogue or a `calibration` file say otherwise.
-    docs/plan.md has the rest.
+    `fabric` names links that never change, such as "torus:8x8". docs/plan.md has the rest.
     """
-    collective, steps, nodes = options.collective, options.steps, options.nodes
-    if (collective is None) == (steps is None):
+    collective = options.collective
+    if (collective is None) == (options.steps is None):
         raise InputError("plan: give either a collective, such as all-reduce, or a file of steps.")
     request.refuse_two_delays(options.switch, options.reconfig)
-    method, algorithm = choose("method", options.method, METHODS), str(options.algorithm).strip().lower()
+    algorithm = str(options.algorithm).strip().lower()
     size_bytes = None if options.size is None else request.collective_size(options.size)
     name = collective_name(collective) if isinstance(collective, str) else None
-    built = _of_cluster(options)
-    fabric = request.fabric_from(built or _calibrated(options.calibration, name, size_bytes), options)
-    schedule: Schedule | None = None
-    if steps:
-        schedule = _read_steps(steps, size_bytes, nodes, algorithm, fabric, options.switch)
-    elif not name:
-        schedule = _given(collective, nodes, options.size, algorithm)
-    elif nodes is None and built:
-        nodes = built.nodes
-    elif nodes is None:
-        raise InputError(f"{name}: needs a node count, such as --nodes 64.")
-    fabric = request.sized(fabric, schedule.nodes if schedule else nodes, options.switch)
+    built, fit = _of_cluster(options), _read_fit(options.calibration, name, options.nodes)
+    fabric = _stated(options, built or _calibrated(fit, size_bytes))
+    shape = _Shape.of(options, fabric)
+    work: Schedule | tuple[str, float, str]
+    if name:
+        whole = built.nodes if built else shape.network.ranks if shape and shape.network else None
+        if (nodes := whole if options.nodes is None else options.nodes) is None:
+            raise InputError(f"{name}: needs a node count, such as --nodes 64.")
+        if not size_bytes:
+            raise InputError(f"{name}: needs a size, such as --size 64MiB.")
+        work = (name, size_bytes, algorithm)
+    else:
+        if options.steps:
+            work = _read_steps(
+                options.steps, size_bytes, options.nodes, algorithm, fabric, options.switch, shape
+            )
+        else:
+            work = _given(collective, options.nodes, options.size, algorithm)
+        nodes = work.nodes
+        if fit and not size_bytes:  # the size is known only now
+            fabric = _stated(options, _calibrated(fit, work.size_bytes))
+            shape = _Shape.of(options, fabric)
+    fabric = request.sized(fabric, nodes, options.switch)
     if built and fabric.nodes > built.nodes:
         raise InputError(
             f"nodes: the cluster's circuits join {built.nodes:,}, too few for {fabric.nodes:,}. "
             "Give fewer, or change the cluster file."
         )
-    names = schedule.names if schedule else None
-    settings: dict[str, Any] = {
-        "method": method,
+    return _on_fixed_links(work, fabric, shape, options) if shape else _on_circuits(work, fabric, options)
+
+
+def _on_circuits(work: Schedule | tuple[str, float, str], fabric: Fabric, options: PlanOptions) -> Plan:
+    names = work.names if isinstance(work, Schedule) else None
+    settings: dict[str, Any] = _failures(options, names) | {
+        "method": choose("method", options.method, METHODS),
         "holding": None if options.holding is None else request.held_circuits(options.holding, fabric, names),
-        "failed_nodes": request.listed(options.failed_nodes, "failed_nodes"),
-        "failed_ports": request.listed(options.failed_ports, "failed_ports"),
         "exact_seconds": request.delay(options.time_limit, "time_limit"),
+        "try_fewer_ports": True,
     }
+    if isinstance(work, Schedule):
+        is_matrix = (
+            options.steps and Path(options.steps).suffix.lower() != ".json" and work.collective == "custom"
+        )
+        job = partial(
+            _plan_matrix if is_matrix and len(work.steps) == 1 else plan_schedule, work, fabric, **settings
+        )
+    else:
+        job = partial(plan_collective, work[0], work[1], fabric, algorithm=work[2], **settings)
+    found = remembered(job) if options.cache else job()
+    return replace(found, schedule=replace(found.schedule, names=names)) if names else found
+
+
+def _on_fixed_links(
+    work: Schedule | tuple[str, float, str], fabric: Fabric, shape: "_Shape", options: PlanOptions
+) -> Plan:
+    from lightloom.planning.fixed import plan_on_network
+
+    network = shape.sized(fabric.nodes)
+    if isinstance(work, Schedule):
+        work, network = fabrics.placed(work, network, shape.name)
+        fabric = replace(fabric, nodes=work.nodes)
+    is_file = fabrics.fabric_kind(shape.name) == fabrics.EDGE_LIST
+    names = Names(network.names[: fabric.nodes], "node", network.description) if is_file else None
+    job = partial(plan_on_network, work, network, fabric, **_failures(options, names))
+    return remembered(job) if options.cache else job()
+
+
+def _failures(options: PlanOptions, names: Names | None) -> dict[str, Any]:
+    nodes = request.listed(options.failed_nodes, "failed_nodes")
+    ports = request.listed(options.failed_ports, "failed_ports")
     if names and names.numbers:  # failed node 3 is the one called gpu3, wherever that stands
-        settings["failed_nodes"] = names.places(
-            list(map(str, settings["failed_nodes"])), "failed_nodes"
-        ).tolist()
-        settings["failed_ports"] = [
+        nodes = names.places(list(map(str, nodes)), "failed_nodes").tolist()
+        ports = [
             (int(names.places([str(port[0])], "failed_ports")[0]), *port[1:])
             if isinstance(port, tuple | list) and port
             else port
-            for port in settings["failed_ports"]
+            for port in ports
         ]
-    if schedule:
-        is_matrix = steps and Path(steps).suffix.lower() != ".json" and schedule.collective == "custom"
-        solver = _plan_matrix if is_matrix and len(schedule.steps) == 1 else plan_schedule
-        job = partial(solver, schedule, fabric, **settings)
-    elif name and size_bytes:
-        job = partial(plan_collective, name, size_bytes, fabric, algorithm=algorithm, **settings)
-    else:
-        raise InputError(f"{name}: needs a size, such as --size 64MiB.")
-    found = remembered(job) if options.cache else job()
-    return replace(found, schedule=replace(found.schedule, names=names)) if names else found
+    return {"failed_nodes": nodes, "failed_ports": ports}
 
 
 def _of_cluster(options: PlanOptions) -> Fabric | None:
@@ -109,24 +146,62 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
         )
     if options.ports is None:
         parse_count(fabric.ports, f"cluster, the {level.name} of a node", 1, MAX_PORTS)
-    return fabric
+    return replace(fabric, duplex=fabric.duplex or level.switch.duplex)
 
 
-def _calibrated(path: PathLike | None, collective: str | None, size_bytes: float | None) -> Fabric:
+def _read_fit(path: PathLike | None, collective: str | None, nodes: int | None) -> Fit | None:
     if path is None:
-        return request.TYPICAL
-    from lightloom.planning.calibration.file import read_calibration
+        return None
+    from lightloom.planning.calibration.file import read_fit
 
-    fit = read_calibration(path, collective)
-    if size_bytes and (warning := fit.warning(size_bytes)):
-        warnings.warn(warning, stacklevel=3)
-    return replace(
-        request.TYPICAL,
-        ports=fit.ports,
-        bytes_per_s=fit.bytes_per_s,
-        startup_s=fit.startup_s,
-        hop_s=fit.hop_s,
+    return read_fit(
+        path, collective, nodes=None if nodes is None else parse_count(nodes, "nodes", 1, MAX_NODES)
     )
+
+
+def _calibrated(fit: Fit | None, size_bytes: float | None) -> Fabric:
+    if not fit or not fit.calibration:
+        return request.TYPICAL
+    if size_bytes and (warning := fit.calibration.warning(size_bytes)):
+        warnings.warn(warning, stacklevel=3)
+    return fit.fabric(size_bytes or fit.sizes_bytes[-1], request.TYPICAL.reconfig_s)
+
+
+def _stated(options: PlanOptions, base: Fabric) -> Fabric:
+    return request.with_costs(request.fabric_from(base, options), options)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """The fixed fabric that the caller names."""
+
+    name: PathLike
+    hardware: fabrics.Hardware
+    network: LinkGraph | None  # if the name or file says how large it is
+
+    @classmethod
+    def of(cls, options: PlanOptions, link: Fabric) -> Self | None:
+        """None for circuits. An option that does not apply is refused."""
+        kind = fabrics.fabric_kind(options.fabric or fabrics.CIRCUITS)
+        spelt = str(options.fabric or kind)
+        unused = [name for name, kinds in fabrics.SHAPING.items() if kind not in kinds]
+        if kind != fabrics.CIRCUITS:
+            unused += ["ports", "reconfig", "switch", "duplex", "holding", "cluster"]
+            unused += ["method"] * (choose("method", options.method, METHODS) != "best")
+        for name in (name for name in unused if getattr(options, name) is not None):
+            raise InputError(
+                f"{name.replace('_', '-')}: does not apply to the fabric {spelt!r}. Leave it out."
+            )
+        if not options.fabric or kind == fabrics.CIRCUITS:
+            return None
+        hardware = fabrics.Hardware.of(link, {name: getattr(options, name) for name in fabrics.SHAPING})
+        return cls(options.fabric, hardware, fabrics.fixed_network(options.fabric, hardware))
+
+    def sized(self, nodes: object) -> LinkGraph:
+        count = parse_count(nodes, "nodes", 1, MAX_NODES)
+        network = self.network or fabrics.sized_network(self.name, count, self.hardware)
+        fabrics.refuse_too_small(network, count, self.name)
+        return network
 
 
 def _read_steps(
@@ -136,6 +211,7 @@ def _read_steps(
     algorithm: str,
     fabric: Fabric,
     switch: str | None,
+    shape: _Shape | None,
 ) -> Schedule:
     from lightloom.formats.steps import read_schedule
 
@@ -146,9 +222,12 @@ def _read_steps(
         expanded.append(collective)
         if algorithm != "auto":
             return build(collective, algorithm, count, traced_bytes, ports=fabric.ports)
-        return plan_collective(
-            collective, traced_bytes, request.sized(fabric, count, switch), baselines=False
-        ).schedule
+        sized = request.sized(fabric, count, switch)
+        if shape:
+            from lightloom.planning.fixed import plan_on_network
+
+            return plan_on_network((collective, traced_bytes, algorithm), shape.sized(count), sized).schedule
+        return plan_collective(collective, traced_bytes, sized, baselines=False).schedule
 
     schedule = read_schedule(path, size_bytes=size_bytes, nodes=nodes, expand=expand)
     if not expanded and algorithm != "auto":
@@ -171,7 +250,7 @@ def _plan_matrix(schedule: Schedule, fabric: Fabric, **options: Any) -> Plan:
     from lightloom.planning.foldfit.plans import plan_demand
 
     whole = plan_schedule(schedule, fabric, **options)
-    if options["method"] != "best" or whole.failed_nodes or whole.failed_ports:
+    if options["method"] != "best" or whole.failed_nodes or whole.failed_ports or fabric.duplex:
         return whole
     src, dst, size_bytes = schedule.steps[0].transfers()
     demand = np.zeros((fabric.nodes, fabric.nodes))

@@ -15,7 +15,7 @@ from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import Plan, Routes
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.network.routing.pricing import FULL_EFFORT, Routed, price, screen
+from lightloom.network.routing.pricing import FULL_EFFORT, Routed, least_s, price
 from lightloom.network.routing.topology import UNREACHABLE, weighted_graph
 from lightloom.planning.failures import FailedPort, Survivors
 from lightloom.planning.search.algorithms import candidates
@@ -136,7 +136,7 @@ class _Router:
             self._hope_s(step)[0] for step in schedule.steps
         )
         sending_s = {
-            step: max(self._hope_s(step)[1], screen(self._widened(step), self._graph, instant, effort)[0])
+            step: max(self._hope_s(step)[1], least_s(self._widened(step), self._graph, instant, effort))
             for step in set(schedule.steps)
         }
         return (
@@ -152,8 +152,8 @@ class _Router:
             self._graph if self.forward else weighted_graph(links.nodes, links.src, links.dst, self._capacity)
         )
         widened = Step(links.nodes, links.nodes, *step.transfers())
-        flow_s = screen(widened, graph, replace(self.fabric, hop_s=0.0), effort_per_step(direct))[0]
-        return max(flow_s, step.port_load * step.peak_bytes / self._rank_rates.min())
+        flow_s = least_s(widened, graph, replace(self.fabric, hop_s=0.0), effort_per_step(direct))
+        return max(flow_s, step.peak_bytes * step.port_load / self._rank_rates.min())
 
     def _step_hope_s(self, step: Step) -> tuple[float, float]:
         """The least latency of a step, and the least time of its busiest link."""

@@ -17,7 +17,7 @@ from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.fabric import MAX_PORTS, Fabric
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import MAX_NODES
-from lightloom.options.planning import PortOptions
+from lightloom.options.planning import PlanOptions, PortOptions
 from lightloom.planning.plan_file import plan_from_dict
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.catalogue.switches import SWITCHES
@@ -72,6 +72,21 @@ def sized(fabric: Fabric, nodes: object, switch: str | None) -> Fabric:
     count = parse_count(nodes, "nodes", 1, MAX_NODES)
     return replace(
         fabric, nodes=count, reconfig_s=_switch_delay(switch, count) if switch else fabric.reconfig_s
+    )
+
+
+def with_costs(fabric: Fabric, given: PlanOptions) -> Fabric:
+    """The fabric, with the options that only `plan` has."""
+    if given.duplex not in (None, True, False):
+        raise InputError(f"duplex: {given.duplex!r} is neither True nor False. Give one of them.")
+    needed = SWITCHES[choose("switch", given.switch, SWITCHES)].duplex if given.switch else fabric.duplex
+    return replace(
+        fabric,
+        call_s=fabric.call_s if given.call is None else delay(given.call, "call"),
+        message_s=fabric.message_s if given.message is None else delay(given.message, "message"),
+        duplex=needed if given.duplex is None else bool(given.duplex),
+        # Whoever states these knows more about the latency than a calibration does.
+        least_latency_s=fabric.least_latency_s if given.call is None and given.startup is None else 0.0,
     )
 
 

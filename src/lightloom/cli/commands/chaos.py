@@ -158,9 +158,9 @@ def cycles(
     from lightloom.chaos.clusters import tier_graph
     from lightloom.chaos.cycles import cluster_cycles, find_cycles
     from lightloom.formats.cluster_file import read_cluster
+    from lightloom.planning.fabrics import Hardware, fixed_network
     from lightloom.report.operations.diagnosis import cycles_blocks, cycles_json
     from lightloom.spec.experiment import TIERS
-    from lightloom.study.simulate.fabrics import Hardware, fixed_network
 
     is_cluster = fabric.lower().endswith((".yaml", ".yml"))
     if ranks if is_cluster else tier:

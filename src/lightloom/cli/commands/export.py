@@ -25,6 +25,11 @@ def command(
     out_of_place: Annotated[
         bool, typer.Option("--out-of-place", help="For calls whose input and output are separate buffers.")
     ] = False,
+    min_size: Annotated[
+        str | None, typer.Option(help="The least call to use it for.  [default: near a plan's size]")
+    ] = None,
+    max_size: Annotated[str | None, typer.Option(help="The largest.")] = None,
+    runtime: Annotated[str, typer.Option(help="azure or rccl, whose limits the file must keep.")] = "azure",
     as_json: Json = False,
 ) -> None:
     """Write an algorithm as MSCCL XML, for a runtime to execute."""
@@ -32,7 +37,10 @@ def command(
     from lightloom.report.collectives.export import export_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
-    result = export_msccl(chosen_schedule(source, algorithm, nodes, ports), out, out_of_place=out_of_place)
+    schedule = chosen_schedule(source, algorithm, nodes, ports)
+    result = export_msccl(
+        schedule, out, out_of_place=out_of_place, min_size=min_size, max_size=max_size, runtime=runtime
+    )
     if as_json:
         print_json(result.to_dict())
     else:

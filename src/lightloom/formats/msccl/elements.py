@@ -17,7 +17,7 @@ from lightloom.model.schedule import MAX_NODES
 LIMIT_BYTES = 256 * 2**20
 MAX_CHUNKS = 2**20
 NOBODY = -1
-_MAX_BYTES = 2**40
+MAX_BYTES = 2**40
 # The part of what a protocol sends that is data. The rest is flags.
 PAYLOAD = {"Simple": 1.0, "LL128": 120 / 128, "LL": 0.5}
 COLLECTIVE_NAMES = {
@@ -75,7 +75,7 @@ class MscclAlgorithm:
     in_place: bool
     gpus: list[list[ThreadBlock]]
     protocol: str = "Simple"
-    sizes_bytes: tuple[int, int] = (0, _MAX_BYTES)  # a runtime uses the file for calls in this range
+    sizes_bytes: tuple[int, int] = (0, MAX_BYTES)  # a runtime uses the file for calls in this range
 
     @property
     def channels(self) -> int:
@@ -142,7 +142,7 @@ def read_xml(path: PathLike) -> MscclAlgorithm:
         protocol=choose(f"{path}, proto", root.get("proto", "Simple"), PAYLOAD),
         sizes_bytes=(
             _number(root, "minBytes", where, 0, 2**64, default=0),
-            _number(root, "maxBytes", where, 0, 2**64, default=0) or _MAX_BYTES,
+            _number(root, "maxBytes", where, 0, 2**64, default=0) or MAX_BYTES,
         ),
         gpus=[
             _blocks(gpu, nodes, f"{path}, gpu {rank}")

@@ -27,7 +27,7 @@ from lightloom.model.schedule import Schedule
 # The limits of Azure's msccl-executor-nccl in its default build.
 MAX_RANKS = 1024
 MAX_INSTRUCTIONS = 64  # of a thread block
-MAX_BLOCKS = 128  # a dependency names its block in a signed byte
+MAX_BLOCKS = 127  # a dependency names its block in a signed byte
 MAX_CHANNELS = 32
 MAX_PEERS = 32  # on a channel, each way
 MAX_COUNT = 71  # chunks in an instruction

@@ -79,6 +79,15 @@ def screen(step: Step, graph: CircuitGraph, fabric: Fabric, effort: float) -> tu
     return frontier.best(fabric.hop_s, step.peak_bytes / fabric.bytes_per_s)[1:]
 
 
+def least_s(step: Step, graph: CircuitGraph, fabric: Fabric, effort: float) -> float:
+    """A lower bound on the price in seconds, as tight as `price` itself can prove."""
+    if not len(step.src):
+        return 0.0
+    return _cache.frontier(step, graph, effort, _GAP).best(
+        fabric.hop_s, step.peak_bytes / fabric.bytes_per_s
+    )[1]
+
+
 def _is_tiny(step: Step, graph: CircuitGraph) -> bool:
     return math.lcm(step.period, len(graph.offset)) * graph.offset.shape[1] <= _TINY_LINKS
 

@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import linear_regression, median
 
 import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
-from lightloom.base.units import format_size, parse_count, parse_time
+from lightloom.base.units import parse_count, parse_time
 from lightloom.collectives.library import USUAL_ALGORITHMS, algorithm_names, build, form_names
 from lightloom.formats.nccl_tests import PROGRAMS, NcclTest, bus_factor, possible_collectives, read_tests
 from lightloom.model.calibration import TIERS, Calibration, Calibrations, FailedTest, Fit
@@ -23,7 +24,8 @@ from lightloom.planning.calibration.ranks import count_ranks, ranks_by_server
 # The steps that are nearest to what NCCL runs on large messages.
 _MEASURED_AS = USUAL_ALGORITHMS | {"all-to-all": "pairwise", "broadcast": "ring"}
 _MOST_MEDIAN_ERROR = 0.10
-_MOST_TAIL_ERROR = 0.20  # on the sizes within a factor of 8 of the largest, which set the bandwidth
+_MOST_TAIL_ERROR = 0.20
+_TAIL = 8.1  # the sizes within this factor of the largest set the bandwidth
 _MOST_ANCHORS = 64
 
 
@@ -62,6 +64,7 @@ def calibrate(options: CalibrateOptions) -> Calibrations:
     known = sorted({name for fit in fits if fit.calibration for name in _algorithms(fit.collective)})
     if stated.algorithm and known:
         choose("algorithm", stated.algorithm.partition(":")[0], known)
+    fits = tuple(_with_shared_costs(fit, fits) for fit in fits)
     return Calibrations(fits, tuple(result for result in results if isinstance(result, FailedTest)))
 
 
@@ -106,8 +109,19 @@ def _result(test: NcclTest, path: PathLike, stated: _Stated) -> Fit | FailedTest
         sizes_bytes=tuple(sizes_bytes.tolist()),
         times_s=tuple(times_s.tolist()),
     )
-    if problem := _problem(fit):
-        return replace(fit, problem=problem)
+    tail = max(2, int((sizes_bytes >= sizes_bytes[-1] / _TAIL).sum()))
+    if not _is_straight(fit):
+        latency_s, s_per_byte = fit_line(sizes_bytes[-tail:], times_s[-tail:])
+        fit = replace(
+            fit,
+            straight=False,
+            latency_s=latency_s,
+            algbw_bytes_per_s=1 / s_per_byte,
+            busbw_bytes_per_s=bus_factor(collective, ranks) / s_per_byte,
+        )
+    flat = times_s[-1] / times_s[-tail] < (sizes_bytes[-1] / sizes_bytes[-tail]) ** (1 / 3)
+    if flat or sizes_bytes[-1] * s_per_byte < 2 * latency_s:
+        return replace(fit, problem="its sizes are too small to show a bandwidth; run with -e 8G")
     return replace(fit, calibration=_converted(fit, stated, min(servers, default=1)))
 
 
@@ -128,15 +142,47 @@ def _inferred(test: NcclTest, ranks: int, path: PathLike) -> str:
     return names[0]
 
 
-def _problem(fit: Fit) -> str | None:
+def _is_straight(fit: Fit) -> bool:
     sizes, errors = np.array(fit.sizes_bytes), np.abs(fit.errors)
-    worst = int(np.where(sizes >= sizes[-1] / 8.1, errors, 0).argmax())
-    if fit.median_error > _MOST_MEDIAN_ERROR or errors[worst] > _MOST_TAIL_ERROR:
-        miss = f"{errors[worst]:.0%} off at {format_size(sizes[worst])}"
-        return f"the log does not fit a straight line; the best is {miss}"
-    if sizes[-1] / fit.algbw_bytes_per_s < 2 * fit.latency_s:
-        return "its sizes are too small to show a bandwidth; run with -e 8G"
-    return None
+    return (
+        fit.median_error <= _MOST_MEDIAN_ERROR
+        and errors[sizes >= sizes[-1] / _TAIL].max() <= _MOST_TAIL_ERROR
+    )
+
+
+def _with_shared_costs(fit: Fit, fits: Sequence[Fit]) -> Fit:
+    """Tell the call from the steps, and both from the messages, where the tier's other logs allow it."""
+    if not (own := fit.calibration) or own.algorithm != "ring" or own.collective == "broadcast":
+        return fit
+    # Only a log that starts with small sizes has seen its latency.
+    seen = [
+        (values, other)
+        for other in fits
+        if (values := other.calibration)
+        and values.tier == own.tier
+        and other.sizes_bytes[0] / other.algbw_bytes_per_s < 0.1 * other.times_s[0]
+    ]
+    if (own, fit) not in seen:
+        return fit
+    steps_of = {"all-reduce": 2, "all-gather": 1, "reduce-scatter": 1}
+    rings = {
+        steps_of[values.collective] * (values.nodes - 1): _least_latency_s(other)
+        for values, other in seen
+        if values.algorithm == "ring" and values.collective in steps_of
+    }
+    latency_s, call_s, message_s = _least_latency_s(fit), 0.0, 0.0
+    if len(rings) > 1:
+        step_s = max(own.hop_s, linear_regression(list(rings), list(rings.values())).slope)
+        call_s = max(0.0, latency_s - step_s * steps_of[own.collective] * (own.nodes - 1))
+    for _, other in seen:
+        if other.collective == "all-to-all" and other.ranks == fit.ranks > 2:
+            # NCCL sends to all peers in one step.
+            message_s = max(message_s, (_least_latency_s(other) - latency_s) / (fit.ranks - 2))
+    return replace(fit, calibration=replace(own, call_s=call_s, message_s=message_s))
+
+
+def _least_latency_s(fit: Fit) -> float:
+    return median(fit.terms_s(size)[0] for size in fit.sizes_bytes[:3])
 
 
 def _converted(fit: Fit, stated: _Stated, per_server: int) -> Calibration | None:

@@ -91,7 +91,11 @@ def demand_plan(
 def demand_bound_s(sizes: Floats, fabric: Fabric) -> float:
     """One step, in which the busiest sender or receiver keeps all its ports full."""
     busiest_bytes = max(sizes.sum(axis=0).max(), sizes.sum(axis=1).max()) / fabric.ports
-    return float(fabric.startup_s + fabric.phase_s(1, busiest_bytes)) * (1 - 1e-12) if busiest_bytes else 0.0
+    return (
+        float(fabric.call_s + fabric.startup_s + fabric.phase_s(1, busiest_bytes)) * (1 - 1e-12)
+        if busiest_bytes
+        else 0.0
+    )
 
 
 def direct_steps(

@@ -25,7 +25,8 @@ SYNTHESISED = ("all-gather", "reduce-scatter", "all-reduce", "broadcast")
 MAX_RANKS = 1024
 _USUAL_MOVES, _MOST_MOVES = 2**17, 2**21  # of chunks, in a whole program
 _MOST_PARTS = 32  # of one rank's block
-_DEPTH_PRICES = (3.0, 0.6, 0.2)
+_DEPTH_PRICES = (3.0, 0.6, 0.2, 0.05)
+_PACKING_EFFORT = 1e8  # prices looked up for one depth price
 _TIMING_EFFORT = 3e8  # prices looked up for one number of steps, about a second
 
 
@@ -57,9 +58,12 @@ def synthesise(
     def fewest_steps(forest: Forest) -> int:
         return int(forest.depth.max(axis=1).reshape(chunks, -1).sum(axis=1).max())
 
-    passes = 3 if len(roots) * links.ranks <= _MOST_MOVES / 4 else 1
+    passes = int(
+        np.clip(_PACKING_EFFORT / (len(roots) * (links.ranks**2 + 20 * len(connections.link))), 1, 8)
+    )
+    goal_s = math.inf if collective == "all-reduce" else bound_s  # an all-reduce may be far from its bound
     forests = [
-        next(islice(packings(connections, chunk_s, roots, sides, price), passes - 1, None))
+        next(islice(packings(connections, chunk_s, roots, sides, price, goal_s), passes - 1, None))
         for price in progress(_DEPTH_PRICES, "Packing trees")
     ]
     # Timing evens out small excesses of load, so shallow trees are worth more than their latency.
@@ -126,7 +130,10 @@ def _broadcast(
     connections, ranks = links.connections, links.ranks
     filling = int(np.clip(round(size_bytes / bound_s / np.median(links.bytes_per_s)), 1, 64))
     best: tuple[float, Forest] | None = None
-    for count in progress(sorted({filling, 2 * filling, filling * -(-48 // filling)}), "Packing trees"):
+    for count in progress(
+        sorted({filling, 2 * filling, *(filling * -(-many // filling) for many in (48, 144))}),
+        "Packing trees",
+    ):
         chunk_s, roots = size_bytes / count / links.bytes_per_s, np.zeros(count, np.int64)
         passes = int(np.clip(2e7 / (count * (ranks * ranks + 20 * len(connections.link))), 1, 200))
         for price in (100.0, 1.0, 0.5, 0.2):
@@ -152,7 +159,7 @@ def _broadcast(
 
 
 def pipeline(load_s: float, depths: Ints, step_s: float, ranks: int) -> tuple[float, int]:
-    """The least time to send pieces down trees of these depths, and the pieces of the deepest that give it."""
+    """The least time to send pieces down trees of these depths, and the deepest tree's pieces."""
     pieces = np.arange(1, max(1, min(1024, _MOST_MOVES // (len(depths) * ranks))) + 1)
     steps = pieces + depths.max() - 1
     times_s = steps * (step_s + load_s / (steps + 1 - depths.mean()))

@@ -45,7 +45,7 @@ class Links:
         pairs, link = np.unique((src.astype(np.int64) * nodes + dst)[real], return_inverse=True)
         longest_s = np.zeros(len(pairs))
         np.maximum.at(longest_s, link, latency_s[real])
-        rates = np.bincount(link, bytes_per_s[real], len(pairs))
+        rates = np.bincount(link, bytes_per_s[real], len(pairs)).astype(np.float64)
         return cls(ranks, nodes, pairs // nodes, pairs % nodes, rates, longest_s)
 
     def reversed(self) -> Self:

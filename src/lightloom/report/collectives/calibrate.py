@@ -13,16 +13,32 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
     for log, group in groupby(found.fits, key=lambda fit: fit.where.rsplit(", line ", 1)[0]):
         fits = list(group)
         yield Heading(log)
-        yield "Measured, for the whole collective. Error is the median over the sizes."
+        yield "Measured, for the whole collective. Error is the line's, the median over the sizes."
         yield _measured(fits)
         if any(fit.calibration for fit in fits):
             yield "Converted for planning, for one step and one port."
             yield _converted(fits)
         yield from (f"{fit.collective} is not converted: {_why(fit)}." for fit in fits if not fit.calibration)
+        yield from _remarks(fits)
         if charts:
             yield _chart(fits)
     for failure in found.failures:
         yield f"{failure.where} ({failure.collective or 'unnamed'}): {failure.reason}"
+
+
+def _remarks(fits: Sequence[Fit]) -> Iterator[str]:
+    for fit in fits:
+        if not (values := fit.calibration):
+            continue
+        if not fit.straight:
+            yield (
+                f"{fit.collective} fits no straight line. `plan` follows the measured times, and a "
+                "cluster file takes the line of the largest sizes."
+            )
+        if values.call_s:
+            yield f"{fit.collective}: by the other logs, {format_time(values.call_s)} is paid once a call."
+        if values.message_s:
+            yield f"{fit.collective}: by the all-to-all, a message costs {format_time(values.message_s)}."
 
 
 def _why(fit: Fit) -> str:

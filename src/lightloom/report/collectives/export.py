@@ -1,12 +1,12 @@
 """What `export` wrote, and when a runtime can use it."""
 
+from collections.abc import Iterator
+
+from lightloom.base.units import format_size
 from lightloom.planning.export import Export
 from lightloom.report.document import Block, Table
 
-_CAUTIONS = {
-    "broadcast": "MSCCL does not match files by root: load this one only where every broadcast has its root.",
-    "send-receive": "MSCCL runtimes have no send/receive collective, so this file is for other tools.",
-}
+_SLICE_BYTES = 2 * 2**20  # half of NCCL_BUFFSIZE
 
 
 def export_blocks(export: Export) -> list[Block]:
@@ -17,9 +17,21 @@ def export_blocks(export: Export) -> list[Block]:
         ("Scratch chunks", str(export.scratch_chunks)),
         ("Thread blocks (each needs an SM)", str(export.thread_blocks)),
         ("Channels", str(export.channels)),
+        ("Used for calls of", f"{format_size(export.min_bytes)} to {format_size(export.max_bytes)}"),
+        ("Runtimes", ", ".join(export.runtimes)),
     ]
     return [
         f"Wrote {export.path}: {export.collective} by {export.algorithm} on {export.nodes} GPUs.",
         Table(("Algorithm", export.algorithm[:40]), rows, numeric=[1]),
-        *([_CAUTIONS[export.collective]] if export.collective in _CAUTIONS else []),
+        *_cautions(export),
     ]
+
+
+def _cautions(export: Export) -> Iterator[str]:
+    if export.collective == "broadcast":
+        yield "MSCCL does not match files by root: load this one only where every broadcast has its root."
+    if export.max_bytes > export.chunks * _SLICE_BYTES:
+        yield (
+            f"Above {format_size(export.chunks * _SLICE_BYTES)}, a runtime repeats the whole program "
+            "for each slice, so its steps no longer line up with circuits that change."
+        )

@@ -1,7 +1,7 @@
 """A plan, for people."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from textwrap import shorten
 
 import numpy as np
@@ -24,17 +24,19 @@ def plan_blocks(plan: Plan, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:
     yield Heading(
         f"{what} on {format_count(fabric.nodes - len(plan.failed_nodes), 'node')}: {format_time(plan.time_s)}"
     )
-    yield (
-        f"Fabric: {format_count(fabric.ports, 'port')} of {format_rate(fabric.bytes_per_s)}, "
-        f"startup {format_time(fabric.startup_s)}, hop {format_time(fabric.hop_s)}, "
-        f"reconfiguration {format_time(fabric.reconfig_s)}."
-    )
-    yield (
-        f"Algorithm {shorten(plan.algorithm.replace('/', '/ '), 60, placeholder='...').replace('/ ', '/')}: "
-        f"{format_count(len(plan.phases), 'step')}, {format_count(plan.reconfigurations, 'reconfiguration')}."
-    )
-    if schedule.names:
-        yield f"Nodes, in the order of the plan file: {schedule.names.summary()}."
+    costs = {"call": fabric.call_s, "message": fabric.message_s}
+    costs = {name: time_s for name, time_s in costs.items() if time_s} | {"startup": fabric.startup_s}
+    algorithm = shorten(plan.algorithm.replace("/", "/ "), 60, placeholder="...").replace("/ ", "/")
+    steps = format_count(len(plan.phases), "step")
+    if plan.network:
+        links = f"{plan.network.description}, with {format_count(len(plan.network.src), 'one-way link')}"
+    else:
+        ports = format_count(fabric.ports, "duplex port" if fabric.duplex else "port")
+        links = f"{ports} of {format_rate(fabric.bytes_per_s)}"
+        costs |= {"hop": fabric.hop_s, "reconfiguration": fabric.reconfig_s}
+        steps += f", {format_count(plan.reconfigurations, 'reconfiguration')}"
+    yield f"Fabric: {links}, {', '.join(f'{name} {format_time(time_s)}' for name, time_s in costs.items())}."
+    yield f"Algorithm {algorithm}: {steps}."
     if plan.gap is not None:
         yield f"Exact search: within {plan.gap:.2%} of the best plan with one topology a step."
     if plan.time_s:
@@ -50,11 +52,19 @@ def plan_blocks(plan: Plan, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:
             for name, time_s in times_s.items()
         ]
         yield Table(["", "Time", "Against this plan"], rows, (1, 2))
-        yield from _intervals(plan, most_rows)
+        yield from () if plan.network else _intervals(plan, most_rows)
 
 
 def plan_page(plan: Plan) -> Iterator[Block]:
     yield from plan_blocks(plan, _PAGE_ROWS)
+    if plan.network:
+        yield Heading("Steps")
+        rows = [
+            [str(number), format_time(phase.start_s), format_time(phase.end_s), str(phase.hops)]
+            for number, phase in enumerate(islice(plan.all_phases(), _PAGE_ROWS), 1)
+        ]
+        yield Table(["Step", "From", "To", "Hops"], rows, (0, 1, 2, 3))
+        return
     yield Heading("Circuit timeline")
     yield "Each colour is one circuit, and red is a port retuning. Times come from the cost model."
     yield _timeline(plan)

@@ -22,6 +22,9 @@ from lightloom.sim.flow.script import After, Cue, Script
 def plan_traffic(plan: Plan) -> tuple[LinkGraph, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
     names, script = plan.schedule.names, Script()
+    if plan.network:
+        PlannedSteps(plan, np.arange(nodes)[None], plan.network).play(script, Cue("", "steps"), ())
+        return plan.network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
     wiring = Wiring(list(names.labels), nodes) if names else Wiring.of_ranks(nodes)
     PlannedSteps(plan, np.arange(nodes)[None], CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
     network = wiring.graph(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
@@ -62,7 +65,11 @@ class PlannedSteps:
     """A plan, run by every row of `members` at once."""
 
     def __init__(
-        self, plan: Plan, members: Ints, links: CircuitLinks, place: Placer = lambda pattern: pattern
+        self,
+        plan: Plan,
+        members: Ints,
+        links: CircuitLinks | LinkGraph,
+        place: Placer = lambda pattern: pattern,
     ) -> None:
         self._plan, self._members = plan, members.astype(np.int32)
         shapes = distinct_shapes(plan.schedule.steps)
@@ -78,13 +85,17 @@ class PlannedSteps:
             int(members.size * sum((len(each.path) - len(each.split)) / each.period for each in routes))
         )
         held = dict.fromkeys(use for phase in distinct.values() for use in _uses(phase.ports))
-        self._links = {(port, c): links.of(plan.circuits[c], port, members, plan.fabric) for port, c in held}
+        self._links = (
+            {(port, c): links.of(plan.circuits[c], port, members, plan.fabric) for port, c in held}
+            if isinstance(links, CircuitLinks)
+            else {}
+        )
         patterns = {key: place(self._pattern(key[0], phase)) for key, phase in distinct.items()}
         self._phases = [
             _Phase(
                 f"step {number}" + (f", phase {order}" if len(plan.phases[number]) > 1 else ""),
                 phase.ports,
-                0.0 if order else plan.fabric.startup_s,
+                0.0 if order else plan.fabric.step_s(step),
                 patterns[key],
                 phase.share * growth(step, key[0]),
             )
@@ -94,6 +105,8 @@ class PlannedSteps:
     def play(self, script: Script, cue: Cue, after: After) -> After:
         """A port retunes once the last phase on its old circuit has ended. Its next phase waits for it."""
         held = list(self._plan.holding)
+        if self._phases and (call_s := self._plan.fabric.call_s):
+            after = script.add(cue._replace(label=cue.label or "call"), after, "startup", call_s)
         freed = [after] * len(held)
         for phase in self._phases:
             label, moving = cue.label or phase.label, defaultdict(list)
@@ -111,23 +124,16 @@ class PlannedSteps:
         return after
 
     def _pattern(self, step: Step, phase: Phase) -> Pattern:
-        """A flow for each route. Ports that join the same two nodes share a hop equally."""
-        plan, members, sets = self._plan, self._members, len(self._members)
-        routes, uses = phase.routes.expanded(step.nodes), _uses(phase.ports)
-        first, last, hops = routes.start[:-1], routes.start[1:] - 1, np.diff(routes.start) - 1
-        sender, receiver = np.delete(routes.path, last), np.delete(routes.path, first)
-        hop, use = np.nonzero(plan.circuits[[circuit for _, circuit in uses]].T[sender] == receiver[:, None])
-        parallel = np.bincount(hop, minlength=len(sender))
-        links = np.array([self._links[each] for each in uses], np.int32).reshape(len(uses), *members.shape)
-        edges = (
-            np.append(0, parallel.cumsum())[np.append(0, hops.cumsum())] + len(hop) * np.arange(sets)[:, None]
+        """A flow for each route."""
+        members, routes = self._members, phase.routes.expanded(step.nodes)
+        first, last = routes.start[:-1], routes.start[1:] - 1
+        hops = (
+            np.delete(routes.path, last),
+            np.delete(routes.path, first),
+            np.append(0, (last - first).cumsum()),
         )
-        pinned = Paths(
-            first=edges[:, :-1].ravel(),
-            end=edges[:, 1:].ravel(),
-            link=links[use, :, sender[hop]].T.ravel(),
-            share=np.tile(1 / parallel[hop], sets),
-            latency_s=np.tile(hops * plan.fabric.hop_s, sets),
+        pinned, over = (
+            _on_network(self._plan.network, *hops) if self._plan.network else self._on_circuits(phase, *hops)
         )
         senders, receivers, size_bytes = step.transfers()
         pairs = routes.path[first].astype(np.int64) * step.nodes + routes.path[last]
@@ -136,12 +142,47 @@ class PlannedSteps:
         return Pattern(
             src=src,
             dst=dst,
-            size_bytes=np.tile(sizes, sets),
+            size_bytes=np.tile(sizes, len(members)),
             src_lane=src,
             dst_lane=dst,
-            over=links[links >= 0],
+            over=over,
             pinned=pinned,
         )
+
+    def _on_circuits(self, phase: Phase, sender: Ints, receiver: Ints, starts: Ints) -> tuple[Paths, Ints]:
+        """Route r is the hops from `starts[r]`. Ports that join the same two nodes share a hop equally."""
+        plan, members, sets, uses = self._plan, self._members, len(self._members), _uses(phase.ports)
+        hop, use = np.nonzero(plan.circuits[[circuit for _, circuit in uses]].T[sender] == receiver[:, None])
+        parallel = np.bincount(hop, minlength=len(sender))
+        links = np.array([self._links[each] for each in uses], np.int32).reshape(len(uses), *members.shape)
+        edges = np.append(0, parallel.cumsum())[starts] + len(hop) * np.arange(sets)[:, None]
+        pinned = Paths(
+            first=edges[:, :-1].ravel(),
+            end=edges[:, 1:].ravel(),
+            link=links[use, :, sender[hop]].T.ravel(),
+            share=np.tile(1 / parallel[hop], sets),
+            latency_s=np.tile(np.diff(starts) * plan.fabric.hop_s, sets),
+        )
+        return pinned, links[links >= 0]
+
+
+def _on_network(network: LinkGraph, sender: Ints, receiver: Ints, starts: Ints) -> tuple[Paths, None]:
+    """The same on fixed links, where parallel ones share a hop in proportion to their rates."""
+    nodes = len(network.names)
+    pairs, wanted = (
+        network.src.astype(np.int64) * nodes + network.dst,
+        sender.astype(np.int64) * nodes + receiver,
+    )
+    order = np.argsort(pairs, kind="stable")
+    low, high = (np.searchsorted(pairs[order], wanted, side) for side in ("left", "right"))
+    hop, before = np.repeat(np.arange(len(wanted)), high - low), np.append(0, (high - low).cumsum())
+    link = order[low[hop] + np.arange(len(hop)) - before[hop]].astype(np.int32)
+    rates, hop_s = network.bytes_per_s[link], np.zeros(len(wanted))
+    np.maximum.at(hop_s, hop, network.latency_s[link])
+    latency_s = np.diff(np.append(0, hop_s.cumsum())[starts])
+    return Paths(
+        before[starts[:-1]], before[starts[1:]], link, rates / np.bincount(hop, rates)[hop], latency_s
+    ), None
 
 
 def _uses(ports: tuple[int | None, ...]) -> list[tuple[int, int]]:

@@ -29,6 +29,11 @@ class Switch:
     def reconfig_s(self) -> float:
         return self.move_s + self.relock_s
 
+    @property
+    def duplex(self) -> bool:
+        """Commodity optics bring a link up only if it has a return path. Burst-mode receivers need none."""
+        return self.relock_s >= _COMMODITY_RELOCK_S
+
     def source(self, field: str) -> str:
         return self.sources.get(field, ASSUMPTION)
 

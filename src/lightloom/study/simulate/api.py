@@ -10,7 +10,7 @@ import numpy as np
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike, read_json
 from lightloom.base.units import parse_count
-from lightloom.collectives.library import build
+from lightloom.collectives.library import USUAL_ALGORITHMS, build
 from lightloom.formats.link_events import link_faults, read_events
 from lightloom.formats.schedules.pattern import LIMIT_BYTES
 from lightloom.model.graph import LinkGraph
@@ -18,12 +18,20 @@ from lightloom.model.plan import SCHEMA as PLAN_SCHEMA
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule, collective_name
 from lightloom.model.traffic import Traffic, check_flows
-from lightloom.network.edges import place_nodes
 from lightloom.network.routing.ecmp import MAX_HOPS, ROUTINGS, Router
 from lightloom.options.declare import takes
 from lightloom.options.planning import PortOptions
 from lightloom.options.simulate import SceneOptions, SimulateOptions
-from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from, port_rate
+from lightloom.planning.fabrics import (
+    CIRCUITS,
+    SHAPING,
+    Hardware,
+    fabric_kind,
+    fixed_network,
+    placed,
+    sized_network,
+)
+from lightloom.planning.request import TYPICAL, collective_size, delay, fabric_from
 from lightloom.sim.flow.plans import plan_traffic
 from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
@@ -31,25 +39,10 @@ from lightloom.sim.flow.schedules import distinct_shapes, schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
 from lightloom.spec.roce import Roce
 from lightloom.study.bundled import cluster_path, example_names
-from lightloom.study.simulate.fabrics import (
-    CIRCUITS,
-    EDGE_LIST,
-    Hardware,
-    fabric_kind,
-    fixed_network,
-    sized_network,
-)
 from lightloom.study.simulate.roce import run_roce
 
 Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
-_ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
 _MANY_FLOWS, _SAMPLED_FLOWS = 500_000, 4096
-_FABRIC_optionsIONS = {
-    "radix": ("fat-tree", "rail"),
-    "oversubscription": ("fat-tree", "rail"),
-    "server_bandwidth": ("rail",),
-    "ranks": (EDGE_LIST,),
-}
 
 
 class Scene(NamedTuple):
@@ -128,7 +121,7 @@ def _scene(work: Work, given: _Given, routing: str | None) -> Scene:
     if fabric_kind(fabric) != CIRCUITS:
         return _routed(source, fabric, given, routing)
     plan = source if isinstance(source, Plan) else _planned(source, given)
-    given.refuse_others("a plan, which has its own circuits")
+    given.refuse_others("a plan, which has its own circuits or links")
     return Scene(*plan_traffic(plan), "spray", plan.time_s)
 
 
@@ -194,31 +187,18 @@ def _routed(
 ) -> Scene:
     """A plan lends its steps, rate and latencies."""
     kind, own = fabric_kind(fabric), source.fabric if isinstance(source, Plan) else TYPICAL
-    shaping = {name: given.get(name) for name, kinds in _FABRIC_optionsIONS.items() if kind in kinds}
-    shaping = {name: value for name, value in shaping.items() if value is not None}
+    shaping = {name: given.get(name) for name, kinds in SHAPING.items() if kind in kinds}
     timing = {name: given.get(name) for name in ("bandwidth", "startup", "hop", "reconfig")}
     link = fabric_from(replace(own, reconfig_s=TYPICAL.reconfig_s), PortOptions(**timing))
-    hardware = Hardware(
-        bytes_per_s=link.bytes_per_s,
-        hop_s=link.hop_s,
-        radix=parse_count(shaping.get("radix", 64), "radix", 4, 4096),
-        oversubscription=_number(shaping.get("oversubscription", 1), "oversubscription", 1, 1000),
-        server_bytes_per_s=port_rate(shaping.get("server_bandwidth", "450 GB/s")),
-        ranks=shaping.get("ranks"),
-    )
+    hardware = Hardware.of(link, shaping)
     startup_s, reconfig_s = link.startup_s, link.reconfig_s
     connections = parse_count(given.get("connections", 1), "connections", 1, 1024)
     network = fixed_network(fabric, hardware)
     schedule = _schedule(source, network.ranks if network else None, given)
     given.refuse_others(f"this work on the fabric {str(fabric)!r}")
     network = network or sized_network(fabric, schedule.nodes, hardware)
-    schedule, network = place_nodes(schedule, network, by_name=kind == EDGE_LIST)
-    if schedule.nodes > network.ranks:
-        raise InputError(
-            f"fabric {fabric}: has {network.ranks:,} ranks, too few for {schedule.nodes:,}. Give a larger one"
-            + (", or a pattern for the ranks' names with --ranks." if kind == EDGE_LIST else ".")
-        )
-    usual = "spray" if kind in ("torus", "ring") else "ecmp"
+    schedule, network = placed(schedule, network, fabric)
+    usual = "spray" if kind in ("torus", "mesh", "ring") else "ecmp"
     _refuse_long_routes(schedule, connections, Router(network, routing or usual))
     return Scene(network, schedule_traffic(schedule, startup_s, connections), usual, reconfig_s=reconfig_s)
 
@@ -252,7 +232,7 @@ def _schedule(source: str | Path | Plan | Schedule, ranks: int | None, given: _G
 
     def expand(collective: str, nodes: int, size_bytes: float) -> Schedule:
         algorithm = str(given.get("algorithm", "auto")).strip().lower()
-        usual = _ALGORITHMS.get(collective, "ring")
+        usual = USUAL_ALGORITHMS[collective]
         return build(collective, usual if algorithm == "auto" else algorithm, nodes, size_bytes)
 
     size_bytes = None if given.get("size") is None else collective_size(given.get("size"))

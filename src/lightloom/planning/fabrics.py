@@ -1,19 +1,32 @@
-"""The fabric that a caller of `simulate` names."""
+"""The fabric that a caller of `plan` or `simulate` names."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
+from lightloom.model.fabric import Fabric
 from lightloom.model.graph import LinkGraph
+from lightloom.model.schedule import Schedule
 from lightloom.network import shapes
+from lightloom.network.edges import edge_network, place_nodes
+from lightloom.planning.request import port_rate
 
 CIRCUITS = "circuits"
-FABRICS = (CIRCUITS, "fat-tree", "rail", "torus", "ring", "one-way-ring", "switch")
+FABRICS = (CIRCUITS, "fat-tree", "rail", "torus", "mesh", "ring", "one-way-ring", "switch")
 EDGE_LIST = "edge list"
+# The options that shape a fabric, and the kinds that each applies to.
+SHAPING = {
+    "radix": ("fat-tree", "rail"),
+    "oversubscription": ("fat-tree", "rail"),
+    "server_bandwidth": ("rail",),
+    "ranks": (EDGE_LIST,),
+}
 _MAX_RANKS = 65_536
 _RAILS = 8
 
@@ -26,6 +39,22 @@ class Hardware:
     oversubscription: float
     server_bytes_per_s: float
     ranks: str | None
+
+    @classmethod
+    def of(cls, link: Fabric, shaping: Mapping[str, Any]) -> Self:
+        """From a link's rate and latency, and those of the SHAPING options that are not None."""
+        given = {name: value for name, value in shaping.items() if value is not None}
+        ratio = given.get("oversubscription", 1)
+        if not isinstance(ratio, int | float) or not 1 <= ratio <= 1000:
+            raise InputError(f"oversubscription: {ratio!r} is out of range. Give a number from 1 to 1,000.")
+        return cls(
+            bytes_per_s=link.bytes_per_s,
+            hop_s=link.hop_s,
+            radix=parse_count(given.get("radix", 64), "radix", 4, 4096),
+            oversubscription=float(ratio),
+            server_bytes_per_s=port_rate(given.get("server_bandwidth", "450 GB/s")),
+            ranks=given.get("ranks"),
+        )
 
 
 def fabric_kind(fabric: PathLike) -> str:
@@ -44,7 +73,6 @@ def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
     kind = fabric_kind(fabric)
     if kind == EDGE_LIST:
         from lightloom.formats.edge_list import read_edges
-        from lightloom.network.edges import edge_network
 
         edges = read_edges(fabric, hardware.bytes_per_s, hardware.hop_s)
         links = (edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
@@ -52,7 +80,7 @@ def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
     shape = _shape(fabric)
     if not shape or kind == "rail":
         return None
-    if kind not in ("fat-tree", "torus"):
+    if kind not in ("fat-tree", "torus", "mesh"):
         raise InputError(f"fabric: {kind} has no shape. Leave out what follows the colon.")
     ranks = parse_count(math.prod(shape), f"fabric {fabric}, its ranks", 1, _MAX_RANKS)
     return _shaped(kind, ranks, shape, hardware)
@@ -69,11 +97,35 @@ def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> LinkGraph
             nodes, rails, hardware.radix, *rates, hardware.hop_s, hardware.oversubscription
         )
     rows = max(side for side in range(1, math.isqrt(nodes) + 1) if nodes % side == 0)
-    shape = {"fat-tree": shapes.tree_shape(nodes, hardware.radix), "torus": (rows, nodes // rows)}
+    shape = {
+        "fat-tree": shapes.tree_shape(nodes, hardware.radix),
+        **dict.fromkeys(("torus", "mesh"), (rows, nodes // rows)),
+    }
     return _shaped(kind, nodes, shape.get(kind, (nodes,)), hardware)
 
 
+def placed(schedule: Schedule, network: LinkGraph, fabric: PathLike) -> tuple[Schedule, LinkGraph]:
+    """The schedule on the network's ranks, matched by name where both have names."""
+    schedule, network = place_nodes(schedule, network, by_name=fabric_kind(fabric) == EDGE_LIST)
+    refuse_too_small(network, schedule.nodes, fabric)
+    return schedule, network
+
+
+def refuse_too_small(network: LinkGraph, nodes: int, fabric: PathLike) -> None:
+    if nodes > network.ranks:
+        raise InputError(
+            f"fabric {fabric}: has {network.ranks:,} ranks, too few for {nodes:,}. Give a larger one"
+            + (
+                ", or a pattern for the ranks' names with --ranks."
+                if fabric_kind(fabric) == EDGE_LIST
+                else "."
+            )
+        )
+
+
 def _shaped(kind: str, ranks: int, shape: tuple[int, ...], hardware: Hardware) -> LinkGraph:
+    if kind == "mesh":
+        return shapes.mesh(shape, hardware.bytes_per_s, hardware.hop_s)
     if kind in ("torus", "ring"):
         return shapes.torus(shape, hardware.bytes_per_s, hardware.hop_s)
     return shapes.fat_tree(ranks, shape, hardware.bytes_per_s, hardware.hop_s, hardware.oversubscription)
