@@ -63,7 +63,7 @@ def race(*shapes):
         print(
             f"{shape}, {pods} pods: at most {above.max():.2%} above HiGHS; route {span(ours_s, 1e3)} ms, "
             f"HiGHS {span(highs_s, 1e3)} ms, ratio {span(highs_s / ours_s)}; "
-            f"{len(slow)} take HiGHS over 10 ms, with a ratio of at least {slow.min(initial=np.inf):.3g}",
+            f"{len(slow)} take HiGHS over 10 ms" + (f", ratio {span(slow)}" if len(slow) else ""),
             flush=True,
         )
 
