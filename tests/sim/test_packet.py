@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lightloom.chaos.cycles import find_cycle, find_hazards
+from lightloom.chaos.cycles import find_cycle, find_cycles
 from lightloom.chaos.twin.conditions import go_back_n
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import fat_tree
@@ -186,7 +186,7 @@ def crossed_failures():
 def test_deadlock_emerges_on_a_cycle_and_the_watchdog_clears_it(case, finishes):
     """Under the heavier load the cycle closes again at every retry, until some queue pairs give up."""
     (network, src, dst), roce = case(), replace(PFC_ONLY, watchdog_detect_s=0.1, watchdog_poll_s=0.1)
-    assert find_hazards(network, 0).found
+    assert find_cycles(network, 0).found
     fabric = started(network, roce, src, dst, 2e6)
     fabric.run(0.01)
     frozen = fabric.ledger()
