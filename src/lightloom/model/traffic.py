@@ -31,6 +31,7 @@ class Pattern:
     src_lane: Ints
     dst_lane: Ints
     connection: Ints | int = 0  # ECMP hashes the connections of one pair separately
+    weight: Floats | float = 1.0  # of each flow's claim on a link
     over: Ints | list[int] | None = None  # the links that they may use; None is all
     pinned: Paths | None = None  # taken for as long as their links are up
     detours: Detours | None = None  # likewise

@@ -82,6 +82,10 @@ def _demands(
             copies = senders * (total - members) * shape.size / (total * (shape.size - 1))
         else:
             copies = senders / members if level.below or kind in REDUCIBLE else 1
+        if not level.below and kind in REDUCIBLE and len(levels) > 1:
+            # Pods take equal shares of the data, so the NICs work as if every pod were full.
+            even = _joined(group, blocks, level.packing) * _joined(group, level.packing, reach)
+            copies *= (1 - 1 / even) / (1 - 1 / shape.size)
         if not level.below:
             shape = Group.of("", *((size, stride * inner.size) for size, stride in shape.axes))
         yield Demand(level, kind, op.size_bytes * copies, shape, op.routed)

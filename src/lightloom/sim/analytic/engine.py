@@ -12,6 +12,7 @@ from lightloom.sim.analytic.streams import (
     CLOCK,
     COMPUTE,
     FILLER,
+    LOAD,
     PIECE,
     STREAM,
     WAITING,
@@ -44,9 +45,10 @@ class Batch(NamedTuple):
     """Each candidate has its own cost for every task."""
 
     costs: Records  # [candidate, task], of streams.COST
-    level_s: Floats  # [candidate, task, level]: how long the task keeps that level busy
+    level_s: Floats  # [candidate, task, level]: for how long it fills links that stages share
     reconfig_s: Floats  # [candidate, stream]
     covers: Bools  # [held, needed]: whether one numbered set of circuits serves where the other is needed
+    sharers: Ints  # [level, stage] -> the first stage that it shares the level's links with
 
 
 class Engine:
@@ -64,7 +66,7 @@ class Engine:
         self._pipeline = Pipeline(
             np.zeros(slots, SLOT),
             np.zeros((*slots, streams)),
-            np.zeros((*slots, 2, levels)),
+            np.zeros((*slots, levels), LOAD),
             np.zeros(stages, STAGE),
             np.zeros((stages, streams)),
             np.zeros(len(arrays.rows)),
@@ -72,7 +74,7 @@ class Engine:
             np.zeros((levels, stages)),
         )
         self._memory = np.zeros(streams, STREAM), np.zeros(2 * self._longest, WAITING), np.zeros(1, CLOCK)
-        self._saved, self._work_s = np.zeros(streams, STREAM), np.zeros((2, levels))
+        self._saved, self._loads = np.zeros(streams, STREAM), np.zeros(levels, LOAD)
 
     def times_s(self, batch: Batch) -> Floats:
         return self._run(batch, np.zeros(0, PIECE))
@@ -85,10 +87,10 @@ class Engine:
         return pieces[:-1]
 
     def _run(self, batch: Batch, pieces: Records) -> Floats:
-        gpu = Gpu(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._work_s, pieces)
-        times_s, stages = np.zeros(len(batch.costs)), np.arange(len(self._graph.kind_of))
-        shared = bool(batch.level_s[:, :, (self._graph.sharers != stages).any(axis=1)].any())
-        _time_batch(self._graph, batch, self._steps, gpu, self._saved, self._pipeline, shared, times_s)
+        gpu = Gpu(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._loads, pieces)
+        times_s, shared = np.zeros(len(batch.costs)), bool(batch.level_s.any())
+        graph = self._graph._replace(sharers=batch.sharers)
+        _time_batch(graph, batch, self._steps, gpu, self._saved, self._pipeline, shared, times_s)
         return times_s
 
 
@@ -136,7 +138,7 @@ def _time_batch(
     for candidate in range(len(times_s)):
         costs, level_s = batch.costs[candidate], batch.level_s[candidate]
         gpu = Gpu(
-            costs, level_s, batch.covers, streams, memory.queue, memory.clock, memory.work_s, memory.pieces
+            costs, level_s, batch.covers, streams, memory.queue, memory.clock, memory.loads, memory.pieces
         )
         clock["pieces"] = 0
         for kind in range(len(graph.lists)):
@@ -172,8 +174,8 @@ def _time_slot(
     clock["began_s"], clock["slot"], clock["latest"] = clock["now_s"], slot, NONE
     for stream in gpu.streams:
         stream["needed_s"], stream["used_s"] = np.inf, 0.0
-    for level in range(gpu.work_s.shape[1]):
-        gpu.work_s[0, level] = gpu.work_s[1, level] = 0.0
+    for load in gpu.loads:
+        load["full_s"] = load["active_s"] = load["waited_s"] = 0.0
     if step[2] == _FINISH or step[2] == _GATHER:
         drain(gpu, FILLER)
         _requeue(gpu, step[2] == _GATHER)
@@ -181,9 +183,8 @@ def _time_slot(
     if final:
         drain(gpu, FILLER)
     if slot != NONE:
-        for level in range(gpu.work_s.shape[1]):
-            for waited_for in range(2):
-                pipeline.work_s[kind, slot, waited_for, level] = gpu.work_s[waited_for, level]
+        for level in range(len(gpu.loads)):
+            pipeline.loads[kind, slot, level] = gpu.loads[level]
         for index in range(len(gpu.streams)):
             stream = gpu.streams[index]
             idle_s = clock["now_s"] - stream["used_s"] if stream["used_s"] > 0 else np.inf

@@ -19,7 +19,7 @@ STAGE = np.dtype([("free_s", "f8"), ("row", "i8"), ("left", "f8"), ("takes_s", "
 class Pipeline(NamedTuple):
     slots: Records  # [kind, slot]
     slack_s: Floats  # [kind, slot, stream]: for how long it can do without a stream that is still sending
-    work_s: Floats  # [kind, slot, waited for or not, level]
+    loads: Records  # [kind, slot, level]
     stages: Records
     sent_s: Floats  # [stage, stream]: when its latest hand-off arrives
     arrived_s: Floats  # by row
@@ -72,15 +72,17 @@ def _share_links(graph: TaskArrays, pipeline: Pipeline) -> None:
         kind, slot = graph.kind_of[number], graph.rows[stage["row"], 1]
         alone_s = stage["takes_s"] = pipeline.slots[kind, slot]["busy_s"]
         for level in range(len(graph.sharers)):
-            waited_s = pipeline.work_s[kind, slot, 1, level]
-            work_s = (waited_s + pipeline.work_s[kind, slot, 0, level]) * (stage["left"] > 0)
+            load = pipeline.loads[kind, slot, level]
             others = pipeline.occupancy[level, number] = 0.0
-            for other in range(len(pipeline.stages) if work_s > 0 else 0):
+            if stage["left"] == 0 or load["full_s"] == 0:
+                continue
+            for other in range(len(pipeline.stages)):
                 if graph.sharers[level, other] == graph.sharers[level, number]:
                     others += pipeline.occupancy[level, other] * (pipeline.stages[other]["left"] > 0)
-            if work_s > 0:
-                stage["takes_s"] = max(stage["takes_s"], alone_s + waited_s * others, work_s * (1 + others))
-                pipeline.occupancy[level, number] = work_s * (1 + others) / stage["takes_s"]
+            slower = max(1.0, (1 + others) * load["full_s"] / load["active_s"])
+            active_s = slower * load["active_s"]
+            stage["takes_s"] = max(stage["takes_s"], alone_s + load["waited_s"] * (slower - 1), active_s)
+            pipeline.occupancy[level, number] = active_s / stage["takes_s"]
 
 
 @lean_kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.model.iteration import Compute, Iteration
+from lightloom.model.iteration import Compute, Group, Iteration
 from lightloom.model.plan import Plan
 from lightloom.network.levels.level import Level
 from lightloom.network.network import Network
@@ -35,6 +35,8 @@ class Cost:
     by_nics: bool = False  # scale-up traffic that goes round by the NICs
     samples: tuple[Plan, ...] = ()  # for skewed traffic, of which `seconds` is the mean; `plan` is for even
     online: bool = False  # the online planner made the samples
+    among: Group | None = None  # the plan's nodes, if it is for several groups side by side
+    relayed_s: float = 0.0  # for how long it takes up circuits that all the stages share
 
 
 Costs = Mapping[Demand, Cost]
@@ -64,6 +66,8 @@ class PlacedJob:
         self.iteration, self.network = iteration, network
         self.graph = TaskGraph(iteration, network)
         self.streams = ["compute", *(levels[0].tier.name for levels in network.tiers)]
+        sharers = zip(network.levels, self.graph.arrays.sharers.tolist(), strict=True)
+        self._shared = {level for level, first in sharers if len(set(first)) < len(first)}
         self._stream = {level: stream for stream, levels in enumerate(network.tiers, 1) for level in levels}
         self._engine, self._path = (
             Engine(self.graph),
@@ -82,8 +86,7 @@ class PlacedJob:
 
     def is_shared(self, level: Level) -> bool:
         """Whether stages, which do not run in step, send their collectives over the same links of it."""
-        sharers = self.graph.arrays.sharers[self.network.levels.index(level)]
-        return len(set(sharers)) < len(sharers) and any(d.kind != HANDOFF for d in self.demands(level))
+        return level in self._shared and any(demand.kind != HANDOFF for demand in self.demands(level))
 
     def way_round(self, level: Level) -> Level | None:
         """The first level of the next tier, which can carry this one's traffic in its place."""
@@ -165,8 +168,9 @@ class PlacedJob:
             if isinstance(task, Compute):
                 return task.seconds, COMPUTE, 0, 0
             parts = [candidates[candidate][demand] for demand in task.leg]
-            for demand, part in zip(task.leg[1:] if not task.direction else (), parts[1:], strict=False):
-                level_s[candidate, number, levels.index(demand.level)] = part.seconds
+            for demand, part in zip(task.leg, parts, strict=True):
+                shared_s = part.seconds * (demand.level in self._shared and not task.direction)
+                level_s[candidate, number, levels.index(demand.level)] = part.relayed_s or shared_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
                 max(part.seconds for part in parts),
@@ -180,4 +184,7 @@ class PlacedJob:
             max(reconfig_s.get(level, level.reconfig_s) for level in tier) for tier in self.network.tiers
         ]
         covers = np.array([[not held or needed <= held for needed in numbers] for held in numbers])
-        return Batch(np.array(costs, COST), level_s, np.tile([0.0, *delays_s], (len(candidates), 1)), covers)
+        relayed = {d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s}
+        sharers = self.graph.arrays.sharers * np.array([[level not in relayed] for level in levels])
+        delays = np.tile([0.0, *delays_s], (len(candidates), 1))
+        return Batch(np.array(costs, COST), level_s, delays, covers, sharers)

@@ -38,6 +38,13 @@ STREAM = np.dtype(
 WAITING = np.dtype(
     [("task", "i8"), ("after", "i8"), ("issued_s", "f8"), ("left_s", "f8"), ("hidden_s", "f8")]
 )
+LOAD = np.dtype(  # of a slot, on a level whose links the stages share
+    [
+        ("active_s", "f8"),  # for how long it has transfers there, if it has the links to itself
+        ("waited_s", "f8"),  # the part of that which holds up compute
+        ("full_s", "f8"),  # how long those bytes take at the links' full rate
+    ]
+)
 PIECE = np.dtype(
     [
         ("kind", "i8"),
@@ -59,12 +66,12 @@ CLOCK = np.dtype(
 
 class Gpu(NamedTuple):
     costs: Records  # by task
-    level_s: Floats  # [task, level]: how long the task keeps that level busy
+    level_s: Floats  # [task, level]: for how long it fills links that stages share
     covers: Bools  # [held, needed]: whether one set of circuits contains the other
     streams: Records
     queue: Records  # the fillers, then the present list's own background transfers
     clock: Records
-    work_s: Floats  # [waited for or not, level], in the present slot
+    loads: Records  # by level, in the present slot
     pieces: Records  # empty unless they are wanted
 
 
@@ -194,8 +201,12 @@ def serve(gpu: Gpu, task: int, earliest_s: float, seconds: float, after: int, wa
     stream["used_s"] += seconds
     if cost["leaves"]:
         stream["holding"], stream["released_s"] = cost["leaves"], stream["free_s"]
-    for level in range(gpu.level_s.shape[1] if seconds > 0 else 0):
-        gpu.work_s[waited_for, level] += gpu.level_s[task, level] * seconds / cost["seconds"]
+    for level in range(len(gpu.loads)):
+        if seconds > 0 and gpu.level_s[task, level] > 0:
+            load = gpu.loads[level]
+            load["full_s"] += gpu.level_s[task, level] * seconds / cost["seconds"]
+            load["active_s"] += seconds
+            load["waited_s"] += seconds * waited_for
     return stream["free_s"]
 
 

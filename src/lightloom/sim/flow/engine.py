@@ -143,7 +143,7 @@ def open_task(work: Work, net: Shared, index: int) -> None:
         flow = net.flows[work.touch[position]]
         if work.tasks[index + flow["src_lane"] + flow["dst_lane"] - 2 * lane]["count"] > 0:
             size = work.size_bytes[work.touch[position]] * stage["scale"] * stage["repeats"]
-            flow["left_bytes"], flow["weight"] = size, size if work.by_bytes else 1.0
+            flow["left_bytes"], flow["weight"] = size, size if work.by_bytes else flow["weight"]
             flow["stage"], flow["since_s"] = number, clock["now_s"]
             work.fresh[clock["fresh"]] = work.touch[position]
             clock["fresh"] += 1

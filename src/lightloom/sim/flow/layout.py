@@ -46,7 +46,7 @@ def lay_out(traffic: Traffic, flows: Flows, *, barriers: bool, by_bytes: bool) -
             f"limit of {MAX_TASKS:,} in all. Use barriers, or fewer ranks."
         )
     records = np.zeros(len(flows.src), FLOW)
-    records["owner"] = IDLE
+    records["owner"], records["weight"] = IDLE, column(flows.patterns, "weight", np.float64)
     if not barriers:
         records["src_lane"], records["dst_lane"] = (
             column(flows.patterns, n) for n in ("src_lane", "dst_lane")

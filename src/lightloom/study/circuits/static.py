@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import combinations_with_replacement, permutations
+from itertools import chain, combinations_with_replacement, pairwise, permutations
 
 import numpy as np
 
+from lightloom.base.arrays import Ints
 from lightloom.model.iteration import Group
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.schedule import Schedule
@@ -16,7 +17,7 @@ from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_schedule
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.study.circuits.port_groups import PortGroup, bundled, by_shape, routed_over
-from lightloom.workload.placement import Demand
+from lightloom.workload.placement import HANDOFF, Demand
 
 SHARED_SEARCH_NODES = 32
 _PORT_UNITS = 16
@@ -31,15 +32,23 @@ def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[De
     Either each shape of group gets ports of its own, or the heaviest share one topology that the planner
     finds. Traffic that gets no circuits goes round by the NICs, if the level has that way.
     """
-    families, level = by_shape(demands), demands[0].level
-    by_nics = {demand: job.by_nics(demand) for demand in demands if job.way_round(level)}
-    fits = bool(by_nics) or len(families) <= level.ports
-    options = [_own_ports(job, families, others, by_nics)] if fits else []
+    level, by_nics = demands[0].level, {d: job.by_nics(d) for d in demands if job.way_round(d.level)}
+    families = by_shape([demand for demand in demands if demand.kind != HANDOFF])
+    handoffs = by_shape([demand for demand in demands if demand.kind == HANDOFF])
+    fits = bool(by_nics) or len(families + handoffs) <= level.ports
+    options = [_own_ports(job, families + handoffs, others, by_nics)] if fits else []
     for count in range(2 if by_nics else max(2, len(families)), len(families) + 1):
-        nodes = math.lcm(*(family[0].shape.span for family in families[:count]))
-        if not fits or nodes <= SHARED_SEARCH_NODES:
-            options.append(by_nics | _shared(job, families[:count], nodes))
-    options = [_held_together(costs) for costs in options]
+        heaviest = list(chain(*families[:count]))
+        if by_nics and _union(heaviest).size <= SHARED_SEARCH_NODES:
+            options.append(by_nics | _shared(job, heaviest, level.ports))
+        elif (
+            not by_nics
+            and len(handoffs) < level.ports
+            and (not fits or _union(heaviest).size <= SHARED_SEARCH_NODES)
+        ):
+            # Hand-offs keep ports of their own, so that no stage relays for another.
+            options.append(_own_ports(job, [heaviest, *handoffs], others, by_nics))
+    options = [_held_together(costs) for costs in options or [_shared(job, demands, level.ports)]]
     return options[job.times_s([{**others, **costs} for costs in options]).argmin()]
 
 
@@ -59,8 +68,12 @@ def _own_ports(
     @cache
     def planned(family: int, count: int) -> Costs:
         demands = families[family]
+        if not count:
+            return {demand: by_nics[demand] for demand in demands}
         return (
-            PortGroup(job, demands, count).fixed if count else {demand: by_nics[demand] for demand in demands}
+            PortGroup(job, demands, count).fixed
+            if len(by_shape(demands)) == 1
+            else _shared(job, demands, count)
         )
 
     @cache
@@ -101,35 +114,64 @@ def _moves(split: Split, unit: int) -> Iterator[Split]:
         yield tuple(count + unit * ((each == taker) - (each == giver)) for each, count in enumerate(split))
 
 
-def _shared(job: PlacedJob, families: list[list[Demand]], nodes: int) -> dict[Demand, Cost]:
-    level = families[0][0].level
-    fabric = bundled(level, nodes, level.ports)
-    schedules = {
-        demand: _side_by_side(cost.plan.schedule, demand.shape, nodes)
-        for demands in families
-        for demand, cost in PortGroup(job, demands, level.ports).fixed.items()
+def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, Cost]:
+    """One topology among all the nodes that any of the demands joins."""
+    among, pipeline = _union(demands), [demand.shape for demand in demands if demand.kind == HANDOFF]
+    fabric = bundled(demands[0].level, among.size, ports)
+
+    def members(shape: Group) -> Ints:
+        axes = ((size, among.between(1, stride).size) for size, stride in shape.axes)
+        return Group.of("", *axes).members(among.size)
+
+    alone = {
+        demand: cost.plan.schedule
+        for family in by_shape(demands)
+        for demand, cost in PortGroup(job, family, ports).fixed.items()
         if cost.plan
     }
+    schedules = {d: _side_by_side(schedule, members(d.shape), among.size) for d, schedule in alone.items()}
     whole = _weighted({schedule: job.graph.counts[demand] for demand, schedule in schedules.items()})
     held = plan_schedule(whole, fabric, "best-static", baselines=False).first_circuits()
-    circuits = np.array([np.full(nodes, NO_RECEIVER) if circuit is None else circuit for circuit in held])
-    keys, costs = frozenset([(nodes, circuits.tobytes())]), {}
+    circuits = np.array(
+        [np.full(among.size, NO_RECEIVER) if circuit is None else circuit for circuit in held]
+    )
+    keys, costs = frozenset([(among, circuits.tobytes())]), {}
     for demand, schedule in schedules.items():
         plan, skew = (
             routed_over(schedule, circuits, fabric),
             skew_factor(demand.shape.size) if demand.routed else 1,
         )
-        costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, level.ports)
+        costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, ports, among=among)
+        if pipeline:
+            # The stages relay for each other. Each takes its share of what they all take at once.
+            first_stage, rows = members(pipeline[0])[:, 0], members(demand.shape)
+            own = _side_by_side(
+                alone[demand], rows[np.isin(rows[:, 0], first_stage)], among.size, first_stage
+            )
+            seconds = min(plan.time_s, routed_over(own, circuits, fabric).time_s) * skew
+            costs[demand] = replace(
+                costs[demand], seconds=seconds, relayed_s=plan.time_s * skew / pipeline[0].size
+            )
     return costs
 
 
-def _side_by_side(schedule: Schedule, shape: Group, nodes: int) -> Schedule:
-    """The steps of all the groups of one shape at once, since they compete for the links."""
-    members = shape.members(nodes)
+def _union(demands: list[Demand]) -> Group:
+    """The smallest group that holds whole sets of every demand's shape."""
+    axes = {axis for demand in demands for axis in demand.shape.axes}
+    edges = sorted({edge for size, stride in axes for edge in (stride, size * stride)})
+    if any(high % low for low, high in pairwise(edges)):
+        return Group.of("", (math.lcm(*edges), 1))
+    inside = ((low, high) for low, high in pairwise(edges) if any(s <= low < n * s for n, s in axes))
+    return Group.of("", *((high // low, low) for low, high in inside))
+
+
+def _side_by_side(schedule: Schedule, members: Ints, nodes: int, senders: Ints | None = None) -> Schedule:
+    """The steps of all the sets of `members` at once, since they compete for the links."""
 
     def spread(step: Step) -> Step:
         src, dst, size_bytes = step.transfers()
-        return Step.from_transfers(nodes, members[:, src], members[:, dst], size_bytes)
+        sending = True if senders is None else np.isin(members[:, src], senders)
+        return Step.from_transfers(nodes, members[:, src], members[:, dst], size_bytes * sending)
 
     steps = tuple(map(cache(spread), schedule.steps))
     return Schedule(

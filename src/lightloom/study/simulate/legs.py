@@ -118,7 +118,7 @@ class Legs:
             return size_bytes * teams.sizes[sender] * copies / demand.size_bytes
 
         place = self._placer(demand, teams, teams, true_share)
-        if cost.plan and (rows := self._side_by_side(demand, cost.plan, teams)) is not None:
+        if cost.plan and (rows := self._side_by_side(demand, teams)) is not None:
             yield PlannedSteps(cost.plan, rows, self._links[level], place)
             return
         for rows in _rows(teams.nodes, sets[first]):
@@ -153,18 +153,18 @@ class Legs:
                     schedule, np.stack(ends, axis=1), self._carrier(demand).tier.startup_s, place=place
                 )
             ]
-        rows = self._side_by_side(demand, plan, senders)
-        if rows is None:
-            rows = self._nodes[level][demand.shape.members(len(self._nodes[level]))]
-            rows = rows[np.isin(rows, senders.nodes).any(axis=1)]
+        rows = self._sets_of(self._costs[demand].among or demand.shape, level, senders)
         return [PlannedSteps(plan, rows, self._links[level], place)]
 
-    def _side_by_side(self, demand: Demand, plan: Plan, teams: Teams) -> Ints | None:
-        """The runs of nodes, if the plan is for several groups together and every block holds whole runs."""
-        level, width = demand.level, plan.fabric.nodes
-        if width == demand.shape.size or any(nodes % width for nodes in level.block_nodes):
+    def _side_by_side(self, demand: Demand, teams: Teams) -> Ints | None:
+        """The plan's nodes, if it is for several groups together and no block cuts those short."""
+        among = self._costs[demand].among
+        if among is None or any(nodes % among.span for nodes in demand.level.block_nodes):
             return None
-        rows = self._nodes[level].reshape(-1, width)
+        return self._sets_of(among, demand.level, teams)
+
+    def _sets_of(self, group: Group, level: Level, teams: Teams) -> Ints:
+        rows = self._nodes[level][group.members(len(self._nodes[level]))]
         return rows[np.isin(rows, teams.nodes).any(axis=1)]
 
     def _carrier(self, demand: Demand) -> Level:
@@ -208,6 +208,8 @@ def _placed(
     placed = Pattern(
         src=src, dst=dst, size_bytes=size_bytes, src_lane=lane[src], dst_lane=lane[dst], over=links
     )
+    # A collective interleaves its transfers, so that each gets on in proportion to its size.
+    placed = replace(placed, weight=size_bytes / size_bytes.max(initial=0.0))
     if pattern.pinned is None:
         return placed
     if senders.nodes[0] < len(lane):
