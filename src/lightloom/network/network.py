@@ -13,21 +13,14 @@ from lightloom.model.cluster import Cluster, Tier
 from lightloom.model.graph import LinkGraph
 from lightloom.network.levels.circuits import CircuitLevel
 from lightloom.network.levels.clos import ClosLevel
+from lightloom.network.levels.level import NICS as NICS
+from lightloom.network.levels.level import PORTS as PORTS
 from lightloom.network.levels.level import TOPOLOGIES, Level, Role
+from lightloom.network.levels.level import UPLINKS as UPLINKS
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER, PLUGGABLE
 
-PORTS = Role(
-    "scale-up ports",
-    "domain",
-    "scale-up links",
-    "scale-up switches",
-    "scale-up spine links",
-    "scale-up spines",
-)
-NICS = Role("NICs", "pod", "NIC links", "leaf switches", "leaf-spine links", "spine switches")
-UPLINKS = Role("uplinks", "core", "uplinks", "core switches", "core links", "core spines")
 _OTHER_NAMES = {"switched": "clos", "fattree": "clos", "directconnect": "circuits"}
 _HARDWARE = {
     "nic": "NICs",
@@ -59,38 +52,9 @@ class Network:
     @classmethod
     def of(cls, cluster: Cluster, spans: Iterable[int] = ()) -> Self:
         """`spans` are the runs of ranks to keep within a domain or pod: by default, the job's groups."""
-        up, out = cluster.scale_up, cluster.scale_out
-        domains = Packing.singly(_nested(spans or cluster.job.parallel.spans, cluster.gpus.count)).grouped(
-            up.size
-        )
-        pods = domains.grouped(out.size // up.size)
-        outer = _level_class(out)
-        nics = (ClosLevel if outer.joins_pods else outer)(
-            role=NICS,
-            tier=out,
-            packing=pods,
-            places=out.size if pods.blocks > 1 else min(out.size, cluster.gpus.count),
-            ports=1,
-            nics=True,
-            uplinks=out.ports * (pods.blocks > 1),
-        )
-        ports = _level_class(up)(
-            role=PORTS,
-            tier=up,
-            packing=domains,
-            places=up.size,
-            ports=up.ports,
-            oversubscription=up.oversubscription,
-        )
-        uplinks = (outer if outer.joins_pods else CircuitLevel if out.switch else ClosLevel)(
-            role=UPLINKS,
-            tier=out,
-            packing=pods.grouped(cluster.gpus.count),
-            places=pods.blocks,
-            ports=out.ports,
-            below=nics,
-        )
-        return cls((ports, nics, uplinks))
+        ranks = Packing.singly(_nested(spans or cluster.job.parallel.spans, cluster.gpus.count))
+        inner = _level_class(cluster.scale_up).scale_up(cluster, ranks)
+        return cls((*inner, *_level_class(cluster.scale_out).scale_out(cluster, inner[-1].packing)))
 
     @property
     def gpus(self) -> int:
@@ -108,9 +72,13 @@ class Network:
     def level(self, role: Role) -> Level:
         return next(level for level in self.levels if level.role == role)
 
+    def find(self, role: Role) -> Level | None:
+        """Not every topology has a level in each role."""
+        return next((level for level in self.levels if level.role == role), None)
+
     def circuits(self, *roles: Role) -> CircuitLevel:
         """The first of these levels that has circuits to plan or steer."""
-        for level in map(self.level, roles):
+        for level in map(self.find, roles):
             if isinstance(level, CircuitLevel) and level.block_nodes:
                 return level
         names = " or ".join(role.name for role in roles)
@@ -201,7 +169,7 @@ def _level_class(tier: Tier) -> type[Level]:
         return CircuitLevel if tier.switch else ClosLevel
     where, spelling = f"{tier.key}.topology", _OTHER_NAMES.get(letters(tier.topology), tier.topology)
     found = TOPOLOGIES[choose(where, spelling, TOPOLOGIES)]
-    if issubclass(found, CircuitLevel) != (tier.switch is not None):
+    if found.optical != (tier.switch is not None):
         switch = f"the optical switch {tier.switch.name}" if tier.switch else "an electrical switch"
         raise InputError(f"{where}: {tier.topology} cannot be built with {switch}. Change or remove one.")
     return found

@@ -12,6 +12,7 @@ from lightloom.spec.catalogue.switches import Switch
 
 class CircuitLevel(Level):
     topology = "circuits"
+    optical = True
     joins_pods = True
 
     @property

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.model.cluster import Tier
+from lightloom.model.cluster import Cluster, Tier
 from lightloom.model.iteration import Group
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
@@ -29,6 +29,18 @@ class Role(NamedTuple):
     upper_switches: str
 
 
+PORTS = Role(
+    "scale-up ports",
+    "domain",
+    "scale-up links",
+    "scale-up switches",
+    "scale-up spine links",
+    "scale-up spines",
+)
+NICS = Role("NICs", "pod", "NIC links", "leaf switches", "leaf-spine links", "spine switches")
+UPLINKS = Role("uplinks", "core", "uplinks", "core switches", "core links", "core spines")
+
+
 class Path(NamedTuple):
     """What each member of a group gets from a level, while all the group's sets exchange data at once."""
 
@@ -38,9 +50,13 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Level(ABC):
-    """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow."""
+    """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow.
+
+    A topology that is made of other levels than the usual ones overrides `scale_up` or `scale_out`.
+    """
 
     topology: ClassVar[str]  # in a cluster file
+    optical: ClassVar[bool] = False  # its tier needs an optical switch; other topologies refuse one
     joins_pods: ClassVar[bool] = False  # as `scale_out.topology`, it joins the pods and not a pod's NICs
 
     role: Role
@@ -54,7 +70,46 @@ class Level(ABC):
     oversubscription: float = 1.0
 
     def __init_subclass__(cls) -> None:
-        TOPOLOGIES[cls.topology] = cls
+        if "topology" in vars(cls):
+            TOPOLOGIES[cls.topology] = cls
+
+    @classmethod
+    def scale_up(cls, cluster: Cluster, ranks: Packing) -> tuple["Level", ...]:
+        """The levels that this topology stands for as `scale_up.topology`. The last holds the domains."""
+        tier = cluster.scale_up
+        level = cls(
+            role=PORTS,
+            tier=tier,
+            packing=ranks.grouped(tier.size),
+            places=tier.size,
+            ports=tier.ports,
+            oversubscription=tier.oversubscription,
+        )
+        return (level,)
+
+    @classmethod
+    def scale_out(cls, cluster: Cluster, domains: Packing) -> tuple["Level", ...]:
+        """Likewise as `scale_out.topology`. The last level has one block, which holds all the GPUs."""
+        tier, gpus, packets = cluster.scale_out, cluster.gpus.count, TOPOLOGIES["clos"]
+        pods = domains.grouped(tier.size // cluster.scale_up.size)
+        nics = (packets if cls.joins_pods else cls)(
+            role=NICS,
+            tier=tier,
+            packing=pods,
+            places=tier.size if pods.blocks > 1 else min(tier.size, gpus),
+            ports=1,
+            nics=True,
+            uplinks=tier.ports * (pods.blocks > 1),
+        )
+        uplinks = (cls if cls.joins_pods else packets)(
+            role=UPLINKS,
+            tier=tier,
+            packing=pods.grouped(gpus),
+            places=pods.blocks,
+            ports=tier.ports,
+            below=nics,
+        )
+        return nics, uplinks
 
     @abstractmethod
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:

@@ -34,9 +34,10 @@ class SteeringGain:
 
 def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
     """The guarded agents' answers for the job's traffic between pods. Empty if there is nothing to steer."""
-    level = job.network.level(UPLINKS)
-    steerable = level.places <= MOST_PODS and 2 <= level.ports <= MAX_UPLINKS
-    if not (isinstance(level, CircuitLevel) and steerable and job.demands(level) and level.below):
+    level = job.network.find(UPLINKS)
+    if not (isinstance(level, CircuitLevel) and level.below and job.demands(level)):
+        return ()
+    if level.places > MOST_PODS or not 2 <= level.ports <= MAX_UPLINKS:
         return ()
     from lightloom.control.steering.agents import load_agents
     from lightloom.control.steering.api import decide
