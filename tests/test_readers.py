@@ -30,6 +30,7 @@ from lightloom.formats.fault_trace import read_fault_trace
 from lightloom.formats.link_events import read_commands
 from lightloom.formats.operator.config_db import read_config_db
 from lightloom.formats.operator.files import read_cabling, read_fleet
+from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.steering.circuits import read_circuits
 from lightloom.formats.steering.history import read_history
 from lightloom.formats.steering.risk import read_risks
@@ -75,7 +76,8 @@ def faults(path):
 
 
 def risks(path):
-    return read_risks(path, Names.counted(2, "pod", "demand"))
+    pods = Names.counted(2, "pod", "demand")
+    return read_risks(path, pods, UplinkPorts(pods, Names.counted(2, "switch", "uplinks")))
 
 
 def fleet(path):

@@ -27,7 +27,11 @@ class SteerOptions:
         "PathLike | Mapping[str, Any] | None",
         Flag("What `triage --json` wrote, or pod,port,risk rows.", typed_as=Path),
     ] = None
-    history: Annotated[PathLike | None, Flag("Link events, as time,pod,port,event rows.")] = None
+    history: Annotated[PathLike | None, Flag("Link events: time,pod,port,event rows, or syslog.")] = None
+    cabling: Annotated[
+        PathLike | None,
+        Flag("Which real ports are uplinks: cables as for triage, or device,port,pod,switch rows."),
+    ] = None
     now: Annotated[
         "str | datetime | None",
         Flag("The present time for --history: a date, or like '90 s'. Default: the clock."),

@@ -20,6 +20,7 @@ from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Po
 from lightloom.control.steering.step import rewire, split
 from lightloom.control.steering.topology import bundles, usable
 from lightloom.control.steering.worth import GAP, best_routing, weigh
+from lightloom.formats.steering.cabling import UplinkPorts, read_uplink_ports
 from lightloom.model.pods import PodFabric, PortStates, RouteAction, TopoAction
 from lightloom.network.routing.mlu import reachable
 from lightloom.network.routing.relay_descent import link_loads
@@ -39,6 +40,7 @@ def steer(options: SteerOptions) -> Steering:
 
     `risk` is a file or `triage(...).to_dict()`. Without `current`, the switches hold an even mesh.
     `cluster` is a cluster file or mapping, whose optical scale-out gives the hardware.
+    `cabling` says which real ports are uplinks, so that `risk` and `history` may name those.
     `now` is the present time for `history`, and by default the clock's.
     `policy` may also be your own object with `act(seen)`. It then runs without the guard.
     """
@@ -54,11 +56,13 @@ def steer(options: SteerOptions) -> Steering:
     earlier, traffic_notes = (
         earlier_traffic(traffic, layout, interval_s) if traffic else (sizes[None][:0], [])
     )
+    names = layout.pods, layout.switches
+    cabled = read_uplink_ports(options.cabling, *names) if options.cabling else UplinkPorts(*names)
     known, risk_notes = (
-        given_risk(risk, layout) if risk is not None else (np.zeros(layout.circuits.shape), [])
+        given_risk(risk, layout, cabled) if risk is not None else (np.zeros(layout.circuits.shape), [])
     )
     record, history_notes = (
-        recorded_faults(history, layout, interval_s, options.now) if history else (None, [])
+        recorded_faults(history, layout, cabled, interval_s, options.now) if history else (None, [])
     )
     notes = [*layout.notes, *traffic_notes, *risk_notes, *history_notes]
     series = np.concatenate([earlier, [sizes]]) / (hardware.bytes_per_s * interval_s)

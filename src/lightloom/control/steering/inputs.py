@@ -17,6 +17,7 @@ from lightloom.control.guard import GuardLimits, judge_risk
 from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.layout import PodLayout, find_layout
 from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
+from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.steering.circuits import checked_circuits, read_circuits
 from lightloom.formats.steering.history import UplinkLog, read_history
 from lightloom.formats.steering.risk import read_risks, triaged_risks
@@ -70,11 +71,11 @@ def earlier_traffic(path: PathLike, layout: PodLayout, interval_s: float) -> tup
 
 
 def recorded_faults(
-    path: PathLike, layout: PodLayout, interval_s: float, now: str | datetime | None
+    path: PathLike, layout: PodLayout, cabled: UplinkPorts, interval_s: float, now: str | datetime | None
 ) -> tuple[PortStates, list[str]]:
     """The intervals up to now, and notes."""
-    history = read_history(path)
-    ports, notes = history.uplinks.places(layout.pods, layout.switches), []
+    history = read_history(path, cabled)
+    ports, notes = history.uplinks.places(layout.pods, layout.switches), list(history.notes)
     now_s = _present_s(history, now)
     later = int((history.time_s > now_s + (_CLOCK_SKEW_S if now is None else 0)).sum())
     if later and now is None:
@@ -119,12 +120,14 @@ def _present_s(history: UplinkLog, now: str | datetime | None) -> float:
     return moment_s
 
 
-def given_risk(source: PathLike | Mapping[str, Any], layout: PodLayout) -> tuple[Floats, list[str]]:
+def given_risk(
+    source: PathLike | Mapping[str, Any], layout: PodLayout, cabled: UplinkPorts
+) -> tuple[Floats, list[str]]:
     """Each port's risk, and notes. One that the guard finds too uncertain counts at its low end."""
     found = (
-        triaged_risks(source, "risk", layout.pods)
+        triaged_risks(source, "risk", layout.pods, cabled)
         if isinstance(source, Mapping)
-        else read_risks(source, layout.pods)
+        else read_risks(source, layout.pods, cabled)
     )
     ports = found.uplinks.places(layout.pods, layout.switches)
     risk, doubted = np.zeros(layout.circuits.shape), 0

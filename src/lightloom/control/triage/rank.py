@@ -86,7 +86,7 @@ def rank(fleet: Fleet, model: LaserModel, horizon_s: float, budget: float | None
             ports=ports,
             part=port.part,
             serial=port.serial,
-            far_end=ends.get(name, ""),
+            far_ends={leg: ends[leg] for leg in ports if leg in ends},
             action=action_for(found) if risk >= WORTH_ACTING else None,
             measured=bool(trend.cause),
             risk=risk,

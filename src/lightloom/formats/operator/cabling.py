@@ -36,7 +36,7 @@ def _headings(sides: list[str], nouns: list[str]) -> list[str]:
     return [name for side in sides for noun in nouns for name in (f"{side} {noun}", f"{noun} {side}")]
 
 
-_COLUMNS = {
+CABLE_COLUMNS = {
     "device": _headings(_NEAR, _DEVICE),
     "port": _headings(_NEAR, _PORT),
     "peer": [*_FAR[1:4], *_headings(_FAR, _DEVICE)],
@@ -46,28 +46,22 @@ _ROLES = {"role": _headings(_NEAR, ["role"]), "peer role": _headings(_FAR, ["rol
 
 
 def read_cable_table(text: str, where: str, capture: Capture) -> None:
-    table = find_table(text, where, _COLUMNS, _ROLES)
+    table = find_table(text, where, CABLE_COLUMNS, _ROLES)
     if table is not None:
         for device, port, peer, peer_port, role, peer_role in zip(
-            *map(table.text, _COLUMNS | _ROLES), strict=True
+            *map(table.text, CABLE_COLUMNS | _ROLES), strict=True
         ):
             capture.neighbours.append(Neighbour(device, port, peer, peer_port, peer_role))
             capture.neighbours.append(Neighbour(peer, peer_port, device, port, role))
 
 
 def is_cable_table(head: str, where: str) -> bool:
-    return find_table(head, where, _COLUMNS) is not None
+    return find_table(head, where, CABLE_COLUMNS) is not None
 
 
 def cabling_of(neighbours: Iterable[Neighbour]) -> Cabling | None:
     """One cable for each pair of ports, whichever end reported it. A later report of a port counts."""
-    ends = {(n.device, n.port): n for n in neighbours if n.device and n.port and n.peer}
-    short = {device for device, _ in ends if "." not in device}
-
-    def named(peer: str) -> str:  # LLDP gives the domain, and a prompt does not
-        return peer.partition(".")[0] if peer.partition(".")[0] in short else peer
-
-    seen = [n._replace(peer=named(n.peer)) for n in ends.values()]
+    seen = list({(n.device, n.port): n for n in neighbours if n.device and n.port and n.peer}.values())
     roles = _roles(seen)
     cables = {}
     for n in seen:

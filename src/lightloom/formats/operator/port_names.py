@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from lightloom.model.fleet.port import port_id
+from lightloom.model.fleet.port import host_of, port_id
 
 _LOGICAL = re.compile(
     r"(?i)(?:(?:vlan|vl|lo|loopback|po|port-?channel|bundle-ether|be|tunnel|tu|tt|ae|irb|bond|docker|br|nve|null"
@@ -37,19 +37,28 @@ def in_full(name: str) -> str:
 
 
 def renamings(names: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
-    """The ports that are better known by another name. A short name stays, unless the long one is in use."""
-    known = set(names)
+    """The ports that are better known by another name. A spelling changes only if the other is in use."""
     # Nodes that nobody named share their maker's description, and so keep their GUIDs.
     uses = Counter(description for node, description in aliases.items() if node.startswith("0x"))
-    found = {}
-    for name in known:
-        node, _, port = name.partition(":")
-        description = aliases.get(node)
-        if description and uses[description] <= 1:
-            if adapter := _ADAPTER.fullmatch(description):
-                found[name] = port_id(adapter[1], rdma_port(adapter[2], port))
-            else:
-                found[name] = port_id(_SWITCH.sub(r"\1", description).replace(":", " "), port)
-        elif (full := in_full(name)) != name and full in known:
-            found[name] = full
-    return found
+    described = {node: text for node, text in aliases.items() if text and uses[text] <= 1}
+    better = {name: _described(name, described) for name in names}
+    hosts = {host_of(name) for name in better.values()}
+    # LLDP gives a device's domain, and a prompt does not.
+    domains = Counter(host.partition(".")[0] for host in hosts if "." in host)
+    short = {host: own for host in hosts if domains[own := host.partition(".")[0]] == 1 and own in hosts}
+    for name, own in better.items() if short else ():
+        host, _, port = own.partition(":")
+        better[name] = port_id(short.get(host, host), port)
+    known = set(better.values())
+    better = {name: full if (full := in_full(own)) in known else own for name, own in better.items()}
+    return {name: own for name, own in better.items() if own != name}
+
+
+def _described(name: str, descriptions: Mapping[str, str]) -> str:
+    """An InfiniBand adapter describes itself as `gpu01 mlx5_0`, and a switch as `MF0;leaf1:MQM9700/U1`."""
+    node, _, port = name.partition(":")
+    if node not in descriptions:
+        return name
+    if adapter := _ADAPTER.fullmatch(descriptions[node]):
+        return port_id(adapter[1], rdma_port(adapter[2], port))
+    return port_id(_SWITCH.sub(r"\1", descriptions[node]).replace(":", " "), port)

@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, letters
-from lightloom.base.files import PathLike
+from lightloom.base.files import PathLike, read_text
 from lightloom.base.names import Names
+from lightloom.formats.operator.files import read_fleet
+from lightloom.formats.operator.syslog import is_log
+from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.steering.ports import PORT_COLUMNS, Uplinks, table_uplinks
 from lightloom.formats.tables.measures import seconds
-from lightloom.formats.tables.table import Quantity, read_table
+from lightloom.formats.tables.table import Quantity, parse_table
 from lightloom.formats.tables.units import TIME
 from lightloom.model.fault_events import Effect, FaultEvents, Row
+from lightloom.model.fleet.port import State
 from lightloom.model.pods import MAX_UPLINKS, PortStates
 
 MAX_HISTORY_BYTES = 32 * 2**20
@@ -41,6 +46,7 @@ class UplinkLog:
     dated: bool  # whether the times count from 1970, and not from a start of the log's own
     uplinks: Uplinks
     event: Ints  # UplinkEvent
+    notes: tuple[str, ...] = ()
 
     def record(self, interval_s: float) -> PortStates:
         """The whole log, to learn from. Its pods and switches are those that it names or numbers."""
@@ -79,13 +85,18 @@ class UplinkLog:
         return PortStates.of(FaultEvents.from_rows(outages), count + 1, uplinks, pods)
 
 
-def read_history(path: PathLike) -> UplinkLog:
-    """Without an `event` column, every row is a flap."""
-    table = read_table(
-        path,
+def read_history(path: PathLike, cabled: UplinkPorts | None = None) -> UplinkLog:
+    """A table, or with `cabled` also syslog. Without an `event` column, every row is a flap."""
+    if cabled and (Path(path).is_dir() or Path(path).suffix == ".gz"):
+        return _from_syslog(path, cabled)
+    text = read_text(path, MAX_HISTORY_BYTES)
+    if is_log(text.lstrip().partition("\n")[0]) and is_log(text):  # A table would begin with its header.
+        return _from_syslog(path, cabled)
+    table = parse_table(
+        text,
+        str(path),
         required={"time": Quantity(TIME, ["timestamp", "date", "datetime", "when"])},
         optional={**PORT_COLUMNS, "event": ["state", "status", "oper status", "action", "event type"]},
-        limit_bytes=MAX_HISTORY_BYTES,
     )
     if not len(table):
         return UplinkLog(np.zeros(0), True, Uplinks(str(path), [], []), np.zeros(0, np.int64))
@@ -103,9 +114,33 @@ def read_history(path: PathLike) -> UplinkLog:
     # A log that runs backwards also lists the events of one second backwards.
     rows = np.arange(len(table))[:: -1 if time_s[0] > time_s[-1] else 1]
     order = rows[np.argsort(time_s[rows], kind="stable")]
-    where, pods, ports = table_uplinks(table)
+    where, pods, ports = table_uplinks(table, cabled)
     uplinks = Uplinks(where, [pods[row] for row in order], [ports[row] for row in order])
     return UplinkLog(time_s[order], dated, uplinks, events[order])
+
+
+def _from_syslog(path: PathLike, cabled: UplinkPorts | None) -> UplinkLog:
+    """A port that was shut carries nothing, so it counts as down."""
+    if not cabled:
+        raise InputError(
+            f"{path}: is syslog, which names real ports. Give --cabling, to say which are uplinks."
+        )
+    fleet = read_fleet([path])
+    for name, why in fleet.skipped.items():
+        raise InputError(f"{name}: {why}")
+    changes = [event for event in fleet.events if event.kind in (State.UP, State.DOWN, State.SHUT)]
+    known = [(event, uplink) for event in changes if (uplink := cabled.find(event.port))]
+    others = sorted({event.port for event in changes if not cabled.find(event.port)})
+    notes = [f"Skipped in {part}." for part in fleet.skipped_parts]
+    if others:
+        notes.append(f"Ports of the log that are on no uplink: {len(others):,}, such as {others[0]}.")
+    return UplinkLog(
+        np.array([event.time_s for event, _ in known]),
+        True,
+        Uplinks(str(path), [pod for _, (pod, _) in known], [switch for _, (_, switch) in known]),
+        np.array([UplinkEvent.UP if e.kind == State.UP else UplinkEvent.DOWN for e, _ in known], np.int64),
+        (*fleet.notes, *notes),
+    )
 
 
 def _implied(mentions: list[str], noun: str, where: str) -> Names:

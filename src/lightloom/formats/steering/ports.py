@@ -1,4 +1,4 @@
-"""How files name an uplink: by `pod` and `port` columns, or by an id such as `pod3/port12`."""
+"""How files name an uplink: by `pod` and `port` columns, an id such as `pod3/port12`, or its real port."""
 
 import re
 from typing import NamedTuple
@@ -7,15 +7,18 @@ import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.names import Names
+from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.tables.measures import name_cells
 from lightloom.formats.tables.table import Table
+from lightloom.model.fleet.port import port_id
 
 PORT_COLUMNS = {
     "pod": ["pod id", "pod name", "block"],
     "port": ["uplink", "switch", "ocs", "port id"],
+    "device": ["host", "hostname"],
     "id": ["module", "link", "name", "interface"],
 }
-NAMING = "Name uplinks like pod3/port12."
+NAMING = "Name uplinks like pod3/port12, or give --cabling."
 _ID = re.compile(r"(.*?[^\W_])[\W_]+((?:port|uplink|up|u|switch|ocs)?[ _-]*[0-9]{1,9})", re.IGNORECASE)
 
 
@@ -37,12 +40,15 @@ def split_id(name: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def table_uplinks(table: Table) -> Uplinks:
+def table_uplinks(table: Table, cabled: UplinkPorts | None) -> Uplinks:
     if "pod" in table and "port" in table:
         return Uplinks(table.where, name_cells(table, "pod"), name_cells(table, "port"))
     column = next((name for name in ("id", "port") if name in table), None)
     if column is None:
         raise table.refusal(0, table.header[0], "is on no uplink. Add the columns pod and port.")
-    ids = [split_id(name) or ("", "") for name in table.text(column)]
-    table.require(column, np.array([bool(pod) for pod, _ in ids]), NAMING)
+    names = list(map(port_id, table.text("device"), table.text(column)))
+    ids = [(cabled.find(name) if cabled else split_id(name)) or ("", "") for name in names]
+    table.require(
+        column, np.array([bool(pod) for pod, _ in ids]), "Add it to --cabling." if cabled else NAMING
+    )
     return Uplinks(table.where, [pod for pod, _ in ids], [port for _, port in ids])

@@ -23,7 +23,8 @@ _WORD, _ONES, _MIXER = 8, np.uint64(0x0101010101010101), np.uint64(0x9E3779B97F4
 _COLUMN, _START, _LENGTH, _OPENING, _ROW, _CODE = range(6)  # What is kept of each distinct cell.
 _RAGGED, _FULL = -1, -2
 
-Bytes, Words = NDArray[np.uint8], NDArray[np.uint64]
+Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,7 @@ def _slot(words: Words, start: int, length: int, column: int, slots: Ints, found
         if is_like and (length <= _WORD or _is_same(words, start, found[entry, _START], length)):
             break
         slot = (slot + 1) & (len(slots) - 1)
-    return slot
+    return int(slot)
 
 
 @lean_kernel
@@ -204,7 +205,7 @@ def _cell_end(words: Words, start: int, separator: int) -> int:
         zeros = (((marks - _ONES) & ~marks) | ((ends - _ONES) & ~ends)) >> np.uint64(7) & _ONES
         if zeros:
             before = (zeros - np.uint64(1)) & ~zeros & _ONES
-            return start + np.int64((before * _ONES) >> np.uint64(56))
+            return start + int(np.int64((before * _ONES) >> np.uint64(56)))
         start += _WORD
 
 

@@ -19,7 +19,7 @@ class ModuleRisk:
     ports: Sequence[str]  # all that the module serves
     part: str
     serial: str
-    far_end: str
+    far_ends: Mapping[str, str]  # by port, where the cabling is known
     action: Action | None
     measured: bool  # whether it has any reading of bias, light or BER
     risk: float
@@ -58,7 +58,7 @@ class ModuleRisk:
             "part": self.part or None,
             "serial": self.serial or None,
             "ports": list(self.ports),
-            "far_end": self.far_end or None,
+            "far_ends": dict(self.far_ends),
             "risk_interval": [self.low, self.high],
             "seen_at_s": self.seen_at_s,
             "fails_in_s": finite(self.fails_at_s - self.seen_at_s),

@@ -68,7 +68,8 @@ def _work_list(result: Triage) -> list[Block]:
     rows = []
     for module in (module for module in result.modules if module.chosen):
         ports = ", ".join([module.ports[0], *(leg.partition(":")[2] or leg for leg in module.ports[1:])])
-        far_end = f", {module.far_end}" if module.action == Action.FAR_END and module.far_end else ""
+        is_far = module.action == Action.FAR_END and module.id in module.far_ends
+        far_end = f", {module.far_ends[module.id]}" if is_far else ""
         rows.append(
             (ports, f"{module.action}{far_end}", module.part or "unknown", module.serial or "unknown")
         )
