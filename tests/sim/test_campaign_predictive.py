@@ -10,11 +10,11 @@ from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import Bursts, Inventory, Parts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.sim.campaign import job, simulate_campaign
-from lightloom.sim.campaign.actions import Controller
+from lightloom.sim.campaign.actions import ControlLimits
 from lightloom.sim.campaign.domains import new_domains
 from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictive import predictive_events
-from lightloom.sim.campaign.predictors import Forecast, Predictor, Truth
+from lightloom.sim.campaign.predictors import AlarmFates, LaserAlarms, Predictor
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 from lightloom.spec.faults import Checkpoint, FaultSettings, LaserSettings
@@ -26,7 +26,7 @@ from tests.sim.slowdowns import shared_slowdown
 LASERS = Parts("lasers", "laser", 32_768, domains=256, slowdown=shared_slowdown(0.1, 128), servers_lost=4)
 FLEET = Inventory(1024, parts=(LASERS,), bursts=Bursts(0.02, 0.002, 700))
 CHECKPOINT = Checkpoint(30, 300)
-IDLE = Controller(
+IDLE = ControlLimits(
     retirements_per_cycle=0.0,
     moves_per_cycle=0.0,
     warm_spares=0,
@@ -62,8 +62,8 @@ def two_pools(free, *, fails=True, low=0.9, history=True, **budget):
     fail_s = 10.5 * HOUR_S
     faults = FaultEvents.of([fail_s] * fails, 30.5 * HOUR_S, 5, Effect.WORN_OUT)
     alarm = map(one, (2 * HOUR_S, 5, 0.9, low, 0.95, fail_s, DAY_S))
-    forecast = Forecast(*alarm, np.full(16, history), True)
-    truth = Truth(one(fail_s), one(0 if fails else -1), one(20 * HOUR_S))
+    forecast = LaserAlarms(*alarm, np.full(16, history), True)
+    truth = AlarmFates(one(fail_s), one(0 if fails else -1), one(20 * HOUR_S))
     events, actions = predictive_events(
         pools, faults, forecast, truth, IDLE._replace(**budget), GuardLimits(), 2 * DAY_S
     )

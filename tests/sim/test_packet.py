@@ -1,3 +1,4 @@
+from collections import namedtuple
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import fat_tree
 from lightloom.network.wiring import Wiring
 from lightloom.sim.packet.fabric import PacketFabric
-from lightloom.sim.packet.state import HEADER_BYTES
+from lightloom.sim.packet.state import DATA, HEADER_BYTES
 from lightloom.sim.timers.transport import ack_timeout_s, outage_limit_s
 from lightloom.sim.timers.watchdog import Watchdog
 from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP, Roce
@@ -18,6 +19,16 @@ RATE, HOP_S, MTU = 12.5e9, 1e-6, 4096
 PACKET_S = (MTU + HEADER_BYTES) / RATE
 SWITCH, TREE = fat_tree(8, (8,), RATE, HOP_S), fat_tree(16, (4, 4), RATE, HOP_S)
 PFC_ONLY = Roce(ecn=False, xoff_bytes=64 * 1024)
+Ledger = namedtuple("Ledger", "sent arrived no_buffer on_link by_watchdog in_flight")
+
+
+def ledger_of(fabric):
+    """Payload bytes, with every retransmission counted."""
+    packets, tally = fabric.memory.packets, fabric.tally
+    in_flight = (packets["bytes"][packets["kind"] == DATA] - HEADER_BYTES).sum()
+    return Ledger(
+        *map(int, (tally["sent_bytes"], tally["arrived_bytes"], *tally["dropped_bytes"], in_flight))
+    )
 
 
 def started(network, roce, src, dst, size_bytes, routing="ecmp", dscp=ROCE_DSCP, seed=0):
@@ -79,7 +90,7 @@ def test_one_flow_is_stored_and_forwarded():
 def test_a_healthy_lossless_fabric_drops_nothing(seed):
     fabric, size_bytes, _ = random_case(seed)
     fabric.run()
-    ledger = fabric.ledger()
+    ledger = ledger_of(fabric)
     assert ledger.sent == ledger.arrived == size_bytes.sum()
     assert (fabric.flows["delivered_bytes"] == size_bytes).all()
     assert not fabric.memory.queues["held"].any() and not fabric.ports["paused"].any()
@@ -91,9 +102,9 @@ def test_bytes_are_conserved_and_delivered_once_under_loss(seed):
     fabric.set_loss(rng.choice([0, 1e-2], len(fabric.ports)))
     for until_s in np.geomspace(1e-6, 1e-2, 10):
         fabric.run(until_s)
-        assert balanced(fabric.ledger())
+        assert balanced(ledger_of(fabric))
     fabric.run()
-    assert balanced(fabric.ledger()) and fabric.ledger().in_flight == 0 and fabric.ledger().on_link > 0
+    assert balanced(ledger_of(fabric)) and ledger_of(fabric).in_flight == 0 and ledger_of(fabric).on_link > 0
     alive = np.isinf(fabric.flows["failed_s"])
     assert alive.any() and (fabric.flows["delivered_bytes"] == size_bytes)[alive].all()
 
@@ -102,7 +113,7 @@ def test_incast_fills_the_link_under_pfc_and_drops_without_headroom():
     incast = range(1, 8), [0] * 7, 200 * MTU
     fabric = finished(SWITCH, PFC_ONLY, *incast)
     assert fabric.tally["pauses"] and fabric.flows["done_s"].max() == pytest.approx(1400 * PACKET_S, rel=0.02)
-    assert finished(SWITCH, replace(PFC_ONLY, headroom_bytes=2 * MTU), *incast).ledger().no_buffer
+    assert ledger_of(finished(SWITCH, replace(PFC_ONLY, headroom_bytes=2 * MTU), *incast)).no_buffer
 
 
 @pytest.mark.parametrize("dcqcn", ["paper", "connectx"])
@@ -133,7 +144,7 @@ def test_adaptive_routing_avoids_collisions_but_reorders():
         finished(uneven, replace(adaptive, reorder=on), *shift, "spray") for on in (True, False)
     )
     assert tolerant.tally["naks"] == 0 < strict.tally["naks"]
-    assert strict.ledger().sent > 1.5 * tolerant.ledger().sent
+    assert ledger_of(strict).sent > 1.5 * ledger_of(tolerant).sent
 
 
 @pytest.mark.parametrize(("share", "survives"), [(0.999, True), (1.001, False)])
@@ -189,9 +200,9 @@ def test_deadlock_emerges_on_a_cycle_and_the_watchdog_clears_it(case, finishes):
     assert find_cycles(network, 0).found
     fabric = started(network, roce, src, dst, 2e6)
     fabric.run(0.01)
-    frozen = fabric.ledger()
+    frozen = ledger_of(fabric)
     fabric.run(1.0)
-    assert fabric.ledger() == frozen and frozen.in_flight and np.isinf(fabric.flows["done_s"]).any()
+    assert ledger_of(fabric) == frozen and frozen.in_flight and np.isinf(fabric.flows["done_s"]).any()
     assert len(find_cycle(*fabric.waits(), len(network.src))) >= 4
 
     watchdog = Watchdog(roce, len(network.src))
@@ -202,9 +213,9 @@ def test_deadlock_emerges_on_a_cycle_and_the_watchdog_clears_it(case, finishes):
         changed = watchdog.poll(stuck, fabric.quiet_since(last_s))
         fabric.override(np.flatnonzero(changed & watchdog.tripped), "drop")
         fabric.override(np.flatnonzero(changed & ~watchdog.tripped), "restore")
-    assert not find_cycle(*fabric.waits(), len(network.src)) and fabric.ledger().arrived > frozen.arrived
+    assert not find_cycle(*fabric.waits(), len(network.src)) and ledger_of(fabric).arrived > frozen.arrived
     assert (fabric.flows["delivered_bytes"] == 2e6).all() == finishes
-    assert fabric.ledger().by_watchdog and balanced(fabric.ledger())
+    assert ledger_of(fabric).by_watchdog and balanced(ledger_of(fabric))
 
 
 def test_the_same_ring_flows_without_a_cycle():

@@ -15,7 +15,7 @@ from lightloom.formats.operator.config_db import read_config_db
 from lightloom.options.chaos import ChecklistOptions, ExperimentOptions
 from lightloom.options.declare import takes
 from lightloom.spec.experiment import MAX_HOSTS, Experiment, Workload
-from lightloom.spec.roce import PROFILES, Roce, Settings, with_settings
+from lightloom.spec.roce import PROFILES, Overrides, Roce, with_settings
 from lightloom.spec.roce import profile as bundled_profile
 
 Source = PathLike | Mapping[str, object]
@@ -45,7 +45,7 @@ def checklist(options: ChecklistOptions) -> Checklist:
     )
 
 
-def load_experiment(source: Source, profile: str | None, settings: Settings | None) -> Experiment:
+def load_experiment(source: Source, profile: str | None, settings: Overrides | None) -> Experiment:
     experiment = read_experiment(source)
     return replace(experiment, roce=_overridden(experiment.roce, profile, None, settings))
 
@@ -55,7 +55,7 @@ def load_bench(
     hosts: int,
     profile: str | None,
     config_db: PathLike | None,
-    settings: Settings | None,
+    settings: Overrides | None,
 ) -> Bench:
     """With no cluster and nothing about its settings, the tuned profile is the example."""
     hosts = parse_count(hosts, "--hosts", 4, MAX_HOSTS)
@@ -67,7 +67,7 @@ def load_bench(
 
 
 def _origin(
-    cluster: Source | None, profile: str | None, config_db: PathLike | None, settings: Settings | None
+    cluster: Source | None, profile: str | None, config_db: PathLike | None, settings: Overrides | None
 ) -> str:
     example = None if config_db else "the bundled tuned profile, as an example"
     first = f"the {profile} profile" if profile else example if cluster is None else "the cluster file"
@@ -75,7 +75,7 @@ def _origin(
 
 
 def _overridden(
-    roce: Roce, profile: str | None, config_db: PathLike | None, settings: Settings | None
+    roce: Roce, profile: str | None, config_db: PathLike | None, settings: Overrides | None
 ) -> Roce:
     roce = bundled_profile(profile, "--profile") if profile else roce
     if config_db:

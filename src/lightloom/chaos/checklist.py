@@ -42,7 +42,7 @@ class Checklist:
             "fabric": self.bench.fabric.description,
             "not_applicable": inapplicable(self.bench),
             "settings_from": self.settings_from,
-            "status": worst_status([check for verdict in self.verdicts for check in verdict.checks]),
+            "status": worst_status([check for verdict in self.verdicts for check in verdict.checks]).value,
             "checks": _check_dicts(self.verdicts),
             "matrix": {name: _check_dicts(verdicts) for name, verdicts in self.matrix.items()},
         }

@@ -83,14 +83,11 @@ class _Routing:
     def __init__(self, network: LinkGraph) -> None:
         forwards = network.ranks_forward | (np.arange(len(network.names)) >= network.ranks)
         number = np.cumsum(forwards) - 1
-        self.nodes, self.links = (
-            int(forwards.sum()),
-            np.flatnonzero(forwards[network.src] & forwards[network.dst]),
-        )
+        self.nodes = int(forwards.sum())
+        self.links = np.flatnonzero(forwards[network.src] & forwards[network.dst])
         self.src, self.dst = number[network.src[self.links]], number[network.dst[self.links]]
-        entry = (
-            np.arange(network.ranks) if network.ranks_forward else network.dst[network.src < network.ranks]
-        )
+        ranks = np.arange(network.ranks)
+        entry = ranks if network.ranks_forward else network.dst[network.src < network.ranks]
         self.edges = np.unique(number[entry[forwards[entry]]])
         if len(self.links) * len(self.edges) > MAX_ROUTES:
             raise InputError(f"{network.description}: is too large to search for cycles. Give a part of it.")

@@ -9,7 +9,8 @@ from lightloom.base.errors import InputError, choose, suggestion
 from lightloom.base.files import PathLike
 from lightloom.chaos.clusters import Bench, cluster_bench
 from lightloom.chaos.fabrics import leaf_spine
-from lightloom.chaos.probes import DERIVED, PROBES, USUAL_PROBES, usual_limits
+from lightloom.chaos.playbooks import PLAYBOOKS
+from lightloom.chaos.probes import DERIVED, PROBES, usual_limits
 from lightloom.formats.cluster_file import roce_of
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.spec.experiment import Experiment, ExperimentFile, Workload
@@ -65,7 +66,7 @@ def _path_of(source: PathLike) -> Path:
 def _parse(content: object, name: str, folder: Path) -> Experiment:
     file = ExperimentFile.read(content, folder=folder)
     bench = _bench(file.cluster, file.fabric.stated())
-    usual = [name for fault in file.faults for name in USUAL_PROBES[fault.kind]]
+    usual = [name for fault in file.faults for name in PLAYBOOKS[fault.kind].probes]
     return file.into(
         Experiment,
         name=file.name or name,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lightloom.base.units import format_time
-from lightloom.spec.experiment import FaultKind
 from lightloom.spec.values import Parser, number, time
 
 
@@ -65,21 +64,6 @@ PROBES = {
 }
 # These take their limits from the steady state, the fabric's settings or the target.
 DERIVED = ("steady_before", "steady_after", "drain_promised", "faults_injected", "aborts", "left_changed")
-
-# For a file that lists no probes.
-USUAL_PROBES = {
-    FaultKind.LINK_FLAP: ("throughput",),
-    FaultKind.BIT_ERRORS: ("throughput",),
-    FaultKind.POWER_CYCLE: ("stall", "tcp_drops"),
-    FaultKind.PAUSE_STORM: ("stall",),
-    FaultKind.BUFFER_EXHAUSTION: ("queueing", "roce_drops"),
-    FaultKind.DEADLOCK: ("stall",),
-    FaultKind.ATTENUATION: ("alert_lead", "isolation"),
-    FaultKind.SILENT_DROP: ("throughput",),
-    FaultKind.CORRUPTION: ("throughput",),
-    FaultKind.PULLED_PORT: ("recovery",),
-    FaultKind.STORAGE_PATH: ("io_errors", "io_stall"),
-}
 
 
 def usual_limits(names: Iterable[str]) -> dict[str, float]:

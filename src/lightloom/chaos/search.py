@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from lightloom.chaos.clusters import Bench
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import FAILED
 from lightloom.model.cabling import CABLE_ROLES
-from lightloom.spec.experiment import Experiment, Fault, Selector
+from lightloom.spec.experiment import Experiment, Fault, FaultKind, Selector
 
 FAULT_S = 300
 _STEPS, _HALVINGS = 24, 7
@@ -24,43 +25,26 @@ class Threshold:
     why: str
 
 
-@dataclass(frozen=True, slots=True)
-class _Axis:
-    name: str
-    least: float
-    most: float
-    fault: Callable[[float], dict[str, object]]
-
-
-_AXES = (
-    _Axis("attenuation_db", 0.5, 30, lambda db: {"kind": "attenuation", "attenuation_db": db}),
-    _Axis("ber", 1e-5, 1e-2, lambda ber: {"kind": "bit-errors", "ber": ber, "period_s": 3600.0}),
-    _Axis("flaps_per_s", 1 / 60, 10, lambda rate: {"kind": "link-flap", "period_s": 1 / rate}),
-)
+# By the level's name: the least and the most that is tried, and the fault's fields at a level.
+_AXES: dict[str, tuple[float, float, Callable[[float], dict[str, object]]]] = {
+    "attenuation_db": (0.5, 30, lambda db: {"kind": FaultKind.ATTENUATION, "attenuation_db": db}),
+    "ber": (1e-5, 1e-2, lambda ber: {"kind": FaultKind.BIT_ERRORS, "ber": ber, "period_s": 3600.0}),
+    "flaps_per_s": (1 / 60, 10, lambda rate: {"kind": FaultKind.LINK_FLAP, "period_s": 1 / rate}),
+}
 
 
 def search(bench: Bench, select: str, throughput: float, seed: int) -> Iterator[Threshold]:
     """The job breaks when it fails, or keeps less than `throughput` of its speed."""
-    for axis in progress(_AXES, "Searching"):
-        yield _threshold(
-            axis.name,
-            np.geomspace(axis.least, axis.most, _STEPS).tolist(),
-            _trial(bench, axis, select, throughput, seed),
-        )
-
-
-def _trial(bench: Bench, axis: _Axis, select: str, throughput: float, seed: int) -> Callable[[float], str]:
     cables = Selector(role=select) if select in CABLE_ROLES else Selector(ends=(select.strip(),))
+    limits = {"job_failures": 0, "throughput": throughput}
 
-    def why_it_breaks(level: float) -> str:
-        faults = (Fault.of(**axis.fault(level), select=cables, length_s=FAULT_S),)
-        limits = {"job_failures": 0, "throughput": throughput}
-        experiment = Experiment(name=axis.name, **bench._asdict(), faults=faults, limits=limits)
-        return next(
-            (c.why for c in run_on_twin(experiment, seed, fix=False).checks if c.status == FAILED), ""
-        )
+    def why_it_breaks(name: str, level: float) -> str:
+        fault = Fault.of(**_AXES[name][2](level), select=cables, length_s=FAULT_S)
+        verdict = run_on_twin(Experiment(**bench._asdict(), faults=(fault,), limits=limits), seed, fix=False)
+        return next((check.why for check in verdict.checks if check.status == FAILED), "")
 
-    return why_it_breaks
+    for name, (least, most, _) in progress(_AXES.items(), "Searching"):
+        yield _threshold(name, np.geomspace(least, most, _STEPS).tolist(), partial(why_it_breaks, name))
 
 
 def _threshold(name: str, levels: list[float], why_it_breaks: Callable[[float], str]) -> Threshold:

@@ -3,19 +3,31 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, Literal
 
 from lightloom.chaos.probes import PROBES
 from lightloom.spec.experiment import Experiment
 
 SCHEMA = "lightloom.verdict/1"
-PASSED, FAILED, ASSUMED, NOT_RUN = "passed", "failed", "assumed", "not run"
+
+
+class Status(StrEnum):
+    """From the worst to the best."""
+
+    FAILED = "failed"
+    NOT_RUN = "not run"
+    ASSUMED = "assumed"  # It holds, but on settings that nobody stated.
+    PASSED = "passed"
+
+
+FAILED, NOT_RUN, ASSUMED, PASSED = Status
 
 
 @dataclass(frozen=True, slots=True, order=True)
 class Event:
     at_s: float
-    lane: str  # of the timeline: "fault", "network", "monitor", "job" or "storage"
+    track: Literal["fault", "network", "monitor", "job", "storage"]  # its row in the timeline
     text: str
 
 
@@ -38,7 +50,7 @@ class Observed:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
     probe: str
-    status: str
+    status: Status
     measured: float | None
     limit: float
     at_s: float | None = None
@@ -50,7 +62,7 @@ class Check:
         return {
             "name": self.probe,
             "passed": {PASSED: True, FAILED: False}.get(self.status),
-            "status": self.status,
+            "status": self.status.value,
             "measured": _finite(self.measured),
             "limit": _finite(self.limit),
             "limit_is": "minimum" if probe.at_least else "maximum",
@@ -75,7 +87,7 @@ class Verdict:
         return self.status in (FAILED, NOT_RUN)
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         return worst_status(self.checks)
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,16 +95,16 @@ class Verdict:
             "schema": SCHEMA,
             "name": self.name,
             "target": self.target,
-            "status": self.status,
+            "status": self.status.value,
             "checks": [check.to_dict() for check in self.checks],
             "fix": dict(self.fix) or None,
-            "events": [{"at_s": e.at_s, "lane": e.lane, "text": e.text} for e in self.observed.events],
+            "events": [{"at_s": e.at_s, "lane": e.track, "text": e.text} for e in self.observed.events],
             "notes": list(self.observed.notes),
         }
 
 
-def worst_status(checks: Sequence[Check]) -> str:
-    return min((check.status for check in checks), key=(FAILED, NOT_RUN, ASSUMED, PASSED).index)
+def worst_status(checks: Sequence[Check]) -> Status:
+    return min((check.status for check in checks), key=list(Status).index)
 
 
 def judge(

@@ -33,8 +33,6 @@ _KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe sw
     "switch": r"switch(es)?|ocs|tor",
     "link": r"links?|cables?|fib(er|re)s?|transceivers?|optics?",
 }
-
-
 _REQUIRED = {
     "server": ["node", "host", "node id", "server id", "hostname", "machine"],
     "start": Quantity(TIME, ["start time", "fault start", "failed at", "time", "timestamp"]),
@@ -177,7 +175,7 @@ def _event(raw: Any, where: str) -> _Event:
             raise InputError(f"{where}: has no {key!r}. Give node_id, event_time and event_type.")
     days = _DAYS(raw["event_time"], f"{where}, event_time in days")
     edge = raw["event_type"]
-    if edge not in ("fault_start", "fault_end"):
+    if edge not in ("fault_start", "fault_end"):  # Asking first is much quicker on a long trace.
         edge = choose(where, str(edge)[:60], ("fault_start", "fault_end"))
     fault = raw.get("fault_type") or ""
     name, detail = (fault.get("Class", ""), fault.get("Desc", "")) if isinstance(fault, dict) else (fault, "")

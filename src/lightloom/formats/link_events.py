@@ -3,8 +3,10 @@
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +27,7 @@ ACTIONS = ("down", "up", "degrade", "retune")
 _LONGEST_NAME = 256
 _LATEST_S = 366 * 86400.0
 _TYPED = re.compile(rf"(?i)(.+?) ({'|'.join(ACTIONS)}) (.+?)(?: to)?(?: (\S+(?: %)?))?")
-_COLUMNS = {
-    "time": Quantity(TIME, ["at"]),
-    "action": ["event"],
-    "link": ["target", "node"],
-}
+_COLUMNS = {"time": Quantity(TIME, ["at"]), "action": ["event"], "link": ["target", "node"]}
 _NOT_A_REMARK = r"^(?!(id|notes?|comments?|remarks?|reason|cause|description|units?)$)"
 
 
@@ -41,6 +39,9 @@ class Command(NamedTuple):
     action: str
     target: str
     value: str
+
+    def refusal(self, problem: str) -> InputError:
+        return InputError(f"{self.where}: {problem}")
 
 
 def read_events(events: Iterable[PathLike]) -> list[Command]:
@@ -80,54 +81,50 @@ def link_faults(
     With no `reconfig_s`, no link may retune.
     """
     nodes = {name.casefold(): node for node, name in enumerate(network.names)}
-    ended: list[Row] = []
-    lasting: dict[int, tuple[float, Effect, float]] = {}  # by link: since when, the effect and its amount
+    retunes: list[Row] = []
+    shares: dict[int, list[tuple[float, float]]] = defaultdict(
+        list
+    )  # by link: from when, what share of its rate
     markers: list[Marker] = []
     unlit = np.zeros(0, int)  # links that a retune has taken away
     for command in sorted(commands, key=lambda command: command.time_s):
         action, now_s = choose(command.where, command.action, ACTIONS), command.time_s
         if now_s > _LATEST_S:
-            raise InputError(f"{command.where}: is too late. Give a time within a year of the start.")
+            raise command.refusal("is too late. Give a time within a year of the start.")
         links, far = _target(command, network, nodes, unlit)
-        markers.append(
-            Marker(now_s, f"{action} {command.target}" + f" to {command.value}" * bool(command.value))
-        )
-        if action == "retune":
-            if reconfig_s is None:
-                raise InputError(
-                    f"{command.where}: a plan retunes its own circuits. Use down, up or degrade."
-                )
+        value = f" to {command.value}" if command.value else ""
+        markers.append(Marker(now_s, f"{action} {command.target}{value}"))
+        if action != "retune":
+            share = _share_of_rate(command, action)
+            for link in links.tolist():
+                shares[link].append((now_s, share))
+        elif reconfig_s is None:
+            raise command.refusal("a plan retunes its own circuits. Use down, up or degrade.")
+        else:
             network, new = _retuned(command, network, nodes, links, far)
             unlit = np.append(unlit, links)
-            ended += [(now_s, math.inf, link, Effect.RETUNING, 1.0) for link in links]
-            ended += [(0.0, now_s + reconfig_s, link, Effect.RETUNING, 1.0) for link in new]
+            retunes += [(now_s, math.inf, link, Effect.RETUNING, 1.0) for link in links]
+            retunes += [(0.0, now_s + reconfig_s, link, Effect.RETUNING, 1.0) for link in new]
             markers.append(Marker(now_s + reconfig_s, f"up {network.link_name(new[0])}"))
-            continue
-        share = _share_of_rate(command, action)
-        for link in links.tolist():
-            if link in lasting:
-                since_s, effect, amount = lasting.pop(link)
-                ended.append((since_s, now_s, link, effect, amount))
-            if share < 1:
-                lasting[link] = (now_s, Effect.SLOW, share) if share else (now_s, Effect.DOWN, 1.0)
-    ended += [
-        (since_s, math.inf, link, effect, amount) for link, (since_s, effect, amount) in lasting.items()
+    faults = [
+        (start_s, end_s, link, Effect.SLOW if share else Effect.DOWN, share or 1.0)
+        for link, changes in shares.items()
+        for (start_s, share), (end_s, _) in pairwise([*changes, (math.inf, 1.0)])
+        if share < 1 and start_s < end_s
     ]
-    faults = FaultEvents.from_rows(row for row in ended if row[0] < row[1])
-    return network, faults, tuple(sorted(markers, key=lambda marker: marker.time_s))
+    markers.sort(key=lambda marker: marker.time_s)
+    return network, FaultEvents.from_rows([*faults, *retunes]), tuple(markers)
 
 
 def _share_of_rate(command: Command, action: str) -> float:
     if action != "degrade":
         if command.value:
-            raise InputError(f"{command.where}: '{action}' takes no value. Remove {command.value!r}.")
+            raise command.refusal(f"'{action}' takes no value. Remove {command.value!r}.")
         return float(action == "up")
     match = re.fullmatch(r"(\d*[.,]?\d+)\s*(%?)", command.value)
     speed = float(match[1].replace(",", ".")) / (100 if match[2] else 1) if match else 0.0
     if not 1e-6 <= speed <= 1:
-        raise InputError(
-            f"{command.where}: {command.value!r} is no share of the rate. Write it like 50% or 0.5."
-        )
+        raise command.refusal(f"{command.value!r} is no share of the rate. Write it like 50% or 0.5.")
     return speed
 
 
@@ -148,7 +145,7 @@ def _target(
     links = np.flatnonzero(chosen if port is None else chosen & (network.port == port))
     if not len(links):
         example = f" Name one like {network.link_name(0)}." if len(src) else ""
-        raise InputError(f"{command.where}: the fabric has no link {command.target!r}.{example}")
+        raise command.refusal(f"the fabric has no link {command.target!r}.{example}")
     return links, far
 
 
@@ -161,9 +158,7 @@ def _pair(command: Command, text: str, nodes: dict[str, int]) -> tuple[int, int,
     found = [(near, far, mark) for near, far, mark in cuts if near in nodes and far in nodes]
     if len(found) > 1:
         ways = " or ".join(f"'{near}>{far}'" for near, far, _ in found[:2])
-        raise InputError(
-            f"{command.where}: {command.target!r} could be {ways}. Name each direction with '>'."
-        )
+        raise command.refusal(f"{command.target!r} could be {ways}. Name each direction with '>'.")
     if found:
         near, far, mark = found[0]
         return nodes[near], nodes[far], mark != "-"
@@ -174,7 +169,7 @@ def _pair(command: Command, text: str, nodes: dict[str, int]) -> tuple[int, int,
 def _no_node(command: Command, name: str, nodes: dict[str, int]) -> InputError:
     names = list(nodes)
     repair = suggestion(name[:80], names) if len(names) <= 12 else f"They run from {names[0]} to {names[-1]}."
-    return InputError(f"{command.where}: the fabric has no node {name!r}. {repair}")
+    return command.refusal(f"the fabric has no node {name!r}. {repair}")
 
 
 def _retuned(
@@ -182,21 +177,16 @@ def _retuned(
 ) -> tuple[LinkGraph, Ints]:
     """Copies of the links, which lead to the new far end."""
     if far is None or not command.value:
-        raise InputError(f"{command.where}: needs a link and its new far end, like '1ms retune a-b to c'.")
+        raise command.refusal("needs a link and its new far end, like '1ms retune a-b to c'.")
     if command.value.casefold() not in nodes:
         raise _no_node(command, command.value, nodes)
-    src, dst = (
-        np.where(e[links] == far, nodes[command.value.casefold()], e[links])
-        for e in (network.src, network.dst)
-    )
+    ends = np.stack((network.src[links], network.dst[links]))
+    src, dst = np.where(ends == far, nodes[command.value.casefold()], ends)
     if (src == dst).any():
-        raise InputError(f"{command.where}: would join a node to itself. Give another far end.")
+        raise command.refusal("would join a node to itself. Give another far end.")
     taken = network.port[(network.src == src[0]) & (network.dst == dst[0])].max(initial=-1)
-    added = {
-        "src": src,
-        "dst": dst,
-        "port": taken + 1 + np.unique(network.port[links], return_inverse=True)[1],
-    }
+    port = taken + 1 + np.unique(network.port[links], return_inverse=True)[1]
+    added = {"src": src, "dst": dst, "port": port}
     added |= {name: getattr(network, name)[links] for name in ("bytes_per_s", "latency_s", "preferred")}
     grown: dict[str, Any] = {name: np.append(getattr(network, name), more) for name, more in added.items()}
     return replace(network, **grown), len(network.src) + np.arange(len(links))

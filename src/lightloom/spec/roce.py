@@ -13,7 +13,7 @@ from lightloom.spec.section import Section, key
 from lightloom.spec.values import ON_OFF, PATH, SHARE, Value, count, number, one_of, or_off, size, time
 
 ROCE_DSCP, BULK_DSCP, NOTIFY_DSCP = 26, 0, 48  # priorities 3, 0 and 6
-Settings = Mapping[str, object]  # by dotted key, as a user would type them
+Overrides = Mapping[str, object]  # by dotted key, as a user would type them
 Scheduler = Literal["strict", "round-robin"]
 Dcqcn = Literal["paper", "connectx"]
 WatchdogAction = Literal["drop", "forward", "alert", "off"]
@@ -105,7 +105,7 @@ class Roce(Section):
 FIELDS = {own.name: name for name, own in Roce.declared().items()}  # by key
 
 # Assumptions about three kinds of network, and no vendor's figures. A key left out has its default.
-PROFILES: dict[str, Settings] = {
+PROFILES: dict[str, Overrides] = {
     "commodity": {
         "qos.dscp": "off",
         "pfc.enabled": "off",
@@ -155,7 +155,7 @@ PROFILES: dict[str, Settings] = {
 }
 
 
-def with_settings(roce: Roce, settings: Settings, where: str = "roce") -> Roce:
+def with_settings(roce: Roce, settings: Overrides, where: str = "roce") -> Roce:
     """`roce` with these keys changed, and counted as stated."""
     named = {choose(where, name, FIELDS): value for name, value in settings.items()}
     return _changed(roce, {name: _parsed(name, named[name], f"{where}.{name}") for name in named}, where)
@@ -166,7 +166,7 @@ def profile(name: object, where: str = "profile") -> Roce:
     return with_settings(Roce(given=frozenset(FIELDS)), PROFILES[choose(where, str(name), PROFILES)])
 
 
-def nccl_defaults(version: object, where: str) -> Settings:
+def nccl_defaults(version: object, where: str) -> Overrides:
     """The time-out and retries of a release of NCCL."""
     match = re.match(r"(?:nccl)?\s*(?:version|v)?\s*(\d{1,2})\.(\d{1,3})(?!\d)", str(version).strip().lower())
     if match is None:
@@ -177,7 +177,7 @@ def nccl_defaults(version: object, where: str) -> Settings:
     return {"nccl.timeout": next(t for since, t in _TIMEOUT_SINCE if release >= since), "nccl.retries": 7}
 
 
-def nccl_variables(environment: Mapping[str, str]) -> Settings:
+def nccl_variables(environment: Mapping[str, str]) -> Overrides:
     given = [name for name in _VARIABLES if environment.get(name)]
     return {_VARIABLES[name]: _parsed(_VARIABLES[name], environment[name], name) for name in given}
 
@@ -202,7 +202,7 @@ _VERSION = Value(nccl_defaults, {"type": ["string", "number"]})
 class RoceSection(Roce):
     profile: Roce | None = key(Value(profile, {"enum": [*PROFILES]}), None, "Bundled settings to start from.")
     config_db: Path | None = key(PATH, None, "A SONiC config_db.json, which overrides the profile.")
-    version: Settings | None = _key("nccl.version", _VERSION, None, "Sets timeout and retries as it does.")
+    version: Overrides | None = _key("nccl.version", _VERSION, None, "Sets timeout and retries as it does.")
     ib_timeout: int | None = _key("nccl.NCCL_IB_TIMEOUT", _EXPONENT, None, "The same as timeout.")
     ib_retries: int | None = _key("nccl.NCCL_IB_RETRY_CNT", _RETRIES, None, "The same as retries.")
 

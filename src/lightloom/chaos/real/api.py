@@ -2,13 +2,14 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from lightloom.base.errors import InputError, choose
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.real.lab import lab_rig
 from lightloom.chaos.real.readings import observed
 from lightloom.chaos.real.rig import Rig
-from lightloom.chaos.real.run import Run
+from lightloom.chaos.real.run import LiveRun
 from lightloom.chaos.verdict import Event, Observed, Verdict, judge
 from lightloom.spec.experiment import Experiment
 from lightloom.spec.section import spelled
@@ -30,24 +31,17 @@ def run_on_target(
         else:
             from lightloom.chaos.real.devices import command_rig, gnmi_rig  # with the slow cabling readers
 
-            rig = (
-                gnmi_rig(experiment, content, seed, stack)
-                if target == "gnmi"
-                else command_rig(experiment, content, seed)
-            )
+            make = partial(gnmi_rig, stack=stack) if target == "gnmi" else command_rig
+            rig = make(experiment, content, seed)
         if not rig.steps:
-            skipped = [
-                Event(fault.start_s, "fault", f"{fault.kind} is not run") for fault in experiment.faults
-            ]
+            skipped = [Event(each.start_s, "fault", f"{each.kind} is not run") for each in experiment.faults]
             return judge(experiment, Observed(readings={}, events=skipped, notes=rig.unproduced), target)
-        seen = (
-            _run(experiment, rig) if (target == "lab" if apply is None else apply) else _dry_run(rig, target)
-        )
-    unmeasured = [probe for probe in experiment.limits if probe not in (*rig.probes, *_OWN_PROBES)]
-    blind = [f"Not run, since this target has no way to measure them: {', '.join(unmeasured)}."] * bool(
-        unmeasured
-    )
-    return judge(experiment, replace(seen, notes=[*rig.unproduced, *blind, *rig.notes, *seen.notes]), target)
+        apply = target == "lab" if apply is None else apply
+        seen = _run(experiment, rig) if apply else _dry_run(rig, target)
+    notes = list(rig.unproduced)
+    if unmeasured := [probe for probe in experiment.limits if probe not in (*rig.probes, *_OWN_PROBES)]:
+        notes.append(f"Not run, since this target has no way to measure them: {', '.join(unmeasured)}.")
+    return judge(experiment, replace(seen, notes=[*notes, *rig.notes, *seen.notes]), target)
 
 
 def _dry_run(rig: Rig, target: str) -> Observed:
@@ -65,6 +59,6 @@ def _run(experiment: Experiment, rig: Rig) -> Observed:
             raise InputError(
                 f"{rig.journal.path}: an earlier rollback is unfinished. Run: lightloom chaos recover"
             )
-        run = Run(experiment, rig)
+        run = LiveRun(experiment, rig)
         run.play()
     return observed(run)

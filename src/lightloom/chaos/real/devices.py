@@ -12,7 +12,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.extras import require_extra
 from lightloom.chaos.real.rig import JOB_PROBES, Rig, Wait, steps_of
 from lightloom.chaos.real.safety import Port, ends_of
-from lightloom.chaos.real.site import Aim, Site, site_of
+from lightloom.chaos.real.site import RealFabric, Selection, site_of
 from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.journal import Journal, key_of
@@ -101,8 +101,8 @@ def command_rig(experiment: Experiment, content: object, seed: int) -> Rig:
 
 
 def _aims(
-    experiment: Experiment, site: Site, seed: int, can: Callable[[Fault], bool]
-) -> tuple[list[Aim], list[str]]:
+    experiment: Experiment, site: RealFabric, seed: int, can: Callable[[Fault], bool]
+) -> tuple[list[Selection], list[str]]:
     aims = [site.aim(fault, seed + i) for i, fault in enumerate(experiment.faults) if can(fault)]
     return aims, [fault.kind for fault in experiment.faults if not can(fault)]
 
@@ -122,7 +122,9 @@ def _endpoint(target: GnmiTarget, name: str) -> Endpoint:
 
 
 @contextmanager
-def _watching_ports(site: Site, lost: Sequence[Cable], down: PortsDown, seen: Observations) -> Iterator[None]:
+def _watching_ports(
+    site: RealFabric, lost: Sequence[Cable], down: PortsDown, seen: Observations
+) -> Iterator[None]:
     """Ports that are down already count towards the blast radius. Any other that goes down is a breach."""
     before, ended = down(), threading.Event()
     dead = [cable for cable in site.cabling.cables if before.intersection(ends_of(cable))]
@@ -156,7 +158,9 @@ def _watching_ports(site: Site, lost: Sequence[Cable], down: PortsDown, seen: Ob
         thread.join()
 
 
-def _fillings(site: Site, aim: Aim) -> Iterator[tuple[Mapping[str, str], Mapping[str, str], list[Span]]]:
+def _fillings(
+    site: RealFabric, aim: Selection
+) -> Iterator[tuple[Mapping[str, str], Mapping[str, str], list[Span]]]:
     """The values of an injection, those of its undo, and when it acts. A ramp injects in rising steps."""
     fault, ports = aim.fault, site.ports(aim)
     steps = _RAMP_STEPS if fault.ramp_s else 1
@@ -170,7 +174,7 @@ def _fillings(site: Site, aim: Aim) -> Iterator[tuple[Mapping[str, str], Mapping
 
 @contextmanager
 def _verified_first(
-    site: Site, changes: Sequence[Change], journal: Journal, seen: Observations, _: Wait
+    site: RealFabric, changes: Sequence[Change], journal: Journal, seen: Observations, _: Wait
 ) -> Iterator[None]:
     for change in {key_of(change.record()): change for change in changes}.values():
         if not change.restored():
@@ -181,5 +185,5 @@ def _verified_first(
         yield
 
 
-def _workload(site: Site, journal: Journal, seen: Observations) -> AbstractContextManager[None]:
+def _workload(site: RealFabric, journal: Journal, seen: Observations) -> AbstractContextManager[None]:
     return running_workload(site.workload, site.endless, journal, seen) if site.workload else nullcontext()

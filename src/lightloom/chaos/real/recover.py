@@ -17,7 +17,7 @@ _REPEAT_S = 3.0  # between undos that succeed and do not show
 
 
 @dataclass(frozen=True)
-class Recovery:
+class RecoveryReport:
     restored: list[str] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)  # what is still to do, and why
     running: list[str] = field(default_factory=list)  # journals whose experiments are alive
@@ -31,9 +31,9 @@ class Recovery:
         return {"schema": "lightloom.recovery/1", "checks": checks, "running": self.running}
 
 
-def recover(within_s: float = 60.0) -> Recovery:
+def recover(within_s: float = 60.0) -> RecoveryReport:
     """Finish the rollback of every experiment that died. One that is still running is left alone."""
-    recovery = Recovery()
+    recovery = RecoveryReport()
     for path in sorted(journal_folder().glob("*.jsonl")):
         try:
             with Journal(path.stem) as journal:
@@ -87,7 +87,7 @@ def _undo(change: Change) -> str:
     return ""
 
 
-def _finish(journal: Journal, within_s: float, recovery: Recovery) -> None:
+def _finish(journal: Journal, within_s: float, recovery: RecoveryReport) -> None:
     records = [entry["record"] for entry in reversed(journal.pending.values())]
     # Processes go first, or else an injector could act after its undo.
     for record in (record for record in records if record["kind"] == tether.KIND):
@@ -105,7 +105,7 @@ def _finish(journal: Journal, within_s: float, recovery: Recovery) -> None:
 
 
 def _changes(
-    records: list[Record], journal: Journal, stack: ExitStack, recovery: Recovery
+    records: list[Record], journal: Journal, stack: ExitStack, recovery: RecoveryReport
 ) -> Iterator[Change]:
     for record in records:
         try:

@@ -16,7 +16,7 @@ JOB_PROBES = ("steady_before", "job_failures", "stall", "throughput", "recovery"
 Wait = Callable[[Callable[[], bool], float], bool]  # until a condition holds, for at most so many seconds
 
 
-class Step(NamedTuple):
+class TimedChange(NamedTuple):
     at_s: float
     injects: bool  # or else undoes
     change: Change
@@ -31,7 +31,7 @@ class Rig:
     """Making one touches nothing. `running` checks the network, and probes it until its context ends."""
 
     journal: Journal
-    steps: Sequence[Step]
+    steps: Sequence[TimedChange]
     running: Callable[[Observations, Wait], AbstractContextManager[None]]
     probes: Sequence[str]  # that it can measure
     unproduced: Sequence[str]  # a sentence for each fault that it cannot inject
@@ -42,7 +42,7 @@ class Rig:
         return "job_failures" in self.probes
 
 
-def steps_of(timed: Iterable[tuple[Change, Sequence[Span]]]) -> list[Step]:
+def steps_of(timed: Iterable[tuple[Change, Sequence[Span]]]) -> list[TimedChange]:
     """A change that two faults share lasts while either does."""
     spans: dict[Change, list[Span]] = defaultdict(list)
     for change, own in timed:
@@ -51,6 +51,6 @@ def steps_of(timed: Iterable[tuple[Change, Sequence[Span]]]) -> list[Step]:
         step
         for change, own in spans.items()
         for start_s, end_s in merged(own)
-        for step in (Step(start_s, True, change), Step(end_s, False, change))
+        for step in (TimedChange(start_s, True, change), TimedChange(end_s, False, change))
     )
     return sorted(steps, key=lambda step: (step.at_s, step.injects))

@@ -12,7 +12,7 @@ from lightloom.base.progress import notice
 from lightloom.base.units import format_time
 from lightloom.chaos.probes import PROBES
 from lightloom.chaos.real.recover import roll_back
-from lightloom.chaos.real.rig import Rig, Step
+from lightloom.chaos.real.rig import Rig, TimedChange
 from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.journal import key_of
 from lightloom.devices.observations import Observations
@@ -25,14 +25,14 @@ _TICK_S = 0.01
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
-class Run:
+class LiveRun:
     """Times are those of `time.monotonic`. The experiment's own start at `zero_s`."""
 
     def __init__(self, experiment: Experiment, rig: Rig) -> None:
         self.experiment, self.rig, self.seen = experiment, rig, Observations()
         self.baseline: list[float] = []  # iteration times before the faults
         self.after: list[float] = []  # the last few after rollback
-        self.taken: list[tuple[float, Step]] = []
+        self.taken: list[tuple[float, TimedChange]] = []
         self.abort: tuple[float, str] | None = None
         self.left: dict[str, str] = {}
         self.zero_s = self.rollback_s = self.restored_s = self.end_s = self._slowest_s = 0.0
@@ -108,7 +108,7 @@ class Run:
                 self.abort = time.monotonic(), f"could not {step.text}: {error}"
                 return
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: TimedChange) -> None:
         journal, change, record = self.rig.journal, step.change, step.change.record()
         key = key_of(record)
         if step.injects:

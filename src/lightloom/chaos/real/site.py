@@ -18,14 +18,14 @@ _NAME = re.compile(r"\w[\w./:@+-]{0,127}", re.ASCII)  # no wildcard, and nothing
 
 
 @dataclass(frozen=True)
-class Aim:
+class Selection:
     fault: Fault
     cables: list[Cable]
     switches: list[str]  # that lose power
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class RealFabric:
     """The real network, and what may be done to it."""
 
     where: str
@@ -36,18 +36,18 @@ class Site:
     workload: Program | None
     endless: bool
 
-    def aim(self, fault: Fault, seed: int) -> Aim:
+    def aim(self, fault: Fault, seed: int) -> Selection:
         parts = (pattern.partition(":") for pattern in fault.select.ends)
         ends = tuple(self.names.get(device, device) + colon + port for device, colon, port in parts)
         fault = replace(fault, select=replace(fault.select, ends=ends))
         cables = [self.cabling.cables[i] for i in select_cables(self.cabling, fault, seed)]
-        return Aim(
+        return Selection(
             fault,
             cables,
             select_switches(self.cabling, fault, seed) if fault.kind == FaultKind.POWER_CYCLE else [],
         )
 
-    def ports(self, aim: Aim) -> list[Port]:
+    def ports(self, aim: Selection) -> list[Port]:
         """Those to act on. A switch may lose power only if all its cabled ports are listed."""
         if not aim.switches:
             return [listed_end(cable, self.listed, self.where) for cable in aim.cables]
@@ -64,12 +64,12 @@ class Site:
         check_blast_radius(self.cabling, list(lost), self.blast_radius, self.where)
 
 
-def site_of(target: RealTarget, where: str, folder: Path) -> Site:
+def site_of(target: RealTarget, where: str, folder: Path) -> RealFabric:
     cabling = read_cabling([target.cabling])
     program = Program(target.workload.run, str(folder)) if target.workload else None
     if program:
         program.check()
-    return Site(
+    return RealFabric(
         where=where,
         cabling=cabling,
         listed={

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats
-from lightloom.chaos.twin.history import History, State
-from lightloom.chaos.twin.testbed import Avoided, Routes, path_loss
+from lightloom.chaos.twin.history import FabricHistory, FabricState
+from lightloom.chaos.twin.testbed import Avoided, RoundTrip, path_loss
 from lightloom.sim.flow.sharing import fair_rates
 from lightloom.sim.packet.fabric import early_packets
 from lightloom.sim.packet.state import HEADER_BYTES
@@ -25,20 +25,20 @@ class Condition:
 
 @dataclass(frozen=True, eq=False)
 class _Routed:
-    ring: Routes
-    sessions: Routes
+    ring: RoundTrip
+    sessions: RoundTrip
     bytes_per_s: Floats
 
 
 class Conditions:
     """Each distinct state is worked out once."""
 
-    def __init__(self, history: History, workload: Workload) -> None:
+    def __init__(self, history: FabricHistory, workload: Workload) -> None:
         self.history, self._bed = history, history.bed
         self.steps = 2 * (self._bed.fabric.ranks - 1)
         self._message_bytes = workload.size_bytes / len(self._bed.ring.src)
         self._routed: dict[Avoided, _Routed] = {}
-        self._known: dict[State, Condition] = {}
+        self._known: dict[FabricState, Condition] = {}
         self.healthy_s = self._work_out(Avoided(), np.zeros(len(self._bed.cabling.cables))).all_reduce_s
 
     def of(self, epoch: int) -> Condition:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos.twin.harm import SILENT_FAULTS, as_losses, fault_events, lost_keep_alives, packet_loss
+from lightloom.chaos.twin.effects import SILENT_FAULTS, as_losses, fault_events, lost_keep_alives, packet_loss
 from lightloom.chaos.twin.monitors import Alarm, fec_alarms, first_lost_codeword_s, probe_alarms
 from lightloom.chaos.twin.testbed import Avoided, Testbed
 from lightloom.health.optics import ber_at_margin
@@ -21,12 +21,12 @@ from lightloom.spec.experiment import PACKET_FAULTS, Fault
 _NEGLIGIBLE_LOSS = 1e-15
 
 
-class State(NamedTuple):
+class FabricState(NamedTuple):
     avoided: Avoided = Avoided()
     losses: frozenset[tuple[int, float]] = frozenset()  # of cables
 
 
-class History:
+class FabricHistory:
     """`states[i]` holds from `times_s[i]` on."""
 
     def __init__(self, bed: Testbed, aimed: Sequence[tuple[Fault, list[int]]]) -> None:
@@ -58,20 +58,23 @@ class History:
     def end_of(self, epoch: int) -> float:
         return self.times_s[epoch + 1] if epoch + 1 < len(self.times_s) else math.inf
 
-    def cable_loss(self, state: State) -> Floats:
+    def cable_loss(self, state: FabricState) -> Floats:
         loss = np.full(len(self.bed.cabling.cables), self._usual_loss)
         for cable, share in state.losses:
             loss[cable] = max(loss[cable], share)
         return loss
 
-    def _epochs(self) -> Iterator[tuple[float, State]]:
-        yield -math.inf, State()
+    def _epochs(self) -> Iterator[tuple[float, FabricState]]:
+        yield -math.inf, FabricState()
         active: dict[str, Counter[tuple[int, float]]] = defaultdict(Counter)
         for at_s, changes in groupby(sorted(self._changes()), lambda change: change[0]):
             for _, aspect, key, step in changes:
                 active[aspect][key] += step
             local, everywhere, losses = (frozenset(+active[name]) for name in ("local", "everywhere", "loss"))
-            yield at_s, State(Avoided(*(frozenset(c for c, _ in own) for own in (local, everywhere))), losses)
+            yield (
+                at_s,
+                FabricState(Avoided(*(frozenset(c for c, _ in own) for own in (local, everywhere))), losses),
+            )
 
     def _changes(self) -> Iterator[tuple[float, str, tuple[int, float], int]]:
         """When each aspect of a cable's state begins and ends."""

@@ -26,7 +26,7 @@ class Stall:
 
 
 @dataclass(frozen=True, slots=True)
-class Drag:
+class Slowdown:
     """The all-reduce takes `factor` times as long."""
 
     start_s: float
@@ -35,7 +35,7 @@ class Drag:
 
 
 @dataclass
-class Played:
+class JobLog:
     iterations: list[tuple[float, float]] = field(default_factory=list)
     stalls: list[Stall] = field(default_factory=list)
 
@@ -45,45 +45,50 @@ class Played:
 
 
 def play(
-    experiment: Experiment, conditions: Conditions, holds: Sequence[Stall], drags: Sequence[Drag]
-) -> Played:
-    """`holds` and `drags` are what packet windows found. The first fault strikes in mid all-reduce."""
+    experiment: Experiment, conditions: Conditions, holds: Sequence[Stall], slowdowns: Sequence[Slowdown]
+) -> JobLog:
+    """`holds` and `slowdowns` are what packet windows found. The first fault strikes in mid all-reduce."""
     compute_s, healthy_s = experiment.workload.compute_s, conditions.healthy_s
-    if experiment.end_s > MAX_ITERATIONS * (compute_s + healthy_s):
+    iteration_s = compute_s + healthy_s
+    if experiment.end_s > MAX_ITERATIONS * iteration_s:
         raise InputError(
-            f"workload: an iteration takes {format_time(compute_s + healthy_s)}, so over "
+            f"workload: an iteration takes {format_time(iteration_s)}, so over "
             f"{MAX_ITERATIONS:,} fit in the experiment. Give a larger size, some compute, or shorter faults."
         )
     first_s = min(fault.start_s for fault in experiment.faults)
-    earlier = math.ceil(first_s / (compute_s + healthy_s)) + 1
-    job = _Job(
-        conditions, holds, drags, first_s - compute_s - healthy_s / 2 - earlier * (compute_s + healthy_s)
+    earlier = math.ceil(first_s / iteration_s) + 1
+    job = _TrainingJob(
+        conditions, holds, slowdowns, first_s - compute_s - healthy_s / 2 - earlier * iteration_s
     )
     while True:
         start_s = job.now_s
         job.now_s += compute_s
         if not job.all_reduce():
-            return job.played
-        job.played.iterations.append((start_s, job.now_s))
+            return job.log
+        job.log.iterations.append((start_s, job.now_s))
         if start_s >= experiment.rollback_s and job.now_s >= experiment.end_s:
-            return job.played
+            return job.log
 
 
-class _Job:
+class _TrainingJob:
     def __init__(
-        self, conditions: Conditions, holds: Sequence[Stall], drags: Sequence[Drag], now_s: float
+        self, conditions: Conditions, holds: Sequence[Stall], slowdowns: Sequence[Slowdown], now_s: float
     ) -> None:
         self.conditions, self.history, self.bed = conditions, conditions.history, conditions.history.bed
-        self.holds, self.drags, self.now_s = sorted(holds, key=lambda hold: hold.start_s), drags, now_s
-        self.rng, self.played = Stream(self.bed.seed, 0, "job").rng("losses"), Played()
+        self.holds, self.slowdowns, self.now_s = (
+            sorted(holds, key=lambda hold: hold.start_s),
+            slowdowns,
+            now_s,
+        )
+        self.rng, self.log = Stream(self.bed.seed, 0, "job").rng("losses"), JobLog()
 
     def all_reduce(self) -> bool:
         """False if the job fails in it."""
         left, deadline_s = 1.0, self.now_s + self.bed.roce.collective_timeout_s
-        while left > 0 and not self.played.failure:
+        while left > 0 and not self.log.failure:
             epoch = self.history.epoch(self.now_s)
             condition = self.conditions.of(epoch)
-            factor = math.prod(d.factor for d in self.drags if d.start_s <= self.now_s < d.end_s)
+            factor = math.prod(d.factor for d in self.slowdowns if d.start_s <= self.now_s < d.end_s)
             whole_s, rate = condition.all_reduce_s * factor, float(condition.timeouts_per_s.sum())
             timeout_s = self.now_s + self.rng.exponential() / rate if rate > 1e-12 else math.inf
             done_s = self.now_s + left * whole_s
@@ -95,10 +100,15 @@ class _Job:
                 self._wait(self._time_out(condition), deadline_s)
             elif stop_s == deadline_s:
                 self._wait(Stall(stop_s, math.inf, "the all-reduce crawls"), deadline_s)
-        return not self.played.failure
+        return not self.log.failure
 
     def _next_change_s(self, epoch: int) -> float:
-        edges_s = (edge for drag in self.drags for edge in (drag.start_s, drag.end_s) if edge > self.now_s)
+        edges_s = (
+            edge
+            for slowdown in self.slowdowns
+            for edge in (slowdown.start_s, slowdown.end_s)
+            if edge > self.now_s
+        )
         return min([self.history.end_of(epoch), *edges_s, *(hold.start_s for hold in self.holds[:1])])
 
     def _wait(self, stall: Stall, deadline_s: float) -> None:
@@ -106,7 +116,7 @@ class _Job:
             limit = format_time(self.bed.roce.collective_timeout_s)
             why = f"{stall.why}; the collective timed out after {limit}"
             stall = Stall(stall.start_s, deadline_s, why, fatal=True)
-        self.played.stalls.append(stall)
+        self.log.stalls.append(stall)
         self.now_s = max(self.now_s, stall.end_s)
 
     def _time_out(self, condition: Condition) -> Stall:
@@ -114,26 +124,18 @@ class _Job:
         rates, roce = condition.timeouts_per_s, self.bed.roce
         stopped = self.rng.random(len(rates)) < rates * condition.all_reduce_s / self.conditions.steps
         stopped[self.rng.choice(len(rates), p=rates / rates.sum())] = True
-        fates = {
-            p: rdma_retry(roce, self.now_s, partial(self._answered, p))
-            for p in np.flatnonzero(stopped).tolist()
-        }
+        pairs = np.flatnonzero(stopped).tolist()
+        fates = {pair: rdma_retry(roce, self.now_s, partial(self._answered, pair)) for pair in pairs}
         pair = max(fates, key=lambda pair: (not fates[pair].survived, fates[pair].at_s))
+        (survived, end_s), wait_s = fates[pair], ack_timeout_s(roce)
         why = f"{self.bed.pair_name(self.bed.ring, pair)} {self._cause(pair)}"
-        wait_s = ack_timeout_s(roce)
-        if fates[pair].at_s >= self.now_s + roce.collective_timeout_s:
+        if end_s >= self.now_s + roce.collective_timeout_s:
             return Stall(self.now_s, math.inf, why)
-        if not fates[pair].survived:
-            return Stall(
-                self.now_s,
-                fates[pair].at_s,
-                f"{why}, and all {roce.retries} retries, {format_time(wait_s)} apart, failed",
-                fatal=True,
-            )
-        waits = round((fates[pair].at_s - self.now_s) / wait_s)
-        return Stall(
-            self.now_s, fates[pair].at_s, f"{why}, and waited {waits} x {format_time(wait_s)} to retry"
-        )
+        if survived:
+            why += f", and waited {round((end_s - self.now_s) / wait_s)} x {format_time(wait_s)} to retry"
+        else:
+            why += f", and all {roce.retries} retries, {format_time(wait_s)} apart, failed"
+        return Stall(self.now_s, end_s, why, fatal=not survived)
 
     def _answered(self, pair: int, at_s: float) -> bool:
         return bool(self.rng.random() < self.conditions.at(at_s).round_trip[pair])

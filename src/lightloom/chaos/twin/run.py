@@ -1,29 +1,29 @@
 """Running an experiment on the simulated fabric, and finding the settings that make it pass."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import islice
 
 from lightloom.base.progress import progress
+from lightloom.chaos.playbooks import assumed_settings, possible_fixes
 from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin import readings
 from lightloom.chaos.twin.conditions import Conditions
-from lightloom.chaos.twin.history import History
-from lightloom.chaos.twin.job import Played, play
-from lightloom.chaos.twin.settings_used import assumed_settings, remedies
+from lightloom.chaos.twin.history import FabricHistory
+from lightloom.chaos.twin.job import JobLog, play
 from lightloom.chaos.twin.testbed import Avoided, Testbed
-from lightloom.chaos.twin.window import reordering_drag, run_window
-from lightloom.chaos.verdict import FAILED, Event, Observed, Reading, Verdict, judge
+from lightloom.chaos.twin.window import reordering_slowdown, run_window
+from lightloom.chaos.verdict import FAILED, Event, Observed, Verdict, judge
 from lightloom.model.cabling import HOST_PORT, UPLINK
 from lightloom.sim.timers.storage import Storage
 from lightloom.spec.experiment import PACKET_FAULTS, Experiment, Fault, FaultKind
-from lightloom.spec.roce import FIELDS, Roce, Settings, with_settings
+from lightloom.spec.roce import with_settings
 
 TARGET = "twin"
-_MOST_COMBINED = 3  # remedies in one fix
 _MOST_TRIES = 120
-_MOST_EVENTS = 400  # of one lane
+_MOST_EVENTS = 400  # of one track
 
 
 def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> Verdict:
@@ -31,7 +31,7 @@ def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> V
     verdict = judge(experiment, observe(experiment, seed), TARGET, assumed_settings(experiment))
     if not (fix and verdict.status == FAILED):
         return verdict
-    for settings in progress(islice(_candidates(experiment), _MOST_TRIES), "Trying fixes"):
+    for settings in progress(islice(possible_fixes(experiment), _MOST_TRIES), "Trying fixes"):
         changed = replace(experiment, roce=with_settings(experiment.roce, settings))
         if not run_on_twin(changed, seed, fix=False).failed:
             return replace(verdict, fix=settings)
@@ -41,39 +41,28 @@ def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> V
 def observe(experiment: Experiment, seed: int) -> Observed:
     bed, roce = Testbed(experiment.fabric, experiment.roce, seed, experiment.in_cluster), experiment.roce
     aimed, notes = _aim(experiment, bed)
-    history = History(bed, aimed)
+    history = FabricHistory(bed, aimed)
     conditions, storage = Conditions(history, experiment.workload), readings.storage_of(history)
     windows = [run_window(history, fault, cables) for fault, cables in aimed if fault.kind in PACKET_FAULTS]
-    drags = [drag for window in windows for drag in window.drags]
+    slowdowns = [slowdown for window in windows for slowdown in window.slowdowns]
     if roce.routing == "adaptive" and not roce.reorder:
-        drags.append(reordering_drag(bed))
-    played = play(experiment, conditions, [hold for window in windows for hold in window.holds], drags)
-    in_queues = sorted(
-        (item for window in windows for item in window.readings.items()), key=lambda i: i[1].value
-    )
-    found: dict[str, Reading] = {
-        **dict(
-            readings.job_readings(experiment, played, experiment.workload.compute_s + conditions.healthy_s)
-        ),
-        **dict(readings.routing_readings(conditions)),
-        **dict(readings.session_readings(conditions) if "tcp_drops" in experiment.limits else ()),
-        **dict(readings.monitor_readings(history)),
-        **dict(readings.storage_readings(storage)),
-        **dict(in_queues),
-    }
-    events = [
-        *_network_events(history, aimed),
-        *_host_events(played, storage),
-        *(e for w in windows for e in w.events),
-    ]
-    unmet = [
-        f"{probe} was not run: nothing happened that it could measure."
-        for probe in experiment.limits
-        if probe not in found
-    ]
+        slowdowns.append(reordering_slowdown(bed))
+    log = play(experiment, conditions, [hold for window in windows for hold in window.holds], slowdowns)
+    found = readings.job_readings(experiment, log, experiment.workload.compute_s + conditions.healthy_s)
+    found |= readings.routing_readings(conditions) | readings.monitor_readings(history)
+    found |= readings.storage_readings(storage)
+    if "tcp_drops" in experiment.limits:
+        found["tcp_drops"] = readings.lost_sessions(conditions)
+    in_queues = (item for window in windows for item in window.readings.items())
+    found |= sorted(in_queues, key=lambda item: item[1].value)  # The worst window's reading stays.
+    events = [*_network_events(history, aimed), *_host_events(log, storage)]
+    events += [event for window in windows for event in window.events]
+    unmet = [probe for probe in experiment.limits if probe not in found]
+    notes += [f"{probe} was not run: nothing happened that it could measure." for probe in unmet]
     kept = _thinned(events)
-    cut = [f"Only the first {_MOST_EVENTS} events of each kind are listed."] * (len(kept) < len(events))
-    return Observed(readings=found, events=kept, iterations=played.iterations, notes=[*notes, *unmet, *cut])
+    if len(kept) < len(events):
+        notes.append(f"Only the first {_MOST_EVENTS} events of each kind are listed.")
+    return Observed(readings=found, events=kept, iterations=log.iterations, notes=notes)
 
 
 def _aim(experiment: Experiment, bed: Testbed) -> tuple[list[tuple[Fault, list[int]]], list[str]]:
@@ -93,24 +82,7 @@ def _aim(experiment: Experiment, bed: Testbed) -> tuple[list[tuple[Fault, list[i
     return aimed, notes
 
 
-def _candidates(experiment: Experiment) -> Iterator[Settings]:
-    """Single remedies first, then pairs and triples of those that touch different settings."""
-    changes = {
-        str(change): change for remedy in remedies(experiment) if (change := _new(experiment.roce, remedy))
-    }
-    for size in range(1, _MOST_COMBINED + 1):
-        for chosen in combinations(changes.values(), size):
-            together = {key: value for change in chosen for key, value in change.items()}
-            if len(together) == sum(map(len, chosen)):
-                yield together
-
-
-def _new(roce: Roce, remedy: Settings) -> Settings:
-    changed = with_settings(roce, remedy)
-    return {key: remedy[key] for key in remedy if getattr(changed, FIELDS[key]) != getattr(roce, FIELDS[key])}
-
-
-def _network_events(history: History, aimed: Sequence[tuple[Fault, list[int]]]) -> Iterator[Event]:
+def _network_events(history: FabricHistory, aimed: Sequence[tuple[Fault, list[int]]]) -> Iterator[Event]:
     bed = history.bed
 
     def named(cables: Sequence[int]) -> str:
@@ -124,16 +96,16 @@ def _network_events(history: History, aimed: Sequence[tuple[Fault, list[int]]]) 
         for verb, cables in (("avoid", sorted(after - before)), ("return to", sorted(before - after))):
             yield from [Event(at_s, "network", f"routes {verb} {named(cables)}")] if cables else ()
     for cable, belief in history.beliefs.items():
-        yield from (
-            Event(at_s, "network", f"damping holds {named([cable])} down") for at_s, _ in belief.suppressed
-        )
+        for at_s, _ in belief.suppressed:
+            yield Event(at_s, "network", f"damping holds {named([cable])} down")
     for cable, at_s in history.first_loss_s.items():
-        yield from [Event(at_s, "network", f"{named([cable])} loses its first codeword")] * (at_s < math.inf)
+        if at_s < math.inf:
+            yield Event(at_s, "network", f"{named([cable])} loses its first codeword")
     yield from (Event(alarm.at_s, "monitor", alarm.text) for alarm in history.alarms)
 
 
-def _host_events(played: Played, storage: Storage) -> Iterator[Event]:
-    for stall in played.stalls:
+def _host_events(log: JobLog, storage: Storage) -> Iterator[Event]:
+    for stall in log.stalls:
         yield Event(stall.start_s, "job", f"the all-reduce stops: {stall.why}")
         yield Event(stall.end_s, "job", "the job fails" if stall.fatal else "the all-reduce resumes")
     for start_s, end_s in storage.stalls:
@@ -142,8 +114,9 @@ def _host_events(played: Played, storage: Storage) -> Iterator[Event]:
 
 
 def _thinned(events: list[Event]) -> list[Event]:
-    """The first of each lane, and its last."""
-    ordered = sorted(events, key=lambda event: event.at_s)
-    lanes = ([event for event in ordered if event.lane == lane] for lane in sorted({e.lane for e in events}))
-    kept = (event for lane in lanes for event in (*lane[:_MOST_EVENTS], *lane[_MOST_EVENTS:][-1:]))
+    """The first of each track, and its last."""
+    tracks = defaultdict(list)
+    for event in sorted(events, key=lambda event: (event.track, event.at_s)):
+        tracks[event.track].append(event)
+    kept = (event for own in tracks.values() for event in (*own[:_MOST_EVENTS], *own[_MOST_EVENTS:][-1:]))
     return sorted(kept, key=lambda event: event.at_s)

@@ -28,7 +28,7 @@ class Avoided(NamedTuple):
     everywhere: frozenset[int] = frozenset()
 
 
-class Routes(NamedTuple):
+class RoundTrip(NamedTuple):
     out: Paths
     back: Paths
 
@@ -68,13 +68,13 @@ class Testbed:
         src = np.arange(1, self.fabric.ranks)
         return Pairs(src, 0 * src, np.full(len(src), self.roce.connections))
 
-    def routes(self, pairs: Pairs, avoided: Avoided, *, hashed: bool = False) -> Routes:
+    def routes(self, pairs: Pairs, avoided: Avoided, *, hashed: bool = False) -> RoundTrip:
         """Adaptive routing applies to RoCE only. Other traffic is `hashed`."""
         spray = self.roce.routing == "adaptive" and not hashed
         router = Router(self.network, "spray" if spray else "ecmp", self.seed)
         rates, never = self.network.bytes_per_s * self._usable(avoided), np.zeros(len(self.network.src), bool)
         ways = (pairs.src, pairs.dst), (pairs.dst, pairs.src)
-        return Routes(*(router.paths(src, dst, pairs.connection, rates, never)[0] for src, dst in ways))
+        return RoundTrip(*(router.paths(src, dst, pairs.connection, rates, never)[0] for src, dst in ways))
 
     def cable_name(self, cable: int) -> str:
         ends, port = self.cabling.cables[cable], self.network.port[2 * cable]

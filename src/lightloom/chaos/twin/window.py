@@ -8,8 +8,8 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.units import format_time
 from lightloom.chaos.cycles import find_cycle
-from lightloom.chaos.twin.history import History
-from lightloom.chaos.twin.job import Drag, Stall
+from lightloom.chaos.twin.history import FabricHistory
+from lightloom.chaos.twin.job import Slowdown, Stall
 from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed
 from lightloom.chaos.twin.window_traffic import sample_bytes, stress_of
 from lightloom.chaos.verdict import Event, Reading
@@ -24,18 +24,18 @@ _STUCK_S = 1e-3  # no healthy pause lasts this long
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class WindowResult:
     readings: dict[str, Reading]
     events: list[Event]
     holds: list[Stall]
-    drags: list[Drag]
+    slowdowns: list[Slowdown]
 
 
-def run_window(history: History, fault: Fault, cables: list[int]) -> Findings:
+def run_window(history: FabricHistory, fault: Fault, cables: list[int]) -> WindowResult:
     return _Window(history, fault, cables).run()
 
 
-def reordering_drag(bed: Testbed) -> Drag:
+def reordering_slowdown(bed: Testbed) -> Slowdown:
     """What adaptive routing costs receivers that take packets only in order."""
     fabric = PacketFabric(bed.network, bed.roce, np.full(len(bed.ring.src), ROCE_DSCP), bed.seed)
     flows = np.arange(len(bed.ring.src))
@@ -43,7 +43,7 @@ def reordering_drag(bed: Testbed) -> Drag:
     fabric.post(flows, sample_bytes(bed) / bed.roce.connections)
     fabric.run(bed.roce.collective_timeout_s)
     taken_s = min(fabric.flows["done_s"].max(), fabric.now_s)
-    return Drag(-math.inf, math.inf, max(1.0, taken_s / _fluid_s(bed, bed.ring)))
+    return Slowdown(-math.inf, math.inf, max(1.0, taken_s / _fluid_s(bed, bed.ring)))
 
 
 def _fluid_s(bed: Testbed, pairs: Pairs) -> float:
@@ -55,7 +55,7 @@ def _fluid_s(bed: Testbed, pairs: Pairs) -> float:
 class _Window:
     """Its clock is the experiment's. The job's flows come first, then the fault's."""
 
-    def __init__(self, history: History, fault: Fault, cables: list[int]) -> None:
+    def __init__(self, history: FabricHistory, fault: Fault, cables: list[int]) -> None:
         bed, roce = history.bed, history.bed.roce
         self.history, self.bed, self.fault, self.stress = history, bed, fault, stress_of(bed, fault, cables)
         self.pairs = self.stress.job
@@ -68,16 +68,14 @@ class _Window:
         self.stormed = 2 * np.array(cables if fault.kind == FaultKind.PAUSE_STORM else [], int) + 1
         self.watchdog = Watchdog(roce, len(bed.network.src))
         self.watched = bed.network.src >= bed.network.ranks
-        first_poll_s = (
-            fault.start_s + Stream(bed.seed, 0, "watchdog").rng("phase").random() * roce.watchdog_poll_s
-        )
-        self.poll_s = math.inf if roce.watchdog == "off" else first_poll_s
+        phase = Stream(bed.seed, 0, "watchdog").rng("phase").random()
+        self.poll_s = math.inf if roce.watchdog == "off" else fault.start_s + phase * roce.watchdog_poll_s
         self.avoided: Avoided | None = None
         self.events: list[Event] = []
         self.stuck = Reading(0.0)
         self.deadlock = ""
 
-    def run(self) -> Findings:
+    def run(self) -> WindowResult:
         fabric, fault, roce = self.fabric, self.fault, self.bed.roce
         fabric.run(fault.start_s)
         self._follow_network()
@@ -141,62 +139,49 @@ class _Window:
             frozen = (stuck_s[waiting] >= _STUCK_S) & (stuck_s[awaited] >= _STUCK_S)
             if cycle := find_cycle(waiting[frozen], awaited[frozen], len(stuck_s)):
                 self.deadlock = f"deadlock of {', '.join(map(network.link_name, cycle))}"
-                self.events.append(
-                    Event(self.fabric.now_s - float(stuck_s[cycle].min()), "network", self.deadlock)
-                )
+                closed_s = self.fabric.now_s - float(stuck_s[cycle].min())
+                self.events.append(Event(closed_s, "network", self.deadlock))
 
     def _poll(self) -> None:
         fabric, roce = self.fabric, self.bed.roce
         last_s, self.poll_s = self.poll_s - roce.watchdog_poll_s, self.poll_s + roce.watchdog_poll_s
-        changed = self.watchdog.poll(
-            self.watched & (fabric.paused_since() <= last_s), fabric.quiet_since(last_s)
-        )
-        for links, action in (
-            (changed & self.watchdog.tripped, roce.watchdog),
-            (changed & ~self.watchdog.tripped, "restore"),
-        ):
-            if links.any():
-                fabric.override(np.flatnonzero(links), action)
+        stuck = self.watched & (fabric.paused_since() <= last_s)
+        changed = self.watchdog.poll(stuck, fabric.quiet_since(last_s))
+        tripped = self.watchdog.tripped
+        for marked, action in ((changed & tripped, roce.watchdog), (changed & ~tripped, "restore")):
+            if len(links := np.flatnonzero(marked)):
+                fabric.override(links, action)
                 self.events.append(
-                    Event(
-                        fabric.now_s, "monitor", f"watchdog: {action} on {self._named(np.flatnonzero(links))}"
-                    )
+                    Event(fabric.now_s, "monitor", f"watchdog: {action} on {self._named(links)}")
                 )
 
     def _named(self, links: Ints) -> str:
         first = self.bed.network.link_name(links[np.argmin(self.fabric.paused_since()[links])])
         return f"{first} and {len(links) - 1} more queues" if len(links) > 1 else first
 
-    def _findings(self, posted_s: float) -> Findings:
+    def _findings(self, posted_s: float) -> WindowResult:
         job, fault, fluid_s = self.fabric.flows[self.job], self.fault, _fluid_s(self.bed, self.pairs)
         failed = np.isfinite(job["failed_s"]).any()
         slowest = int(job["failed_s"].argmin() if failed else job["done_s"].argmax())
         end_s, name = float(job["done_s"][slowest]), self.bed.pair_name(self.pairs, slowest)
         if fault.kind == FaultKind.BUFFER_EXHAUSTION and not failed and end_s < math.inf:
-            drag = Drag(fault.start_s, fault.end_s, max(1.0, (end_s - posted_s) / fluid_s))
-            return Findings(self._readings(), self.events, [], [drag])
-        cause = (
-            f"a {self.deadlock}"
-            if self.deadlock
-            else "pauses that spread"
-            if self.stuck.value
-            else "lost packets"
-        )
+            slowdown = Slowdown(fault.start_s, fault.end_s, max(1.0, (end_s - posted_s) / fluid_s))
+            return WindowResult(self._readings(), self.events, [], [slowdown])
+        cause = "pauses that spread" if self.stuck.value else "lost packets"
+        cause = f"a {self.deadlock}" if self.deadlock else cause
         why = f"{name} was stopped by {cause}" + ", and ran out of retries" * bool(failed)
         end_s = end_s if failed else end_s - self.stress.lead_s - fluid_s
-        holds = (
-            [Stall(fault.start_s, end_s, why, fatal=bool(failed))] if end_s > fault.start_s + _STUCK_S else []
-        )
-        return Findings(self._readings(), self.events, holds, [])
+        stall = Stall(fault.start_s, end_s, why, fatal=bool(failed))
+        holds = [stall] if end_s > fault.start_s + _STUCK_S else []
+        return WindowResult(self._readings(), self.events, holds, [])
 
     def _readings(self) -> dict[str, Reading]:
         waits_s, at_s, stuck = self.fabric.flows["longest_wait_s"][self.job], self.fault.start_s, self.stuck
         name = self.bed.pair_name(self.pairs, int(waits_s.argmax()))
         drops = int(self.fabric.tally["flow_drops"][ROCE_PRIORITY])
         drains = {"drain": stuck, "drain_promised": replace(stuck, limit=promised_s(self.bed.roce))}
+        waited = f"{name} waited behind other traffic in a switch"
         return (drains if stuck.value else {}) | {
-            "queueing": Reading(
-                float(waits_s.max()), at_s, f"{name} waited behind other traffic in a switch"
-            ),
+            "queueing": Reading(float(waits_s.max()), at_s, waited),
             "roce_drops": Reading(drops, at_s, "RoCE packets found their queue or the shared buffer full"),
         }

@@ -7,7 +7,7 @@ from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json
-from lightloom.spec.roce import Settings
+from lightloom.spec.roce import Overrides
 from lightloom.spec.values import number
 
 LIMIT_BYTES = 16 * 2**20
@@ -41,7 +41,7 @@ class _Entry:
 _Tables = dict[str, dict[str, _Entry]]
 
 
-def read_config_db(path: PathLike) -> Settings:
+def read_config_db(path: PathLike) -> Overrides:
     """Only what the file states. A table that it lacks leaves its settings assumed."""
     tables = _tables(read_json(path, LIMIT_BYTES), str(path))
     if not any(tables.values()):

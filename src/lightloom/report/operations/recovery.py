@@ -1,11 +1,11 @@
 """What `chaos recover` did."""
 
-from lightloom.chaos.real.recover import Recovery
+from lightloom.chaos.real.recover import RecoveryReport
 from lightloom.devices.journal import journal_folder
 from lightloom.report.document import Block
 
 
-def recovery_blocks(recovery: Recovery) -> list[Block]:
+def recovery_blocks(recovery: RecoveryReport) -> list[Block]:
     lines: list[Block] = [
         *(f"Done and verified: {name}" for name in recovery.restored),
         *(f"NOT DONE: {name}: {why}" for name, why in recovery.left.items()),

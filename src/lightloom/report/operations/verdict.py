@@ -14,7 +14,7 @@ from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, Check, Ver
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.sim.timers.transport import outage_limit_s
 
-_LANES = ("storage", "job", "monitor", "network", "fault")  # from the bottom
+_TRACKS = ("storage", "job", "monitor", "network", "fault")  # from the bottom
 _SONIC_FASTEST_S = 0.1
 _MOST_POINTS = 4000
 
@@ -98,7 +98,7 @@ def junit(verdicts: Sequence[Verdict]) -> str:
 
 
 def _events(verdict: Verdict) -> Table:
-    rows = [(_clock(event.at_s), event.lane, event.text) for event in verdict.observed.events]
+    rows = [(_clock(event.at_s), event.track, event.text) for event in verdict.observed.events]
     return Table(("at", "what", "event"), rows, (0,))
 
 
@@ -151,7 +151,7 @@ def _brief(check: Check) -> str:
 
 
 def _timeline(verdict: Verdict) -> Chart:
-    """Iteration times above, and a lane of events for each actor below."""
+    """Iteration times above, and a track of events for each actor below."""
     iterations, events = verdict.observed.iterations, verdict.observed.events
     stride = len(iterations) // _MOST_POINTS + 1
     groups = (iterations[first : first + stride] for first in range(0, len(iterations), stride))
@@ -164,15 +164,15 @@ def _timeline(verdict: Verdict) -> Chart:
             "name": "iteration",
         }
     ]
-    for lane in (lane for lane in _LANES if any(event.lane == lane for event in events)):
-        own = [event for event in events if event.lane == lane]
-        points = {"x": [e.at_s for e in own], "y": [lane] * len(own), "text": [e.text for e in own]}
+    for track in (track for track in _TRACKS if any(event.track == track for event in events)):
+        own = [event for event in events if event.track == track]
+        points = {"x": [e.at_s for e in own], "y": [track] * len(own), "text": [e.text for e in own]}
         traces.append(
             points
             | {
                 "mode": "markers",
                 "yaxis": "y2",
-                "name": lane,
+                "name": track,
                 "hovertemplate": "%{x:.3f} s: %{text}<extra></extra>",
             }
         )

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.control.reserve.online import best_move
-from lightloom.sim.campaign.domains import Domains, Event, Repairs, change_free
+from lightloom.sim.campaign.domains import Domains, JobEvent, Repairs, change_free
 
 CYCLE_S = 3600.0
 TRANSIT_S = 1800.0  # a spare on the move serves no pool
 
 
-class Controller(NamedTuple):
+class ControlLimits(NamedTuple):
     """A mechanism is off when its budget is zero."""
 
     retirements_per_cycle: float  # TriageGuard
@@ -34,7 +34,7 @@ def move_spares(
     tails: Floats,
     held: Ints,
     moves: int,
-    controller: Controller,
+    controller: ControlLimits,
     now_s: float,
     repairs: Repairs,
 ) -> int:
@@ -58,7 +58,7 @@ def move_spares(
 
 
 @kernel
-def _worth_of_first(pools: Domains, chance_needed: float, free: int, controller: Controller) -> float:
+def _worth_of_first(pools: Domains, chance_needed: float, free: int, controller: ControlLimits) -> float:
     """One spare cannot answer an alarm in a pool with dark channels. It does quicken the darkest pool."""
     if free >= 0:
         return chance_needed
@@ -88,7 +88,7 @@ def _send(pools: Domains, held: Ints, source: int, target: int, now_s: float, re
 
 @kernel
 def take_out(
-    pools: Domains, pool: int, now_s: float, repair_s: float, repairs: Repairs, events: list[Event]
+    pools: Domains, pool: int, now_s: float, repair_s: float, repairs: Repairs, events: list[JobEvent]
 ) -> None:
     """Remove a laser by plan. A spare takes its place, or its channel goes dark with no interruption."""
     change_free(pools, pool, -1, now_s, False, events)
@@ -96,7 +96,7 @@ def take_out(
 
 
 @kernel
-def impact_s(pools: Domains, tails: Floats, pool: int, controller: Controller) -> float:
+def impact_s(pools: Domains, tails: Floats, pool: int, controller: ControlLimits) -> float:
     """The job's time that is saved by retiring a laser of this pool before it fails."""
     free = pools.free[pool]
     interruption_s = controller.interruption_s if pools.interrupts else 0.0

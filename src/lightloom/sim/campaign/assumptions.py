@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from lightloom.base.units import format_time
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import spares_per_pool
-from lightloom.sim.campaign.sources import SPARE_SHORTAGE, Sources
+from lightloom.sim.campaign.sources import SPARE_SHORTAGE, FaultSources
 from lightloom.spec.catalogue.reliability import KINDS
 from lightloom.spec.faults import FROM_FILE, Budget, Checkpoint, FaultSettings, LaserSettings
 from lightloom.spec.section import Assumption
 
 
-def fault_scope(sources: Sources, settings: FaultSettings) -> str:
+def fault_scope(sources: FaultSources, settings: FaultSettings) -> str:
     """What the settings leave out, replace or speed up."""
     replayed = [source.kind for source in sources.replayed]
     rated = [kind for kind in KINDS if any(r.parts.kind == kind for r in sources.all_rated)]
@@ -54,7 +54,7 @@ def job_assumptions(
         yield Assumption("checkpoint interval", format_time(interval_s), source)
 
 
-def fault_assumptions(sources: Sources, settings: FaultSettings) -> Iterator[Assumption]:
+def fault_assumptions(sources: FaultSources, settings: FaultSettings) -> Iterator[Assumption]:
     if sources.replayed:
         trace = sources.replayed[0].trace
         count = sum(len(outages.part) for outages in trace.outages.values())

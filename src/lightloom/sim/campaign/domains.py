@@ -15,7 +15,7 @@ from lightloom.model.faults import Parts
 from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, SERVERS, TIME
 from lightloom.spec.faults import WINDOW, LaserSettings
 
-Event = tuple[float, float, float, float, float, float]  # the columns of `job`
+JobEvent = tuple[float, float, float, float, float, float]  # the columns of `job`
 Repairs = list[tuple[float, int, int]]  # a heap of (time, domain, units)
 
 
@@ -80,13 +80,13 @@ def _react(domains: Domains, faults: FaultEvents, span_s: float) -> Floats:
 
 
 @kernel
-def new_queues() -> tuple[Repairs, list[Event]]:
+def new_queues() -> tuple[Repairs, list[JobEvent]]:
     """Each holds one entry that does nothing, which gives the list its type."""
     return [(np.inf, 0, 0)], [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)]
 
 
 @kernel
-def as_rows(events: list[Event]) -> Floats:
+def as_rows(events: list[JobEvent]) -> Floats:
     rows = np.empty((len(events), EVENT_COLUMNS))
     for row in range(len(events)):
         for column in range(EVENT_COLUMNS):
@@ -102,7 +102,7 @@ def advance(
     fault: int,
     until_s: float,
     repairs: Repairs,
-    events: list[Event],
+    events: list[JobEvent],
 ) -> int:
     """Play repairs, and faults from index `fault`, up to `until_s`. Returns the next fault's index."""
     while True:
@@ -133,7 +133,7 @@ def first_lit(domains: Domains, domain: int) -> int:
 
 
 @kernel
-def _switch_to_spares(domains: Domains, domain: int, units: int, at_s: float, events: list[Event]) -> None:
+def _switch_to_spares(domains: Domains, domain: int, units: int, at_s: float, events: list[JobEvent]) -> None:
     used = min(units, domains.free[domain])
     if used > 0:
         stall_s = domains.warm_switch_s if used <= domains.warm[domain] else domains.cold_switch_s
@@ -143,7 +143,7 @@ def _switch_to_spares(domains: Domains, domain: int, units: int, at_s: float, ev
 
 @kernel
 def change_free(
-    domains: Domains, domain: int, change: int, at_s: float, interrupts: bool, events: list[Event]
+    domains: Domains, domain: int, change: int, at_s: float, interrupts: bool, events: list[JobEvent]
 ) -> None:
     """Add to a domain's free spares, and tell the job if that changes what is dark."""
     census, cut_off = domains.census, len(domains.census) - 1

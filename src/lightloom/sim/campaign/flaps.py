@@ -23,7 +23,7 @@ _PILOT_FLAPS = 20_000
 
 
 @dataclass(frozen=True)
-class Flapping:
+class FlapSource:
     parts: Parts
     reliability: Reliability
     roce: Roce
@@ -52,14 +52,14 @@ class Flapping:
         return float(self.events(0, 2**31, span_s)[:, INTERRUPTS].sum()) / span_s
 
 
-def flapping_links(inventory: Inventory, settings: FaultSettings) -> Iterator[Flapping]:
+def flapping_links(inventory: Inventory, settings: FaultSettings) -> Iterator[FlapSource]:
     if flaps := settings.flaps:
         lasts = Repair(
             median_s=flaps.lasts_s, mean_s=flaps.lasts_s * math.exp(_SIGMA**2 / 2), source=FROM_FILE
         )
         reliability = Reliability(mtbf_s=flaps.every_s, source=FROM_FILE, repair=lasts)
         optical = (p for p in inventory.parts if p.kind == "link" and p.technology != COPPER and p.count)
-        yield from (Flapping(parts, reliability, settings.roce) for parts in optical)
+        yield from (FlapSource(parts, reliability, settings.roce) for parts in optical)
 
 
 def under_timers(parts: Parts, roce: Roce) -> Parts:

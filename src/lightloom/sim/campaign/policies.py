@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from lightloom.control.guard import GuardLimits
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import FaultEvents
-from lightloom.sim.campaign.actions import CYCLE_S, Controller
+from lightloom.sim.campaign.actions import CYCLE_S, ControlLimits
 from lightloom.sim.campaign.domains import new_domains, reactive_events
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import SILENT, Predictor
-from lightloom.sim.campaign.trial import Policy, Response, Trial
+from lightloom.sim.campaign.trial import LaserPolicy, Response, Trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
 from lightloom.spec.faults import LossModel
 
@@ -43,7 +43,7 @@ class Variant:
     tuning: Tuning | None = None  # None is the best found for the predictor
 
 
-def laser_policy(trial: Trial, variant: Variant) -> Policy | None:
+def laser_policy(trial: Trial, variant: Variant) -> LaserPolicy | None:
     rated = trial.sources.lasers
     if rated is None:
         return None
@@ -64,14 +64,14 @@ def laser_policy(trial: Trial, variant: Variant) -> Policy | None:
     return respond
 
 
-def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> Controller:
+def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> ControlLimits:
     budget, parts = trial.settings.budget, predictor.lasers.parts
     tuning = variant.tuning or _TUNED.get(predictor.name, Tuning())
     spares = int(new_domains(parts, trial.settings.lasers).free.sum()) * variant.reserve
     per_s = 1 / predictor.lasers.reliability.mtbf_s
     unannounced_per_s = per_s if predictor.name == SILENT else predictor.model.sudden_per_s
     background = unannounced_per_s * parts.per_domain * tuning.plan_ahead_s
-    return Controller(
+    return ControlLimits(
         retirements_per_cycle=variant.triage * budget.retire_share_per_day * parts.count * CYCLE_S / DAY_S,
         moves_per_cycle=budget.move_share_per_day * spares * CYCLE_S / DAY_S,
         warm_spares=round(budget.warm_share * spares),

@@ -13,14 +13,14 @@ from lightloom.model.fault_events import FaultEvents
 from lightloom.model.guard import FULL_CONFIDENCE
 from lightloom.sim.campaign.actions import (
     CYCLE_S,
-    Controller,
+    ControlLimits,
     impact_s,
     move_spares,
     return_spares,
     take_out,
 )
-from lightloom.sim.campaign.domains import Domains, Event, Repairs, advance, as_rows, first_lit, new_queues
-from lightloom.sim.campaign.predictors import Forecast, Truth
+from lightloom.sim.campaign.domains import Domains, JobEvent, Repairs, advance, as_rows, first_lit, new_queues
+from lightloom.sim.campaign.predictors import AlarmFates, LaserAlarms
 
 ACTIONS = ("lasers_retired", "retired_needlessly", "spares_moved", "warm_spare_hours", "guard_open_share")
 _RETIRED, _NEEDLESS, _MOVED, _WARM_HOURS, _GUARD_OPEN = range(len(ACTIONS))
@@ -30,7 +30,7 @@ _WARM_CHANCE = 0.5  # of being needed, for a spare to be lit
 _SAVED_CYCLES = 24  # unspent budget keeps for a day
 
 
-class _Watch(NamedTuple):
+class _Memory(NamedTuple):
     """What the controller remembers."""
 
     guard: Ints
@@ -49,16 +49,16 @@ class _Watch(NamedTuple):
 def predictive_events(
     pools: Domains,
     faults: FaultEvents,
-    forecast: Forecast,
-    truth: Truth,
-    controller: Controller,
+    forecast: LaserAlarms,
+    truth: AlarmFates,
+    controller: ControlLimits,
     limits: GuardLimits,
     span_s: float,
 ) -> tuple[Floats, dict[str, float]]:
     """The job's events, and the actions taken."""
     quiet = np.zeros(min(2 * int(pools.free[0]) + 2, _DEEPEST_TAIL))
     demand_tail(np.zeros(0), controller.background, quiet)
-    watch = _Watch(
+    watch = _Memory(
         guard=new_guard(limits),
         alarms=np.zeros(len(forecast.laser), np.int64),
         stage=np.full(len(forecast.laser), _WAITING),
@@ -79,11 +79,11 @@ def predictive_events(
 def _control(
     pools: Domains,
     faults: FaultEvents,
-    forecast: Forecast,
-    truth: Truth,
-    controller: Controller,
+    forecast: LaserAlarms,
+    truth: AlarmFates,
+    controller: ControlLimits,
     limits: GuardLimits,
-    watch: _Watch,
+    watch: _Memory,
     span_s: float,
 ) -> Floats:
     repairs, events = new_queues()
@@ -128,7 +128,7 @@ def _saved(balance: float, per_cycle: float) -> float:
 
 
 @kernel
-def _report(limits: GuardLimits, watch: _Watch, forecast: Forecast, valid: bool, verdict: int) -> bool:
+def _report(limits: GuardLimits, watch: _Memory, forecast: LaserAlarms, valid: bool, verdict: int) -> bool:
     """One step of the guard for the predictor as a whole. Confidence is judged alarm by alarm."""
     return guard_step(limits, watch.guard, forecast.reports, valid, FULL_CONFIDENCE, verdict)
 
@@ -136,11 +136,11 @@ def _report(limits: GuardLimits, watch: _Watch, forecast: Forecast, valid: bool,
 @kernel
 def _close_alarms(
     pools: Domains,
-    forecast: Forecast,
-    truth: Truth,
-    controller: Controller,
+    forecast: LaserAlarms,
+    truth: AlarmFates,
+    controller: ControlLimits,
     limits: GuardLimits,
-    watch: _Watch,
+    watch: _Memory,
     count: int,
     now_s: float,
 ) -> tuple[int, bool]:
@@ -166,7 +166,12 @@ def _close_alarms(
 
 @kernel
 def _admit(
-    pools: Domains, forecast: Forecast, controller: Controller, limits: GuardLimits, watch: _Watch, count: int
+    pools: Domains,
+    forecast: LaserAlarms,
+    controller: ControlLimits,
+    limits: GuardLimits,
+    watch: _Memory,
+    count: int,
 ) -> None:
     """Each alarm passes a copy of the guard, so that one unsure alarm does not shut out the others."""
     for alarm in watch.alarms[:count]:
@@ -178,7 +183,7 @@ def _admit(
 
 @kernel
 def _set_stage(
-    pools: Domains, forecast: Forecast, controller: Controller, watch: _Watch, alarm: int, stage: int
+    pools: Domains, forecast: LaserAlarms, controller: ControlLimits, watch: _Memory, alarm: int, stage: int
 ) -> None:
     """Keep the pool's expected demand for spares in step with its admitted alarms."""
     before, watch.stage[alarm] = watch.stage[alarm], stage
@@ -201,15 +206,15 @@ def _set_stage(
 @kernel
 def _triage(
     pools: Domains,
-    forecast: Forecast,
-    truth: Truth,
-    controller: Controller,
-    watch: _Watch,
+    forecast: LaserAlarms,
+    truth: AlarmFates,
+    controller: ControlLimits,
+    watch: _Memory,
     count: int,
     slots: int,
     now_s: float,
     repairs: Repairs,
-    events: list[Event],
+    events: list[JobEvent],
 ) -> int:
     """TriageGuard retires up to `slots` lasers, in one pause of the job. Returns how many."""
     if slots == 0 or count == 0:
@@ -241,14 +246,14 @@ def _triage(
 @kernel
 def _keep_warm(
     pools: Domains,
-    forecast: Forecast,
-    controller: Controller,
-    watch: _Watch,
+    forecast: LaserAlarms,
+    controller: ControlLimits,
+    watch: _Memory,
     count: int,
     wear: float,
     now_s: float,
     repairs: Repairs,
-    events: list[Event],
+    events: list[JobEvent],
 ) -> float:
     """LightReserve lights spares for the oldest alarms first. Lit, they fail as often as working lasers."""
     left = controller.warm_spares

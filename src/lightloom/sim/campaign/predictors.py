@@ -11,7 +11,7 @@ from lightloom.health.faults import Stream
 from lightloom.health.laser import LaserModel
 from lightloom.health.risk_alarms import Rehearsal, draw_alarms, rehearse
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.sim.campaign.sources import Rated
+from lightloom.sim.campaign.sources import RatedSource
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.faults import FaultSettings
 
@@ -22,7 +22,7 @@ _GRACE_S = DAY_S / 4
 _HISTORY = 64  # alarms scored before a run begins
 
 
-class Forecast(NamedTuple):
+class LaserAlarms(NamedTuple):
     """Alarms in order of time, as the controller hears them."""
 
     time_s: Floats
@@ -36,7 +36,7 @@ class Forecast(NamedTuple):
     reports: bool  # the predictor answers in every cycle, if only to say that all is well
 
 
-class Truth(NamedTuple):
+class AlarmFates(NamedTuple):
     """What becomes of each alarm. The controller learns of it at `closes_s`, and no sooner."""
 
     closes_s: Floats
@@ -44,13 +44,13 @@ class Truth(NamedTuple):
     repair_s: Floats  # how long a replacement takes, if the laser is retired
 
 
-_Alarms = tuple[Forecast, Floats, Ints]  # with `closes_s` and `fault`
+_Alarms = tuple[LaserAlarms, Floats, Ints]  # with `closes_s` and `fault`
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predictor:
     name: str  # one of PREDICTORS, or SILENT
-    lasers: Rated
+    lasers: RatedSource
     settings: FaultSettings
     span_s: float
     seed: int
@@ -65,7 +65,7 @@ class Predictor:
             warning_s=self.settings.lasers.warning_s,
         )
 
-    def __call__(self, faults: FaultEvents, stream: Stream) -> tuple[Forecast, Truth]:
+    def __call__(self, faults: FaultEvents, stream: Stream) -> tuple[LaserAlarms, AlarmFates]:
         rng = stream.rng("alarms")
         warned = np.flatnonzero((faults.effect == Effect.WORN_OUT) & (faults.start_s >= 0))
         if self.name in ("random", "inverted", "frozen", "nan"):
@@ -81,7 +81,7 @@ class Predictor:
         repair = self.lasers.reliability.repair
         repair_s = repair.median_s * rng.lognormal(0, repair.sigma, len(fault))
         repair_s[fault >= 0] = (faults.end_s - faults.start_s)[fault[fault >= 0]]
-        return forecast, Truth(closes_s, fault, repair_s)
+        return forecast, AlarmFates(closes_s, fault, repair_s)
 
     def _from_telemetry(self, faults: FaultEvents, warned: Ints, rng: np.random.Generator) -> _Alarms:
         bank, lasers = _rehearsal(self.model, self.seed), self.lasers.parts.count
@@ -92,7 +92,7 @@ class Predictor:
         hits = (past.failure >= 0) & (past.closes_s <= _overdue_s(past.time_s, past.forecast_s))
         history = rng.choice(hits, _HISTORY if len(hits) else 0)
         overdue_s = _overdue_s(new.time_s, new.forecast_s)
-        forecast = Forecast(
+        forecast = LaserAlarms(
             new.time_s, new.laser, new.risk, new.low, new.high, new.forecast_s, overdue_s, history, True
         )
         return forecast, new.closes_s, np.append(warned, -1)[new.failure]
@@ -112,21 +112,17 @@ class Predictor:
         fault = _next_fault(faults, laser, time_s)
         if self.name == "inverted":  # sure of the healthy, and silent on those that drift
             healthy = np.append(faults.effect, Effect.DOWN)[fault] != Effect.WORN_OUT
-            time_s, laser, fault, risk = (
-                time_s[healthy],
-                laser[healthy],
-                fault[healthy],
-                np.ones(healthy.sum()),
-            )
+            time_s, laser, fault = time_s[healthy], laser[healthy], fault[healthy]
+            risk = np.ones(len(laser))
         if self.name == "nan":
             risk = risk * np.nan
         closes_s = np.minimum(np.append(faults.start_s, np.inf)[fault], time_s + HORIZON_S)
         return _sure(time_s, laser, risk, time_s + rng.uniform(0, DAY_S, len(time_s))), closes_s, fault
 
 
-def _sure(time_s: Floats, laser: Ints, risk: Floats, due_s: Floats) -> Forecast:
+def _sure(time_s: Floats, laser: Ints, risk: Floats, due_s: Floats) -> LaserAlarms:
     spotless = np.ones(_HISTORY, np.bool_)
-    return Forecast(time_s, laser, risk, risk, risk, due_s, _overdue_s(time_s, due_s), spotless, True)
+    return LaserAlarms(time_s, laser, risk, risk, risk, due_s, _overdue_s(time_s, due_s), spotless, True)
 
 
 def _overdue_s(time_s: Floats, due_s: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Microrings out of lock, as a steady drag on the job under feedback and under ThermaLead."""
+"""Microrings out of lock, as a steady slowdown on the job under feedback and under ThermaLead."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _WAITING_POWER_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class RingDrag:
+class RingSlowdown:
     """The share by which an iteration is longer."""
 
     feedback: float = 0.0
@@ -26,9 +26,9 @@ class RingDrag:
     exact_timing: float = 0.0  # ThermaLead, if the job kept to its schedule
 
 
-def ring_drag(bursts: Bursts | None, settings: RingSettings | None, seed: int) -> RingDrag:
+def ring_slowdown(bursts: Bursts | None, settings: RingSettings | None, seed: int) -> RingSlowdown:
     if bursts is None or settings is None:
-        return RingDrag()
+        return RingSlowdown()
     from lightloom.control.thermal.compare import LONGEST_ITERATION_S, compare_on_schedule
     from lightloom.control.thermal.plant import STEP_S
 
@@ -41,16 +41,16 @@ def ring_drag(bursts: Bursts | None, settings: RingSettings | None, seed: int) -
         for jitter_s in (settings.jitter_s, 0.0)
     )
     locks = (real.feedback, real.thermalead, exact.thermalead)
-    return RingDrag(*(_STALLING_SHARE * lock.unlocked_share for lock in locks))
+    return RingSlowdown(*(_STALLING_SHARE * lock.unlocked_share for lock in locks))
 
 
 def _ring(settings: RingSettings) -> Ring:
     return Ring() if settings.tracker_k_per_s is None else Ring(tracker_k_per_s=settings.tracker_k_per_s)
 
 
-def dragged(outcome: Outcome, drag: float) -> Outcome:
-    lost = {**outcome.lost, "ring_lock": outcome.goodput * drag / (1 + drag)}
-    return replace(outcome, goodputs=outcome.goodputs / (1 + drag), lost=lost)
+def slowed(outcome: Outcome, slowdown: float) -> Outcome:
+    lost = {**outcome.lost, "ring_lock": outcome.goodput * slowdown / (1 + slowdown)}
+    return replace(outcome, goodputs=outcome.goodputs / (1 + slowdown), lost=lost)
 
 
 def ring_assumptions(bursts: Bursts | None, settings: RingSettings | None) -> Iterator[Assumption]:

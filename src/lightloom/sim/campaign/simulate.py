@@ -8,7 +8,7 @@ from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, j
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
-from lightloom.sim.campaign.rings import RingDrag, dragged, ring_assumptions, ring_drag
+from lightloom.sim.campaign.rings import RingSlowdown, ring_assumptions, ring_slowdown, slowed
 from lightloom.sim.campaign.sources import (
     default_spares,
     find_sources,
@@ -19,7 +19,8 @@ from lightloom.sim.campaign.trial import Trial
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, LossModel
 
-_Contenders = dict[str, tuple[Variant, float]]  # by name: what answers laser faults, and the microrings' drag
+# By name: what answers laser faults, and the share by which microrings slow the job.
+_Policies = dict[str, tuple[Variant, float]]
 
 
 def simulate_campaign(
@@ -39,16 +40,16 @@ def simulate_campaign(
     name of the parts, the slowdowns that the full predictive policy meets once circuits are steered.
     """
     trial = new_trial(inventory, checkpoint, faults, days=days, runs=runs, seed=seed)
-    drag, chosen = ring_drag(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
-    policies = {model: _policies(model, faults.predictor, drag) for model in LOSS_MODELS}
-    mechanisms = _mechanisms(chosen, faults.predictor, drag) if ablate else {}
+    slowdown, chosen = ring_slowdown(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
+    policies = {model: _policies(model, faults.predictor, slowdown) for model in LOSS_MODELS}
+    mechanisms = _mechanisms(chosen, faults.predictor, slowdown) if ablate else {}
     variants = {variant for named in (*policies.values(), mechanisms) for variant, _ in named.values()}
     steering = {variant for variant in variants if variant.predictor and variant.reserve and variant.triage}
     answers = {variant: laser_policy(trial, variant) for variant in variants}
     played, counts = replace(trial, steered=steered or {}).play(answers, steering)
 
-    def outcomes(named: _Contenders) -> dict[str, Outcome]:
-        return {name: dragged(played[variant], drag) for name, (variant, drag) in named.items()}
+    def outcomes(named: _Policies) -> dict[str, Outcome]:
+        return {name: slowed(played[variant], slowdown) for name, (variant, slowdown) in named.items()}
 
     return Campaign(
         span_s=trial.span_s,
@@ -86,21 +87,21 @@ def new_trial(
     )
 
 
-def _policies(loss_model: LossModel, predictor: str, drag: RingDrag) -> _Contenders:
+def _policies(loss_model: LossModel, predictor: str, slowdown: RingSlowdown) -> _Policies:
     return {
-        "reactive": (Variant(loss_model), drag.feedback),
-        "predictive": (Variant(loss_model, predictor), drag.thermalead),
+        "reactive": (Variant(loss_model), slowdown.feedback),
+        "predictive": (Variant(loss_model, predictor), slowdown.thermalead),
     }
 
 
-def _mechanisms(loss_model: LossModel, predictor: str, drag: RingDrag) -> _Contenders:
+def _mechanisms(loss_model: LossModel, predictor: str, slowdown: RingSlowdown) -> _Policies:
     return {
-        "light_reserve": (Variant(loss_model, predictor, triage=False), drag.feedback),
-        "triage_guard": (Variant(loss_model, predictor, reserve=False), drag.feedback),
-        "thermalead": (Variant(loss_model), drag.thermalead),
+        "light_reserve": (Variant(loss_model, predictor, triage=False), slowdown.feedback),
+        "triage_guard": (Variant(loss_model, predictor, reserve=False), slowdown.feedback),
+        "thermalead": (Variant(loss_model), slowdown.thermalead),
         # FoldFit shortens the fault-free iteration, which goodput is measured against, under any policy.
-        "foldfit": (Variant(loss_model), drag.feedback),
-        "predictive": (Variant(loss_model, predictor), drag.thermalead),
-        "clairvoyant": (Variant(loss_model, "clairvoyant"), drag.exact_timing),
-        "no_telemetry": (Variant(loss_model, SILENT), drag.feedback),
+        "foldfit": (Variant(loss_model), slowdown.feedback),
+        "predictive": (Variant(loss_model, predictor), slowdown.thermalead),
+        "clairvoyant": (Variant(loss_model, "clairvoyant"), slowdown.exact_timing),
+        "no_telemetry": (Variant(loss_model, SILENT), slowdown.feedback),
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
@@ -14,7 +15,7 @@ from lightloom.health.faults import Cause, Stream, draw_faults, laser_causes, re
 from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
-from lightloom.sim.campaign.flaps import Flapping, flapping_links, under_timers
+from lightloom.sim.campaign.flaps import FlapSource, flapping_links, under_timers
 from lightloom.sim.campaign.job import best_interval_s
 from lightloom.spec.catalogue.reliability import Reliability
 from lightloom.spec.faults import Checkpoint, FaultSettings
@@ -25,7 +26,7 @@ SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers m
 
 
 @dataclass(frozen=True)
-class Rated:
+class RatedSource:
     """Parts that fail by a rate."""
 
     parts: Parts
@@ -43,7 +44,7 @@ class Rated:
 
 
 @dataclass(frozen=True)
-class Replayed:
+class TracedSource:
     """The outages of servers that a trace blames on one kind of part."""
 
     kind: str
@@ -83,15 +84,15 @@ class Replayed:
 
 
 @dataclass(frozen=True)
-class Sources:
+class FaultSources:
     servers: int
-    rated: tuple[Rated, ...]  # all but the lasers
-    lasers: Rated | None
-    replayed: tuple[Replayed, ...]
-    flapping: tuple[Flapping, ...]
+    rated: tuple[RatedSource, ...]  # all but the lasers
+    lasers: RatedSource | None
+    replayed: tuple[TracedSource, ...]
+    flapping: tuple[FlapSource, ...]
 
     @property
-    def all_rated(self) -> tuple[Rated, ...]:
+    def all_rated(self) -> tuple[RatedSource, ...]:
         return (*self.rated, self.lasers) if self.lasers else self.rated
 
     def interruptions_per_s(self) -> float:
@@ -106,7 +107,7 @@ class Sources:
         return checkpoint.restart_s + (checkpoint.interval_s or best_s) / 2
 
 
-def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
+def find_sources(inventory: Inventory, settings: FaultSettings) -> FaultSources:
     """A trace that is mostly of servers' own faults replaces their rate. It switches off no other rate."""
     every = [Parts("servers", "server", inventory.servers), *inventory.parts]
     replayed = []
@@ -116,21 +117,21 @@ def find_sources(inventory: Inventory, settings: FaultSettings) -> Sources:
         if 2 * counts.get("server", 0) >= sum(counts.values()):
             every = list(inventory.parts)
         scaled = {kind: math.ceil(inventory.servers * settings.scale.get(kind, 1)) for kind in counts}
-        replayed = [Replayed(kind, trace, servers) for kind, servers in scaled.items() if servers]
+        replayed = [TracedSource(kind, trace, servers) for kind, servers in scaled.items() if servers]
     rated, lasers = [], None
     for parts in every:
         reliability = settings.reliability(parts)
         if reliability and parts.kind == "laser":
-            lasers = Rated(parts, reliability, laser_causes(settings.lasers))
+            lasers = RatedSource(parts, reliability, laser_causes(settings.lasers))
         elif reliability:
-            rated.append(Rated(under_timers(parts, settings.roce), reliability, (Cause(),)))
+            rated.append(RatedSource(under_timers(parts, settings.roce), reliability, (Cause(),)))
     for source in replayed:
         rated = list(_beyond_trace(rated, source))
     flapping = tuple(flapping_links(inventory, settings))
-    return Sources(inventory.servers, tuple(rated), lasers, tuple(replayed), flapping)
+    return FaultSources(inventory.servers, tuple(rated), lasers, tuple(replayed), flapping)
 
 
-def _beyond_trace(rated: Sequence[Rated], replayed: Replayed) -> Iterator[Rated]:
+def _beyond_trace(rated: Sequence[RatedSource], replayed: TracedSource) -> Iterator[RatedSource]:
     """A trace sees only the parts that take servers out. What it records counts towards their rate."""
     seen = [r for r in rated if r.parts.kind == replayed.kind and takes_servers_out(r.parts)]
     outages_per_s = sum(r.failures_per_s * r.parts.servers_lost for r in seen)
@@ -139,12 +140,13 @@ def _beyond_trace(rated: Sequence[Rated], replayed: Replayed) -> Iterator[Rated]
             yield own
         elif (left := 1 - replayed.failures_per_s / outages_per_s) > 0:
             source = f"the {left:.0%} of this rate that the trace does not cover: {own.reliability.source}"
-            yield replace(
-                own, reliability=replace(own.reliability, mtbf_s=own.reliability.mtbf_s / left, source=source)
-            )
+            rarer = replace(own.reliability, mtbf_s=own.reliability.mtbf_s / left, source=source)
+            yield replace(own, reliability=rarer)
 
 
-def with_cheapest_remedies(sources: Sources, interruption_s: float, spare_servers: int | None) -> Sources:
+def with_cheapest_remedies(
+    sources: FaultSources, interruption_s: float, spare_servers: int | None
+) -> FaultSources:
     """Swap servers out where that costs less than running slower until the repair, and spares allow it."""
     for index, rated in enumerate(sources.rated):
         if rated.parts.slowdown and _swapping_pays(rated, sources.servers, interruption_s):
@@ -155,7 +157,7 @@ def with_cheapest_remedies(sources: Sources, interruption_s: float, spare_server
     return sources
 
 
-def _swapping_pays(rated: Rated, servers: int, interruption_s: float) -> bool:
+def _swapping_pays(rated: RatedSource, servers: int, interruption_s: float) -> bool:
     """Both costs are shares of the cluster's time. Spare servers are capacity that stands idle."""
     parts, down = rated.parts, rated.parts.count * rated.reliability.down_share()
     slower = -math.expm1(-down) * parts.slowdown[0] / (1 + parts.slowdown[0])
@@ -163,7 +165,7 @@ def _swapping_pays(rated: Rated, servers: int, interruption_s: float) -> bool:
     return restarts + max(down, 1) * parts.servers_lost / servers < slower
 
 
-def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
+def refuse_too_many(sources: FaultSources, span_s: float, runs: int) -> None:
     counts = {
         f"{r.parts.name}, each failing every {format_time(r.reliability.mtbf_s)},": r.failures_per_s
         * (span_s + r.reliability.repair.mean_s)
@@ -182,7 +184,7 @@ def refuse_too_many(sources: Sources, span_s: float, runs: int) -> None:
         )
 
 
-def default_spares(sources: Sources) -> int:
+def default_spares(sources: FaultSources) -> int:
     """The fewest spare servers that cover those under repair for all but SPARE_SHORTAGE of the time."""
     # Servers lost at once, and the mean number of such faults under repair, which is Poisson.
     outages = [
@@ -203,11 +205,7 @@ def default_spares(sources: Sources) -> int:
     total = np.ones_like(z)
     for copies, shares in recorded:
         whole, share = divmod(copies, 1)
-        total = (
-            total
-            * np.polyval(shares[::-1], z) ** int(whole)
-            * np.polyval(shares[::-1], 1 - share + share * z)
-        )
+        total *= polyval(z, shares) ** int(whole) * polyval(1 - share + share * z, shares)
     for lost, mean in outages:
-        total = total * np.exp(mean * (z**lost - 1))
+        total *= np.exp(mean * (z**lost - 1))
     return int(np.argmax(np.cumsum(np.fft.irfft(total)) >= 1 - SPARE_SHORTAGE))

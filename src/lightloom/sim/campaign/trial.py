@@ -11,18 +11,10 @@ from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import FaultEvents
+from lightloom.sim.campaign import job
 from lightloom.sim.campaign.domains import outage_events, reactive_events
-from lightloom.sim.campaign.job import (
-    INTERRUPTIONS,
-    INTERRUPTS,
-    KEPT,
-    LOSSES,
-    TIME,
-    best_interval_s,
-    job_ledger,
-)
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
-from lightloom.sim.campaign.sources import Sources
+from lightloom.sim.campaign.sources import FaultSources
 from lightloom.spec.faults import Checkpoint, FaultSettings
 
 Key = TypeVar("Key", bound=Hashable)
@@ -36,7 +28,7 @@ class Response(NamedTuple):
     actions: Mapping[str, float]
 
 
-Policy = Callable[[FaultEvents, Stream], Response]
+LaserPolicy = Callable[[FaultEvents, Stream], Response]
 
 
 @dataclass
@@ -48,7 +40,7 @@ class _Tally:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    sources: Sources
+    sources: FaultSources
     settings: FaultSettings
     checkpoint: Checkpoint
     spare_servers: int
@@ -58,7 +50,7 @@ class Trial:
     steered: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by the parts' name
 
     def play(
-        self, policies: Mapping[Key, Policy | None], steering: Collection[Key] = ()
+        self, policies: Mapping[Key, LaserPolicy | None], steering: Collection[Key] = ()
     ) -> tuple[dict[Key, Outcome], tuple[FaultCount, ...]]:
         """A policy is None where no laser fails. Those in `steering` meet the `steered` slowdowns."""
         tallies = {key: _Tally(self._interval_s(policy)) for key, policy in policies.items()}
@@ -75,7 +67,7 @@ class Trial:
                     events = [*events, response.events]
                     for name, amount in response.actions.items():
                         tally.actions[name] = tally.actions.get(name, 0.0) + amount / self.runs
-                ledger = job_ledger(
+                ledger = job.job_ledger(
                     events, self.checkpoint, tally.interval_s, self.spare_servers, self.span_s
                 )
                 tally.ledgers.append(ledger)
@@ -102,7 +94,7 @@ class Trial:
             counts[f"{links.parts.name} (flaps)", links.parts.count] += len(events[-1])
         return events, [steered.get(index, fixed) for index, fixed in enumerate(events)]
 
-    def _interval_s(self, policy: Policy | None) -> float:
+    def _interval_s(self, policy: LaserPolicy | None) -> float:
         """Each policy checkpoints at the optimum for its own rate of interruptions."""
         if self.checkpoint.interval_s is not None:
             return self.checkpoint.interval_s
@@ -111,17 +103,17 @@ class Trial:
             for run in _PILOT_RUNS:
                 faults = self.sources.lasers.draw(self.seed, run, self.span_s)
                 events = policy(faults, Stream(self.seed, run, "policy")).events
-                times_s = events[(events[:, INTERRUPTS] > 0) & (events[:, TIME] >= 0), TIME]
+                times_s = events[(events[:, job.INTERRUPTS] > 0) & (events[:, job.TIME] >= 0), job.TIME]
                 rate += len(np.unique(times_s)) / (self.span_s * len(_PILOT_RUNS))
-        return best_interval_s(rate, self.checkpoint.write_s, self.span_s)
+        return job.best_interval_s(rate, self.checkpoint.write_s, self.span_s)
 
     def _outcome(self, tally: _Tally) -> Outcome:
         ledgers = np.array(tally.ledgers)
         means = ledgers.mean(axis=0)
         return Outcome(
-            goodputs=np.clip(ledgers[:, KEPT] / self.span_s, 0, 1),
-            interruptions=float(means[INTERRUPTIONS]),
+            goodputs=np.clip(ledgers[:, job.KEPT] / self.span_s, 0, 1),
+            interruptions=float(means[job.INTERRUPTIONS]),
             interval_s=tally.interval_s,
-            lost={name: max(float(means[use]) / self.span_s, 0.0) for name, use in LOSSES.items()},
+            lost={name: max(float(means[use]) / self.span_s, 0.0) for name, use in job.LOSSES.items()},
             actions=tally.actions,
         )

@@ -30,10 +30,7 @@ _LONG_AGO_S = -1e12
 def run_traffic(
     network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents = NO_FAULTS
 ) -> Simulation:
-    run = Run(network, traffic, settings, faults)
-    for _ in progress(run.percents(), "Simulating", 100):
-        pass
-    return run.result()
+    return FlowRun(network, traffic, settings, faults).play("Simulating")
 
 
 def _as_routing_knows(network: LinkGraph, faults: FaultEvents, settings: Settings) -> FaultEvents:
@@ -57,7 +54,7 @@ def _rates(network: LinkGraph, faults: FaultEvents) -> Floats:
     return share * network.bytes_per_s
 
 
-class Run:
+class FlowRun:
     """The parts that `faults` names are the network's links."""
 
     def __init__(self, network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents):
@@ -79,7 +76,12 @@ class Run:
         self.samples: list[Floats] = [np.zeros(links)]
         self.sample_s = _FIRST_SAMPLE_S if settings.sampled else np.inf
 
-    def percents(self) -> Iterator[None]:
+    def play(self, label: str) -> Simulation:
+        for _ in progress(self._percents(), label, 100):
+            pass
+        return self._result()
+
+    def _percents(self) -> Iterator[None]:
         """Play to the end, yielding once for each hundredth of the flows."""
         total = max(1, np.append(np.diff(self.flows.start), 0)[self.work.stages["pattern"]].sum())
         shown = 0
@@ -162,7 +164,7 @@ class Run:
         timed_out = self.clock["now_s"] >= self.clock["stalled_s"] + self.settings.timeout_s
         return bool(timed_out or self.clock["tasks_done"] == len(self.work.tasks))
 
-    def result(self) -> Simulation:
+    def _result(self) -> Simulation:
         tasks, stuck = self.work.tasks, np.flatnonzero(self.records["owner"] == STALLED)
         stuck = stuck[np.argsort(self.records["since_s"][stuck], kind="stable")]
         time_s = float(self.clock["now_s"] if len(stuck) else tasks["end_s"].max(initial=0.0))

@@ -15,7 +15,7 @@ from lightloom.sim.packet.state import (
     PAUSE,
     PRIORITIES,
     TURN,
-    Memory,
+    PacketState,
     drop,
     launch,
     new_packet,
@@ -29,7 +29,7 @@ _SLICE = 5_000_000  # events, before control returns for interrupts
 
 
 @lean_kernel
-def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bool:
+def advance(m: PacketState, until_s: float, reserve: int, stop_when_done: bool) -> bool:
     """Play events up to `until_s`, or until a flow is done.
 
     False if it paused earlier, to be called again: with more packets, if fewer than `reserve` are free.
@@ -70,7 +70,7 @@ def advance(m: Memory, until_s: float, reserve: int, stop_when_done: bool) -> bo
 
 
 @lean_kernel
-def _arrive(m: Memory, wire: int) -> tuple[int, int]:
+def _arrive(m: PacketState, wire: int) -> tuple[int, int]:
     """A wire's first packet reaches its end. Returns a link or a flow that may now have work."""
     index = int(m.wires[wire]["head"])
     packet = m.packets[index]
@@ -102,7 +102,7 @@ def _arrive(m: Memory, wire: int) -> tuple[int, int]:
 
 
 @lean_kernel
-def _answer(m: Memory, index: int) -> None:
+def _answer(m: PacketState, index: int) -> None:
     packet = m.packets[index]
     flow = m.flows[packet["flow"]]
     for kind in (receive(m, packet), CNP if should_notify(m, packet) else NONE):
@@ -112,7 +112,7 @@ def _answer(m: Memory, index: int) -> None:
 
 
 @lean_kernel
-def _inject(m: Memory, index: int) -> None:
+def _inject(m: PacketState, index: int) -> None:
     """A NIC queues a turn or a reply."""
     packet = m.packets[index]
     flow = m.flows[packet["flow"]]
@@ -129,7 +129,7 @@ def _inject(m: Memory, index: int) -> None:
 
 
 @lean_kernel
-def _send(m: Memory, link: int) -> int:
+def _send(m: PacketState, link: int) -> int:
     """Start a port's next packet. Returns the flow whose turn that was, or NONE."""
     index, flow = next_packet(m, link), NONE
     if index == NONE:

@@ -1,7 +1,6 @@
 """A network of switches and NICs that moves packets, with the controls that faults and drivers need."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,7 @@ from lightloom.model.graph import LinkGraph, Paths
 from lightloom.sim.flow.heap import new_heap, put
 from lightloom.sim.packet import state
 from lightloom.sim.packet.engine import advance
-from lightloom.sim.packet.state import HEADER_BYTES, NONE, PRIORITIES, Memory, Records
+from lightloom.sim.packet.state import HEADER_BYTES, NONE, PRIORITIES, PacketState, Records
 from lightloom.sim.timers.transport import ack_timeout_s
 from lightloom.spec.roce import BULK_DSCP, NOTIFY_DSCP, ROCE_DSCP, Roce
 
@@ -23,18 +22,6 @@ _ECN_MIN_S = 100e3 / (25e9 / 8)
 _HYSTERESIS_PACKETS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Ledger:
-    """Payload bytes, with every retransmission counted."""
-
-    sent: int
-    arrived: int
-    no_buffer: int
-    on_link: int
-    by_watchdog: int
-    in_flight: int
-
-
 class PacketFabric:
     """A flow is a queue pair. Give it a route, post messages to it, and run."""
 
@@ -42,17 +29,15 @@ class PacketFabric:
         self.network, self.roce = network, roce
         links, flows = len(network.src), _flows(roce, dscp)
         wires = _filled(2 * links + len(flows), state.WIRE, head=NONE)
-        is_switch = np.arange(len(network.names)) >= network.ranks
+        buffer_bytes = np.where(np.arange(len(network.names)) >= network.ranks, roce.buffer_bytes, np.inf)
         random = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
-        self.memory = Memory(
+        self.memory = PacketState(
             tally=_filled(1, state.TALLY, free=NONE, random=random),
             setup=_setup(roce),
             events=new_heap(len(wires) + links + 2 * len(flows)),
             ports=_ports(network, roce),
             queues=_filled(links * PRIORITIES, state.QUEUE, head=NONE, paused_s=np.inf, resumed_s=-np.inf),
-            nodes=_filled(
-                len(is_switch), state.NODE, free_bytes=np.where(is_switch, roce.buffer_bytes, np.inf)
-            ),
+            nodes=_filled(len(buffer_bytes), state.NODE, free_bytes=buffer_bytes),
             wires=wires,
             packets=np.zeros(0, state.PACKET),
             hops=np.zeros(0, state.HOP),
@@ -76,10 +61,8 @@ class PacketFabric:
 
     def send_blindly(self, flows: Ints, size_bytes: float) -> None:
         """Let these flows send so much without waiting for replies or minding gaps, as datagrams do."""
-        blind, packets = (
-            np.isin(np.arange(len(self.flows)), flows),
-            math.ceil(size_bytes / self.roce.mtu_bytes),
-        )
+        blind = np.isin(np.arange(len(self.flows)), flows)
+        packets = math.ceil(size_bytes / self.roce.mtu_bytes)
         self.set_windows(*(np.where(blind, packets, self.flows[field]) for field in ("window", "tolerance")))
 
     def route(self, flows: Ints, src: Ints, dst: Ints, out: Paths, back: Paths | None = None) -> None:
@@ -106,10 +89,8 @@ class PacketFabric:
         self.flows["limit"][flows] += -(-whole // mtu)
         self.flows["last_bytes"][flows] = (whole - 1) % mtu + 1
         self.flows["heard_s"][flows], self.flows["done_s"][flows] = self.now_s, np.inf
-        first, timeout_s = (
-            len(self.memory.wires) + len(self.ports),
-            self.now_s + self.memory.setup["timeout_s"][0],
-        )
+        first = len(self.memory.wires) + len(self.ports)  # the number of the first flow's event
+        timeout_s = self.now_s + self.memory.setup["timeout_s"][0]
         for flow in flows.tolist():
             put(self.memory.events, first + flow, self.now_s)
             put(self.memory.events, first + len(self.flows) + flow, timeout_s)
@@ -158,27 +139,14 @@ class PacketFabric:
         self._set_bits("dropping", links, action == "drop")
         self._set_bits("deaf", links, action in ("drop", "forward"))
 
-    def ledger(self) -> Ledger:
-        packets = self.memory.packets
-        in_flight = int((packets["bytes"][packets["kind"] == state.DATA] - HEADER_BYTES).sum())
-        counts = (
-            self.tally["sent_bytes"],
-            self.tally["arrived_bytes"],
-            *self.tally["dropped_bytes"],
-            in_flight,
-        )
-        return Ledger(*map(int, counts))
-
     @property
     def _lossless(self) -> Records:
         return self.memory.queues[ROCE_PRIORITY::PRIORITIES]
 
     def _set_bits(self, field: str, links: Ints, value: bool) -> None:
         self.ports[field][links] = self.ports[field][links] & ~(1 << ROCE_PRIORITY) | value << ROCE_PRIORITY
-        for link in links.tolist():
-            put(
-                self.memory.events, len(self.memory.wires) + link, max(self.now_s, self.ports["free_s"][link])
-            )
+        for link, free_s in zip(links.tolist(), self.ports["free_s"][links], strict=True):
+            put(self.memory.events, len(self.memory.wires) + link, max(self.now_s, free_s))
 
     def _add_packets(self, count: int) -> None:
         old = self.memory.packets

@@ -6,7 +6,7 @@ import numpy as np
 
 from lightloom.base.kernel import lean_kernel
 from lightloom.sim.flow.heap import put
-from lightloom.sim.packet.state import ACK, CNP, DATA, HEADER_BYTES, NAK, NONE, Memory
+from lightloom.sim.packet.state import ACK, CNP, DATA, HEADER_BYTES, NAK, NONE, PacketState
 
 _GAIN = 1 / 256
 _ADDITIVE_STEP, _HYPER_STEP = 5 / 25e3, 50 / 25e3  # of the line rate
@@ -14,7 +14,7 @@ _LEAST_RATE = 100 / 25e3
 
 
 @lean_kernel
-def may_queue(m: Memory, index: int) -> bool:
+def may_queue(m: PacketState, index: int) -> bool:
     """Whether a flow may take another turn in its NIC's queue. If only its rate forbids it, it is woken."""
     flow = m.flows[index]
     if flow["turns"] >= flow["most_turns"] or flow["next"] + flow["turns"] >= _stop(flow):
@@ -31,7 +31,7 @@ def _stop(flow: Any) -> int:
 
 
 @lean_kernel
-def fill(m: Memory, packet: Any) -> bool:
+def fill(m: PacketState, packet: Any) -> bool:
     """Turn a flow's turn into its next packet, if it still has one."""
     flow, setup, tally = m.flows[packet["flow"]], m.setup[0], m.tally[0]
     flow["turns"] -= 1
@@ -48,7 +48,7 @@ def fill(m: Memory, packet: Any) -> bool:
 
 
 @lean_kernel
-def receive(m: Memory, packet: Any) -> int:
+def receive(m: PacketState, packet: Any) -> int:
     """Take in a data packet. Returns the kind of reply that it draws, or NONE."""
     flow, tally, payload = m.flows[packet["flow"]], m.tally[0], packet["bytes"] - HEADER_BYTES
     tally["arrived_bytes"] += payload
@@ -75,7 +75,7 @@ def receive(m: Memory, packet: Any) -> int:
 
 
 @lean_kernel
-def should_notify(m: Memory, packet: Any) -> bool:
+def should_notify(m: PacketState, packet: Any) -> bool:
     flow, now_s = m.flows[packet["flow"]], m.tally[0]["now_s"]
     if not packet["marked"] or now_s < flow["notified_s"] + m.setup[0]["notify_gap_s"]:
         return False
@@ -84,7 +84,7 @@ def should_notify(m: Memory, packet: Any) -> bool:
 
 
 @lean_kernel
-def hear(m: Memory, packet: Any) -> None:
+def hear(m: PacketState, packet: Any) -> None:
     """The sender gets a reply."""
     flow, now_s = m.flows[packet["flow"]], m.tally[0]["now_s"]
     if packet["kind"] == CNP:
@@ -97,7 +97,7 @@ def hear(m: Memory, packet: Any) -> None:
 
 
 @lean_kernel
-def check_timeout(m: Memory, index: int, event: int) -> None:
+def check_timeout(m: PacketState, index: int, event: int) -> None:
     """The timer is not moved by each acknowledgement. It looks at the last one when it fires."""
     flow, setup, tally = m.flows[index], m.setup[0], m.tally[0]
     if flow["acked"] == flow["limit"] or flow["failed_s"] < np.inf:
@@ -113,7 +113,7 @@ def check_timeout(m: Memory, index: int, event: int) -> None:
 
 
 @lean_kernel
-def _report(m: Memory, index: int) -> None:
+def _report(m: PacketState, index: int) -> None:
     m.done[m.tally[0]["done"]] = index
     m.tally[0]["done"] += 1
     m.flows[index]["done_s"] = m.tally[0]["now_s"]

@@ -8,7 +8,6 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.kernel import lean_kernel
-from lightloom.base.progress import progress
 from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.graph import LinkGraph
 from lightloom.model.traffic import Traffic
@@ -16,7 +15,7 @@ from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.engine import Work, admit, deliver, open_task
 from lightloom.sim.flow.heap import least, pop
 from lightloom.sim.flow.result import Simulation
-from lightloom.sim.flow.run import Run
+from lightloom.sim.flow.run import FlowRun
 from lightloom.sim.flow.settings import Settings, timeout_s
 from lightloom.sim.flow.sharing import IDLE, STALLED, Shared, unseat
 from lightloom.sim.packet.fabric import PacketFabric
@@ -36,9 +35,7 @@ def run_packets(
     roce: Roce | None = None,
 ) -> Simulation:
     run = _PacketRun(network, traffic, settings, faults, roce or Roce(reorder=True))
-    for _ in progress(run.percents(), "Simulating packets", 100):
-        pass
-    return replace(run.result(), engine="packet")
+    return replace(run.play("Simulating packets"), engine="packet")
 
 
 def _retrying(roce: Roce, settings: Settings) -> tuple[float, int]:
@@ -49,16 +46,11 @@ def _retrying(roce: Roce, settings: Settings) -> tuple[float, int]:
     return wait_s, min(roce.retries, math.ceil(roce.collective_timeout_s / wait_s) - 1)
 
 
-class _PacketRun(Run):
+class _PacketRun(FlowRun):
     """Stages open and close as in the flow simulator. Packets, and not fair rates, say when a flow ends."""
 
     def __init__(
-        self,
-        network: LinkGraph,
-        traffic: Traffic,
-        settings: Settings,
-        faults: FaultEvents,
-        roce: Roce,
+        self, network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents, roce: Roce
     ) -> None:
         super().__init__(network, traffic, settings, faults)
         flows = len(self.records)
@@ -89,13 +81,10 @@ class _PacketRun(Run):
 
     def _refuse_too_many_packets(self) -> None:
         shares = np.append(0, self.paths.share.cumsum())
-        so_far = np.append(
-            0, np.cumsum(self.work.size_bytes * (shares[self.paths.end] - shares[self.paths.first]))
-        )
-        stages, by_pattern = self.work.stages, np.append(np.diff(so_far[self.flows.start]), 0)
-        hops = (
-            (by_pattern[stages["pattern"]] * stages["scale"]) @ stages["repeats"] / self.fabric.roce.mtu_bytes
-        )
+        hop_bytes = self.work.size_bytes * (shares[self.paths.end] - shares[self.paths.first])
+        by_pattern = np.append(np.diff(np.append(0, hop_bytes.cumsum())[self.flows.start]), 0)
+        pattern, scale, repeats = (self.work.stages[name] for name in ("pattern", "scale", "repeats"))
+        hops = (by_pattern[pattern] * scale) @ repeats / self.fabric.roce.mtu_bytes
         if hops > MAX_PACKET_HOPS:
             raise InputError(
                 f"--engine: this takes {hops:.1e} packet hops, over the limit of {MAX_PACKET_HOPS:.0e}. "
@@ -106,10 +95,8 @@ class _PacketRun(Run):
         """A rank that relays has no PFC to hold senders back, so a window of a few round trips does."""
         window, mtu_bytes = self.fabric.flows["window"], self.fabric.roce.mtu_bytes
         if self.network.ranks_forward:
-            hops, latency_s = (
-                self.paths.end - self.paths.first,
-                np.nan_to_num(self.paths.latency_s, posinf=0.0),
-            )
+            hops = self.paths.end - self.paths.first
+            latency_s = np.nan_to_num(self.paths.latency_s, posinf=0.0)
             round_trip = 2 * latency_s * self.network.bytes_per_s.max(initial=0) / mtu_bytes + hops
             window = np.minimum(window, np.maximum(_ROUND_TRIPS * round_trip, 32))
         self.fabric.set_windows(window, window * self.fabric.roce.reorder)

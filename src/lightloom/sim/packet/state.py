@@ -44,15 +44,12 @@ SETUP = _record(
     "timeout_s lossy_alpha xoff_bytes xon_bytes ecn_chance alpha_period_s notify_gap_s raise_period_s",
     "mtu ack_every retries lossless strict adaptive notify_priority",
 )
+_COUNTERS = "free free_count done data_hops sent_bytes arrived_bytes pauses marks naks timeouts"
 TALLY = np.dtype(
     [
         ("now_s", "f8"),
         ("random", "u8"),
-        *(
-            (name, "i8")
-            for name in ["free", "free_count", "done", "data_hops", "sent_bytes", "arrived_bytes"]
-        ),
-        *((name, "i8") for name in ["pauses", "marks", "naks", "timeouts"]),
+        *((name, "i8") for name in _COUNTERS.split()),
         ("dropped_bytes", "i8", 3),  # by cause
         ("flow_drops", "i8", PRIORITIES),  # data packets that found no buffer, by DSCP class
     ],
@@ -60,7 +57,7 @@ TALLY = np.dtype(
 )
 
 
-class Memory(NamedTuple):
+class PacketState(NamedTuple):
     """Events are numbered: wires, then ports that may send, flows that may send, and flows' time-outs.
 
     Each link has a wire for packets and one for pauses. Each flow has one for replies that have no route.
@@ -87,7 +84,7 @@ def uniform(tally: Any) -> float:
 
 
 @lean_kernel
-def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> int:
+def new_packet(m: PacketState, kind: int, flow: int, priority: int, number: int) -> int:
     tally = m.tally[0]
     index = tally["free"]
     packet = m.packets[index]
@@ -98,14 +95,14 @@ def new_packet(m: Memory, kind: int, flow: int, priority: int, number: int) -> i
 
 
 @lean_kernel
-def recycle(m: Memory, index: int) -> None:
+def recycle(m: PacketState, index: int) -> None:
     tally = m.tally[0]
     m.packets[index]["next"], m.packets[index]["kind"] = tally["free"], NONE
     tally["free"], tally["free_count"] = index, tally["free_count"] + 1
 
 
 @lean_kernel
-def drop(m: Memory, index: int, cause: int) -> None:
+def drop(m: PacketState, index: int, cause: int) -> None:
     if m.packets[index]["kind"] == DATA:
         m.tally[0]["dropped_bytes"][cause] += m.packets[index]["bytes"] - HEADER_BYTES
     recycle(m, index)
@@ -125,7 +122,7 @@ def append(packets: Records, line: Any, index: int) -> bool:
 
 
 @lean_kernel
-def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
+def launch(m: PacketState, wire: int, index: int, arrival_s: float) -> None:
     """A wire keeps its order, so only its first packet needs an event."""
     m.packets[index]["time_s"] = arrival_s
     if append(m.packets, m.wires[wire], index):
@@ -133,7 +130,7 @@ def launch(m: Memory, wire: int, index: int, arrival_s: float) -> None:
 
 
 @lean_kernel
-def wake(m: Memory, link: int) -> None:
+def wake(m: PacketState, link: int) -> None:
     """Have a port look at its queues once it is free, if there is anything that it may send."""
     port, event = m.ports[link], len(m.wires) + link
     if port["backlog"] & (port["deaf"] | ~port["paused"]) and not m.events[event]["place"]:

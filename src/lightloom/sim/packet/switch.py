@@ -12,7 +12,7 @@ from lightloom.sim.packet.state import (
     PAUSE,
     PRIORITIES,
     RESUME,
-    Memory,
+    PacketState,
     append,
     drop,
     launch,
@@ -22,7 +22,7 @@ from lightloom.sim.packet.state import (
 
 
 @lean_kernel
-def forward(m: Memory, index: int, first: int, end: int) -> int:
+def forward(m: PacketState, index: int, first: int, end: int) -> int:
     """Queue a packet on one of the hops from `first` to `end`. Returns the link, or NONE if it is dropped."""
     packet = m.packets[index]
     packet["hop"] = first if end - first == 1 else _choose(m, first, end, packet["priority"])
@@ -41,7 +41,7 @@ def forward(m: Memory, index: int, first: int, end: int) -> int:
 
 
 @lean_kernel
-def _choose(m: Memory, first: int, end: int, priority: int) -> int:
+def _choose(m: PacketState, first: int, end: int, priority: int) -> int:
     """Adaptive routing takes the link that can send soonest. Otherwise each gets its share, in turns."""
     best, highest, total = int(first), -np.inf, 0.0
     for position in range(first, end):
@@ -60,7 +60,7 @@ def _choose(m: Memory, first: int, end: int, priority: int) -> int:
 
 
 @lean_kernel
-def _admit(m: Memory, packet: Any, queue: Any) -> bool:
+def _admit(m: PacketState, packet: Any, queue: Any) -> bool:
     """A lossy packet is charged to its queue, and a lossless one to the link that it came by."""
     setup, size, link = m.setup[0], packet["bytes"], packet["ingress"] // PRIORITIES
     node, ingress = m.nodes[m.ports[link]["peer"]], m.queues[packet["ingress"]]
@@ -82,7 +82,7 @@ def _admit(m: Memory, packet: Any, queue: Any) -> bool:
 
 
 @lean_kernel
-def _signal(m: Memory, ingress: int, kind: int) -> None:
+def _signal(m: PacketState, ingress: int, kind: int) -> None:
     """A pause holds until it is lifted, as if it were renewed in time."""
     link, tally = ingress // PRIORITIES, m.tally[0]
     m.queues[ingress]["pausing"] = kind == PAUSE
@@ -92,14 +92,14 @@ def _signal(m: Memory, ingress: int, kind: int) -> None:
 
 
 @lean_kernel
-def _resume_if_drained(m: Memory, index: int) -> None:
+def _resume_if_drained(m: PacketState, index: int) -> None:
     ingress = m.queues[index]
     if ingress["pausing"] and not ingress["headroom"] and ingress["held"] <= m.setup[0]["xon_bytes"]:
         _signal(m, index, RESUME)
 
 
 @lean_kernel
-def obey(m: Memory, link: int, packet: Any) -> None:
+def obey(m: PacketState, link: int, packet: Any) -> None:
     port, queue = m.ports[link], m.queues[link * PRIORITIES + packet["priority"]]
     if packet["kind"] == PAUSE:
         port["paused"] |= 1 << packet["priority"]
@@ -110,7 +110,7 @@ def obey(m: Memory, link: int, packet: Any) -> None:
 
 
 @lean_kernel
-def next_packet(m: Memory, link: int) -> int:
+def next_packet(m: PacketState, link: int) -> int:
     """Take the packet whose turn it is out of the port's queues and the switch's buffer."""
     port = m.ports[link]
     ready = port["backlog"] & (port["deaf"] | ~port["paused"])
@@ -134,7 +134,7 @@ def next_packet(m: Memory, link: int) -> int:
 
 
 @lean_kernel
-def _release(m: Memory, packet: Any, port: Any) -> None:
+def _release(m: PacketState, packet: Any, port: Any) -> None:
     """Headroom is given back first."""
     ingress = m.queues[packet["ingress"]]
     shared = max(packet["bytes"] - ingress["headroom"], 0)
@@ -145,7 +145,7 @@ def _release(m: Memory, packet: Any, port: Any) -> None:
 
 
 @lean_kernel
-def _observe(m: Memory, packet: Any, port: Any, queue: Any) -> None:
+def _observe(m: PacketState, packet: Any, port: Any, queue: Any) -> None:
     """Note how long the packet waited, and mark it by the queue that it leaves behind."""
     setup, tally, flow = m.setup[0], m.tally[0], m.flows[packet["flow"]]
     flow["longest_wait_s"] = max(flow["longest_wait_s"], tally["now_s"] - packet["time_s"])
