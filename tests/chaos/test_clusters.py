@@ -102,6 +102,10 @@ def test_a_ring_of_gpus_survives_one_cut_but_not_two(experiment):
         return measured(file, "job_failures")
 
     assert (failures(1), failures(2)) == (0, 1)
+    with pytest.raises(lightloom.InputError, match="pause-storm needs leaf switches"):
+        measured(
+            experiment(cluster(16, scale_up=RING), {"kind": "pause-storm"}, fabric={"tier": "scale_up"}), ""
+        )
 
 
 def test_cycles_are_those_of_the_files_network(cli, tmp_path):

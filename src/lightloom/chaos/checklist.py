@@ -11,16 +11,16 @@ from lightloom.chaos.fabrics import equipped
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict, worst_status
-from lightloom.model.cabling import LEAF, SPINE, UPLINK
+from lightloom.model.cabling import SPINE, STORAGE, UPLINK
 from lightloom.spec.experiment import Experiment, Fault, Selector, Workload
 
 SCHEMA = "lightloom.checklist/1"
 BENCHMARK = Workload(compute_s=0.0)  # all-reduces back to back, so that no fault falls between two
 _DIRT_PAST_SENSITIVITY_DB = 2.0
-_NEEDS = {
+_NEEDS = {  # Storage servers are on the leaves, so a fabric without them has no switch queues to test.
     UPLINK: ["uplink pulled"],
     SPINE: ["spine power-cycle"],
-    LEAF: ["watchdog", "storage failover", "pause storm", "buffer exhaustion"],
+    STORAGE: ["watchdog", "storage failover", "pause storm", "buffer exhaustion"],
 }
 
 

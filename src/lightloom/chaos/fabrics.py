@@ -80,7 +80,7 @@ def part_of(whole: LinkGraph, most_hosts: int) -> LinkGraph:
 def equipped(fabric: LinkGraph, nic_ports: int) -> tuple[Cabling, LinkGraph]:
     """The fabric with `nic_ports` cables from each host to its leaf, and a storage server on each leaf."""
     hosts, lower = fabric.ranks, fabric.src[::2]
-    leaves = np.setdiff1d(first_hops(fabric), np.arange(hosts))
+    leaves = np.zeros(0, int) if fabric.ranks_forward else np.unique(first_hops(fabric))
     leaves = np.repeat(leaves, 2 if len(leaves) == 1 else 1)  # A second path needs a second server.
     storage = hosts + np.arange(len(leaves))
     names = [*fabric.names[:hosts], *(f"{STORAGE}{n}" for n in range(len(leaves))), *fabric.names[hosts:]]

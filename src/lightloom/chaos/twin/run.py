@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
 from lightloom.chaos.playbooks import assumed_settings, possible_fixes
 from lightloom.chaos.selectors import select_cables
@@ -72,6 +73,10 @@ def _aim(experiment: Experiment, bed: Testbed) -> tuple[list[tuple[Fault, list[i
         busy = set((bed.routes(bed.ring, Avoided()).out.link // 2).tolist())
         notes.append(f"It ran on {bed.network.description}.")
     for index, fault in enumerate(experiment.faults):
+        if bed.network.ranks_forward and fault.kind in (*PACKET_FAULTS, FaultKind.STORAGE_PATH):
+            raise InputError(
+                f"faults: {fault.kind} needs leaf switches, and this fabric has none. Remove it."
+            )
         if fault.select.role == UPLINK and fault.kind != FaultKind.POWER_CYCLE and not bed.is_uplink.any():
             fault = replace(fault, select=replace(fault.select, role=HOST_PORT))
             notes.append(f"The fabric has no uplink, so {fault.kind} acts on a host's port.")

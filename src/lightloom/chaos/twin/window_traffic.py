@@ -38,9 +38,9 @@ def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     if fault.kind == FaultKind.DEADLOCK:
         pairs, paths = _detours(bed, cables[0])
         return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate, paths)
-    victims, ranks = np.unique(bed.network.src[::2][cables]), bed.network.ranks
-    if victims.max() >= ranks or first_hops(bed.network)[victims].min() < ranks:
-        raise InputError(f"faults: {fault.kind} needs a host's cable to a switch. Select 'role: host-port'.")
+    victims = np.unique(bed.network.src[::2][cables])
+    if victims.max() >= bed.network.ranks:
+        raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: host-port'.")
     if fault.kind == FaultKind.PAUSE_STORM:
         pairs = _towards(bed, victims, victims, nearby=False)
         return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
