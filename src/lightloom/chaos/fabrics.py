@@ -34,7 +34,7 @@ from lightloom.spec.values import count
 MAX_UPLINKS = 4096
 _LENGTH_SPREAD = 0.1  # an assumption. Cables of one length would never reorder sprayed packets.
 _LEAST_LEAVES = 4  # the fewest on which a cycle of buffers forms
-_ROOM_FOR_DETOURS = 2048  # A part takes in switches off the job's shortest paths until it has so many cables.
+_ROOM_FOR_DETOURS = 1024  # A part takes in switches off the job's shortest paths until it has so many cables.
 
 
 def leaf_spine(

@@ -66,7 +66,7 @@ def draw_faults(
             start_s = (when - 1) * length_s if earlier else when * span_s
             unit = (where * groups).astype(np.int64) * cause.size
             size = np.minimum(cause.size, units - unit)
-            effect = np.where(warned < cause.warned_share, Effect.WORN_OUT, Effect.DOWN)
+            effect = np.where(warned < cause.warned_share, Effect.WORN_OUT.value, Effect.DOWN.value)
             found.append((start_s, start_s + length_s, unit, effect, size))
     return FaultEvents.of(*map(np.concatenate, zip(*found, strict=True)))
 

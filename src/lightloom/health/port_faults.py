@@ -40,7 +40,7 @@ def _draw(
     """`shape` is (intervals, ports). In a spell of trouble, its ports flap together."""
     now = np.arange(shape[0])[:, None]
     yield _faults(stream, INDEPENDENT, shape, _OUTAGE, _OUTAGE_SHARE)
-    yield FaultEvents.of(now, now + 1, np.arange(shape[1]), Effect.AT_RISK, _OUTAGE_SHARE / _OUTAGE)
+    yield FaultEvents.of(0, shape[0], np.arange(shape[1]), Effect.AT_RISK, _OUTAGE_SHARE / _OUTAGE)
     recurring = [family for family in families if family != INDEPENDENT]
     for family in recurring:
         rng = stream.rng(family)

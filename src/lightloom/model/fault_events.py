@@ -22,7 +22,7 @@ class Effect(IntEnum):
     SLOW = 4  # The amount is the share of its rate that is left.
     LOSS = 5  # The amount is the share of packets that vanish. Keep-alives still pass.
     BIT_ERRORS = 6  # The amount is the bit error ratio before correction.
-    AT_RISK = 7  # The amount is the chance of going down in one interval, which only a simulator knows.
+    AT_RISK = 7  # The amount is the chance of going down in each interval, which only a simulator knows.
 
 
 class Marker(NamedTuple):
@@ -51,13 +51,11 @@ class FaultEvents(NamedTuple):
         amount: ArrayLike = 1.0,
     ) -> Self:
         """The arguments are broadcast together, so a column of times and a row of parts give every pair."""
-        columns = np.broadcast_arrays(start_s, end_s, part, effect, amount)
-        order = np.argsort(columns[0], axis=None, kind="stable")
-        types = (np.float64, np.float64, np.int64, np.int64, np.float64)
-        return cls._make(
-            column.ravel()[order].astype(kind, copy=False)
-            for column, kind in zip(columns, types, strict=True)
-        )
+        table = np.empty((5, *np.broadcast(start_s, end_s, part, effect, amount).shape))
+        table[0], table[1], table[2], table[3], table[4] = start_s, end_s, part, effect, amount
+        table = table.reshape(5, -1)
+        starts, ends, parts, effects, amounts = table.take(table[0].argsort(kind="stable"), axis=1)
+        return cls(starts, ends, parts.astype(np.int64), effects.astype(np.int64), amounts)
 
     @classmethod
     def from_rows(cls, rows: Iterable[Row]) -> Self:

@@ -59,9 +59,14 @@ class PortStates:
             if effect == Effect.DOWN and 0 <= struck < intervals:
                 failed[struck, switch, pod] = True
         if len(risks.part):
-            safe, (pod_of, switch_of) = np.ones(down.shape), np.divmod(risks.part, uplinks)
-            np.multiply.at(safe, (risks.start_s.astype(int), switch_of, pod_of), 1 - risks.amount)
-            hazard = (1 - safe) * ~down
+            # Chances of surviving multiply, so their logarithms add up from each start to each end.
+            steps, (pod_of, switch_of) = (
+                np.zeros((intervals + 1, uplinks, pods)),
+                np.divmod(risks.part, uplinks),
+            )
+            for edges, sign in ((risks.start_s, 1), (risks.end_s, -1)):
+                np.add.at(steps, (edges.astype(int), switch_of, pod_of), sign * np.log1p(-risks.amount))
+            hazard = -np.expm1(steps[:-1].cumsum(axis=0)) * ~down
         return cls(down, failed & ~down, hazard)
 
 
