@@ -12,6 +12,7 @@ from lightloom.formats.workloads.hf_config import read_config
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.model.cluster import Cluster
 from lightloom.model.job import Transformer
+from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.cluster import ClusterFile
 from lightloom.spec.roce import Roce, RoceSection, with_settings
@@ -34,7 +35,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     file = ClusterFile.read(content, folder=folder)
     defaults: list[Assumption] = []
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
-    defaults += file.gpus.assumed("gpus")
+    defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up = file.scale_up.tier(file.gpus, defaults)
     scale_out = file.scale_out.tier(file.gpus, scale_up.size, defaults)
     return file.into(
@@ -42,6 +43,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         job=job,
         compute_s=file.job.compute_s,
         checkpoint=file.job.checkpoint,
+        tokens=file.job.total_tokens,
         scale_up=scale_up,
         scale_out=scale_out,
         faults=replace(file.faults, roce=roce_of(file.roce, Roce())),

@@ -8,6 +8,7 @@ from typing import Self
 from lightloom.model.calibration import Calibration
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
+from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.parts import (
     COPPER,
     COPPER_REACH_GPUS,
@@ -20,6 +21,7 @@ from lightloom.spec.catalogue.parts import (
     PartCost,
 )
 from lightloom.spec.catalogue.switches import Switch
+from lightloom.spec.costs import CostTerms
 from lightloom.spec.faults import Checkpoint, FaultSettings
 from lightloom.spec.section import Assumption, Section, key, required
 from lightloom.spec.values import count, entry_of, number, size
@@ -39,11 +41,18 @@ class Gpus(Section):
     )
     per_server: int = key(_SERVER, 8, "GPUs that fail together.")
     power_w: float = key(_WATTS, None, "Of one GPU, with its share of the server.", source=HOST_POWER_SOURCE)
+    price_usd: float = key(
+        number(0, 1e7, "$", "${:,.0f}"),
+        None,
+        "Dollars for one GPU, with its share of the server.",
+        name="price",
+    )
 
     def checked(self) -> Self:
         """The file's figures override the catalogue's, in `kind` too."""
         kind, power_w = self.kind, self.kind.power_w + HOST_POWER_W
         gpus = self.filled(tflops=kind.flops / 1e12, memory_bytes=kind.memory_bytes, power_w=power_w)
+        gpus = gpus if "price" in self.given else replace(gpus, price_usd=gpu_price(kind.name)[0])
         return replace(gpus, kind=replace(kind, flops=1e12 * gpus.tflops, memory_bytes=gpus.memory_bytes))
 
     @property
@@ -96,6 +105,8 @@ class Cluster:
     scale_up: Tier
     scale_out: Tier
     faults: FaultSettings
+    costs: CostTerms
+    tokens: float | None  # to train on in all
     days: float  # of one simulated campaign
     runs: int
     defaults: tuple[Assumption, ...]

@@ -1,6 +1,7 @@
 """The top level of a cluster file."""
 
 from lightloom.model.cluster import SCHEMA, Gpus
+from lightloom.spec.costs import CostTerms
 from lightloom.spec.faults import FaultSettings
 from lightloom.spec.job import JobSection
 from lightloom.spec.roce import RoceSection
@@ -23,6 +24,7 @@ class ClusterFile(Section):
     scale_out: ScaleOut = key(ScaleOut, ScaleOut.of(), "What joins the NICs and pods.", source=None)
     faults: FaultSettings = key(FaultSettings, FaultSettings(), "What fails, and how often.", source=None)
     roce: RoceSection = key(RoceSection, RoceSection(), "The switches' and NCCL's settings.", source=None)
+    costs: CostTerms = key(CostTerms, CostTerms(), "The terms on which the cluster is owned.")
     days: float = key(number(0.01, 3650, "days"), 30.0, "The length of one simulated campaign.")
     runs: int = key(count(2, 100_000), 100, "Independent campaigns.")
     version: str | None = key(one_of([SCHEMA]), None, "Pins the file to this format.", name="schema")

@@ -11,10 +11,10 @@ from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.faults import Checkpoint
 from lightloom.spec.section import Assumption, key, refusal
-from lightloom.spec.values import PATH, Value, time
+from lightloom.spec.values import PATH, Value, number, time
 
 # The keys that apply to a trace. It fixes what the others would set.
-_BESIDE_TRACE = ("parallel", "interleave", "compute", "checkpoint")
+_BESIDE_TRACE = ("parallel", "interleave", "compute", "checkpoint", "tokens")
 _TOKENS = ("sequence", "batch")
 _MODEL = Value(
     lambda value, where: PATH(value, where) and str(value), {"type": "string", "examples": [*MODELS]}
@@ -26,6 +26,7 @@ class JobSection(Job):
     trace: Path | None = key(PATH, None, "A Chakra or AICB workload, in place of a model.")
     compute_s: float | None = key(time(1e-6, DAY_S), None, "Measured, for an iteration on the busiest GPU.")
     checkpoint: Checkpoint = key(Checkpoint, Checkpoint(), "How the job is saved and restarted.")
+    total_tokens: float | None = key(number(1, 1e20), None, "To train on in all.", name="tokens")
 
     def checked(self) -> Self:
         if self.parallel.pipeline == 1 and self.interleave > 1:
@@ -39,6 +40,8 @@ class JobSection(Job):
                 raise InputError(
                     ": counting a trace's tokens takes sequence and batch. Give both, or neither."
                 )
+            if self.total_tokens and not self.batch:
+                raise refusal("tokens", "needs the tokens of the trace's iteration. Give sequence and batch.")
         elif not self.model:
             raise refusal("model", "is missing. Write it like 'model: llama-3.1-70b'.")
         return self

@@ -1,10 +1,13 @@
 """The main job's result as plain values, ready for JSON."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from lightloom.sim.campaign.outcome import Campaign, Outcome
+from lightloom.spec.catalogue.reliability import DAY_S
+from lightloom.spec.costs import CostTerms
 from lightloom.study.result import FabricResult, Study
 from lightloom.workload.placement import Demand
 
@@ -32,6 +35,7 @@ def study_json(study: Study) -> dict[str, Any]:
         "warnings": list(study.warnings),
         "defaults": [asdict(default) for default in study.cluster.defaults],
         "assumptions": [asdict(assumption) for assumption in assumptions],
+        "costs": {name: getattr(study.cluster.costs, name) for name in CostTerms.declared()},
         "days": study.cluster.days,
         "runs": study.cluster.runs,
         "seed": study.seed,
@@ -39,6 +43,7 @@ def study_json(study: Study) -> dict[str, Any]:
 
 
 def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
+    training = fabric.training(study.cluster.tokens)
     result = {
         "iteration_s": fabric.iteration_s,
         "breakdown": asdict(fabric.breakdown),
@@ -48,6 +53,14 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "network_cost_usd": fabric.cost_usd,
         "network_power_w": fabric.network_power_w,
         "power_w": fabric.power_w,
+        "usd_per_million_tokens": _finite(fabric.usd_per_million_tokens()),
+        "usd_per_iteration": _finite(fabric.usd_per_iteration()),
+        "days_to_train": training and training.time_s / DAY_S,
+        "usd_to_train": training and training.usd,
+        "spare_servers": fabric.campaign.spare_servers,
+        "holdings": fabric.holdings._asdict(),
+        "capital_usd": fabric.capital_usd,
+        "usd_per_hour": fabric.usd_per_hour,
         "parts": [asdict(line) for line in fabric.parts],
         "slowdown_of_one_fault": {
             p.name: p.slowdown[0] if p.slowdown else None for p in fabric.inventory.parts
@@ -59,6 +72,10 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
     return result | {
         "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies}
     }
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any]:

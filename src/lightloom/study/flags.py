@@ -11,9 +11,8 @@ from lightloom.planning.online.estimate import SKEW_NOTE
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.spec.catalogue.switches import ASSUMPTION, SWITCHES, Switch
 from lightloom.spec.section import Assumption
+from lightloom.study.ownership import IDLE_POWER_SHARE
 from lightloom.workload.memory import peak_memory
-
-IDLE_POWER_SHARE = 0.25
 
 
 def obstacles_to(cluster: Cluster, network: Network) -> Iterator[str]:

@@ -1,16 +1,32 @@
-"""What a fault in each of a network's parts does to the job."""
+"""A fabric's parts: all that is bought, and what a fault in each does to the job."""
 
 import math
 from collections.abc import Sequence
 from functools import cache, partial
 
-from lightloom.model.cluster import Gpus
+from lightloom.model.cluster import Cluster, Gpus
 from lightloom.model.faults import Bursts, Inventory, Parts
 from lightloom.model.iteration import Compute
 from lightloom.network.levels.level import Level
+from lightloom.network.network import Line
 from lightloom.sim.analytic.placed import Costs, PlacedJob
+from lightloom.sim.campaign.domains import spares_per_pool
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER
 from lightloom.study.circuits.degraded import slowdowns
+from lightloom.study.ownership import Holdings
+
+
+def holdings(cluster: Cluster, bill: Sequence[Line], failing: Inventory, spare_servers: int) -> Holdings:
+    gpus, pooled = cluster.gpus, [parts for parts in failing.parts if parts.kind == "laser"]
+    return Holdings(
+        gpus=gpus.count,
+        spare_gpus=spare_servers * gpus.per_server,
+        gpu_usd=gpus.price_usd,
+        gpu_w=gpus.power_w,
+        network_usd=sum(line.price_usd for line in bill),
+        network_w=sum(line.power_w for line in bill),
+        lasers=sum(p.count + p.domains * spares_per_pool(p, cluster.faults.lasers) for p in pooled),
+    )
 
 
 def inventory(job: PlacedJob, gpus: Gpus, alternatives: Sequence[Costs]) -> Inventory:

@@ -1,7 +1,7 @@
 """What the main job finds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightloom.model.cluster import Cluster
 from lightloom.model.faults import Inventory
@@ -10,9 +10,11 @@ from lightloom.model.job import Job
 from lightloom.network.network import Line
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign import Campaign, mean_ci95
+from lightloom.spec.costs import CostTerms
 from lightloom.spec.section import Assumption
 from lightloom.study.circuits.choose import Circuitry
 from lightloom.study.circuits.steering import SteeringGain
+from lightloom.study.ownership import Holdings, capital_usd, usd_for, usd_per_hour
 from lightloom.workload.layers import model_flops
 from lightloom.workload.memory import Memory
 
@@ -30,6 +32,11 @@ class Breakdown:
     retune_s: float
 
 
+class Training(NamedTuple):
+    time_s: float
+    usd: float
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FabricResult:
     name: str
@@ -40,20 +47,29 @@ class FabricResult:
     parts: tuple[Line, ...]
     inventory: Inventory
     campaign: Campaign
-    servers_power_w: float
+    holdings: Holdings
+    terms: CostTerms
 
     @property
     def cost_usd(self) -> float:
         """Of the network."""
-        return sum(line.price_usd for line in self.parts)
+        return self.holdings.network_usd
 
     @property
     def network_power_w(self) -> float:
-        return sum(line.power_w for line in self.parts)
+        return self.holdings.network_w
 
     @property
     def power_w(self) -> float:
-        return self.servers_power_w + self.network_power_w
+        return self.holdings.power_w
+
+    @property
+    def capital_usd(self) -> dict[str, float]:
+        return capital_usd(self.holdings, self.terms)
+
+    @property
+    def usd_per_hour(self) -> dict[str, float]:
+        return usd_per_hour(self.holdings, self.terms)
 
     @property
     def fault_free_tokens_per_s(self) -> float | None:
@@ -63,6 +79,22 @@ class FabricResult:
     def iterations_per_s(self, policy: str = "reactive") -> float:
         """Those that are kept."""
         return self.campaign.policies[policy].goodput / self.iteration_s
+
+    def usd_per_iteration(self, policy: str = "reactive") -> float:
+        """Infinite if none is kept."""
+        return usd_for(1, self.iterations_per_s(policy), sum(self.usd_per_hour.values()))
+
+    def usd_per_million_tokens(self, policy: str = "reactive") -> float | None:
+        """None for a trace that counts no tokens."""
+        tokens = self.job.iteration.tokens
+        return 1e6 * self.usd_per_iteration(policy) / tokens if tokens else None
+
+    def training(self, tokens: float | None) -> Training | None:
+        """Of so many tokens, under the reactive policy. None if that is unknown, or never ends."""
+        each, per_s = self.job.iteration.tokens, self.iterations_per_s()
+        if not (tokens and each and per_s):
+            return None
+        return Training(tokens / each / per_s, tokens / each * self.usd_per_iteration())
 
     def lead_ci95(self, other: "FabricResult", policy: str = "reactive") -> tuple[float, float]:
         """On kept iterations a second over the other fabric's, run by run on the same faults."""

@@ -14,8 +14,8 @@ from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
-from lightloom.study.flags import IDLE_POWER_SHARE, model_assumptions, obstacles_to, warnings_about
-from lightloom.study.parts import inventory
+from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
+from lightloom.study.parts import holdings, inventory
 from lightloom.study.place import place
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
 from lightloom.workload.memory import peak_memory
@@ -89,17 +89,18 @@ def _evaluate(
         ablate=mechanisms,
         steered=steered_slowdowns(failing, gains),
     )
-    powered = gpus.count + IDLE_POWER_SHARE * campaign.spare_servers * gpus.per_server
+    bill = job.network.bill()
     return FabricResult(
         name=name,
         job=job,
         costs=alternatives[0],
         iteration_s=iteration_s,
         breakdown=_breakdown(job, alternatives[0]),
-        parts=job.network.bill(),
+        parts=bill,
         inventory=failing,
         campaign=campaign,
-        servers_power_w=powered * gpus.power_w,
+        holdings=holdings(cluster, bill, failing, campaign.spare_servers),
+        terms=cluster.costs,
     )
 
 

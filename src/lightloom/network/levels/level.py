@@ -129,6 +129,11 @@ class Level(ABC):
         return self.switch.reconfig_s if self.switch else 0.0
 
     @property
+    def lost_together(self) -> int:
+        """The GPUs that one dead GPU takes out of use. On a switch, any healthy server can stand in."""
+        return 1
+
+    @property
     def node_gpus(self) -> int:
         return self.below.packing.size if self.below else 1
 

@@ -14,6 +14,11 @@ class TorusLevel(Level):
     topology = "torus"
     most_dimensions = 3
 
+    @property
+    def lost_together(self) -> int:
+        """No spare can be cabled into a dead node's place."""
+        return self.packing.size
+
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
         if self.ports % 2:
             raise InputError(
