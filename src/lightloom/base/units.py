@@ -67,6 +67,17 @@ def parse_rate(value: object, where: str = "bandwidth") -> float:
     return number * scale
 
 
+def parse_length(value: object, where: str = "distance") -> float:
+    """Metres. A unit is required."""
+    example = "'2 m' or '1000 km'"
+    number, unit = _split(value, where, example)
+    scale = {"cm": 0.01, "m": 1.0, "km": 1000.0, "mi": 1609.344, "miles": 1609.344}.get(unit.lower())
+    if scale is None:
+        problem = "is not a length" if unit else "has no unit"
+        raise InputError(f"{where}: {value!r} {problem}. Write it like {example}.")
+    return number * scale
+
+
 def parse_count(value: object, where: str, least: int, most: int) -> int:
     """A whole number within a stated range."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
@@ -93,6 +104,10 @@ def format_size(size_bytes: float) -> str:
 
 def format_rate(bytes_per_s: float) -> str:
     return _format(8 * bytes_per_s, [(f"{prefix}b/s", 1000**i) for i, prefix in enumerate(["", *"kMGTP"])])
+
+
+def format_length(metres: float) -> str:
+    return f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m"
 
 
 def _format(value: float, units: list[tuple[str, float]]) -> str:

@@ -38,6 +38,10 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up = file.scale_up.tier(file.gpus, defaults)
     scale_out = file.scale_out.tier(file.gpus, scale_up.size, defaults)
+    across = file.scale_across and file.scale_across.tier(file.gpus.count, scale_out, defaults)
+    roce = roce_of(file.roce, Roce())
+    if scale_out.nic_ports > 1:
+        roce = replace(roce, nic_ports=scale_out.nic_ports)
     return file.into(
         Cluster,
         job=job,
@@ -46,7 +50,8 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         tokens=file.job.total_tokens,
         scale_up=scale_up,
         scale_out=scale_out,
-        faults=replace(file.faults, roce=roce_of(file.roce, Roce())),
+        scale_across=across,
+        faults=replace(file.faults, roce=roce),
         defaults=(*defaults, *file.assumed("")),
     )
 

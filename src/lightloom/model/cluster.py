@@ -27,7 +27,7 @@ from lightloom.spec.section import Assumption, Section, key, required
 from lightloom.spec.values import count, entry_of, number, size
 
 SCHEMA = "lightloom.cluster/1"
-SCALE_UP, SCALE_OUT = "scale-up", "scale-out"
+SCALE_UP, SCALE_OUT, SCALE_ACROSS = "scale-up", "scale-out", "scale-across"
 _SPARES, _SERVER, _WATTS = count(0, MAX_GPUS), count(1, 1024), number(10, 1e5, "W", "{:g} W")
 
 
@@ -76,6 +76,9 @@ class Tier:
     link: str  # one of catalogue_parts.LINKS
     costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
     topology: str | None = None  # as the file spells it; None lets the switch decide
+    rails: int = 1  # GPUs of a domain whose NICs are on different leaves
+    planes: int = 1  # separate fabrics, all of which each NIC is on
+    nic_ports: int = 1  # which share the NIC's rate; a multiple of the planes
     calibration_path: Path | None = None
     calibration: Calibration | None = None  # once that file has been read
 
@@ -104,6 +107,7 @@ class Cluster:
     gpus: Gpus
     scale_up: Tier
     scale_out: Tier
+    scale_across: Tier | None = None  # its size is a site's GPUs, and its ports are a site's long links
     faults: FaultSettings
     costs: CostTerms
     tokens: float | None  # to train on in all

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.network.wiring import Part, Wiring
+from lightloom.network.wiring import Parts, Wiring
 
 _TIER_NAMES = ("leaf", "spine", "core")
 
@@ -37,8 +37,23 @@ class Clos:
             tiers, reach = tiers + 1, reach * (radix // 2)
         if tiers == 1:
             return cls((places,), (1,), (1.0,), pruned=True)
-        children, parents, cables = [int(radix * oversubscription / (1 + oversubscription))], [1], [1.0]
-        leaving = children[0] / oversubscription  # the cables that go up from one switch
+        on_leaf = int(radix * oversubscription / (1 + oversubscription))
+        return cls._of_tiers(tiers, used, on_leaf, radix, uplinks, oversubscription)
+
+    @classmethod
+    def over(cls, leaves: int, on_leaf: int, radix: int, uplinks: float, oversubscription: float) -> Self:
+        """The fewest tiers that join these leaves and hold the `uplinks`."""
+        tiers, reach = 2, radix
+        while reach < leaves + uplinks * oversubscription / on_leaf - 1e-9:
+            tiers, reach = tiers + 1, reach * (radix // 2)
+        return cls._of_tiers(tiers, leaves * on_leaf, on_leaf, radix, uplinks, oversubscription)
+
+    @classmethod
+    def _of_tiers(
+        cls, tiers: int, used: int, on_leaf: int, radix: int, uplinks: float, oversubscription: float
+    ) -> Self:
+        children, parents, cables = [on_leaf], [1], [1.0]
+        leaving = on_leaf / oversubscription  # the cables that go up from one switch
         for tier in range(1, tiers):
             subtrees = used / math.prod(children)
             if tier == tiers - 1:
@@ -60,18 +75,23 @@ class Clos:
         latency_s: float,
         *,
         prefix: str = "",
-        parts: Sequence[tuple[Part, Part]] = (),
+        parts: Parts = (),
         planes: int = 1,
+        leaves: Ints | None = None,
     ) -> Ints:
-        """Join `endpoints[endpoint, port]`, and return the top switches. Each tier has a pair of `parts`."""
+        """Join `endpoints[endpoint, port]`, and return the top switches. Each tier has a pair of `parts`.
+
+        Endpoints fill the leaves in order, unless `leaves` gives each one's own, rising.
+        """
         ports = endpoints.shape[1]
         # [subtree, switch at its top], and how full each subtree is
         below, filled = endpoints if wiring.physical else endpoints[:, :1], np.ones(len(endpoints))
         for tier, (children, parents) in enumerate(zip(self.children, self.parents, strict=True)):
             links, switches = parts[tier] if parts else (None, None)
             name = _TIER_NAMES[tier] if tier < len(_TIER_NAMES) else f"tier{tier + 1}_"
-            name = prefix + (name if len(self.children) > 1 else "switch")
-            subtree, width = np.arange(len(below)) // children, below.shape[1] if tier else 1
+            subtree = np.arange(len(below)) // children if tier or leaves is None else leaves
+            name = prefix + (name if len(self.children) > 1 or subtree[-1] else "switch")
+            width = below.shape[1] if tier else 1
             shape = (int(subtree[-1]) + 1, width, parents)
             above = wiring.add_switches(name, math.prod(shape), switches, planes).reshape(shape)
             cables = self.cables[tier] * ports * width / below.shape[1] * filled[:, None, None]

@@ -17,11 +17,18 @@ from lightloom.network.levels.level import NICS as NICS
 from lightloom.network.levels.level import PORTS as PORTS
 from lightloom.network.levels.level import TOPOLOGIES, Level, Role
 from lightloom.network.levels.level import UPLINKS as UPLINKS
+from lightloom.network.levels.sites import SitesLevel
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER, PLUGGABLE
 
-_OTHER_NAMES = {"switched": "clos", "fattree": "clos", "directconnect": "circuits"}
+_OTHER_NAMES = {
+    "switched": "clos",
+    "fattree": "clos",
+    "directconnect": "circuits",
+    "rail": "rail-optimised",
+    "railoptimized": "rail-optimised",
+}
 _HARDWARE = {
     "nic": "NICs",
     "electrical_port": "electrical switch ports",
@@ -52,9 +59,17 @@ class Network:
     @classmethod
     def of(cls, cluster: Cluster, spans: Iterable[int] = ()) -> Self:
         """`spans` are the runs of ranks to keep within a domain or pod: by default, the job's groups."""
-        ranks = Packing.singly(_nested(spans or cluster.job.parallel.spans, cluster.gpus.count))
+        nested, across = (
+            _nested(spans or cluster.job.parallel.spans, cluster.gpus.count),
+            cluster.scale_across,
+        )
+        if across:
+            nested = _with_site(nested, across.size)
+            cluster = replace(cluster, gpus=replace(cluster.gpus, count=across.size))
+        ranks = Packing.singly(tuple(span for span in nested if span <= cluster.gpus.count))
         inner = _level_class(cluster.scale_up).scale_up(cluster, ranks)
-        return cls((*inner, *_level_class(cluster.scale_out).scale_out(cluster, inner[-1].packing)))
+        site = (*inner, *_level_class(cluster.scale_out).scale_out(cluster, inner[-1].packing))
+        return cls(SitesLevel.joining(site, across, nested) if across else site)
 
     @property
     def gpus(self) -> int:
@@ -127,7 +142,7 @@ class Network:
 def wire_tier(wiring: Wiring, levels: list[Level]) -> dict[Level, Ints]:
     """Add the levels to a wiring of all the GPUs. Returns the graph's node for each node of each level."""
     ends, first_ranks, nodes = np.arange(wiring.ranks)[:, None], np.arange(wiring.ranks), {}
-    for level in levels:
+    for level, following in zip(levels, [*levels[1:], None], strict=True):
         nodes[level] = ends[:, 0]
         if not level.block_nodes:
             break
@@ -144,7 +159,7 @@ def wire_tier(wiring: Wiring, levels: list[Level]) -> dict[Level, Ints]:
             # One node stands for all of a block's uplinks, whichever switches hold them.
             ends = wiring.add_switches(level.role.block, len(tops))[:, None]
             for top, gateway in zip(tops, ends, strict=True):
-                wiring.cable(top, gateway, level.uplinks * level.tier.bytes_per_s, 0.0)
+                wiring.cable(top, gateway, level.uplinks * (following or level).tier.bytes_per_s, 0.0)
     return nodes
 
 
@@ -162,6 +177,19 @@ def _nested(spans: Iterable[int], gpus: int) -> tuple[int, ...]:
     for span in sorted({*spans, gpus}):
         nested += [span] * (span > nested[-1] and span % nested[-1] == 0 and gpus % span == 0)
     return tuple(nested)
+
+
+def _with_site(spans: tuple[int, ...], site: int) -> tuple[int, ...]:
+    def cut_by(gpus: int) -> int | None:
+        return next((span for span in spans if span % gpus and gpus % span), None)
+
+    if cut := cut_by(site):
+        even = [n for n in range(2, 65) if spans[-1] % n == 0 and not cut_by(spans[-1] // n)]
+        raise InputError(
+            f"scale_across.sites: a site of {site:,} GPUs would cut the job's groups of {cut:,} unevenly. "
+            f"Give {' or '.join(map(str, even[:3])) or 1} sites, or change job.parallel."
+        )
+    return tuple(sorted({*spans, site}))
 
 
 def _level_class(tier: Tier) -> type[Level]:

@@ -1,12 +1,14 @@
 """The usual fabrics as networks: switches, fat trees, rails, tori and rings."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from lightloom.model.graph import LinkGraph
 from lightloom.network.clos import Clos
+from lightloom.network.rails import Rails
 from lightloom.network.wiring import Wiring
 
 
@@ -36,23 +38,26 @@ def rail_optimised(
     server_bytes_per_s: float,
     latency_s: float,
     oversubscription: float = 1.0,
+    *,
+    joined: bool = True,
 ) -> LinkGraph:
-    """Servers of `rails` GPUs. A leaf joins the GPUs of one position, and all leaves meet at the spines.
+    """Servers of `rails` GPUs. A leaf serves the GPUs of one position, and `joined` rails meet at the spines.
 
     Idle GPUs are added until every leaf has as many.
     """
-    groups = -(-gpus // (rails * (radix // 2)))
-    per_leaf = -(-gpus // (rails * groups))
-    gpus = groups * per_leaf * rails
-    wiring, gpu = Wiring.of_ranks(gpus, "gpu"), np.arange(gpus)
-    server = wiring.add_switches("server", gpus // rails)[gpu // rails]
-    # A sender changes rails inside its own server, so that each NIC carries its own rail's traffic.
-    wiring.link(gpu, server, server_bytes_per_s, latency_s, preferred=True)
-    wiring.link(server, gpu, server_bytes_per_s, latency_s)
-    by_leaf = np.lexsort((gpu, gpu % rails, gpu // rails // per_leaf))
-    shape = (per_leaf, *tree_shape(groups * rails, radix))
-    Clos.shaped(shape, oversubscription).wire(wiring, by_leaf[:, None], bytes_per_s, latency_s)
-    return wiring.graph(f"{rails} rails of {groups * per_leaf:,} GPUs", ranks_forward=True)
+    one_switch = not joined and gpus <= rails * radix
+    layout = Rails.of(gpus, rails, radix if one_switch else radix // 2)
+    servers, trees = layout.units * layout.on_leaf, 1 if joined else rails
+    wiring, gpu = Wiring.of_ranks(servers * rails, "gpu"), np.arange(servers * rails)
+    layout.cross(wiring, gpu, server_bytes_per_s, latency_s)
+    layout = replace(layout, rails=rails // trees)
+    tree = Clos.shaped(
+        (layout.on_leaf, *tree_shape(layout.leaves, radix) * (not one_switch)), oversubscription
+    )
+    for rail in range(trees):
+        prefix = f"rail{rail}." * (not joined)
+        layout.wire(wiring, gpu[rail::trees, None], tree, bytes_per_s, latency_s, prefix=prefix)
+    return wiring.graph(f"{rails}{' separate' * (not joined)} rails of {servers:,} GPUs", ranks_forward=True)
 
 
 def torus(shape: Sequence[int], bytes_per_s: float, latency_s: float) -> LinkGraph:

@@ -1,7 +1,7 @@
 """A link graph under construction, which keeps count of the parts that it is made of."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -25,6 +25,9 @@ class Part:
     width: int = 1
     nodes: int = 1
     shares: int = 1
+
+
+Parts = Sequence[tuple[Part, Part]]  # the cables and the switches of each tier of a tree
 
 
 class Wiring:
@@ -85,13 +88,14 @@ class Wiring:
         self,
         lower: ArrayLike,
         upper: ArrayLike,
-        bytes_per_s: float,
-        latency_s: float,
+        bytes_per_s: ArrayLike,
+        latency_s: ArrayLike,
         part: Part | None = None,
         cables: ArrayLike = 1,
     ) -> None:
         """Join nodes both ways. A fraction of `cables` means that they are dealt out as evenly as can be."""
-        lower, upper, cables = (a.ravel() for a in np.broadcast_arrays(lower, upper, cables))
+        columns = np.broadcast_arrays(lower, upper, bytes_per_s, latency_s, cables)
+        lower, upper, bytes_per_s, latency_s, cables = (column.ravel() for column in columns)
         whole = np.diff(np.floor(np.cumsum(cables) + 0.5), prepend=0).astype(np.int64)
         if part:
             self.counts[part] += int(whole.sum())
@@ -104,7 +108,7 @@ class Wiring:
             self.link(upper, lower, bytes_per_s * cables, latency_s)
             return
         ends = np.repeat(np.stack((lower, upper), axis=1), whole, axis=0)
-        links = self.link(ends, ends[:, ::-1], bytes_per_s, latency_s)
+        links = self.link(ends, ends[:, ::-1], *(a.repeat(whole)[:, None] for a in (bytes_per_s, latency_s)))
         if part:
             self._units[part.name].append((np.repeat(ends[:, 0] << 32 | links[::2], 2), links))
 

@@ -6,6 +6,7 @@ from lightloom.spec.faults import FaultSettings
 from lightloom.spec.job import JobSection
 from lightloom.spec.roce import RoceSection
 from lightloom.spec.section import Section, key, required
+from lightloom.spec.sites import ScaleAcross
 from lightloom.spec.tiers import ScaleOut, ScaleUp
 from lightloom.spec.values import count, number, one_of
 
@@ -22,6 +23,7 @@ class ClusterFile(Section):
     gpus: Gpus = required(Gpus, "{count: 2048}", "The GPUs that train the job.", source=None)
     scale_up: ScaleUp = key(ScaleUp, ScaleUp.of(), "What joins the GPUs of a domain.", source=None)
     scale_out: ScaleOut = key(ScaleOut, ScaleOut.of(), "What joins the NICs and pods.", source=None)
+    scale_across: ScaleAcross | None = key(ScaleAcross, None, "What joins several sites.", source=None)
     faults: FaultSettings = key(FaultSettings, FaultSettings(), "What fails, and how often.", source=None)
     roce: RoceSection = key(RoceSection, RoceSection(), "The switches' and NCCL's settings.", source=None)
     costs: CostTerms = key(CostTerms, CostTerms(), "The terms on which the cluster is owned.")

@@ -13,8 +13,10 @@ from lightloom.spec.catalogue.parts import (
     COPPER,
     GPU_SOURCE,
     LINKS,
+    NVLINK_BYTES_PER_S,
     PLUGGABLE,
     PartCost,
+    nvlink_costs,
     part_cost,
 )
 from lightloom.spec.catalogue.switches import SWITCHES, Switch
@@ -23,6 +25,8 @@ from lightloom.spec.values import PATH, TEXT, UNREAD, Value, count, number, one_
 
 MAX_DOMAIN = 1024
 _OPTICAL_TOPOLOGIES = ("circuits", "directconnect")
+_RAIL_TOPOLOGIES = ("rail", "railoptimised", "railoptimized", "railonly")
+_TREES = ("clos", "fattree", "switched", *_RAIL_TOPOLOGIES)
 _PARTS = ("optical_port", "electrical_port", "nic", *LINKS)
 _SWITCH = one_of(("electrical", "fat-tree", *SWITCHES))
 _RATE, _DELAY, _LATENCY = rate(1e9 / 8, 1e15 / 8), time(0, 86_400), time(0, 1)
@@ -66,6 +70,9 @@ class TierSection(Section):
     def packet_topology(self) -> bool:
         return self.topology is not None and letters(self.topology) not in _OPTICAL_TOPOLOGIES
 
+    def _usual_costs(self, parts: set[str], switch: Switch | None) -> dict[str, PartCost]:
+        return _usual_costs(parts, self.bytes_per_s, switch)
+
     def checked(self) -> Self:
         """Fills in the switch, and what the catalogue says of it."""
         if self.topology is not None:
@@ -102,7 +109,7 @@ class TierSection(Section):
                 figure("prices", _PRICE, part, usual.price_usd, usual.price_source),
                 figure("power", _POWER, part, usual.power_w, usual.power_source),
             )
-            for part, usual in _usual_costs(parts | {self.link}, self.bytes_per_s, switch).items()
+            for part, usual in self._usual_costs(parts | {self.link}, switch).items()
         }
         radix = self.electrical_radix or self.radix
         return self.into(Tier, name=self.name, switch=switch, radix=radix, costs=costs)
@@ -118,9 +125,17 @@ class ScaleUp(TierSection):
     def tier(self, gpus: Gpus, defaults: list[Assumption]) -> Tier:
         size = self.size or gpus.per_server
         link = CO_PACKAGED if self.switch in SWITCHES else electrical_link(size)
+        if letters(self.topology or "") == "switched" and "bandwidth" not in self.given:
+            self = self.filled(ports=min(64, math.ceil(gpus.kind.link_bytes_per_s / NVLINK_BYTES_PER_S)))
         filled = self.filled(size=size, bytes_per_s=gpus.kind.link_bytes_per_s / self.ports, link=link)
         source = f"the GPU's own links, shared out; {GPU_SOURCE}"
         return filled._tier({electrical_link(size)}, defaults, bytes_per_s=source)
+
+    def _usual_costs(self, parts: set[str], switch: Switch | None) -> dict[str, PartCost]:
+        """Scale-up switches are NVLink's, and so are the copper links that lead to them."""
+        usual, nvlink = super()._usual_costs(parts, switch), nvlink_costs(self.bytes_per_s)
+        switched = switch or letters(self.topology or "switched") in _TREES
+        return {part: nvlink.get(part, cost) if switched else cost for part, cost in usual.items()}
 
 
 class ScaleOut(TierSection):
@@ -132,11 +147,18 @@ class ScaleOut(TierSection):
     oversubscription: float = key(_RATIO, 2.0, "A pod's GPUs for each of its uplinks.", source=None)
     startup_s: float = key(_LATENCY, 10e-6, "Paid by each step of a collective.")
     hop_s: float = key(_LATENCY, 1e-6, "Paid by each link on a route.")
+    rails: int = key(count(1, MAX_DOMAIN), None, "Else a server's GPUs, or for rail-only a domain's.")
+    planes: int = key(count(1, 16), 1, "Separate fabrics, which share each NIC's bandwidth.", source=None)
+    nic_ports: int = key(count(1, 16), None, "Of a NIC, each to another leaf. Else planes.", source=None)
 
     def tier(self, gpus: Gpus, domain: int, defaults: list[Assumption]) -> Tier:
+        self = self._with_rails(gpus, domain)
         usual = domain * -(-256 // domain)
         while self.switch in SWITCHES and gpus.count > usual * self.radix:
             usual *= 2
+        pod_source = "about 256 GPUs, or more if the switch lacks ports"
+        if letters(self.topology or "") in _TREES and "uplinks" not in self.given:
+            usual, pod_source = self._whole_fabric(gpus, domain)
         pod = self.size or usual
         if pod < domain:
             raise InputError(
@@ -150,8 +172,33 @@ class ScaleOut(TierSection):
             problem = f"{ratio:g} is not pod / uplinks, {pod / uplinks:g}"
             raise InputError(f"scale_out.oversubscription: {problem}. Give only one.")
         filled = replace(self.filled(link=PLUGGABLE), size=pod, ports=uplinks, oversubscription=pod / uplinks)
-        pod_source = "about 256 GPUs, or more if the switch lacks ports"
-        return filled._tier({"nic"}, defaults, size=pod_source, ports=f"oversubscription {ratio:g}")
+        tier = filled._tier({"nic"}, defaults, size=pod_source, ports=f"oversubscription {ratio:g}")
+        return replace(tier, rails=self.rails or 1)
+
+    def _with_rails(self, gpus: Gpus, domain: int) -> Self:
+        """With the rails and a NIC's ports filled in and checked."""
+        topology, ports = letters(self.topology or ""), self.nic_ports or self.planes
+        if ports % self.planes:
+            raise InputError(
+                f"scale_out.nic_ports: {ports} cannot be shared by {self.planes} planes. Give a multiple, "
+                "or for planes of whole NICs write topology: rail-only."
+            )
+        if topology not in _RAIL_TOPOLOGIES:
+            if self.rails:
+                raise InputError("scale_out.rails: needs the topology rail-optimised or rail-only. Give one.")
+            return replace(self, nic_ports=ports)
+        rails = self.rails or (domain if topology == "railonly" else math.gcd(domain, gpus.per_server))
+        if domain % rails:
+            raise InputError(f"scale_out.rails: {rails} do not divide a domain of {domain}. Give a divisor.")
+        return replace(self, nic_ports=ports, rails=rails)
+
+    def _whole_fabric(self, gpus: Gpus, domain: int) -> tuple[int, str]:
+        """The pod of a tree that is given none, and why. Oversubscription is then at the leaves."""
+        if "oversubscription" not in self.given or self.oversubscription == 1:
+            return max(gpus.count, domain), "one non-blocking fabric"
+        ports = (self.electrical_radix or self.radix) * self.nic_ports * (self.rails or 1)
+        domains = int(ports * self.oversubscription / (1 + self.oversubscription)) // domain
+        return domain * 2 ** max(0, domains.bit_length() - 1), "the GPUs under one leaf of each rail"
 
 
 def _usual_costs(parts: set[str], bytes_per_s: float, switch: Switch | None) -> dict[str, PartCost]:

@@ -58,6 +58,10 @@ def rate(least: float, most: float) -> Value[float]:
     return _quantity(units.parse_rate, units.format_rate, least, most)
 
 
+def length(least_m: float, most_m: float) -> Value[float]:
+    return _quantity(units.parse_length, units.format_length, least_m, most_m)
+
+
 def size(least: float, most: float) -> Value[float]:
     return replace(_quantity(units.parse_size, units.format_size, least, most), schema=_NUMERIC_TEXT)
 

@@ -6,23 +6,39 @@ from functools import cached_property
 import numpy as np
 
 from lightloom.base.arrays import Ints
+from lightloom.model.cluster import Cluster
 from lightloom.model.iteration import Group
 from lightloom.network.clos import Clos
 from lightloom.network.levels.level import Level, Path
+from lightloom.network.levels.rails import RailLevel
+from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
 
 
 class ClosLevel(Level):
     topology = "clos"
 
+    @classmethod
+    def of_nics(cls, cluster: Cluster, domains: Packing) -> Level:
+        if cluster.scale_out.nic_ports > cluster.scale_out.planes:
+            return RailLevel.of_nics(cluster, domains)
+        return super().of_nics(cluster, domains)
+
+    @property
+    def _plane_uplinks(self) -> int:
+        return -(-self.uplinks * self.breakout // self.ports)
+
     @cached_property
     def plane(self) -> Clos:
         used = max(self.block_nodes, default=1)
-        return Clos.sized(self.places, used, self.tier.radix, self.uplinks, self.oversubscription)
+        return Clos.sized(self.places, used, self.tier.radix, self._plane_uplinks, self.oversubscription)
 
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
         tier, plane, role, nodes = self.tier, self.plane, self.role, max(self.block_nodes)
-        each, on_leaf = self._planes_a_switch(self.places, tier.radix), min(plane.children[0], nodes)
+        each, on_leaf = (
+            self._planes_a_switch(self.places + self._plane_uplinks, tier.radix),
+            min(plane.children[0], nodes),
+        )
         leaf_uplinks = self.ports * math.ceil(on_leaf / self.oversubscription)
         upper = (
             Part(role.inner_links, "link", leaf_uplinks, on_leaf),

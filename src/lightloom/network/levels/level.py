@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -68,6 +68,7 @@ class Level(ABC):
     nics: bool = False  # each port is a NIC
     uplinks: int = 0  # that the next level takes from each block
     oversubscription: float = 1.0
+    breakout: int = 1  # of its cables and ports, so many are bought as one
 
     def __init_subclass__(cls) -> None:
         if "topology" in vars(cls):
@@ -90,26 +91,33 @@ class Level(ABC):
     @classmethod
     def scale_out(cls, cluster: Cluster, domains: Packing) -> tuple["Level", ...]:
         """Likewise as `scale_out.topology`. The last level has one block, which holds all the GPUs."""
-        tier, gpus, packets = cluster.scale_out, cluster.gpus.count, TOPOLOGIES["clos"]
-        pods = domains.grouped(tier.size // cluster.scale_up.size)
-        nics = (packets if cls.joins_pods else cls)(
-            role=NICS,
-            tier=tier,
-            packing=pods,
-            places=tier.size if pods.blocks > 1 else min(tier.size, gpus),
-            ports=1,
-            nics=True,
-            uplinks=tier.ports * (pods.blocks > 1),
-        )
+        packets = TOPOLOGIES["clos"]
+        nics = (packets if cls.joins_pods else cls).of_nics(cluster, domains)
         uplinks = (cls if cls.joins_pods else packets)(
             role=UPLINKS,
-            tier=tier,
-            packing=pods.grouped(gpus),
-            places=pods.blocks,
-            ports=tier.ports,
+            tier=cluster.scale_out,
+            packing=nics.packing.grouped(cluster.gpus.count),
+            places=nics.packing.blocks,
+            ports=cluster.scale_out.ports,
             below=nics,
         )
         return nics, uplinks
+
+    @classmethod
+    def of_nics(cls, cluster: Cluster, domains: Packing) -> "Level":
+        """The level that joins the NICs of each pod. A NIC's ports share its rate, and split switch ports."""
+        tier, gpus, lanes = cluster.scale_out, cluster.gpus.count, cluster.scale_out.nic_ports
+        pods = domains.grouped(gpus if tier.size >= gpus else tier.size // cluster.scale_up.size)
+        return cls(
+            role=NICS,
+            tier=replace(tier, bytes_per_s=tier.bytes_per_s / lanes, radix=tier.radix * lanes),
+            packing=pods,
+            places=min(tier.size, gpus),
+            ports=lanes,
+            breakout=lanes,
+            nics=True,
+            uplinks=tier.ports * (pods.blocks > 1),
+        )
 
     @abstractmethod
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
@@ -156,7 +164,7 @@ class Level(ABC):
             parts.update({part: blocks * count for part, count in wiring.counts.items()})
             hardware.update({name: blocks * count for name, count in wiring.hardware.items()})
             hardware["nic"] += blocks * nodes * self.ports * self.nics
-        return +parts, +hardware
+        return +parts, +Counter({name: -(-count // self.breakout) for name, count in hardware.items()})
 
     def path(self, group: Group, *, neighbours: bool = False) -> Path:
         """With each member sending evenly to all the others, or else to the next, over all shortest paths."""

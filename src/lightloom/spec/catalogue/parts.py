@@ -76,3 +76,25 @@ def part_cost(part: str, bytes_per_s: float) -> PartCost:
         CO_PACKAGED: PartCost(price[PLUGGABLE] / 2, 4.5 * scale, "assumption: half a pluggable", _META),
         COPPER: PartCost(75 * scale, 0.0),
     }[part]
+
+
+NVLINK_BYTES_PER_S = 50e9  # of one link of an NVL72 rack, which has 18 for each GPU
+
+
+def nvlink_costs(bytes_per_s: float) -> dict[str, PartCost]:
+    """Of a scale-up switch port, and one end of its copper link. An NVL72 rack has 1,296 of each link."""
+    links, rack = bytes_per_s / NVLINK_BYTES_PER_S, "an NVL72 rack's"
+    return {
+        "electrical_port": PartCost(
+            links * 18 * 3600 / 1296,
+            links * 72 * 76 / 1296,
+            f"{rack} 18 NVSwitch chips at $3,600 (Morgan Stanley, second-hand), scaled by rate",
+            f"assumption: {rack} switches draw 76 W a GPU, scaled by rate",
+        ),
+        COPPER: PartCost(links * 5184 * 35.6 / 1296 / 2, 0.0, f"assumption: {rack} 5,184 pairs at $35.60"),
+    }
+
+
+def long_haul_cost(bytes_per_s: float) -> PartCost:
+    """Of a coherent transceiver with its share of the line system. The fibre's lease is not in it."""
+    return PartCost(5000 * bytes_per_s / 50e9, 25 * bytes_per_s / 50e9)

@@ -34,6 +34,7 @@ from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
     CIRCUITS,
     EDGE_LIST,
+    RAILS,
     Hardware,
     fabric_kind,
     fixed_network,
@@ -45,9 +46,9 @@ Work = str | os.PathLike[str] | Plan | Schedule | dict[str, Any]
 _ALGORITHMS = {"all-to-all": "direct", "send-receive": "direct", "broadcast": "scatter-gather"}  # else a ring
 _MANY_FLOWS, _SAMPLED_FLOWS = 500_000, 4096
 _FABRIC_optionsIONS = {
-    "radix": ("fat-tree", "rail"),
-    "oversubscription": ("fat-tree", "rail"),
-    "server_bandwidth": ("rail",),
+    "radix": ("fat-tree", *RAILS),
+    "oversubscription": ("fat-tree", *RAILS),
+    "server_bandwidth": RAILS,
     "ranks": (EDGE_LIST,),
 }
 

@@ -12,8 +12,9 @@ from lightloom.model.graph import LinkGraph
 from lightloom.network import shapes
 
 CIRCUITS = "circuits"
-FABRICS = (CIRCUITS, "fat-tree", "rail", "torus", "ring", "one-way-ring", "switch")
+FABRICS = (CIRCUITS, "fat-tree", "rail", "rail-only", "torus", "ring", "one-way-ring", "switch")
 EDGE_LIST = "edge list"
+RAILS = ("rail", "rail-only")
 _MAX_RANKS = 65_536
 _RAILS = 8
 
@@ -50,7 +51,7 @@ def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
         links = (edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
         return edge_network(str(fabric), edges.names, *links, hardware.ranks)
     shape = _shape(fabric)
-    if not shape or kind == "rail":
+    if not shape or kind in RAILS:
         return None
     if kind not in ("fat-tree", "torus"):
         raise InputError(f"fabric: {kind} has no shape. Leave out what follows the colon.")
@@ -62,11 +63,17 @@ def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> LinkGraph
     kind, link = fabric_kind(fabric), (hardware.bytes_per_s, hardware.hop_s)
     if kind == "one-way-ring":
         return shapes.one_way_ring(nodes, *link)
-    if kind == "rail":
+    if kind in RAILS:
         rails = parse_count(math.prod(_shape(fabric) or [_RAILS]), f"fabric {fabric}, its rails", 1, 1024)
         rates = (hardware.bytes_per_s, hardware.server_bytes_per_s)
         return shapes.rail_optimised(
-            nodes, rails, hardware.radix, *rates, hardware.hop_s, hardware.oversubscription
+            nodes,
+            rails,
+            hardware.radix,
+            *rates,
+            hardware.hop_s,
+            hardware.oversubscription,
+            joined=kind == "rail",
         )
     rows = max(side for side in range(1, math.isqrt(nodes) + 1) if nodes % side == 0)
     shape = {"fat-tree": shapes.tree_shape(nodes, hardware.radix), "torus": (rows, nodes // rows)}
