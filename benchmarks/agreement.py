@@ -1,6 +1,6 @@
 """`run` against `simulate` on seeded random cluster files, and whether more hardware is ever slower.
 
-python -m benchmarks.agreement [FILES] [--first SEED] [--more]
+python -m benchmarks.agreement [FILES] [--first SEED] [--family NAME] [--more]
 """
 
 import argparse
@@ -69,9 +69,31 @@ def random_cluster(seed):
     return {"job": job, "gpus": gpus, "scale_up": scale_up, "scale_out": scale_out, "runs": 2}
 
 
-def buildable_clusters(first_seed=0, most_gpus=MOST_GPUS):
+def random_packet_cluster(seed):
+    """The same jobs on rails, planes, dual-homed NICs and several sites."""
+    described, rng = random_cluster(seed), np.random.default_rng([seed, 1])
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    usual = described["scale_out"]
+    out = {"topology": pick("clos", "rail-optimised", "rail-only"), "radix": pick(8, 16, 64)}
+    out |= pick({}, {}, {"oversubscription": pick(2, 3)}, {key: usual[key] for key in ("pod", "uplinks")})
+    out |= pick({}, {}, {"planes": pick(2, 4)}, {"nic_ports": 2}, {"planes": 2, "nic_ports": 4})
+    described["scale_out"] = out | {"bandwidth": usual["bandwidth"]}
+    if rng.random() < 0.4:
+        far = {"distance": pick("10 km", "1000 km"), "bandwidth": pick("400 Gb/s", "6.4 Tb/s")}
+        described["scale_across"] = {"sites": pick(2, 2, 3, 4), **far}
+        described["scale_out"] = pick(described["scale_out"], usual)
+    return described
+
+
+FAMILIES = {"pods": random_cluster, "packet": random_packet_cluster}
+
+
+def buildable_clusters(first_seed=0, most_gpus=MOST_GPUS, family="pods"):
     for seed in count(first_seed):
-        described = random_cluster(seed)
+        described = FAMILIES[family](seed)
         if 1 < described["gpus"]["count"] <= most_gpus:
             try:
                 cluster, job = place(read_cluster(described))
@@ -92,9 +114,8 @@ def with_more_hardware(described):
     up, out = described["scale_up"], described["scale_out"]
     step = 2 if "topology" in up else 1
     changes = [("scale_up", "ports", ports) for ports in {up["ports"] + step, 2 * up["ports"]}]
-    changes += [
-        ("scale_out", "uplinks", n) for n in {out["uplinks"] + 1, 2 * out["uplinks"]} if n <= out["pod"]
-    ]
+    if uplinks := out.get("uplinks"):
+        changes += [("scale_out", "uplinks", n) for n in {uplinks + 1, 2 * uplinks} if n <= out["pod"]]
     for tier in ("scale_up", "scale_out"):
         changes.append((tier, "bandwidth", f"{1.5 * int(described[tier]['bandwidth'].split()[0]):g} Gb/s"))
     for tier, key, value in changes:
@@ -107,10 +128,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=int, nargs="?", default=200)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--family", choices=FAMILIES, default="pods")
     parser.add_argument("--more", action="store_true", help="add hardware, in place of simulating")
     arguments = parser.parse_args()
     changes, limit = [], 0.005 if arguments.more else 0.05
-    for seed, described in islice(buildable_clusters(arguments.first), arguments.files):
+    for seed, described in islice(
+        buildable_clusters(arguments.first, family=arguments.family), arguments.files
+    ):
         if arguments.more:
             before_s = iteration_s(described)
             found = {

@@ -37,7 +37,10 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
     defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up = file.scale_up.tier(file.gpus, defaults)
-    scale_out = file.scale_out.tier(file.gpus, scale_up.size, defaults)
+    site = replace(
+        file.gpus, count=-(-file.gpus.count // (file.scale_across.sites if file.scale_across else 1))
+    )
+    scale_out = file.scale_out.tier(site, scale_up.size, defaults)
     across = file.scale_across and file.scale_across.tier(file.gpus.count, scale_out, defaults)
     roce = roce_of(file.roce, Roce())
     if scale_out.nic_ports > 1:

@@ -2,7 +2,7 @@
 # What HPN calls a segment is a pod here: 1,024 GPUs under 16 leaves, each with 60 uplinks.
 job:
   model: gpt-3-175b
-  parallel: {tensor: 8, pipeline: 12}
+  parallel: {tensor: 8, pipeline: 8, order: [tensor, pipeline, data]}
   sequence: 2048
   batch: 7680
 gpus: {count: 15360, kind: h800}
