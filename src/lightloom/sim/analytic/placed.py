@@ -33,6 +33,7 @@ class Cost:
     plan: Plan | None = None
     ports: int = 0  # of the level's, those that the plan runs on
     by_nics: bool = False  # scale-up traffic that goes round by the NICs
+    instead_of: "Cost | None" = None  # what that would cost on its own level, if it has a way there
     samples: tuple[Plan, ...] = ()  # for skewed traffic, of which `seconds` is the mean; `plan` is for even
     online: bool = False  # the online planner made the samples
     among: Group | None = None  # the plan's nodes, if it is for several groups side by side

@@ -87,8 +87,11 @@ def _own_ports(
 
     def best(splits: Iterable[Split], price: Callable[[int, int], Costs]) -> Split:
         allowed = [split for split in splits if min(split) >= (0 if by_nics else 1)]
-        times_s = job.times_s([{**others, **_held_together(costs_of(split, price))} for split in allowed])
-        return allowed[int(np.argmax(times_s <= times_s.min() * (1 + 1e-9)))]
+        options = [_held_together(costs_of(split, price)) for split in allowed]
+        times_s = job.times_s([{**others, **costs} for costs in options])
+        # Traffic that is hidden for now may not stay so, which settles a tie.
+        busy_s = [sum(job.graph.counts[d] * cost.seconds for d, cost in costs.items()) for costs in options]
+        return allowed[int(np.argmin(times_s + 1e-6 * np.array(busy_s)))]
 
     starts = [*_splits(ports, unit, len(families))]
     split = best(starts + [(0,) * len(families)] * bool(by_nics), estimated)
