@@ -1,5 +1,7 @@
 """Made-up output of switches and exporters. benchmarks/vendor_samples.py checks real samples."""
 
+import os
+
 import pytest
 
 from lightloom.control.triage.api import triage
@@ -191,6 +193,14 @@ def test_what_is_skipped_is_named(cli, saved):
         "-o json",
     ):
         assert named in out
+
+
+def test_a_history_from_modification_times_says_so(tmp_path):
+    for hour in (1, 2):
+        (tmp_path / f"{hour}.txt").write_text(f"root@n1:~# ethtool -S eth0\n rx_errors: {hour}\n")
+        os.utime(tmp_path / f"{hour}.txt", (3600 * hour,) * 2)
+    assert "modification times" in triage(tmp_path).notes[0]
+    assert not triage(tmp_path / "1.txt").notes
 
 
 def test_exporters(saved):

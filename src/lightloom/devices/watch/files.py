@@ -43,6 +43,8 @@ class FileSource:
             self._skipped[path] = without_path(error, path)
             return None
         self._skipped.pop(path, None)
+        if capture.skipped:
+            self._skipped[path] = f"was read, but without {'; '.join(capture.skipped):.300}."
         if _version(path) != version and path not in self._retried:  # the next poll may find it whole
             self._retried.add(path)
             return None

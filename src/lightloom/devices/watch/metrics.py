@@ -103,7 +103,7 @@ def _sources(watcher: Watcher) -> Iterator[Metric]:
             ("up", "1 if the last attempt to read it worked."),
             ("last_news_timestamp_seconds", "When it last had new data; 0 if never."),
             ("silent_after_seconds", "How long it may go without new data."),
-            ("files_not_understood", "Files in no known format."),
+            ("files_not_understood", "Files, metrics or gNMI paths that were left out, in whole or in part."),
         )
     ]
     for state in (source.state for source in watcher.sources):

@@ -42,6 +42,7 @@ class PrometheusSource:
             raise CheckError(
                 f"{self.state.name}: does not answer as Prometheus does. Check the address."
             ) from None
+        self.state.skipped = tuple((what, "is not used.") for what in [*capture.skipped, *capture.unread])
         is_new = newest_s > self.state.heard_at_s or not self._has_history.issuperset(metrics)
         self._has_history.update(metrics)
         if not (len(capture) and is_new):

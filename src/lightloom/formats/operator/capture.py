@@ -74,6 +74,7 @@ class Capture:
     """Readers add to it. A value that is missing is left out, and never taken as zero."""
 
     dated: bool = True
+    is_timed_by_file: bool = False
     rows: list[Rows] = field(default_factory=list)
     ports: dict[tuple[float, str], dict[str, Any]] = field(default_factory=dict)  # Port's fields, by time
     events: list[PortEvent] = field(default_factory=list)
@@ -133,6 +134,11 @@ class Capture:
         """An empty text says that there is none."""
         troubles = self._fact(port, time_s, "troubles", {})
         troubles[kind] = troubles.get(kind) or text
+
+    def has_sample_at(self, time_s: float) -> bool:
+        return any(own == time_s for _, own in self._samples) or any(
+            time_s in r.time_s[:1] for r in self.rows
+        )
 
     def skip(self, what: str) -> None:
         self.skipped[what] = None

@@ -1,5 +1,6 @@
 """The two shapes of command output: `name : value` lines, and columns under a row of dashes."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 
@@ -73,10 +74,15 @@ def note_text(capture: Capture, port: str, time_s: float, what: Meaning, text: s
         capture.trouble(port, time_s, Trouble.MODULE, f"The module's state is {text}." if failed else "")
     elif what.channel == "flag":
         _note_flags(capture, port, time_s, what.lane, what.unit, text)
-    elif what.threshold and text.lower() in _RAISED | _LOWERED and not text.isdecimal():
+    elif what.threshold and text.lower() in _LOWERED and not text.isdecimal():
+        capture.flag(port, time_s, ())
+    elif what.threshold and text.lower() in _RAISED and not text.isdecimal():
         _note_flags(capture, port, time_s, what.lane, words(f"{what.name} {what.threshold}"), text)
     elif what.channel in _NUMBERS:  # Of "1.5975 mW / 2.03 dBm", the milliwatts have more digits.
-        record(capture, port, time_s, what, *quantity(text))
+        value, unit = quantity(text)
+        if math.isnan(value) and re.search(r"\d", text):
+            capture.skip(f"{what.name} {text!r:.40}, which is no number")
+        record(capture, port, time_s, what, value, unit)
 
 
 def _note_flags(capture: Capture, port: str, time_s: float, lane: str, name: str, text: str) -> None:

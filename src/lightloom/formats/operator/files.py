@@ -45,6 +45,12 @@ def read_fleet(paths: Sequence[PathLike]) -> Fleet:
             undated, "counts time from an origin of its own, unlike the others. Give dates."
         )
     fleet = merge(captures, strict=len(understood) == 1)
+    records = (fleet.telemetry, fleet.counters)
+    if sum(capture.is_timed_by_file for capture in captures) > 1 and any(
+        len(r.time_s) > len(r.ids) for r in records
+    ):
+        note = "Some dumps have no date in their text or path, so their files' modification times are used."
+        fleet = replace(fleet, notes=[*fleet.notes, note])
     parts = [
         f"{path}: {part}" for path, own in zip(understood, captures, strict=True) for part in own.skipped
     ]
@@ -110,9 +116,11 @@ def read_file(path: Path, root: Path, thinner: Thinner | None = None) -> tuple[C
         status = path.stat()
         origin = origin_of(_absolute(path), root, status.st_mtime)
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            return _read(file, str(path), status.st_size, origin, thinner)
+            capture, formats = _read(file, str(path), status.st_size, origin, thinner)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from None
+    capture.is_timed_by_file = origin.time_s == status.st_mtime and capture.has_sample_at(origin.time_s)
+    return capture, formats
 
 
 def _read(
@@ -151,7 +159,8 @@ def _read(
 def _text(content: bytes) -> str:
     """Logs hold stray bytes, and terminals leave colour codes."""
     text = _COLOUR.sub("", content.decode("utf-8-sig", "replace"))
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return "\n".join(line.rstrip(" ") for line in text.split("\n"))
 
 
 def _refuse_over(where: str, size_bytes: int, limit_bytes: int) -> None:

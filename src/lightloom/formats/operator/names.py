@@ -148,7 +148,7 @@ def converted(channel: str, value: float, unit: str) -> float:
 
 def quantity(text: str) -> tuple[float, str]:
     """The number that a value begins with, and its unit. `1,334` is a count, and `6,750 mA` a fraction."""
-    match = _QUANTITY.match(text.strip())
+    match = _QUANTITY.match(text.strip().replace("\N{MINUS SIGN}", "-"))
     if match is None:
         return math.nan, ""
     is_count = not match[2] and _GROUPED.fullmatch(match[1])

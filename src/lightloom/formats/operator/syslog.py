@@ -1,6 +1,7 @@
 """Link events and reboots in the logs of Arista EOS, Cisco IOS, IOS XR and NX-OS, Junos, SONiC and Linux."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -29,9 +30,18 @@ _REBOOT = re.compile(
     r"|reboot: (?:Restart|Power)|issued 'reboot'|%SYS-\d-(?:RELOAD|RESTART|SYSTEM_RESTARTED)|PFM_SYSTEM_RESET"
     r"|UI_(?:REBOOT|HALT)_EVENT"
 )
-_WORTH_A_LOOK = re.compile(
-    r"changed state|ETHPORT|TRAP_LINK|oper(?:ation)? stat|ink (?:is )?[uUdD]|module event|THRESHOLD_VIOL"
-    rf"|[Tt]ransceiver|TRANSCEIVER|SFP|PFC storm|{_REBOOT.pattern}"
+_WORTH_A_LOOK = (
+    *(
+        "changed state",
+        "ETHPORT",
+        "TRAP_LINK",
+        "oper stat",
+        "operation stat",
+        "module event",
+        "THRESHOLD_VIOL",
+    ),
+    *("ink u", "ink U", "ink d", "ink D", "ink is ", "ransceiver", "TRANSCEIVER", "SFP", "PFC storm"),
+    *("systemd-shutdown", "Linux version", "System is ", "reboot", "%SYS-", "PFM_SYSTEM_RESET", "_EVENT"),
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = re.compile(
@@ -48,16 +58,17 @@ _TIE_S = 1e-5
 
 
 def read_log(text: str, origin: Origin, capture: Capture) -> None:
-    if not _WORTH_A_LOOK.search(text):
+    lines = _lines_with(_WORTH_A_LOOK, text)
+    if not lines:
         return
     booted_s = origin.time_s - max(map(float, _UPTIME.findall(text)), default=0)
     ties: dict[tuple[str, float], tuple[int, State]] = {}
     unknown = []
-    for line in (line.strip()[:1000] for line in text.splitlines() if _WORTH_A_LOOK.search(line)):
+    for line in lines:
         match = next(filter(None, (pattern.search(line) for pattern in (*_EVENTS, _REBOOT))), None)
         stamp = _TIME.search(line, endpos=match.start() if match else 80)
         if match is None:
-            unknown += [line] if stamp else []
+            unknown += [line] if stamp and re.search("(?i)link|port|sfp|transceiver|pfc", line) else []
             continue
         host = stamp and (
             _HOST_NEXT.match(line, stamp.end()) or _HOST_FIRST.search(line, endpos=stamp.start())
@@ -77,6 +88,12 @@ def read_log(text: str, origin: Origin, capture: Capture) -> None:
         capture.skip(
             f"{len(unknown):,} of the log's lines about links or modules, such as '{unknown[0][-90:]}'"
         )
+
+
+def _lines_with(cues: Sequence[str], text: str) -> list[str]:
+    """In their order. Nearly all the lines of a log have none, so it is searched whole."""
+    starts = {text.rfind("\n", 0, match.start()) + 1 for cue in cues for match in re.finditer(cue, text)}
+    return [text[start : start + 1000].partition("\n")[0].strip() for start in sorted(starts)]
 
 
 def is_log(text: str) -> bool:

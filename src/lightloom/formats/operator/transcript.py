@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lightloom.formats.operator import prometheus, syslog
@@ -20,29 +20,33 @@ from lightloom.formats.operator.commands import (
 )
 from lightloom.formats.operator.origin import Origin, Section, sections
 
-Readers = Sequence[tuple[str, Callable[[Any, Origin, Capture], None]]]
+Reader = Callable[[Any, Origin, Capture], None]
 
-_TEXT_READERS: Readers = [
-    ("SONiC", sonic.read_modules),
-    ("SONiC", sonic.read_histogram),
-    ("port table", port_tables.read_tables),
-    ("ethtool", ethtool.read_module),
-    ("ethtool", ethtool.read_settings),
-    ("mlxlink", mlxlink.read_text),
-    ("NIC counters", ethtool.read_counters),
-    ("NVUE", nvue.read_modules),
-    ("NVUE", nvue.read_link),
-    ("EOS", switch_optics.read_arista),
-    ("NX-OS", switch_optics.read_nxos),
-    ("IOS XR", switch_optics.read_iosxr),
-    ("Junos", switch_optics.read_junos),
-    ("show interfaces", switch_ports.read_interfaces),
-    ("port table", switch_ports.read_status),
-    ("InfiniBand counters", infiniband.read_queries),
-    ("LLDP", lldp.read_neighbours),
-    ("syslog", syslog.read_log),
+# Each format's name and reader, and words of which its text must hold one. Looking for those is far quicker.
+_TEXT_READERS: list[tuple[str, Reader, str]] = [
+    ("SONiC", sonic.read_modules, "sfp |cmis state|tx fault flag"),
+    ("SONiC", sonic.read_histogram, "bin"),
+    ("port table", port_tables.read_tables, "--|\nport "),
+    ("ethtool", ethtool.read_module, ": 0x|module temperature|bias current"),
+    ("ethtool", ethtool.read_settings, "settings for"),
+    ("mlxlink", mlxlink.read_text, "operational info|module info|physical |histogram of|power current"),
+    ("NIC counters", ethtool.read_counters, "_"),
+    ("NVUE", nvue.read_modules, "vendor-|ch-|channel-"),
+    ("NVUE", nvue.read_link, " operational"),
+    ("EOS", switch_optics.read_arista, "(celsius)|high warn |high warn\n|\nname: |transceiver slots"),
+    ("NX-OS", switch_optics.read_nxos, "transceiver is|sfp is"),
+    ("IOS XR", switch_optics.read_iosxr, "for interface"),
+    ("Junos", switch_optics.read_junos, "physical interface"),
+    ("show interfaces", switch_ports.read_interfaces, " is up| is down| is administratively"),
+    ("port table", switch_ports.read_status, " status| linep"),
+    ("InfiniBand counters", infiniband.read_queries, "counters|errors for"),
+    ("LLDP", lldp.read_neighbours, "interface|device id|local port id"),
+    ("syslog", syslog.read_log, ""),
 ]
-_JSON_READERS: Readers = [("mlxlink", mlxlink.read_json), ("SONiC", sonic.read_config)]
+_JSON_READERS: list[tuple[str, Reader, str]] = [
+    ("mlxlink", mlxlink.read_json, ""),
+    ("SONiC", sonic.read_config, ""),
+]
 _JSON_START = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _TOOL_ERROR = re.compile(r"(?:netlink error|Cannot get|-E-|% ?Invalid).{0,120}")
 
@@ -72,10 +76,11 @@ def _read_section(section: Section, capture: Capture) -> Iterator[str]:
         except (ValueError, RecursionError) as error:
             capture.skip(f"{place}: is not valid JSON ({error}). Save it again")
             return
-    found = []
-    for name, reader in _JSON_READERS if start else _TEXT_READERS:
+    found, lower = [], f"\n{text.lower()}"
+    for name, reader, cues in _JSON_READERS if start else _TEXT_READERS:
         before = len(capture)
-        reader(content, section.origin, capture)
+        if any(cue in lower for cue in cues.split("|")):
+            reader(content, section.origin, capture)
         found += [name] * (len(capture) > before)
     if found in ([], ["syslog"]) and syslog.is_log(text):
         found = ["syslog"]

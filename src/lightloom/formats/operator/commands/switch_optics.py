@@ -19,6 +19,7 @@ _EOS_TABLE = re.compile(r"^Port +\(Celsius\) +\(Volts\)", re.MULTILINE)
 _EOS_DETAIL = re.compile(r"^ +High Alarm +High Warn", re.MULTILINE)
 _EOS_COLUMNS = {"TEMP": "C", "VOLTAGE": "V", "BIAS_CURRENT": "mA", "TX_POWER": "dBm", "RX_POWER": "dBm"}
 _NXOS_PORT = re.compile(r"^([A-Za-z]+\d[\d/]*)\s+(?:transceiver|sfp) is (not )?(?:present|applicable)", re.M)
+_NXOS_ROW = re.compile(r"^ *(?:Temperature|Voltage|Current|[RT]x Power) +(?![ :]|Alarms).+", re.MULTILINE)
 _XR_PORT = re.compile(
     r"^(?:(?:Operational data|PHY data|Management information|Statistics) for interface:? ([\w/]+)"
     r"|CPAK section:)",
@@ -90,6 +91,8 @@ def read_nxos(text: str, origin: Origin, capture: Capture) -> None:
             )
         for lane, own in _by_lane(block):
             named = [*fields(own), *_monitors(own, _CISCO_ORDER)]
+            for row in (row for row in _NXOS_ROW.findall(own) if not _MONITOR.match(row)):
+                capture.skip(f"the row '{' '.join(row.split()):.80}' of {port}")
             note_fields(capture, port, origin.time_s, ((name + lane, value) for name, value in named))
 
 
