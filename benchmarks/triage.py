@@ -1,6 +1,11 @@
-"""Forecasts on real laser ageing data, and the speed of ranking a simulated fleet."""
+"""Forecasts on real laser ageing data, and the speed of ranking a simulated fleet.
 
+Given a checkout of Network-And-Services/optical-failure-dataset, it replays that testbed instead.
+"""
+
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +25,19 @@ def crossings_h(telemetry):
         if rise[-1] >= 0.1:
             found[name] = np.interp(0.1, rise, telemetry.time_s[first:end] / 3600)
     return found
+
+
+def testbed(folder):
+    """Each device's risk at every half hour of the record."""
+    for path in sorted(Path(folder).glob("*Failure_dataset.csv")):
+        fleet, risks = read_fleet([path]), {}
+        minutes = range(30, int(np.ptp(fleet.span_s) / 60) + 30, 30)
+        for first in minutes:
+            for module in triage(fleet, first=f"{first} min").modules:
+                risks.setdefault(module.id, []).append(module.risk)
+        for name, own in sorted(risks.items()):
+            alarms = [first / 60 for first, risk in zip(minutes, own, strict=True) if risk >= 0.5]
+            print(f"{path.stem} {name}: {own[-1]:.2%} at the end, {max(own):.2%} at most; 50% at {alarms} h")
 
 
 def main():
@@ -43,4 +61,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    testbed(sys.argv[1]) if sys.argv[1:] else main()
