@@ -69,9 +69,8 @@ class PortGroup:
         if mean_s(samples) >= mean_s(frozen):
             return self.fixed[demand]
         circuits = frozenset([(demand.shape, "the online planner's")])
-        return Cost(
-            mean_s(samples), circuits, circuits, self.fixed[demand].plan, self.ports, False, samples, True
-        )
+        online = replace(self.fixed[demand], first=circuits, last=circuits, samples=samples, online=True)
+        return replace(online, seconds=mean_s(samples))
 
     @property
     def _frozen(self) -> Fabric:
