@@ -12,6 +12,7 @@ from lightloom.formats.workloads.hf_config import read_config
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.model.cluster import Cluster
 from lightloom.model.job import Transformer
+from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.cluster import ClusterFile
 from lightloom.spec.roce import Roce, RoceSection, with_settings
@@ -34,17 +35,26 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     file = ClusterFile.read(content, folder=folder)
     defaults: list[Assumption] = []
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
-    defaults += file.gpus.assumed("gpus")
+    defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up = file.scale_up.tier(file.gpus, defaults)
-    scale_out = file.scale_out.tier(file.gpus, scale_up.size, defaults)
+    site = replace(
+        file.gpus, count=-(-file.gpus.count // (file.scale_across.sites if file.scale_across else 1))
+    )
+    scale_out = file.scale_out.tier(site, scale_up.size, defaults)
+    across = file.scale_across and file.scale_across.tier(file.gpus.count, scale_out, defaults)
+    roce = roce_of(file.roce, Roce())
+    if scale_out.nic_ports > 1:
+        roce = replace(roce, nic_ports=scale_out.nic_ports)
     return file.into(
         Cluster,
         job=job,
         compute_s=file.job.compute_s,
         checkpoint=file.job.checkpoint,
+        tokens=file.job.total_tokens,
         scale_up=scale_up,
         scale_out=scale_out,
-        faults=replace(file.faults, roce=roce_of(file.roce, Roce())),
+        scale_across=across,
+        faults=replace(file.faults, roce=roce),
         defaults=(*defaults, *file.assumed("")),
     )
 

@@ -13,22 +13,22 @@ from lightloom.model.cluster import Cluster, Tier
 from lightloom.model.graph import LinkGraph
 from lightloom.network.levels.circuits import CircuitLevel
 from lightloom.network.levels.clos import ClosLevel
+from lightloom.network.levels.level import NICS as NICS
+from lightloom.network.levels.level import PORTS as PORTS
 from lightloom.network.levels.level import TOPOLOGIES, Level, Role
+from lightloom.network.levels.level import UPLINKS as UPLINKS
+from lightloom.network.levels.sites import SitesLevel
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER, PLUGGABLE
 
-PORTS = Role(
-    "scale-up ports",
-    "domain",
-    "scale-up links",
-    "scale-up switches",
-    "scale-up spine links",
-    "scale-up spines",
-)
-NICS = Role("NICs", "pod", "NIC links", "leaf switches", "leaf-spine links", "spine switches")
-UPLINKS = Role("uplinks", "core", "uplinks", "core switches", "core links", "core spines")
-_OTHER_NAMES = {"switched": "clos", "fattree": "clos", "directconnect": "circuits"}
+_OTHER_NAMES = {
+    "switched": "clos",
+    "fattree": "clos",
+    "directconnect": "circuits",
+    "rail": "rail-optimised",
+    "railoptimized": "rail-optimised",
+}
 _HARDWARE = {
     "nic": "NICs",
     "electrical_port": "electrical switch ports",
@@ -59,38 +59,17 @@ class Network:
     @classmethod
     def of(cls, cluster: Cluster, spans: Iterable[int] = ()) -> Self:
         """`spans` are the runs of ranks to keep within a domain or pod: by default, the job's groups."""
-        up, out = cluster.scale_up, cluster.scale_out
-        domains = Packing.singly(_nested(spans or cluster.job.parallel.spans, cluster.gpus.count)).grouped(
-            up.size
+        nested, across = (
+            _nested(spans or cluster.job.parallel.spans, cluster.gpus.count),
+            cluster.scale_across,
         )
-        pods = domains.grouped(out.size // up.size)
-        outer = _level_class(out)
-        nics = (ClosLevel if outer.joins_pods else outer)(
-            role=NICS,
-            tier=out,
-            packing=pods,
-            places=out.size if pods.blocks > 1 else min(out.size, cluster.gpus.count),
-            ports=1,
-            nics=True,
-            uplinks=out.ports * (pods.blocks > 1),
-        )
-        ports = _level_class(up)(
-            role=PORTS,
-            tier=up,
-            packing=domains,
-            places=up.size,
-            ports=up.ports,
-            oversubscription=up.oversubscription,
-        )
-        uplinks = (outer if outer.joins_pods else CircuitLevel if out.switch else ClosLevel)(
-            role=UPLINKS,
-            tier=out,
-            packing=pods.grouped(cluster.gpus.count),
-            places=pods.blocks,
-            ports=out.ports,
-            below=nics,
-        )
-        return cls((ports, nics, uplinks))
+        if across:
+            nested = _with_site(nested, across.size)
+            cluster = replace(cluster, gpus=replace(cluster.gpus, count=across.size))
+        ranks = Packing.singly(tuple(span for span in nested if span <= cluster.gpus.count))
+        inner = _level_class(cluster.scale_up).scale_up(cluster, ranks)
+        site = (*inner, *_level_class(cluster.scale_out).scale_out(cluster, inner[-1].packing))
+        return cls(SitesLevel.joining(site, across, nested) if across else site)
 
     @property
     def gpus(self) -> int:
@@ -108,9 +87,13 @@ class Network:
     def level(self, role: Role) -> Level:
         return next(level for level in self.levels if level.role == role)
 
+    def find(self, role: Role) -> Level | None:
+        """Not every topology has a level in each role."""
+        return next((level for level in self.levels if level.role == role), None)
+
     def circuits(self, *roles: Role) -> CircuitLevel:
         """The first of these levels that has circuits to plan or steer."""
-        for level in map(self.level, roles):
+        for level in map(self.find, roles):
             if isinstance(level, CircuitLevel) and level.block_nodes:
                 return level
         names = " or ".join(role.name for role in roles)
@@ -159,7 +142,7 @@ class Network:
 def wire_tier(wiring: Wiring, levels: list[Level]) -> dict[Level, Ints]:
     """Add the levels to a wiring of all the GPUs. Returns the graph's node for each node of each level."""
     ends, first_ranks, nodes = np.arange(wiring.ranks)[:, None], np.arange(wiring.ranks), {}
-    for level in levels:
+    for level, following in zip(levels, [*levels[1:], None], strict=True):
         nodes[level] = ends[:, 0]
         if not level.block_nodes:
             break
@@ -176,7 +159,7 @@ def wire_tier(wiring: Wiring, levels: list[Level]) -> dict[Level, Ints]:
             # One node stands for all of a block's uplinks, whichever switches hold them.
             ends = wiring.add_switches(level.role.block, len(tops))[:, None]
             for top, gateway in zip(tops, ends, strict=True):
-                wiring.cable(top, gateway, level.uplinks * level.tier.bytes_per_s, 0.0)
+                wiring.cable(top, gateway, level.uplinks * (following or level).tier.bytes_per_s, 0.0)
     return nodes
 
 
@@ -196,12 +179,25 @@ def _nested(spans: Iterable[int], gpus: int) -> tuple[int, ...]:
     return tuple(nested)
 
 
+def _with_site(spans: tuple[int, ...], site: int) -> tuple[int, ...]:
+    def cut_by(gpus: int) -> int | None:
+        return next((span for span in spans if span % gpus and gpus % span), None)
+
+    if cut := cut_by(site):
+        even = [n for n in range(2, 65) if spans[-1] % n == 0 and not cut_by(spans[-1] // n)]
+        raise InputError(
+            f"scale_across.sites: a site of {site:,} GPUs would cut the job's groups of {cut:,} unevenly. "
+            f"Give {' or '.join(map(str, even[:3])) or 1} sites, or change job.parallel."
+        )
+    return tuple(sorted({*spans, site}))
+
+
 def _level_class(tier: Tier) -> type[Level]:
     if tier.topology is None:
         return CircuitLevel if tier.switch else ClosLevel
     where, spelling = f"{tier.key}.topology", _OTHER_NAMES.get(letters(tier.topology), tier.topology)
     found = TOPOLOGIES[choose(where, spelling, TOPOLOGIES)]
-    if issubclass(found, CircuitLevel) != (tier.switch is not None):
+    if found.optical != (tier.switch is not None):
         switch = f"the optical switch {tier.switch.name}" if tier.switch else "an electrical switch"
         raise InputError(f"{where}: {tier.topology} cannot be built with {switch}. Change or remove one.")
     return found

@@ -37,13 +37,14 @@ class CircuitOptions(PortOptions):
     switch: Annotated[str | None, Flag("Take the delay from the catalogue: mems, silicon-photonic...")] = None
 
 
-_FABRICS = "circuits, fat-tree[:8x8x16], rail[:8], torus[:8x8], mesh[:6x10], ring, one-way-ring, switch"
+_FABRICS = "circuits, fat-tree[:8x8x16], rail[:8], rail-only, torus[:8x8], mesh[:6x10], ring, one-way-ring"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShapeOptions:
     fabric: Annotated[
-        PathLike | None, Flag(f"{_FABRICS}, or an edge list's path.  [default: circuits]", typed_as=str)
+        PathLike | None,
+        Flag(f"{_FABRICS}, switch, or an edge list's path.  [default: circuits]", typed_as=str),
     ] = None
     radix: Annotated[int | None, Flag("Ports a switch, for fat trees and rails.  [default: 64]")] = None
     oversubscription: Annotated[float | None, Flag("Of the leaves.  [default: 1]")] = None

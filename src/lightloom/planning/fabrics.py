@@ -18,13 +18,14 @@ from lightloom.network.edges import edge_network, place_nodes
 from lightloom.planning.request import port_rate
 
 CIRCUITS = "circuits"
-FABRICS = (CIRCUITS, "fat-tree", "rail", "torus", "mesh", "ring", "one-way-ring", "switch")
+FABRICS = (CIRCUITS, "fat-tree", "rail", "rail-only", "torus", "mesh", "ring", "one-way-ring", "switch")
 EDGE_LIST = "edge list"
+RAILS = ("rail", "rail-only")
 # The options that shape a fabric, and the kinds that each applies to.
 SHAPING = {
-    "radix": ("fat-tree", "rail"),
-    "oversubscription": ("fat-tree", "rail"),
-    "server_bandwidth": ("rail",),
+    "radix": ("fat-tree", *RAILS),
+    "oversubscription": ("fat-tree", *RAILS),
+    "server_bandwidth": RAILS,
     "ranks": (EDGE_LIST,),
 }
 _MAX_RANKS = 65_536
@@ -78,7 +79,7 @@ def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
         links = (edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
         return edge_network(str(fabric), edges.names, *links, hardware.ranks)
     shape = _shape(fabric)
-    if not shape or kind == "rail":
+    if not shape or kind in RAILS:
         return None
     if kind not in ("fat-tree", "torus", "mesh"):
         raise InputError(f"fabric: {kind} has no shape. Leave out what follows the colon.")
@@ -90,11 +91,17 @@ def sized_network(fabric: PathLike, nodes: int, hardware: Hardware) -> LinkGraph
     kind, link = fabric_kind(fabric), (hardware.bytes_per_s, hardware.hop_s)
     if kind == "one-way-ring":
         return shapes.one_way_ring(nodes, *link)
-    if kind == "rail":
+    if kind in RAILS:
         rails = parse_count(math.prod(_shape(fabric) or [_RAILS]), f"fabric {fabric}, its rails", 1, 1024)
         rates = (hardware.bytes_per_s, hardware.server_bytes_per_s)
         return shapes.rail_optimised(
-            nodes, rails, hardware.radix, *rates, hardware.hop_s, hardware.oversubscription
+            nodes,
+            rails,
+            hardware.radix,
+            *rates,
+            hardware.hop_s,
+            hardware.oversubscription,
+            joined=kind == "rail",
         )
     rows = max(side for side in range(1, math.isqrt(nodes) + 1) if nodes % side == 0)
     shape = {

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from lightloom.base.arrays import Ints
-from lightloom.model.cluster import Tier
+from lightloom.model.cluster import Cluster, Tier
 from lightloom.model.iteration import Group
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
@@ -29,6 +29,18 @@ class Role(NamedTuple):
     upper_switches: str
 
 
+PORTS = Role(
+    "scale-up ports",
+    "domain",
+    "scale-up links",
+    "scale-up switches",
+    "scale-up spine links",
+    "scale-up spines",
+)
+NICS = Role("NICs", "pod", "NIC links", "leaf switches", "leaf-spine links", "spine switches")
+UPLINKS = Role("uplinks", "core", "uplinks", "core switches", "core links", "core spines")
+
+
 class Path(NamedTuple):
     """What each member of a group gets from a level, while all the group's sets exchange data at once."""
 
@@ -38,9 +50,13 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Level(ABC):
-    """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow."""
+    """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow.
+
+    A topology that is made of other levels than the usual ones overrides `scale_up` or `scale_out`.
+    """
 
     topology: ClassVar[str]  # in a cluster file
+    optical: ClassVar[bool] = False  # its tier needs an optical switch; other topologies refuse one
     joins_pods: ClassVar[bool] = False  # as `scale_out.topology`, it joins the pods and not a pod's NICs
 
     role: Role
@@ -52,9 +68,56 @@ class Level(ABC):
     nics: bool = False  # each port is a NIC
     uplinks: int = 0  # that the next level takes from each block
     oversubscription: float = 1.0
+    breakout: int = 1  # of its cables and ports, so many are bought as one
 
     def __init_subclass__(cls) -> None:
-        TOPOLOGIES[cls.topology] = cls
+        if "topology" in vars(cls):
+            TOPOLOGIES[cls.topology] = cls
+
+    @classmethod
+    def scale_up(cls, cluster: Cluster, ranks: Packing) -> tuple["Level", ...]:
+        """The levels that this topology stands for as `scale_up.topology`. The last holds the domains."""
+        tier = cluster.scale_up
+        level = cls(
+            role=PORTS,
+            tier=tier,
+            packing=ranks.grouped(tier.size),
+            places=tier.size,
+            ports=tier.ports,
+            oversubscription=tier.oversubscription,
+        )
+        return (level,)
+
+    @classmethod
+    def scale_out(cls, cluster: Cluster, domains: Packing) -> tuple["Level", ...]:
+        """Likewise as `scale_out.topology`. The last level has one block, which holds all the GPUs."""
+        packets = TOPOLOGIES["clos"]
+        nics = (packets if cls.joins_pods else cls).of_nics(cluster, domains)
+        uplinks = (cls if cls.joins_pods else packets)(
+            role=UPLINKS,
+            tier=cluster.scale_out,
+            packing=nics.packing.grouped(cluster.gpus.count),
+            places=nics.packing.blocks,
+            ports=cluster.scale_out.ports,
+            below=nics,
+        )
+        return nics, uplinks
+
+    @classmethod
+    def of_nics(cls, cluster: Cluster, domains: Packing) -> "Level":
+        """The level that joins the NICs of each pod. A NIC's ports share its rate, and split switch ports."""
+        tier, gpus, lanes = cluster.scale_out, cluster.gpus.count, cluster.scale_out.nic_ports
+        pods = domains.grouped(gpus if tier.size >= gpus else tier.size // cluster.scale_up.size)
+        return cls(
+            role=NICS,
+            tier=replace(tier, bytes_per_s=tier.bytes_per_s / lanes, radix=tier.radix * lanes),
+            packing=pods,
+            places=min(tier.size, gpus),
+            ports=lanes,
+            breakout=lanes,
+            nics=True,
+            uplinks=tier.ports * (pods.blocks > 1),
+        )
 
     @abstractmethod
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
@@ -72,6 +135,11 @@ class Level(ABC):
     @property
     def reconfig_s(self) -> float:
         return self.switch.reconfig_s if self.switch else 0.0
+
+    @property
+    def lost_together(self) -> int:
+        """The GPUs that one dead GPU takes out of use. On a switch, any healthy server can stand in."""
+        return 1
 
     @property
     def node_gpus(self) -> int:
@@ -96,7 +164,7 @@ class Level(ABC):
             parts.update({part: blocks * count for part, count in wiring.counts.items()})
             hardware.update({name: blocks * count for name, count in wiring.hardware.items()})
             hardware["nic"] += blocks * nodes * self.ports * self.nics
-        return +parts, +hardware
+        return +parts, +Counter({name: -(-count // self.breakout) for name, count in hardware.items()})
 
     def path(self, group: Group, *, neighbours: bool = False) -> Path:
         """With each member sending evenly to all the others, or else to the next, over all shortest paths."""
