@@ -40,6 +40,11 @@ _RATIO = replace(
 _OPTICAL_KEYS: dict[str, Value[Any]] = {"radix": count(2, 2**16), "move_s": _DELAY, "relock_s": _DELAY}
 
 
+def is_tree(topology: str | None) -> bool:
+    """Whether a tier of packet switches with this topology is a Clos network or rails."""
+    return letters(topology or "clos") in _TREES
+
+
 def _if_used(kind: Value[Any]) -> Value[Any]:
     """Read later, and only if the tier has such a part."""
     return replace(kind, parse=UNREAD.parse)
@@ -134,8 +139,9 @@ class ScaleUp(TierSection):
     def _usual_costs(self, parts: set[str], switch: Switch | None) -> dict[str, PartCost]:
         """Scale-up switches are NVLink's, and so are the copper links that lead to them."""
         usual, nvlink = super()._usual_costs(parts, switch), nvlink_costs(self.bytes_per_s)
-        switched = switch or letters(self.topology or "switched") in _TREES
-        return {part: nvlink.get(part, cost) if switched else cost for part, cost in usual.items()}
+        if not (switch or is_tree(self.topology)):
+            del nvlink[COPPER]
+        return {part: nvlink.get(part, cost) for part, cost in usual.items()}
 
 
 class ScaleOut(TierSection):
