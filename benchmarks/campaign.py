@@ -13,9 +13,10 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.faults import Inventory
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
-from lightloom.sim.campaign import mean_ci95, simulate_campaign
+from lightloom.sim.campaign import Recovery, mean_ci95, simulate_campaign
 from lightloom.spec.catalogue.reliability import DAY_S, catalogue_reliability
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.faults import FaultSettings
+from lightloom.spec.recovery import Checkpoint
 from lightloom.study.run import study_cluster
 
 MTBF_S, SPAN_S = 264 * DAY_S, 30 * DAY_S
@@ -25,7 +26,7 @@ SERVERS_ONLY = FaultSettings.read({"mtbf": {"server": "264 days"}})
 def simulate(inventory, checkpoint, faults, runs=100):
     """The campaign, and its CPU seconds."""
     start = time.process_time()
-    campaign = simulate_campaign(inventory, checkpoint, faults, days=30, runs=runs, seed=0)
+    campaign = simulate_campaign(inventory, Recovery(checkpoint), faults, days=30, runs=runs, seed=0)
     return campaign, time.process_time() - start
 
 

@@ -11,7 +11,7 @@ from lightloom.control.guard import GuardLimits
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.report.document import Heading, Table
 from lightloom.report.terminal import print_blocks
-from lightloom.sim.campaign import simulate_campaign
+from lightloom.sim.campaign import Recovery, simulate_campaign
 from lightloom.sim.campaign.policies import Tuning, Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
 from lightloom.sim.campaign.simulate import new_trial
@@ -43,7 +43,9 @@ def inventory():
 
 
 def play(faults, variants, runs=STRESS.runs, seed=SEED):
-    trial = new_trial(inventory(), STRESS.checkpoint, faults, days=STRESS.days, runs=runs, seed=seed)
+    trial = new_trial(
+        inventory(), Recovery(STRESS.checkpoint), faults, days=STRESS.days, runs=runs, seed=seed
+    )
     return list(
         trial.play({index: laser_policy(trial, one) for index, one in enumerate(variants)})[0].values()
     )
@@ -125,7 +127,13 @@ def rings():
     for tracker, jitter_s in [(62.5, 0.0), (62.5, 1e-4), (62.5, 1e-3), (200, 1e-3)]:
         faults = replace(FAULTS, rings=RingSettings(tracker_k_per_s=tracker, jitter_s=jitter_s))
         campaign = simulate_campaign(
-            inventory(), STRESS.checkpoint, faults, days=STRESS.days, runs=STRESS.runs, seed=SEED, ablate=True
+            inventory(),
+            Recovery(STRESS.checkpoint),
+            faults,
+            days=STRESS.days,
+            runs=STRESS.runs,
+            seed=SEED,
+            ablate=True,
         )
         outcomes = (
             campaign.policies["reactive"],

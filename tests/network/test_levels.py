@@ -68,7 +68,7 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
         )
 
     if not job.optical_levels:
-        failing = inventory(job, cluster.gpus, [plan_circuits(job).static]).parts
+        failing = inventory(job, cluster, [plan_circuits(job).static]).parts
         outside = {p.name: n for level, p, n in network.parts() if not inside_servers(level, cluster.gpus)}
         assert {p.name: p.count for p in failing if p.kind != "laser"} == outside
     links = coo_array((graph.bytes_per_s, (graph.src, graph.dst)), shape=(len(graph.names),) * 2)
@@ -120,7 +120,7 @@ def test_a_fourth_level_carries_what_leaves_the_third():
     assert costs[gradients].seconds == pytest.approx(4 * 8.03e9 / 2 / 50e9, rel=0.01)
     simulated = run_traffic(*iteration_traffic(job, costs), Settings(routing="spray"))
     assert simulated.time_s == pytest.approx(job.time_s(costs), rel=0.02)
-    assert {p.name: p.count for p in inventory(job, cluster.gpus, [costs]).parts}["long links"] == 2
+    assert {p.name: p.count for p in inventory(job, cluster, [costs]).parts}["long links"] == 2
 
 
 @pytest.fixture

@@ -11,9 +11,10 @@ from lightloom.base.errors import InputError
 from lightloom.model.faults import Inventory, Parts
 from lightloom.report.document import Chart
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
-from lightloom.sim.campaign import mean_ci95, simulate_campaign
+from lightloom.sim.campaign import Recovery, mean_ci95, simulate_campaign
 from lightloom.spec.catalogue.reliability import DAY_S
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.faults import FaultSettings
+from lightloom.spec.recovery import Checkpoint
 from lightloom.study.as_dict import campaign_json
 from tests.sim.slowdowns import shared_slowdown
 
@@ -23,7 +24,12 @@ CHECKPOINT = Checkpoint(30, 300)
 
 def simulate(inventory, section, checkpoint=CHECKPOINT, folder=Path(), runs=100, seed=0):
     return simulate_campaign(
-        inventory, checkpoint, FaultSettings.read(section, "faults", folder), days=30, runs=runs, seed=seed
+        inventory,
+        Recovery(checkpoint),
+        FaultSettings.read(section, "faults", folder),
+        days=30,
+        runs=runs,
+        seed=seed,
     )
 
 

@@ -7,8 +7,8 @@ from scipy.stats import norm
 from lightloom.base.errors import InputError
 from lightloom.formats.cluster_file import parse_cluster
 from lightloom.model.faults import Inventory, Parts
-from lightloom.sim.campaign import simulate_campaign
-from lightloom.spec.faults import Checkpoint
+from lightloom.sim.campaign import Recovery, simulate_campaign
+from lightloom.spec.recovery import Checkpoint
 
 NICS = Parts("NIC links", "link", 100, "pluggable", 100)
 UPLINKS = Parts("uplinks", "link", 100, "pluggable", 1, (0.0,) * 99)
@@ -19,7 +19,7 @@ def campaign(parts, faults, roce):
     file = {"job": {"model": "llama-3.1-70b", "parallel": {"tensor": 8}}, "gpus": {"count": 8}}
     settings = parse_cluster(file | {"faults": faults, "roce": roce}, Path()).faults
     return simulate_campaign(
-        Inventory(10, 10, (parts,)), Checkpoint(1, 60), settings, days=30, runs=40, seed=0
+        Inventory(10, 10, (parts,)), Recovery(Checkpoint(1, 60)), settings, days=30, runs=40, seed=0
     )
 
 

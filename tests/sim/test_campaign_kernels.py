@@ -5,38 +5,41 @@ import pytest
 
 from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Parts
-from lightloom.sim.campaign import job
+from lightloom.sim.campaign import Recovery, job
 from lightloom.sim.campaign.domains import reactive_events
-from lightloom.spec.faults import Checkpoint, LaserSettings
+from lightloom.sim.campaign.events import INTERRUPTS, PAUSE, SERVERS, SLOWDOWN, STALL, TIME
+from lightloom.spec.faults import LaserSettings
+from lightloom.spec.recovery import Checkpoint
 
 SPAN = 600
 
 
-def ledger_by_the_second(rows, interval, write, restart, spares):
-    ledger = np.zeros(9)
-    phase = unsaved = restarting = stalled = paused = 0
+def ledger_by_the_second(rows, interval, write, background, restart, spares):
+    ledger = np.zeros(job.INTERRUPTIONS + 1)
+    phase = unsaved = saving = restarting = stalled = paused = 0
     for second in range(SPAN):
-        now, before = rows[rows[:, job.TIME] == second], rows[rows[:, job.TIME] < second]
-        if now[:, job.INTERRUPTS].any() and before[:, job.SERVERS].sum() <= spares:
-            ledger[[job.INTERRUPTIONS, job.LOST_WORK]] += 1, unsaved
-            phase, unsaved, restarting = 0, 0, restart
-        stalled, paused = max([stalled, *now[:, job.STALL]]), max([paused, *now[:, job.PAUSE]])
+        now, before = rows[rows[:, TIME] == second], rows[rows[:, TIME] < second]
+        if now[:, INTERRUPTS].any() and before[:, SERVERS].sum() <= spares:
+            incomplete = saving * (phase < background)
+            ledger[[job.INTERRUPTIONS, job.LOST_WORK, job.KEPT]] += 1, unsaved + incomplete, -incomplete
+            phase, unsaved, saving, restarting = 0, 0, 0, restart
+        stalled, paused = max([stalled, *now[:, STALL]]), max([paused, *now[:, PAUSE]])
         state = now.sum(axis=0) + before.sum(axis=0)
-        if state[job.SERVERS] > spares:
+        if state[SERVERS] > spares:
             ledger[job.NO_SPARE] += 1
             restarting = restart + 1
         elif max(restarting, stalled, paused) > 0:
             ledger[job.RESTARTS if restarting > 0 else job.STALLED if stalled > 0 else job.PAUSED] += 1
         else:
             if phase < interval:
-                unsaved += 1 / (1 + state[job.SLOWDOWN])
-                ledger[job.SLOWED] += 1 - 1 / (1 + state[job.SLOWDOWN])
+                unsaved += 1 / (1 + state[SLOWDOWN])
+                ledger[job.SLOWED] += 1 - 1 / (1 + state[SLOWDOWN])
             else:
                 ledger[job.CHECKPOINTS] += 1
             phase += 1
             if phase == interval + write:
                 ledger[job.KEPT] += unsaved
-                phase = unsaved = 0
+                phase, unsaved, saving = 0, 0, unsaved
         restarting, stalled, paused = restarting - 1, stalled - 1, paused - 1
     ledger[job.KEPT] += unsaved
     return ledger
@@ -52,9 +55,11 @@ def test_the_job_matches_its_reference(seed):
         rows += [[start, servers > 0, servers, slowdown, stall, pause], [end, 0, -servers, -slowdown, 0, 0]]
     rows = np.array(rows, float)
     interval, write, restart, spares = rng.integers([5, 1, 1, 3], [40, 8, 30, 12])
-    ledger = job.job_ledger([rows], Checkpoint(write, restart), interval, spares, SPAN)
+    background = seed % 2 * rng.integers(interval)
+    recovery = Recovery(Checkpoint(write, restart, background_s=background))
+    ledger = job.job_ledger([rows], recovery, interval, spares, SPAN)
     np.testing.assert_allclose(
-        ledger, ledger_by_the_second(rows, interval, write, restart, spares), atol=1e-6
+        ledger, ledger_by_the_second(rows, interval, write, background, restart, spares), atol=1e-6
     )
     assert ledger[: job.INTERRUPTIONS].sum() == pytest.approx(SPAN)
 
@@ -80,11 +85,11 @@ def test_laser_pools_match_their_reference(seed, loss):
                 if laser % 8 >= before[laser // 8]:
                     repairs[laser // 8].append(faults.end_s[index])
         dark = [len(pool) - 2 for pool in repairs]
-        now, state = rows[rows[:, job.TIME] == second], rows[rows[:, job.TIME] <= second].sum(axis=0)
+        now, state = rows[rows[:, TIME] == second], rows[rows[:, TIME] <= second].sum(axis=0)
         changes = [(old, new) for old, new in zip(before, dark, strict=True) if new > old]
         least = 0 if loss == "window" else 4
-        assert now[:, job.INTERRUPTS].any() == any(old <= 4 and new > least for old, new in changes)
-        assert now[:, job.STALL].any() == any(old < 0 for old, _ in changes)
-        assert state[job.SERVERS] == 2 * sum(count > 4 for count in dark)
+        assert now[:, INTERRUPTS].any() == any(old <= 4 and new > least for old, new in changes)
+        assert now[:, STALL].any() == any(old < 0 for old, _ in changes)
+        assert state[SERVERS] == 2 * sum(count > 4 for count in dark)
         worst = max([0, *(parts.slowdown[count - 1] for count in dark if 0 < count <= 4)])
-        assert state[job.SLOWDOWN] == pytest.approx(worst)
+        assert state[SLOWDOWN] == pytest.approx(worst)

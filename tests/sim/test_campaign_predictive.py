@@ -9,15 +9,17 @@ from lightloom.health.faults import Stream
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.faults import Bursts, Inventory, Parts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
-from lightloom.sim.campaign import job, simulate_campaign
+from lightloom.sim.campaign import Recovery, simulate_campaign
 from lightloom.sim.campaign.actions import ControlLimits
 from lightloom.sim.campaign.domains import new_domains
+from lightloom.sim.campaign.events import TIME
 from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictive import predictive_events
 from lightloom.sim.campaign.predictors import AlarmFates, LaserAlarms, Predictor
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S
-from lightloom.spec.faults import Checkpoint, FaultSettings, LaserSettings
+from lightloom.spec.faults import FaultSettings, LaserSettings
+from lightloom.spec.recovery import Checkpoint
 from lightloom.study.as_dict import campaign_json
 from lightloom.study.bundled import cluster_path
 from lightloom.study.run import study_cluster
@@ -46,7 +48,7 @@ def settings(**section):
 
 def simulate(ablate=False, runs=4, **section):
     return simulate_campaign(
-        FLEET, CHECKPOINT, settings(**section), days=30, runs=runs, seed=7, ablate=ablate
+        FLEET, Recovery(CHECKPOINT), settings(**section), days=30, runs=runs, seed=7, ablate=ablate
     )
 
 
@@ -67,7 +69,7 @@ def two_pools(free, *, fails=True, low=0.9, history=True, **budget):
     events, actions = predictive_events(
         pools, faults, forecast, truth, IDLE._replace(**budget), GuardLimits(), 2 * DAY_S
     )
-    events[:, job.TIME] /= HOUR_S
+    events[:, TIME] /= HOUR_S
     return events[1:].round(9).tolist(), actions
 
 
@@ -146,7 +148,7 @@ def test_a_broken_predictor_stays_within_half_a_point_of_reactive(predictor):
 
 
 def test_without_the_guard_a_broken_predictor_does_harm():
-    trial = new_trial(FLEET, CHECKPOINT, settings(), days=30, runs=2, seed=7)
+    trial = new_trial(FLEET, Recovery(CHECKPOINT), settings(), days=30, runs=2, seed=7)
     variants = [Variant("window"), Variant("window", "inverted", limits=GuardLimits(miss_cost=0))]
     reactive, unguarded = trial.play({variant: laser_policy(trial, variant) for variant in variants})[
         0
@@ -155,7 +157,7 @@ def test_without_the_guard_a_broken_predictor_does_harm():
 
 
 def test_alarms_name_the_failure_that_they_announce():
-    trial = new_trial(FLEET, CHECKPOINT, settings(), days=30, runs=1, seed=7)
+    trial = new_trial(FLEET, Recovery(CHECKPOINT), settings(), days=30, runs=1, seed=7)
     lasers = trial.sources.lasers
     faults = lasers.draw(7, 0, trial.span_s)
     for name in ("telemetry", "clairvoyant", "random"):

@@ -35,6 +35,8 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     file = ClusterFile.read(content, folder=folder)
     defaults: list[Assumption] = []
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
+    checkpoint = file.job.checkpoint.sized(job, defaults)
+    recovery = file.job.recovery.fitted(job.parallel, file.gpus.per_server, defaults)
     defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up = file.scale_up.tier(file.gpus, defaults)
     site = replace(
@@ -49,7 +51,8 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         Cluster,
         job=job,
         compute_s=file.job.compute_s,
-        checkpoint=file.job.checkpoint,
+        checkpoint=checkpoint,
+        recovery=recovery,
         tokens=file.job.total_tokens,
         scale_up=scale_up,
         scale_out=scale_out,

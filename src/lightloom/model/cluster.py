@@ -22,7 +22,8 @@ from lightloom.spec.catalogue.parts import (
 )
 from lightloom.spec.catalogue.switches import Switch
 from lightloom.spec.costs import CostTerms
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.faults import FaultSettings
+from lightloom.spec.recovery import Checkpoint, RecoverySettings
 from lightloom.spec.section import Assumption, Section, key, required
 from lightloom.spec.values import count, entry_of, number, size
 
@@ -104,6 +105,7 @@ class Cluster:
     job: Job | TracedJob
     compute_s: float | None  # measured, for one iteration on the busiest GPU
     checkpoint: Checkpoint
+    recovery: RecoverySettings
     gpus: Gpus
     scale_up: Tier
     scale_out: Tier

@@ -1,11 +1,11 @@
-"""The `faults:` section of a cluster file, and `job.checkpoint`."""
+"""The `faults:` section of a cluster file."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Final, Literal, Self, get_args
 
 from lightloom.base.units import format_time
 from lightloom.spec.catalogue.reliability import (
@@ -18,7 +18,7 @@ from lightloom.spec.catalogue.reliability import (
 )
 from lightloom.spec.roce import Roce
 from lightloom.spec.section import Each, Section, key, refusal, required
-from lightloom.spec.values import PATH, SHARE, count, number, one_of, time
+from lightloom.spec.values import PATH, SHARE, count, number, one_of, or_off, time
 
 if TYPE_CHECKING:
     from lightloom.model.faults import Parts
@@ -31,21 +31,7 @@ CHEAPEST, REROUTE = get_args(Remedy)
 PREDICTORS = get_args(PredictorName)
 FROM_FILE: Final = "the cluster file"
 _YEAR_S = 365.25 * DAY_S
-_LASERS = count(1, 4096)
-
-
-class Checkpoint(Section, kw_only=False):
-    write_s: float = key(time(0, DAY_S), 30.0, "How long the job stops to write a checkpoint.")
-    restart_s: float = key(
-        time(0, 7 * DAY_S), 600.0, "Detection included.", source="Meta reports 5 to 20 min, second-hand"
-    )
-    interval_s: float | None = key(
-        time(1, 3650 * DAY_S),
-        None,
-        "The work between two checkpoints, without the write.",
-        absent="the optimum",
-        source="for the rate of interruptions",
-    )
+_LASERS, _RARELY = count(1, 4096), time(1, 1e6 * _YEAR_S)
 
 
 class TraceSource(Section):
@@ -55,8 +41,28 @@ class TraceSource(Section):
 
 
 class Flaps(Section):
-    every_s: float = required(time(1, 1e6 * _YEAR_S), "30 days", "The time between one link's flaps.")
+    every_s: float = required(or_off(_RARELY, math.inf), "30 days", "The time between one link's flaps.")
     lasts_s: float = key(time(1e-3, HOUR_S), 5.0, "The median length of a flap.")
+
+    @classmethod
+    def expanded(cls, content: Any) -> object:
+        return content if isinstance(content, Mapping | None) else {"every": content}
+
+
+class Stragglers(Section):
+    every_s: float = required(_RARELY, "90 days", "The time between one server's slow spells.")
+    lasts_s: float = key(time(1, _YEAR_S), HOUR_S, "Until the spell passes, or the server is found out.")
+    slowdown: float = key(number(0, 100), 0.1, "The share by which an iteration is longer meanwhile.")
+
+
+class Maintenance(Section):
+    every_s: float = required(time(HOUR_S, 100 * _YEAR_S), "1 day", "The time between planned stops.")
+    lasts_s: float = key(time(0, 30 * DAY_S), 0.0, "The work itself, without the checkpoint and the restart.")
+
+    def checked(self) -> Self:
+        if self.lasts_s >= self.every_s:
+            raise refusal("lasts", f"leaves no time to train. Give less than {format_time(self.every_s)}.")
+        return self
 
 
 class LaserSettings(Section):
@@ -103,7 +109,9 @@ class FaultSettings(Section):
     repair_s: Mapping[str, float] = key(Each(KINDS, time(0, _YEAR_S)), {}, "A kind's mean time to repair.")
     trace: TraceSource | None = key(TraceSource, None, "Recorded faults to replay.")
     remedy: Remedy = key(one_of(Remedy), CHEAPEST, "For a fault that the job could route round.")
-    flaps: Flaps | None = key(Flaps, None, "Short outages of optical links.")
+    flaps: Flaps | None = key(Flaps, None, "Short outages of optical links. Else the catalogue's rates.")
+    stragglers: Stragglers | None = key(Stragglers, None, "Servers that run slow for a while.")
+    maintenance: Maintenance | None = key(Maintenance, None, "Planned stops of the whole job.")
     lasers: LaserSettings = key(LaserSettings, LaserSettings(), "The pools of lasers of co-packaged optics.")
     rings: RingSettings | None = key(RingSettings, None, "Microrings that a GPU's heat can push out of lock.")
     budget: Budget = key(Budget, Budget(), "What predictive control may spend.")
@@ -118,6 +126,9 @@ class FaultSettings(Section):
         found = catalogue_reliability(kind, parts.technology)
         if self.mtbf_s is not None:
             found = replace(found, mtbf_s=self.mtbf_s[kind], source=FROM_FILE)
+        elif parts.size != 1:
+            source = f"in proportion to its size, {parts.size:.3g} times this rate: {found.source}"
+            found = replace(found, mtbf_s=found.mtbf_s / parts.size, source=source)
         if scale != 1:
             source = f"faults.scale multiplies by {scale:,g} this rate: {found.source}"
             found = replace(found, mtbf_s=found.mtbf_s / scale, source=source)

@@ -9,12 +9,12 @@ from lightloom.base.errors import InputError
 from lightloom.model.job import AXES, MAX_PASSES, Job, Parallel, TracedJob, Transformer
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.catalogue.reliability import DAY_S
-from lightloom.spec.faults import Checkpoint
+from lightloom.spec.recovery import Checkpoint, RecoverySettings
 from lightloom.spec.section import Assumption, key, refusal
 from lightloom.spec.values import PATH, Value, number, time
 
 # The keys that apply to a trace. It fixes what the others would set.
-_BESIDE_TRACE = ("parallel", "interleave", "compute", "checkpoint", "tokens")
+_BESIDE_TRACE = ("parallel", "interleave", "compute", "checkpoint", "tokens", "recovery")
 _TOKENS = ("sequence", "batch")
 _MODEL = Value(
     lambda value, where: PATH(value, where) and str(value), {"type": "string", "examples": [*MODELS]}
@@ -25,7 +25,10 @@ class JobSection(Job):
     model: Any = key(_MODEL, None, "A preset, or the path of a Hugging Face config.json or of its folder.")
     trace: Path | None = key(PATH, None, "A Chakra or AICB workload, in place of a model.")
     compute_s: float | None = key(time(1e-6, DAY_S), None, "Measured, for an iteration on the busiest GPU.")
-    checkpoint: Checkpoint = key(Checkpoint, Checkpoint(), "How the job is saved and restarted.")
+    checkpoint: Checkpoint = key(Checkpoint, Checkpoint(), "How the job is saved and restarted.", source=None)
+    recovery: RecoverySettings = key(
+        RecoverySettings, RecoverySettings(), "restart, drop-replica or shrink-group.", source=None
+    )
     total_tokens: float | None = key(number(1, 1e20), None, "To train on in all.", name="tokens")
 
     def checked(self) -> Self:

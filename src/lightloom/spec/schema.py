@@ -16,6 +16,10 @@ def cluster_schema() -> dict[str, Any]:
         for key in section["properties"].values():
             key.pop("default", None)  # the description gives it as a user would write it
             key.pop("title", None)
+    for section, name in (("JobSection", "recovery"), ("FaultSettings", "flaps")):
+        keys = schema["$defs"][section]["properties"]  # These have a short form.
+        about = keys[name].pop("description")
+        keys[name] = {"anyOf": [keys[name], {"type": ["string", "boolean"]}], "description": about}
     roce = schema["$defs"]["RoceSection"]["properties"]
     for group, names in RoceSection.groups().items():
         inner = {name: {"$ref": f"#/$defs/RoceSection/properties/{group}.{name}"} for name in names}

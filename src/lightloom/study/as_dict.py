@@ -58,6 +58,7 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "days_to_train": training and training.time_s / DAY_S,
         "usd_to_train": training and training.usd,
         "spare_servers": fabric.campaign.spare_servers,
+        "stranded_gpus": fabric.campaign.stranded_servers * study.cluster.gpus.per_server,
         "holdings": fabric.holdings._asdict(),
         "capital_usd": fabric.capital_usd,
         "usd_per_hour": fabric.usd_per_hour,

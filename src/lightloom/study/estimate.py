@@ -7,7 +7,7 @@ from lightloom.model.cluster import Cluster
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign.estimate import estimate_goodput
 from lightloom.study.ownership import Holdings, usd_for, usd_per_hour
-from lightloom.study.parts import holdings, inventory
+from lightloom.study.parts import holdings, inventory, recovery
 
 
 class Estimate(NamedTuple):
@@ -20,8 +20,10 @@ class Estimate(NamedTuple):
 
 def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) -> Estimate:
     """The `alternatives` are the costs that the job runs on, then any that it can fall back on."""
-    failing, iteration_s = inventory(job, cluster.gpus, alternatives), job.time_s(alternatives[0])
-    goodput, spare_servers = estimate_goodput(failing, cluster.checkpoint, cluster.faults, days=cluster.days)
+    failing, iteration_s = inventory(job, cluster, alternatives), job.time_s(alternatives[0])
+    goodput, spare_servers = estimate_goodput(
+        failing, recovery(cluster, iteration_s), cluster.faults, days=cluster.days
+    )
     held = holdings(cluster, job.network.bill(), failing, spare_servers)
     usd = usd_for(1, goodput / iteration_s, sum(usd_per_hour(held, cluster.costs).values()))
     tokens = job.iteration.tokens

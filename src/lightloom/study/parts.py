@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from lightloom.model.cluster import Cluster, Gpus
-from lightloom.model.faults import Bursts, Inventory, Parts
+from lightloom.model.faults import Bursts, Inventory, Parts, Seating
 from lightloom.model.iteration import Compute
 from lightloom.network.levels.level import Level
-from lightloom.network.network import Line
+from lightloom.network.network import Line, Network
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign.domains import spares_per_pool
+from lightloom.sim.campaign.recovery import DropReplica, Recovery, ShrinkGroup
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER
+from lightloom.spec.recovery import DROP_REPLICA, SHRINK_GROUP
 from lightloom.study.circuits.degraded import slowdowns
 from lightloom.study.ownership import Holdings
 
@@ -29,9 +31,9 @@ def holdings(cluster: Cluster, bill: Sequence[Line], failing: Inventory, spare_s
     )
 
 
-def inventory(job: PlacedJob, gpus: Gpus, alternatives: Sequence[Costs]) -> Inventory:
+def inventory(job: PlacedJob, cluster: Cluster, alternatives: Sequence[Costs]) -> Inventory:
     """The `alternatives` are the costs that the job runs on, then any that it can fall back on."""
-    slowdown_of = cache(partial(slowdowns, job, alternatives))
+    gpus, slowdown_of = cluster.gpus, cache(partial(slowdowns, job, alternatives))
     found: list[Parts] = []
     lasers: list[Parts] = []
     for level, part, count in job.network.parts():
@@ -59,7 +61,34 @@ def inventory(job: PlacedJob, gpus: Gpus, alternatives: Sequence[Costs]) -> Inve
         )
         if technology == CO_PACKAGED and not lasers:
             lasers.append(_lasers(found[-1], level.packing.blocks))
-    return Inventory(gpus.servers, gpus.spare_servers, (*found, *lasers), _bursts(job, gpus, alternatives[0]))
+    bursts, seats = _bursts(job, gpus, alternatives[0]), seating(cluster, job.network)
+    return Inventory(gpus.servers, gpus.spare_servers, (*found, *lasers), bursts, seats, gpus.per_server)
+
+
+def seating(cluster: Cluster, network: Network) -> Seating | None:
+    """Tensor, expert and context groups stay within a domain, as far as they fit in one."""
+    levels, parallel, per_server = network.tiers[0], cluster.job.parallel, cluster.gpus.per_server
+    packing, shrinks = levels[-1].packing, cluster.recovery.method == SHRINK_GROUP
+    span = max(parallel.group(axis).span for axis in ("tensor", "expert", "context"))
+    block = -(-max(level.lost_together for level in levels) // per_server)
+    group = -(-min(span, packing.size) // (per_server * block)) * block
+    if group == 1:
+        return None
+    sizes = sorted(packing.sizes.elements(), reverse=True)
+    filled = tuple(-(-size // (per_server * group)) * group for size in sizes)
+    places = max(cluster.scale_up.size // per_server, filled[0])
+    return Seating(filled=filled, places=places, group=group, block=block, shrinks=shrinks)
+
+
+def recovery(cluster: Cluster, iteration_s: float) -> Recovery:
+    settings, parallel, servers = cluster.recovery, cluster.job.parallel, cluster.gpus.servers
+    common, replicas = (cluster.checkpoint, iteration_s), settings.replicas or 1
+    if settings.method == DROP_REPLICA:
+        return DropReplica(*common, stall_s=settings.stall_s, replicas=replicas, servers=servers)
+    if settings.method == SHRINK_GROUP:
+        groups = parallel.ranks // parallel.tensor // replicas
+        return ShrinkGroup(*common, stall_s=settings.stall_s, groups=groups, servers=servers)
+    return Recovery(*common)
 
 
 def inside_servers(level: Level, gpus: Gpus) -> bool:

@@ -15,7 +15,7 @@ from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
-from lightloom.study.parts import holdings, inventory
+from lightloom.study.parts import holdings, inventory, recovery
 from lightloom.study.place import place
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
 from lightloom.workload.memory import peak_memory
@@ -73,15 +73,15 @@ def _evaluate(
     mechanisms: bool = False,
     gains: tuple[SteeringGain, ...] = (),
 ) -> FabricResult:
-    gpus, iteration_s = cluster.gpus, job.time_s(alternatives[0])
+    iteration_s = job.time_s(alternatives[0])
     if not iteration_s:
         raise InputError(
             "job.trace: holds no compute, and no collective among these GPUs. Give another trace."
         )
-    failing = inventory(job, gpus, alternatives)
+    failing = inventory(job, cluster, alternatives)
     campaign = simulate_campaign(
         failing,
-        cluster.checkpoint,
+        recovery(cluster, iteration_s),
         cluster.faults,
         days=cluster.days,
         runs=cluster.runs,

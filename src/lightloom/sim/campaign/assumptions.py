@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from lightloom.base.units import format_time
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import spares_per_pool
-from lightloom.sim.campaign.sources import SPARE_SHORTAGE, FaultSources
+from lightloom.sim.campaign.recovery import DropReplica, Recovery
+from lightloom.sim.campaign.sources import FaultSources
+from lightloom.sim.campaign.spares import SPARE_SHORTAGE, Spares
 from lightloom.spec.catalogue.reliability import KINDS
-from lightloom.spec.faults import FROM_FILE, Budget, Checkpoint, FaultSettings, LaserSettings
+from lightloom.spec.faults import FROM_FILE, Budget, FaultSettings, LaserSettings
 from lightloom.spec.section import Assumption
 
 
@@ -23,6 +25,10 @@ def fault_scope(sources: FaultSources, settings: FaultSettings) -> str:
         said.append(f"Only {_listed(failing)} faults are simulated, since faults.mtbf lists no other kind.")
     if sources.flapping and settings.flaps:
         said.append(f"Each optical link flaps every {_long_time(settings.flaps.every_s)}.")
+    if settings.stragglers:
+        said.append(f"Each server straggles every {_long_time(settings.stragglers.every_s)}.")
+    if settings.maintenance:
+        said.append(f"Maintenance stops the job every {_long_time(settings.maintenance.every_s)}.")
     if settings.trace and replayed:
         said.append(f"{_listed(replayed).capitalize()} faults replay {settings.trace.path.name}.")
     if both := [kind for kind in replayed if kind in rated]:
@@ -44,12 +50,24 @@ def _listed(words: list[str]) -> str:
 
 
 def job_assumptions(
-    inventory: Inventory, spare_servers: int, checkpoint: Checkpoint, interval_s: float
+    inventory: Inventory, spares: Spares, recovery: Recovery, interval_s: float
 ) -> Iterator[Assumption]:
-    if inventory.spare_servers is None:
+    if fleet := spares.fleet:
+        seating = fleet.seating
+        value = (
+            f"groups of {seating.group:,} servers share a domain; a fault takes {seating.block:,} out of use"
+        )
+        yield Assumption("reach of a spare", value, "the job's groups and the scale-up topology")
+        source = "the fewest servers for an hour of running" if inventory.spare_servers is None else FROM_FILE
+        value = f"{fleet.local:,} in each of the job's domains, and {fleet.apart:,} in further ones"
+        yield Assumption("spare servers", value, source)
+    elif inventory.spare_servers is None:
         source = f"enough for the servers under repair {1 - SPARE_SHORTAGE:.2%} of the time"
-        yield Assumption("spare servers", f"{spare_servers:,}", source)
-    if checkpoint.interval_s is None:
+        yield Assumption("spare servers", f"{spares.count:,}", source)
+    if isinstance(recovery, DropReplica):
+        source = "assumption: ZeRO shards only within a replica, and no fault stops them all"
+        yield Assumption("replicas that hold the whole state", f"{recovery.replicas:,}", source)
+    if recovery.checkpoint.interval_s is None:
         source = "the optimum at the reactive policy's rate of interruptions; each policy takes its own"
         yield Assumption("checkpoint interval", format_time(interval_s), source)
 
@@ -60,10 +78,14 @@ def fault_assumptions(sources: FaultSources, settings: FaultSettings) -> Iterato
         count = sum(len(outages.part) for outages in trace.outages.values())
         value = f"{count:,} outages of {trace.servers:,} servers in {format_time(trace.span_s)}"
         yield Assumption("fault trace", value, "; ".join([FROM_FILE, *trace.notes]))
-    if sources.flapping and settings.flaps:
+    for links in sources.flapping:
+        found = links.reliability
         yield Assumption(
-            "flap length", f"median {format_time(settings.flaps.lasts_s)}", "assumption: lognormal"
+            f"{links.parts.name}: time between flaps of one", _long_time(found.mtbf_s), found.source
         )
+    if sources.flapping:
+        lasts_s = sources.flapping[0].reliability.repair.median_s
+        yield Assumption("flap length", f"median {format_time(lasts_s)}", "assumption: lognormal")
         source = FROM_FILE if "nccl.timeout" in settings.roce.given else "NCCL's default from 2.23 on"
         yield Assumption("NCCL_IB_TIMEOUT", str(settings.roce.ack_exponent), source)
     for rated in sources.all_rated:

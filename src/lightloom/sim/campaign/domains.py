@@ -12,7 +12,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Parts
-from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, SERVERS, TIME
+from lightloom.sim.campaign.events import EVENT_COLUMNS, INTERRUPTS, SERVERS, TIME
 from lightloom.spec.faults import WINDOW, LaserSettings
 
 JobEvent = tuple[float, float, float, float, float, float]  # the columns of `job`
@@ -59,16 +59,16 @@ def takes_servers_out(parts: Parts) -> bool:
 
 def reactive_events(parts: Parts, lasers: LaserSettings, faults: FaultEvents, span_s: float) -> Floats:
     if takes_servers_out(parts):
-        return outage_events(faults, parts.servers_lost)
+        return outage_events(faults._replace(amount=faults.amount * parts.servers_lost))
     return _react(new_domains(parts, lasers), faults, span_s)
 
 
-def outage_events(faults: FaultEvents, servers_lost: int) -> Floats:
-    """Each fault interrupts the job, and holds spare servers until its repair."""
+def outage_events(faults: FaultEvents) -> Floats:
+    """Each fault interrupts the job, and holds its amount of spare servers until its repair."""
     rows = np.zeros((len(faults.start_s), 2, EVENT_COLUMNS))
     rows[:, 0, TIME], rows[:, 1, TIME] = faults.start_s, faults.end_s
     rows[:, 0, INTERRUPTS] = 1
-    rows[:, :, SERVERS] = servers_lost, -servers_lost
+    rows[:, 0, SERVERS], rows[:, 1, SERVERS] = faults.amount, -faults.amount
     return rows.reshape(-1, EVENT_COLUMNS)
 
 

@@ -3,11 +3,15 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from lightloom.model.faults import Inventory
-from lightloom.sim.campaign.job import best_interval_s
+from lightloom.sim.campaign.domains import spares_per_pool
+from lightloom.sim.campaign.recovery import Recovery
+from lightloom.sim.campaign.routine import routine_goodput
 from lightloom.sim.campaign.simulate import new_trial
-from lightloom.spec.catalogue.reliability import DAY_S
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.sim.campaign.sources import RatedSource
+from lightloom.spec.faults import WINDOW, FaultSettings, LaserSettings
 
 
 class GoodputEstimate(NamedTuple):
@@ -16,22 +20,35 @@ class GoodputEstimate(NamedTuple):
 
 
 def estimate_goodput(
-    inventory: Inventory, checkpoint: Checkpoint, faults: FaultSettings, *, days: float
+    inventory: Inventory, recovery: Recovery, faults: FaultSettings, *, days: float
 ) -> GoodputEstimate:
-    trial = new_trial(inventory, checkpoint, faults, days=days, runs=1, seed=0)
-    rate = trial.sources.interruptions_per_s()
-    interval_s = checkpoint.interval_s or best_interval_s(rate, checkpoint.write_s, days * DAY_S)
-    cycle_s = interval_s + checkpoint.write_s
-    kept = interval_s / cycle_s
-    if rate:
-        kept = (
-            rate
-            * interval_s
-            * math.exp(-rate * (checkpoint.restart_s + cycle_s))
-            / -math.expm1(-rate * cycle_s)
-        )
-    for rated in trial.sources.rated:
-        if slowdown := rated.parts.slowdown:
-            degraded = -math.expm1(-rated.parts.count * rated.reliability.down_share())
-            kept *= 1 - degraded * slowdown[0] / (1 + slowdown[0])
-    return GoodputEstimate(kept, trial.spare_servers)
+    """It leaves out microrings, and a second lost link or switch in one domain."""
+    trial = new_trial(inventory, recovery, faults, days=days, runs=1, seed=0)
+    sources, rate = trial.sources, trial.sources.interruptions_per_s()
+    stalled = sum(links.stalled_share for links in sources.flapping)
+    kept = math.prod(1 - rated.slowed_share for rated in sources.rated)
+    if sources.lasers:
+        uncovered_per_s, covered_per_s = _laser_faults_per_s(sources.lasers, faults.lasers)
+        rate += uncovered_per_s * (faults.lasers.empty_pool == WINDOW)
+        stalled += covered_per_s * faults.lasers.cold_switch_s
+        slowdown = sources.lasers.parts.slowdown[0] if sources.lasers.parts.slowdown else 0.0
+        kept /= 1 - slowdown * math.expm1(-uncovered_per_s * sources.lasers.reliability.repair.mean_s)
+    short, shares = trial.spares.shortfall()
+    kept *= max(1 - float(recovery.missing(short) @ shares), 0.0) * math.exp(-stalled)
+    kept *= recovery.goodput(rate, trial.span_s) * routine_goodput(
+        sources.servers, faults, recovery.checkpoint
+    )
+    return GoodputEstimate(kept, trial.spares.count)
+
+
+def _laser_faults_per_s(rated: RatedSource, lasers: LaserSettings) -> tuple[float, float]:
+    """Those that find too few spares in their pool, and those that find enough."""
+    parts, spares = rated.parts, spares_per_pool(rated.parts, lasers)
+    mean = parts.per_domain * rated.reliability.down_share()
+    in_use = np.cumprod([math.exp(-mean), *(mean / np.arange(1, spares))])  # Poisson, from none
+    uncovered = covered = 0.0
+    for cause in rated.causes:
+        per_s = rated.failures_per_s * cause.share / cause.size
+        enough = float(in_use[: max(spares - min(cause.size, parts.per_domain) + 1, 0)].sum())
+        uncovered, covered = uncovered + per_s * max(1 - enough, 0.0), covered + per_s * enough
+    return uncovered, covered

@@ -10,16 +10,16 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream, draw_faults
 from lightloom.model.faults import Inventory, Parts
-from lightloom.sim.campaign.job import EVENT_COLUMNS, INTERRUPTS, STALL, TIME
-from lightloom.sim.timers.transport import Retry, flap_retry
-from lightloom.spec.catalogue.parts import COPPER
-from lightloom.spec.catalogue.reliability import DAY_S, Reliability, Repair
-from lightloom.spec.faults import FROM_FILE, FaultSettings
+from lightloom.sim.campaign.events import INTERRUPTS, STALL, rows_at
+from lightloom.sim.timers.transport import flap_retry
+from lightloom.spec.catalogue.reliability import DAY_S, FLAPS, Reliability, Repair
+from lightloom.spec.faults import FROM_FILE, FaultSettings, Flaps
 from lightloom.spec.roce import Roce
 
 _SIGMA = 0.87  # an assumption: 95% of flaps last within a factor of 5.5 of the median
-_GRAIN = 0.005  # lengths this near, in their logarithm, share one verdict
-_PILOT_FLAPS = 20_000
+_SIGMAS = np.linspace(-5, 5, 501)  # A flap meets the fate of the nearest of these lengths.
+_EDGES = (_SIGMAS[1:] + _SIGMAS[:-1]) / 2
+_CHANCES = np.exp(-(_SIGMAS**2) / 2) / np.exp(-(_SIGMAS**2) / 2).sum()
 
 
 @dataclass(frozen=True)
@@ -37,29 +37,39 @@ class FlapSource:
         flaps = draw_faults(
             Stream(seed, run, f"{self.parts.name} flaps"), self.parts.count, self.reliability, span_s
         )
-        grains, which = np.unique(np.round(np.log(flaps.end_s - flaps.start_s) / _GRAIN), return_inverse=True)
-        to_host = not self.parts.slowdown
-        way_round = not to_host or self.roce.nic_ports > 1
-        fates = np.array([_fate(self.roce, grain, way_round, to_host) for grain in grains.tolist()])
-        survived, stall_s = fates.reshape(-1, 2)[which].T
-        rows = np.zeros((len(which), EVENT_COLUMNS))
-        rows[:, TIME], rows[:, INTERRUPTS], rows[:, STALL] = flaps.start_s, 1 - survived, stall_s * survived
+        sigmas = np.log((flaps.end_s - flaps.start_s) / self.reliability.repair.median_s) / _SIGMA
+        survived, stall_s = self._fates[:, np.searchsorted(_EDGES, sigmas)]
+        rows = rows_at(flaps.start_s, STALL, stall_s * survived)
+        rows[:, INTERRUPTS] = 1 - survived
         return rows[flaps.start_s >= 0]
 
-    @cached_property
+    @property
     def interruptions_per_s(self) -> float:
-        span_s = _PILOT_FLAPS / self.per_s
-        return float(self.events(0, 2**31, span_s)[:, INTERRUPTS].sum()) / span_s
+        return self.per_s * float((1 - self._fates[0]) @ _CHANCES)
+
+    @property
+    def stalled_share(self) -> float:
+        return self.per_s * float(self._fates.prod(axis=0) @ _CHANCES)
+
+    @cached_property
+    def _fates(self) -> Floats:
+        to_host = not self.parts.slowdown
+        way_round = not to_host or self.roce.nic_ports > 1
+        return _fates_by_length(self.roce, self.reliability.repair.median_s, way_round, to_host)
 
 
 def flapping_links(inventory: Inventory, settings: FaultSettings) -> Iterator[FlapSource]:
-    if flaps := settings.flaps:
-        lasts = Repair(
-            median_s=flaps.lasts_s, mean_s=flaps.lasts_s * math.exp(_SIGMA**2 / 2), source=FROM_FILE
-        )
-        reliability = Reliability(mtbf_s=flaps.every_s, source=FROM_FILE, repair=lasts)
-        optical = (p for p in inventory.parts if p.kind == "link" and p.technology != COPPER and p.count)
-        yield from (FlapSource(parts, reliability, settings.roce) for parts in optical)
+    """With no `flaps` key they follow the catalogue, unless `mtbf` or `scale` turns its links off."""
+    stated, usual = settings.flaps, settings.mtbf_s is None and settings.scale.get("link") != 0
+    lasts_s = (stated or Flaps(every_s=math.inf)).lasts_s
+    lasts = Repair(median_s=lasts_s, mean_s=lasts_s * math.exp(_SIGMA**2 / 2), source=FROM_FILE)
+    for parts in inventory.parts:
+        if parts.kind == "link" and parts.technology in FLAPS and parts.count and (stated or usual):
+            every_s, source = (stated.every_s, FROM_FILE) if stated else FLAPS[parts.technology]
+            if every_s < math.inf:
+                yield FlapSource(
+                    parts, Reliability(mtbf_s=every_s, source=source, repair=lasts), settings.roce
+                )
 
 
 def under_timers(parts: Parts, roce: Roce) -> Parts:
@@ -70,5 +80,7 @@ def under_timers(parts: Parts, roce: Roce) -> Parts:
 
 
 @cache
-def _fate(roce: Roce, grain: float, way_round: bool, to_host: bool) -> Retry:
-    return flap_retry(roce, math.exp(grain * _GRAIN), way_round=way_round, to_host=to_host)
+def _fates_by_length(roce: Roce, median_s: float, way_round: bool, to_host: bool) -> Floats:
+    """Whether the job survives, and when it goes on, for each of `_SIGMAS`."""
+    lengths_s = (median_s * np.exp(_SIGMA * _SIGMAS)).tolist()
+    return np.array([flap_retry(roce, s, way_round=way_round, to_host=to_host) for s in lengths_s], float).T

@@ -1,120 +1,132 @@
 """What a run's events do to the job: checkpoints, lost work, restarts, stalls and waits for spares."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Floats
 from lightloom.base.kernel import kernel
-from lightloom.spec.faults import Checkpoint
-
-# An event is a row of these columns. SERVERS and SLOWDOWN are changes; STALL and PAUSE are seconds.
-TIME, INTERRUPTS, SERVERS, SLOWDOWN, STALL, PAUSE = range(6)
-EVENT_COLUMNS = 6
+from lightloom.sim.campaign.events import INTERRUPTS, PAUSE, PLANNED, SLOWDOWN, STALL, TIME, in_order
+from lightloom.sim.campaign.recovery import Recovery
 
 # Where wall time goes. The last entry of a ledger counts interruptions.
-KEPT, CHECKPOINTS, LOST_WORK, RESTARTS, NO_SPARE, SLOWED, STALLED, PAUSED, INTERRUPTIONS = range(9)
+KEPT, CHECKPOINTS, LOST_WORK, RESTARTS, NO_SPARE, SLOWED, STALLED, PAUSED, SHRUNK, MAINTAINED = range(10)
+INTERRUPTIONS = 10
 LOSSES = {
     "checkpoints": CHECKPOINTS,
     "lost_work": LOST_WORK,
     "restarts": RESTARTS,
     "no_spare_server": NO_SPARE,
+    "fewer_gpus": SHRUNK,
     "slowdown": SLOWED,
     "stalls": STALLED,
     "protection": PAUSED,
+    "maintenance": MAINTAINED,
 }
-_SHORTEST_INTERVAL_S = 1.0
 
 
-def best_interval_s(interruptions_per_s: float, write_s: float, span_s: float) -> float:
-    """The checkpoint interval with the highest goodput under Poisson interruptions; at most `span_s`."""
-    if interruptions_per_s == 0:
-        return span_s
-    low, high = 0.0, 1.0  # x = rate * interval solves x + log(1 - x) + rate * write = 0
-    for _ in range(50):
-        x = (low + high) / 2
-        low, high = (x, high) if x + math.log1p(-x) + interruptions_per_s * write_s > 0 else (low, x)
-    return min(max(low / interruptions_per_s, _SHORTEST_INTERVAL_S), span_s)
+class _Times(NamedTuple):
+    interval_s: float
+    write_s: float
+    background_s: float
+    restart_s: float
+    stop_s: float
+    most_redone_s: float
+    span_s: float
+
+
+class _Progress(NamedTuple):
+    phase_s: float  # into the checkpoint cycle
+    unsaved_s: float  # the work since the last checkpoint
+    saving_s: float  # the work that this checkpoint added, which is at risk until it is complete
 
 
 def job_ledger(
-    events: Sequence[Floats], checkpoint: Checkpoint, interval_s: float, spare_servers: int, span_s: float
+    events: Sequence[Floats], recovery: Recovery, interval_s: float, spare_servers: int, span_s: float
 ) -> Floats:
     """Seconds by use, then the count of interruptions. Events before 0 only set the starting state."""
-    rows = np.concatenate([np.zeros((0, EVENT_COLUMNS)), *events])
-    order = np.argsort(rows[:, TIME], kind="stable")
-    ledger = np.zeros(INTERRUPTIONS + 1)
-    times_s = (float(interval_s), float(checkpoint.write_s), float(checkpoint.restart_s), float(span_s))
-    _play(rows, order, *times_s, float(spare_servers), ledger)
+    checkpoint, ledger = recovery.checkpoint, np.zeros(INTERRUPTIONS + 1)
+    saving = (interval_s, checkpoint.write_s, checkpoint.background_s, checkpoint.restart_s)
+    times = _Times(*map(float, (*saving, recovery.stop_s, recovery.most_redone_s, span_s)))
+    _play(*recovery.respond(in_order(events), spare_servers), times, ledger)
     return ledger
 
 
 @kernel
-def _play(
-    rows: Floats,
-    order: Ints,
-    interval_s: float,
-    write_s: float,
-    restart_s: float,
-    span_s: float,
-    spares: float,
-    ledger: Floats,
-) -> None:
-    now_s = phase_s = unsaved_s = slowdown = 0.0
-    restarted_s = stalled_s = paused_s = 0.0  # when each of these ends
+def _play(rows: Floats, missing_after: Floats, times: _Times, ledger: Floats) -> None:
+    now_s = slowdown = missing = 0.0
+    maintained_s = restarted_s = stalled_s = paused_s = 0.0  # when each of these ends
     interrupted_s = -1.0
-    for step in range(len(order) + 1):
-        at_s = min(rows[order[step], TIME], span_s) if step < len(order) else span_s
-        if at_s > now_s and spares < 0:
+    work = _Progress(0.0, 0.0, 0.0)
+    for row in range(len(rows) + 1):
+        at_s = min(rows[row, TIME], times.span_s) if row < len(rows) else times.span_s
+        if at_s > now_s and missing >= 1:
+            work = _roll_back(work, times, ledger)
             ledger[NO_SPARE] += at_s - now_s
-            now_s, restarted_s = at_s, at_s + restart_s
+            now_s, restarted_s = at_s, at_s + times.restart_s
         elif at_s > now_s:
-            for use, until_s in ((RESTARTS, restarted_s), (STALLED, stalled_s), (PAUSED, paused_s)):
+            stops = (
+                (MAINTAINED, maintained_s),
+                (RESTARTS, restarted_s),
+                (STALLED, stalled_s),
+                (PAUSED, paused_s),
+            )
+            for use, until_s in stops:
                 idle_s = max(min(until_s, at_s) - now_s, 0.0)
                 ledger[use] += idle_s
                 now_s += idle_s
-            phase_s, unsaved_s = _train(
-                at_s - now_s, phase_s, unsaved_s, slowdown, interval_s, write_s, ledger
-            )
+            work = _train(at_s - now_s, work, slowdown, missing, times, ledger)
             now_s = at_s
-        if at_s >= span_s:
+        if at_s >= times.span_s:
             break
-        row = order[step]
-        if at_s >= 0:
+        if at_s >= 0 and rows[row, INTERRUPTS] == PLANNED:
+            ledger[KEPT] += work.unsaved_s
+            work = _Progress(0.0, 0.0, 0.0)
+            maintained_s = at_s + times.write_s + times.background_s + rows[row, PAUSE] + times.restart_s
+        elif at_s >= 0:
             # Faults at one moment are one interruption, and a job that waits for servers has none.
-            if rows[row, INTERRUPTS] and at_s != interrupted_s and spares >= 0:
+            if rows[row, INTERRUPTS] and at_s != interrupted_s and missing < 1:
                 ledger[INTERRUPTIONS] += 1
-                ledger[LOST_WORK] += unsaved_s
-                phase_s = unsaved_s = 0.0
-                interrupted_s, restarted_s = at_s, at_s + restart_s
+                interrupted_s, restarted_s = at_s, max(restarted_s, at_s + times.stop_s)
+                if times.most_redone_s == np.inf:
+                    work = _roll_back(work, times, ledger)
+                else:
+                    redone_s = min(work.unsaved_s, times.most_redone_s)
+                    ledger[LOST_WORK] += redone_s
+                    work = _Progress(work.phase_s, work.unsaved_s - redone_s, work.saving_s)
             stalled_s = max(stalled_s, at_s + rows[row, STALL])
             paused_s = max(paused_s, at_s + rows[row, PAUSE])
-        spares -= rows[row, SERVERS]
+        missing = missing_after[row]
         slowdown += rows[row, SLOWDOWN]
-    ledger[KEPT] += unsaved_s
+    ledger[KEPT] += work.unsaved_s
+
+
+@kernel
+def _roll_back(work: _Progress, times: _Times, ledger: Floats) -> _Progress:
+    """To the last checkpoint that is complete."""
+    incomplete_s = work.saving_s if work.phase_s < times.background_s else 0.0
+    ledger[KEPT] -= incomplete_s
+    ledger[LOST_WORK] += work.unsaved_s + incomplete_s
+    return _Progress(0.0, 0.0, 0.0)
 
 
 @kernel
 def _train(
-    length_s: float,
-    phase_s: float,
-    unsaved_s: float,
-    slowdown: float,
-    interval_s: float,
-    write_s: float,
-    ledger: Floats,
-) -> tuple[float, float]:
-    """Run undisturbed from `phase_s` into the checkpoint cycle. Returns the new phase and unsaved work."""
-    cycles = (phase_s + length_s) // (interval_s + write_s)
-    new_phase_s = phase_s + length_s - cycles * (interval_s + write_s)
-    computing_s = cycles * interval_s + min(new_phase_s, interval_s) - min(phase_s, interval_s)
-    speed = 1 / (1 + max(slowdown, 0.0))
+    length_s: float, work: _Progress, slowdown: float, missing: float, times: _Times, ledger: Floats
+) -> _Progress:
+    """Run undisturbed for so long."""
+    interval_s, cycle_s = times.interval_s, times.interval_s + times.write_s
+    cycles = (work.phase_s + length_s) // cycle_s
+    phase_s = work.phase_s + length_s - cycles * cycle_s
+    computing_s = cycles * interval_s + min(phase_s, interval_s) - min(work.phase_s, interval_s)
+    speed = (1 - missing) / (1 + max(slowdown, 0.0))
     ledger[CHECKPOINTS] += length_s - computing_s
-    ledger[SLOWED] += computing_s * (1 - speed)
-    unsaved_s += computing_s * speed
-    if cycles > 0:
-        since_checkpoint_s = min(new_phase_s, interval_s) * speed
-        ledger[KEPT] += unsaved_s - since_checkpoint_s
-        unsaved_s = since_checkpoint_s
-    return new_phase_s, unsaved_s
+    ledger[SHRUNK] += computing_s * missing
+    ledger[SLOWED] += computing_s * (1 - missing - speed)
+    unsaved_s = work.unsaved_s + computing_s * speed
+    if cycles == 0:
+        return _Progress(phase_s, unsaved_s, work.saving_s)
+    since_s = min(phase_s, interval_s) * speed
+    ledger[KEPT] += unsaved_s - since_s
+    return _Progress(phase_s, since_s, unsaved_s - since_s if cycles == 1 else interval_s * speed)

@@ -79,7 +79,7 @@ def _controller(trial: Trial, variant: Variant, predictor: Predictor) -> Control
         min_gain=tuning.min_gain * -math.expm1(-background),
         retire_lead_s=tuning.retire_lead_s,
         caution=tuning.caution,
-        interruption_s=trial.sources.interruption_s(trial.checkpoint, trial.span_s),
+        interruption_s=trial.recovery.interruption_s(trial.sources.interruptions_per_s(), trial.span_s),
         wear_per_cycle=per_s * CYCLE_S,
         repair_s=predictor.lasers.reliability.repair.mean_s,
     )

@@ -8,16 +8,16 @@ from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, j
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.sim.campaign.policies import Variant, laser_policy
 from lightloom.sim.campaign.predictors import SILENT
+from lightloom.sim.campaign.recovery import Recovery
 from lightloom.sim.campaign.rings import RingSlowdown, ring_assumptions, ring_slowdown, slowed
 from lightloom.sim.campaign.sources import (
-    default_spares,
     find_sources,
     refuse_too_many,
-    with_cheapest_remedies,
 )
+from lightloom.sim.campaign.spares import spares_for, with_cheapest_remedies
 from lightloom.sim.campaign.trial import Trial
 from lightloom.spec.catalogue.reliability import DAY_S
-from lightloom.spec.faults import CHEAPEST, LOSS_MODELS, Checkpoint, FaultSettings, LossModel
+from lightloom.spec.faults import CHEAPEST, LOSS_MODELS, FaultSettings, LossModel
 
 # By name: what answers laser faults, and the share by which microrings slow the job.
 _Policies = dict[str, tuple[Variant, float]]
@@ -25,7 +25,7 @@ _Policies = dict[str, tuple[Variant, float]]
 
 def simulate_campaign(
     inventory: Inventory,
-    checkpoint: Checkpoint,
+    recovery: Recovery,
     faults: FaultSettings,
     *,
     days: float,
@@ -39,7 +39,7 @@ def simulate_campaign(
     `ablate` also plays each mechanism alone, and the clairvoyant controller. `steered` gives, by the
     name of the parts, the slowdowns that the full predictive policy meets once circuits are steered.
     """
-    trial = new_trial(inventory, checkpoint, faults, days=days, runs=runs, seed=seed)
+    trial = new_trial(inventory, recovery, faults, days=days, runs=runs, seed=seed)
     slowdown, chosen = ring_slowdown(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
     policies = {model: _policies(model, faults.predictor, slowdown) for model in LOSS_MODELS}
     mechanisms = _mechanisms(chosen, faults.predictor, slowdown) if ablate else {}
@@ -54,14 +54,15 @@ def simulate_campaign(
     return Campaign(
         span_s=trial.span_s,
         runs=runs,
-        spare_servers=trial.spare_servers,
+        spare_servers=trial.spares.count,
+        stranded_servers=trial.spares.stranded,
         loss_model=chosen,
         by_loss_model={model: outcomes(named) for model, named in policies.items()},
         mechanisms=outcomes(mechanisms),
         faults=counts,
         scope=fault_scope(trial.sources, faults),
         assumptions=(
-            *job_assumptions(inventory, trial.spare_servers, checkpoint, played[Variant(chosen)].interval_s),
+            *job_assumptions(inventory, trial.spares, recovery, played[Variant(chosen)].interval_s),
             *fault_assumptions(trial.sources, faults),
             *ring_assumptions(inventory.bursts, faults.rings),
         ),
@@ -69,18 +70,18 @@ def simulate_campaign(
 
 
 def new_trial(
-    inventory: Inventory, checkpoint: Checkpoint, faults: FaultSettings, *, days: float, runs: int, seed: int
+    inventory: Inventory, recovery: Recovery, faults: FaultSettings, *, days: float, runs: int, seed: int
 ) -> Trial:
     span_s, sources = days * DAY_S, find_sources(inventory, faults)
-    refuse_too_many(sources, span_s, runs)
+    refuse_too_many(sources, faults, span_s, runs)
     if faults.remedy == CHEAPEST:
-        interruption_s = sources.interruption_s(checkpoint, span_s)
-        sources = with_cheapest_remedies(sources, interruption_s, inventory.spare_servers)
+        interruption_s = recovery.interruption_s(sources.interruptions_per_s(), span_s)
+        sources = with_cheapest_remedies(sources, inventory, interruption_s)
     return Trial(
         sources=sources,
         settings=faults,
-        checkpoint=checkpoint,
-        spare_servers=default_spares(sources) if inventory.spare_servers is None else inventory.spare_servers,
+        recovery=recovery,
+        spares=spares_for(inventory, sources),
         span_s=span_s,
         runs=runs,
         seed=seed,

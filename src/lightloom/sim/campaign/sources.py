@@ -1,11 +1,10 @@
-"""Where a campaign's faults come from, and the rates and spares that follow from them."""
+"""Where a campaign's faults come from, and the rates that follow from them."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 
 from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
@@ -16,13 +15,11 @@ from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.flaps import FlapSource, flapping_links, under_timers
-from lightloom.sim.campaign.job import best_interval_s
-from lightloom.spec.catalogue.reliability import Reliability
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.catalogue.reliability import SERVER_GPUS, Reliability
+from lightloom.spec.faults import FaultSettings
 
 MAX_FAULTS_PER_RUN = 2_000_000
 MAX_FAULTS = 200_000_000
-SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers may run out
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,18 @@ class RatedSource:
     @property
     def failures_per_s(self) -> float:
         return self.parts.count / self.reliability.mtbf_s
+
+    @property
+    def slowed_share(self) -> float:
+        """The share of the job's time that routing round these parts costs."""
+        slowdown = self.parts.slowdown[0] if self.parts.slowdown else 0.0
+        return -math.expm1(-self.parts.count * self.reliability.down_share()) * slowdown / (1 + slowdown)
+
+    def outages(self, faults: FaultEvents, servers: int) -> FaultEvents:
+        """As faults of the servers that they cut off: the first of them, and their number."""
+        lost = self.parts.servers_lost
+        first = faults.part * -(-servers // lost) // self.parts.count * lost
+        return faults._replace(part=first, amount=faults.amount * lost)
 
     def draw(self, seed: int, run: int, span_s: float) -> FaultEvents:
         stream = Stream(seed, run, self.parts.name)
@@ -101,15 +110,13 @@ class FaultSources:
         rate = sum(rated.failures_per_s for rated in always)
         return rate + sum(source.interruptions_per_s for source in self.flapping + self.replayed)
 
-    def interruption_s(self, checkpoint: Checkpoint, span_s: float) -> float:
-        """About what one more interruption costs the job."""
-        best_s = best_interval_s(self.interruptions_per_s(), checkpoint.write_s, span_s)
-        return checkpoint.restart_s + (checkpoint.interval_s or best_s) / 2
-
 
 def find_sources(inventory: Inventory, settings: FaultSettings) -> FaultSources:
     """A trace that is mostly of servers' own faults replaces their rate. It switches off no other rate."""
-    every = [Parts("servers", "server", inventory.servers), *inventory.parts]
+    every = [
+        Parts("servers", "server", inventory.servers, size=inventory.server_gpus / SERVER_GPUS),
+        *inventory.parts,
+    ]
     replayed = []
     if settings.trace:
         trace = read_fault_trace(settings.trace)
@@ -144,34 +151,15 @@ def _beyond_trace(rated: Sequence[RatedSource], replayed: TracedSource) -> Itera
             yield replace(own, reliability=rarer)
 
 
-def with_cheapest_remedies(
-    sources: FaultSources, interruption_s: float, spare_servers: int | None
-) -> FaultSources:
-    """Swap servers out where that costs less than running slower until the repair, and spares allow it."""
-    for index, rated in enumerate(sources.rated):
-        if rated.parts.slowdown and _swapping_pays(rated, sources.servers, interruption_s):
-            swapped = replace(rated, parts=replace(rated.parts, slowdown=()), swapped=True)
-            changed = replace(sources, rated=(*sources.rated[:index], swapped, *sources.rated[index + 1 :]))
-            if spare_servers is None or default_spares(changed) <= spare_servers:
-                sources = changed
-    return sources
-
-
-def _swapping_pays(rated: RatedSource, servers: int, interruption_s: float) -> bool:
-    """Both costs are shares of the cluster's time. Spare servers are capacity that stands idle."""
-    parts, down = rated.parts, rated.parts.count * rated.reliability.down_share()
-    slower = -math.expm1(-down) * parts.slowdown[0] / (1 + parts.slowdown[0])
-    restarts = 0.0 if parts.interrupts else rated.failures_per_s * interruption_s
-    return restarts + max(down, 1) * parts.servers_lost / servers < slower
-
-
-def refuse_too_many(sources: FaultSources, span_s: float, runs: int) -> None:
+def refuse_too_many(sources: FaultSources, settings: FaultSettings, span_s: float, runs: int) -> None:
     counts = {
         f"{r.parts.name}, each failing every {format_time(r.reliability.mtbf_s)},": r.failures_per_s
         * (span_s + r.reliability.repair.mean_s)
         for r in sources.all_rated
     }
     counts |= {f"flaps of {links.parts.name}": links.per_s * span_s for links in sources.flapping}
+    if slow := settings.stragglers:
+        counts["stragglers"] = sources.servers * (span_s + slow.lasts_s) / slow.every_s
     for source in sources.replayed:
         copies = math.ceil(source.copies) * math.ceil(span_s / source.trace.span_s)
         counts[f"replays of the trace's {source.kind} faults"] = copies * len(source.recorded.part)
@@ -182,30 +170,3 @@ def refuse_too_many(sources: FaultSources, span_s: float, runs: int) -> None:
             f"faults: the {worst} bring a run to {per_run:,.0f} faults; the limit is "
             f"{MAX_FAULTS_PER_RUN:,} a run and {MAX_FAULTS:,} in all. Lower that rate, days or runs."
         )
-
-
-def default_spares(sources: FaultSources) -> int:
-    """The fewest spare servers that cover those under repair for all but SPARE_SHORTAGE of the time."""
-    # Servers lost at once, and the mean number of such faults under repair, which is Poisson.
-    outages = [
-        (r.parts.servers_lost, r.parts.count * r.reliability.down_share())
-        for r in sources.rated
-        if takes_servers_out(r.parts)
-    ]
-    recorded = [(source.copies, source.servers_down()) for source in sources.replayed]
-    reach = sum(lost * (mean + 8 * math.sqrt(mean) + 4) for lost, mean in outages)
-    reach += sum(math.ceil(copies) * len(shares) for copies, shares in recorded)
-    points = 2 ** math.ceil(math.log2(reach + 2))
-    if points > 2**23:
-        raise InputError(
-            "faults: millions of servers would be under repair. Give a longer mtbf or a shorter repair."
-        )
-    # Independent counts add up as their generating functions multiply.
-    z = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points)
-    total = np.ones_like(z)
-    for copies, shares in recorded:
-        whole, share = divmod(copies, 1)
-        total *= polyval(z, shares) ** int(whole) * polyval(1 - share + share * z, shares)
-    for lost, mean in outages:
-        total *= np.exp(mean * (z**lost - 1))
-    return int(np.argmax(np.cumsum(np.fft.irfft(total)) >= 1 - SPARE_SHORTAGE))

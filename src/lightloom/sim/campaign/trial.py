@@ -12,10 +12,14 @@ from lightloom.base.progress import progress
 from lightloom.health.faults import Stream
 from lightloom.model.fault_events import FaultEvents
 from lightloom.sim.campaign import job
-from lightloom.sim.campaign.domains import outage_events, reactive_events
+from lightloom.sim.campaign.domains import reactive_events, takes_servers_out
+from lightloom.sim.campaign.events import INTERRUPTS, TIME
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
+from lightloom.sim.campaign.recovery import Recovery
+from lightloom.sim.campaign.routine import routine_events
 from lightloom.sim.campaign.sources import FaultSources
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.sim.campaign.spares import Spares
+from lightloom.spec.faults import FaultSettings
 
 Key = TypeVar("Key", bound=Hashable)
 _PILOT_RUNS = range(2**31, 2**31 + 4)  # apart from the runs that are reported
@@ -42,8 +46,8 @@ class _Tally:
 class Trial:
     sources: FaultSources
     settings: FaultSettings
-    checkpoint: Checkpoint
-    spare_servers: int
+    recovery: Recovery
+    spares: Spares
     span_s: float
     runs: int
     seed: int
@@ -68,7 +72,7 @@ class Trial:
                     for name, amount in response.actions.items():
                         tally.actions[name] = tally.actions.get(name, 0.0) + amount / self.runs
                 ledger = job.job_ledger(
-                    events, self.checkpoint, tally.interval_s, self.spare_servers, self.span_s
+                    events, self.recovery, tally.interval_s, self.spares.usable, self.span_s
                 )
                 tally.ledgers.append(ledger)
         faults_met = tuple(FaultCount(*parts, count / self.runs) for parts, count in counts.items())
@@ -76,15 +80,19 @@ class Trial:
 
     def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> tuple[list[Floats], list[Floats]]:
         """Of all faults but the lasers': on fixed circuits, and on steered ones."""
-        events, steered = [], {}
+        events = list(routine_events(self.sources.servers, self.settings, self.seed, run, self.span_s))
+        outages, steered = [], {}
         for source in self.sources.replayed:
             faults = source.draw(self.seed, run, self.span_s)
-            events.append(outage_events(faults, 1))
+            outages.append(faults)
             name = f"servers ({source.kind} faults of the trace)"
             counts[name, self.sources.servers] += int(np.sum(faults.start_s >= 0))
         for rated in self.sources.rated:
             faults = rated.draw(self.seed, run, self.span_s)
-            events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
+            if takes_servers_out(rated.parts):
+                outages.append(rated.outages(faults, self.sources.servers))
+            else:
+                events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
             if rated.parts.slowdown and rated.parts.name in self.steered:
                 parts = replace(rated.parts, slowdown=self.steered[rated.parts.name])
                 steered[len(events) - 1] = reactive_events(parts, self.settings.lasers, faults, self.span_s)
@@ -92,20 +100,19 @@ class Trial:
         for links in self.sources.flapping:
             events.append(links.events(self.seed, run, self.span_s))
             counts[f"{links.parts.name} (flaps)", links.parts.count] += len(events[-1])
+        events.append(self.spares.events(outages, self.seed, run, self.span_s))
         return events, [steered.get(index, fixed) for index, fixed in enumerate(events)]
 
     def _interval_s(self, policy: LaserPolicy | None) -> float:
         """Each policy checkpoints at the optimum for its own rate of interruptions."""
-        if self.checkpoint.interval_s is not None:
-            return self.checkpoint.interval_s
         rate = self.sources.interruptions_per_s()
-        if policy and self.sources.lasers:
+        if policy and self.sources.lasers and self.recovery.checkpoint.interval_s is None:
             for run in _PILOT_RUNS:
                 faults = self.sources.lasers.draw(self.seed, run, self.span_s)
                 events = policy(faults, Stream(self.seed, run, "policy")).events
-                times_s = events[(events[:, job.INTERRUPTS] > 0) & (events[:, job.TIME] >= 0), job.TIME]
+                times_s = events[(events[:, INTERRUPTS] > 0) & (events[:, TIME] >= 0), TIME]
                 rate += len(np.unique(times_s)) / (self.span_s * len(_PILOT_RUNS))
-        return job.best_interval_s(rate, self.checkpoint.write_s, self.span_s)
+        return self.recovery.interval_s(rate, self.span_s)
 
     def _outcome(self, tally: _Tally) -> Outcome:
         ledgers = np.array(tally.ledgers)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 HOUR_S = 3600.0
 DAY_S = 24 * HOUR_S
 KINDS = ("server", "link", "laser", "switch")
+SERVER_GPUS = 8  # in the servers whose rate is published
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,3 +92,54 @@ RELIABILITY: dict[str, dict[str, Reliability]] = {
 def catalogue_reliability(kind: str, technology: str = "") -> Reliability:
     technologies = RELIABILITY[kind]
     return technologies[technology or next(iter(technologies))]
+
+
+# The time between one link's flaps. No rate for one link is published, and copper is taken not to flap.
+FLAPS: dict[str, tuple[float, str]] = {
+    "pluggable": (5 * 365.25 * DAY_S, "assumption: Alibaba's 5,000 to 60,000 a day give no number of links"),
+    "co-packaged": (_from_fit(3000), "assumption: the most that Meta's million hours without a flap allow"),
+}
+
+STATE_BYTES = 14  # that a checkpoint holds for a parameter: 16-bit weights, a master copy and Adam's moments
+_STORAGE_BYTES_PER_S = 111e9  # ByteCheckpoint saves a 405B model in 51 s
+_LOAD_OVER_SAVE = 129 / 51  # and loads it in 129 s
+_GPU_TO_STORAGE_BYTES_PER_S, _GPU_TO_HOST_BYTES_PER_S = 0.25e9, 10e9  # assumptions
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckpointMode:
+    stall_s: float  # whatever the model's size
+    relaunch_s: float  # from a fault until loading begins
+    in_background: bool
+    to_storage: bool  # else to another server's memory
+    source: str
+
+    def times_s(self, state_bytes: float, gpus: int, storage: float | None) -> tuple[float, float, float]:
+        """The stop to write, what is left for the background, and the restart. Each GPU saves a share."""
+        copy_s = state_bytes / gpus / _GPU_TO_HOST_BYTES_PER_S
+        storage = storage or min(_STORAGE_BYTES_PER_S, gpus * _GPU_TO_STORAGE_BYTES_PER_S)
+        save_s = state_bytes / storage if self.to_storage else copy_s
+        restart_s = self.relaunch_s + _LOAD_OVER_SAVE * save_s
+        if not self.in_background:
+            return self.stall_s + copy_s + save_s, 0.0, restart_s
+        if self.to_storage:
+            return self.stall_s + copy_s, save_s, restart_s
+        return self.stall_s, copy_s + save_s, restart_s
+
+
+_BYTE_CHECKPOINT = "the model's size, at ByteCheckpoint's rates and ByteRobust's 8 min to requeue"
+CHECKPOINT_MODES = {
+    "blocking": CheckpointMode(
+        stall_s=0.5, relaunch_s=480, in_background=False, to_storage=True, source=_BYTE_CHECKPOINT
+    ),
+    "async": CheckpointMode(
+        stall_s=0.5, relaunch_s=480, in_background=True, to_storage=True, source=_BYTE_CHECKPOINT
+    ),
+    "in-memory": CheckpointMode(
+        stall_s=0.04,
+        relaunch_s=110,
+        in_background=True,
+        to_storage=False,
+        source="the model's size, ByteRobust's 0.04 s stall and AWS's restart from peers in under 2 min",
+    ),
+}
