@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from dataclasses import replace
 
@@ -151,6 +152,25 @@ def test_a_new_level_is_one_class(star):
     assert {parts.name: parts.count for parts in study.design.inventory.parts}["spokes"] == 30
     assert simulated.time_s == pytest.approx(study.iteration_s, rel=0.02)
     assert "gpu0" in simulated.network.link_name(np.argmax(simulated.links.carried_bytes))
+
+
+def test_a_new_level_takes_chaos_experiments(star, tmp_path):
+    (tmp_path / "star.yaml").write_text(json.dumps(star))
+    experiment = {
+        "cluster": str(tmp_path / "star.yaml"),
+        "fabric": {"tier": "scale_up"},
+        "roce": {"profile": "tuned"},
+    }
+
+    def survives(spokes):
+        faults = [
+            {"kind": "pulled-port", "select": f"spokes {n}", "at": "5 s", "for": "10 min"} for n in spokes
+        ]
+        verdict = lightloom.run_experiment(experiment | {"faults": faults}).to_dict()
+        return next(check["passed"] for check in verdict["checks"] if check["name"] == "job_failures")
+
+    assert survives([4]), "each GPU has a second spoke"
+    assert not survives([4, 5])
 
 
 def test_a_topology_is_checked_against_its_switch_and_ports():

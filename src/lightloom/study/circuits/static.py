@@ -147,11 +147,13 @@ def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, C
         costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, ports, among=among)
         if pipeline:
             # The stages relay for each other. Each takes its share of what they all take at once.
-            first_stage, rows = members(pipeline[0])[:, 0], members(demand.shape)
-            own = _side_by_side(
-                alone[demand], rows[np.isin(rows[:, 0], first_stage)], among.size, first_stage
+            rows = members(demand.shape)
+            stages = (
+                _side_by_side(alone[demand], rows, among.size, stage) for stage in members(pipeline[0]).T
             )
-            seconds = min(plan.time_s, routed_over(own, circuits, fabric).time_s) * skew
+            seconds = (
+                min(plan.time_s, max(routed_over(own, circuits, fabric).time_s for own in stages)) * skew
+            )
             costs[demand] = replace(
                 costs[demand], seconds=seconds, relayed_s=plan.time_s * skew / pipeline[0].size
             )
