@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from lightloom.network.outline import Outline
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.costs import CostTerms
@@ -62,6 +63,7 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "holdings": fabric.holdings._asdict(),
         "capital_usd": fabric.capital_usd,
         "usd_per_hour": fabric.usd_per_hour,
+        "scale_out": Outline.of(fabric.job.network)._asdict(),
         "parts": [asdict(line) for line in fabric.parts],
         "slowdown_of_one_fault": {
             p.name: p.slowdown[0] if p.slowdown else None for p in fabric.inventory.parts

@@ -41,6 +41,10 @@ def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
     return min((search.best() for search in searches), key=_usd)
 
 
+def is_packet_tree(cluster: Cluster) -> bool:
+    return all(not tier.switch and is_tree(tier.topology) for tier in (cluster.scale_up, cluster.scale_out))
+
+
 def packet_domains(tier: Tier) -> Iterator[Tier]:
     """The design's own domain on packet switches, and one rack if that domain had to be made larger."""
     if tier.switch is None and is_tree(tier.topology):

@@ -61,7 +61,7 @@ def model_assumptions(cluster: Cluster, job: PlacedJob) -> Iterator[Assumption]:
         "rank order": ", ".join(cluster.job.parallel.order),
         "pipeline schedule": "one forward, one backward",
         "packet switches": "ideal spraying, with no congestion beyond the links' rates",
-        "fat tree": "the design's ports and uplinks on packet switches, over copper within a rack",
+        "fat tree": "the packet fabric with the cheapest token for this job, on the design's GPUs and NICs",
         "core switches": f"a pod's uplinks are spread over at least {LEAST_CORE_SWITCHES}",
         "power": f"servers, network, and spares idling at {IDLE_POWER_SHARE:.0%}; no cooling or storage",
     }

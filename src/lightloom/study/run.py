@@ -11,6 +11,7 @@ from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
+from lightloom.study.baseline import best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
@@ -46,8 +47,8 @@ def study_cluster(
         fabrics.append(
             same if planned is static else _evaluate(BEST_STATIC, cluster, job, [static], seed, False, gains)
         )
-        packets = PlacedJob(job.iteration, job.network.on_packet_switches())
-        fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
+    if baselines:
+        fabrics.append(_fat_tree(cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
     obstacles = tuple(obstacles_to(cluster, job.network))
     return Study(
@@ -62,6 +63,15 @@ def study_cluster(
         assumptions=tuple(model_assumptions(cluster, job)),
         seed=seed,
     )
+
+
+def _fat_tree(cluster: Cluster, design: FabricResult, seed: int) -> FabricResult:
+    """The best packet fabric, which may be the design itself."""
+    best = best_packet_fabric(cluster, design.job.iteration)
+    found = _evaluate(FAT_TREE, best.cluster, best.job, [best.costs], seed)
+    if not is_packet_tree(cluster) or any(obstacles_to(cluster, design.job.network)):
+        return found
+    return min(replace(design, name=FAT_TREE), found, key=FabricResult.usd_per_iteration)
 
 
 def _evaluate(

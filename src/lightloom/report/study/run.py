@@ -7,6 +7,7 @@ from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.cluster import SCALE_UP, Tier
 from lightloom.model.job import TracedJob
 from lightloom.network.network import NICS
+from lightloom.network.outline import Outline
 from lightloom.report.document import Block, Heading, Table, obstacle_lines
 from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
@@ -79,11 +80,14 @@ def _verdict(study: Study) -> Iterator[Block]:
     yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
     yield from _advice(study)
     yield _fabrics_table(study)
-    if FAT_TREE in study.fabrics:
+    if BEST_STATIC in study.fabrics:
         yield _worth_of_retuning(study)
-        yield _against_fat_tree(study)
     elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
         yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
+    if FAT_TREE in study.fabrics:
+        outline = Outline.of(study.fabrics[FAT_TREE].job.network)
+        yield f"The fat tree is the best packet fabric found: {outline}."
+        yield _against_fat_tree(study)
 
 
 def _advice(study: Study) -> Iterator[str]:
