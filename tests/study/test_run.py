@@ -155,8 +155,10 @@ def test_a_lone_uplink_has_no_way_round():
 
 def test_parts_by_hand():
     prices = {"prices": {"optical_port": 1, "pluggable": 10, "electrical_port": 100, "nic": 0}}
-    design, _, tree = lightloom.run(small(scale_out=prices)).fabrics.values()
-    cost = [sum(line.price_usd for line in one.parts if line.tier == "scale-out") for one in (design, tree)]
+    designs = (
+        lightloom.run(small(scale_out=prices | {"switch": name})).design for name in ("mems", "fat-tree")
+    )
+    cost = [sum(line.price_usd for line in one.parts if line.tier == "scale-out") for one in designs]
     common = 2 * (16 + 4) * 100 + (2 * 32 + 8) * 10
     assert cost == [common + 8, common + 8 * (100 + 10)]
 

@@ -44,6 +44,7 @@ def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
     from lightloom.control.steering.topology import bundles, match_circuits, mesh
 
     demand, fabric = pod_flows(job.iteration, level.below.packing).demand(), level.pod_fabric()
+    demand = demand[: fabric.pods, : fabric.pods]  # one site stands for them all
     fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
     unknown = np.zeros((fabric.uplinks, fabric.pods))
     circuits = match_circuits(
