@@ -159,10 +159,28 @@ def test_a_flap_gets_the_same_verdict_as_in_chaos(engine, hold_up, survives):
     assert found.completed == survives == (verdict.observed.readings["job_failures"].value == 0)
 
 
+@pytest.mark.parametrize(
+    ("dark", "retries"),
+    [([(0.1, 0.2)], 1), ([(0.1, 3.5)], 2), ([(0.1, 0.2), (4.3, 4.5)], 2), ([(0.1, 27)], 7)],
+)
+def test_a_flow_goes_on_at_its_first_retry_that_finds_a_path(dark, retries):
+    events = [f"{at}s {act} host0" for span in dark for at, act in zip(span, ("down", "up"), strict=True)]
+    played = {"fabric": "switch", "bandwidth": "100 Mb/s", "events": events}
+    flow, packet = (simulate(send(2, (0, 1, 2e6)), engine=each, **played) for each in ("flow", "packet"))
+    assert flow.time_s == approx(0.16 + retries * 4.096e-6 * 2**20, abs=1e-3)
+    assert packet.time_s == approx(flow.time_s, abs=0.05)
+    assert sum(flow.critical_s().values()) == approx(flow.time_s)
+
+
+def test_a_job_fails_if_every_retry_meets_a_flap():
+    events = [f"{at + 4.29 * n}s {act} host0" for n in range(8) for at, act in ((0.05, "down"), (0.2, "up"))]
+    assert not simulate(send(2, (0, 1, 2e6)), fabric="switch", bandwidth="100 Mb/s", events=events).completed
+
+
 def test_an_iteration_feels_the_timers_of_its_cluster_file():
     described = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 8}}, "gpus": {"count": 16}}
     events = ["100ms down gpu0", "1s up gpu0"]
-    assert simulate(described, events=events).stalled_s == approx(0.9 + 1.5 + 0.13, abs=0.05)
+    assert simulate(described, events=events).stalled_s == approx(4.295, abs=0.05)
     assert not simulate(described | {"roce": {"link": {"hold_up": "40 s"}}}, events=events).completed
 
 

@@ -94,10 +94,14 @@ def _events(found: Simulation, rows: int) -> Iterator[str]:
     if found.late_events:
         yield f"Events that were due after the end, and did nothing: {found.late_events:,}."
     if found.stalled_s and found.completed:
+        retry_s = found.settings.retry_s
         yield (
-            f"Some flows had no path for {format_time(found.stalled_s)} in all. "
+            f"Some flows had no path{', or waited to retry,' * bool(retry_s)} "
+            f"for {format_time(found.stalled_s)} in all. "
             f"Routing learns of a change after {format_time(found.settings.reroute_s)} (--reroute)."
         )
+        if 0 < retry_s <= found.stalled_s * 1.001:
+            yield f"A flow that loses packets retries every {format_time(retry_s)} (--set nccl.timeout)."
 
 
 def _stuck_table(found: Simulation, rows: int) -> Table:

@@ -19,7 +19,7 @@ from lightloom.sim.flow.layout import Flows, lay_out
 from lightloom.sim.flow.result import LinkLoads, Simulation, Stuck
 from lightloom.sim.flow.routes import route_all
 from lightloom.sim.flow.settings import Settings
-from lightloom.sim.flow.sharing import FULL, IDLE, STALLED, empty_links
+from lightloom.sim.flow.sharing import EXACT, FULL, IDLE, STALLED, empty_links
 from lightloom.sim.timers.links import beliefs
 
 _SAMPLES = 128  # when there are so many, every other one goes
@@ -72,6 +72,7 @@ class FlowRun:
         self.peak_flows = np.zeros(links, int)
         self.routed_for = np.array([np.nan])  # equal to no belief
         self.stalled_s = 0.0
+        self.lost = np.zeros(len(self.records), bool)  # the flows that wait for an acknowledgement
         self.outages: Outages = defaultdict(dict)
         self.samples: list[Floats] = [np.zeros(links)]
         self.sample_s = _FIRST_SAMPLE_S if settings.sampled else np.inf
@@ -85,18 +86,18 @@ class FlowRun:
         """Play to the end, yielding once for each hundredth of the flows."""
         total = max(1, np.append(np.diff(self.flows.start), 0)[self.work.stages["pattern"]].sum())
         shown = 0
-        for until_s in self._epochs():
-            began_s = self.clock["now_s"]
-            self._begin_epoch()
-            reached = False
-            while not reached:
-                reached = self._advance(until_s)
-                done = 100 * self.clock["flows_done"] // total
-                yield from [None] * (done - shown)
-                shown = done
-            self._end_epoch(began_s)
-            if self._over():
-                return
+        for end_s in self._epochs():
+            while (began_s := self.clock["now_s"]) < end_s:
+                self._begin_epoch()
+                until_s, reached = min(end_s, self._hold_for_retries()), False
+                while not reached:
+                    reached = self._advance(until_s)
+                    done = 100 * self.clock["flows_done"] // total
+                    yield from [None] * (done - shown)
+                    shown = done
+                self._end_epoch(began_s)
+                if self._over():
+                    return
 
     def _epochs(self) -> Iterator[float]:
         """Set the links' rates for each stretch in which nothing changes, and yield its end."""
@@ -124,6 +125,21 @@ class FlowRun:
         self.work.fresh[: len(waiting)] = waiting
         self.clock["fresh"], self.clock["stalled_s"] = len(waiting), np.inf
 
+    def _hold_for_retries(self) -> float:
+        """Keep stalled the flows that have a path again but no retry due, and return the next retry."""
+        wait_s, now_s = self.settings.retry_s, self.clock["now_s"]
+        if not wait_s:
+            return np.inf
+        flows = self.records
+        ready = np.flatnonzero(self.lost & (flows["latency_s"] < np.inf))
+        # Retries that are within the tolerance of each other go together, as each stop costs a new solution.
+        since_s, early_s = flows["since_s"][ready], wait_s * max(self.settings.tolerance, EXACT)
+        tries = np.maximum(1, np.ceil((now_s - since_s) / wait_s - 2 * EXACT))
+        due_s = since_s + wait_s * (tries - EXACT)  # The last retry leaves just before the time-out.
+        held = np.isinf(due_s) | (due_s > now_s + early_s)
+        flows["latency_s"][ready[held]] = np.inf
+        return float(due_s[held].min(initial=np.inf))
+
     def _advance(self, until_s: float) -> bool:
         sample_s = len(self.samples) * self.sample_s
         if not advance(self.work, self.net, min(until_s, sample_s), self.settings.timeout_s):
@@ -146,6 +162,10 @@ class FlowRun:
         self.peak_flows = np.maximum(self.peak_flows, links["peak_flows"])
         self.stalled_s += max(0.0, now_s - max(began_s, self.clock["stalled_s"]))
         stalled = np.flatnonzero(flows["owner"] == STALLED)
+        if self.settings.retry_s:
+            # A retune is announced, so a flow that meets only that loses no packet.
+            down = any(len(f.at(began_s).having(Effect.DOWN).part) for f in (self.faults, self.known))
+            self.lost = (flows["owner"] == STALLED) & (self.lost | down)
         for flow, (stage, since_s) in zip(
             stalled.tolist(), flows[["stage", "since_s"]][stalled].tolist(), strict=True
         ):

@@ -33,6 +33,7 @@ class Settings:
     seed: int = 0
     timers: Roce = field(default_factory=Roce)  # they decide when routing avoids a link, and returns to it
     timeout_s: float = timeout_s(Roce())  # without a path
+    retry_s: float = 0.0  # A flow that lost its path goes on only a multiple of this later, or at once if 0.
     tolerance: float = 1e-4  # of each rate, relative to the max-min fair one
     sampled: bool = False  # keep each link's load over time
 

@@ -52,7 +52,7 @@ class _PacketRun(FlowRun):
     def __init__(
         self, network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents, roce: Roce
     ) -> None:
-        super().__init__(network, traffic, settings, faults)
+        super().__init__(network, traffic, replace(settings, retry_s=0.0), faults)  # The NICs retry.
         flows = len(self.records)
         if flows > MAX_FLOWS:
             raise InputError(

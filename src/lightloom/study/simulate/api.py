@@ -29,6 +29,7 @@ from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import distinct_shapes, schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
+from lightloom.sim.timers.transport import ack_timeout_s
 from lightloom.spec.roce import Roce
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.fabrics import (
@@ -83,8 +84,10 @@ def simulate(options: SimulateOptions) -> Simulation:
     packets = choose("engine", options.engine, ("flow", "packet")) == "packet"
     scene = _scene(options.work, _Given(options), routing)
     chosen = run_roce(scene.roce, options.roce or {}, packets=packets)
+    own_timers = (options.reroute, options.timeout) != (None, None) and "nccl.timeout" not in chosen.given
     settings = replace(
         settings,
+        retry_s=0.0 if own_timers else ack_timeout_s(chosen),
         routing=routing or ("ecmp" if packets and not chosen.reorder else scene.routing),
         timers=chosen
         if options.reroute is None
