@@ -78,6 +78,11 @@ def test_without_a_workload_the_job_is_not_run(run, switch):
     assert (checks["stall"]["status"], checks["left_changed"]["status"]) == ("not run", "passed")
 
 
+def test_without_a_workload_a_file_may_ask_for_the_ports_alone(run):
+    assert run(PULL, top={"probes": ["left_changed"]}).json["status"] == "passed"
+    assert run(PULL, top={"probes": ["job_failures"]}).failure["status"] == "not run"
+
+
 def test_one_fault_that_cannot_be_made_keeps_the_rest_from_passing(run, switch, tmp_path):
     outcome = run(PULL, PULL | {"kind": "pause-storm"}, workload=[script(tmp_path, "job", "sleep 0.02")])
     assert switch.sets and outcome.failure["status"] == checks_of(outcome)["stall"]["status"] == "not run"

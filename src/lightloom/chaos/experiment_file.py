@@ -67,6 +67,7 @@ def _parse(content: object, name: str, folder: Path) -> Experiment:
     file = ExperimentFile.read(content, folder=folder)
     bench = _bench(file.cluster, file.fabric.stated())
     usual = [name for fault in file.faults for name in PLAYBOOKS[fault.kind].probes]
+    limits = parse_limits(usual if file.probes is None else file.probes, "probes")
     return file.into(
         Experiment,
         name=file.name or name,
@@ -74,7 +75,8 @@ def _parse(content: object, name: str, folder: Path) -> Experiment:
         in_cluster=bench.in_cluster,
         roce=roce_of(file.roce, bench.roce),
         workload=replace(bench.workload, **file.workload.stated()),
-        limits=usual_limits(_ALWAYS) | parse_limits(usual if file.probes is None else file.probes, "probes"),
+        limits=usual_limits(_ALWAYS) | limits,
+        unlisted=frozenset(() if file.probes is None else _ALWAYS).difference(limits),
         targets=file.targets or {},
         folder=folder,
     )

@@ -150,6 +150,7 @@ class Experiment(Hypothesis):
     fabric: LinkGraph  # whose ranks are the job's hosts
     roce: Roce
     limits: Mapping[str, float]  # by probe
+    unlisted: frozenset[str] = frozenset()  # probes that the file's own list leaves out, yet are added
     folder: Path = Path()  # that the file's paths are relative to
     in_cluster: bool = False  # The fabric is a part of a cluster, so many of its cables may be idle.
 

@@ -33,6 +33,10 @@ def run_on_target(
 
             make = partial(gnmi_rig, stack=stack) if target == "gnmi" else command_rig
             rig = make(experiment, content, seed)
+        needless = experiment.unlisted.difference(rig.probes)  # nobody asked, and there is no job to measure
+        experiment = replace(
+            experiment, limits={n: x for n, x in experiment.limits.items() if n not in needless}
+        )
         if not rig.steps:
             skipped = [Event(each.start_s, "fault", f"{each.kind} is not run") for each in experiment.faults]
             return judge(experiment, Observed(readings={}, events=skipped, notes=rig.unproduced), target)
