@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from lightloom.base.names import Names
+from lightloom.formats.demand import read_demand
 
 FROM_ONE = "src,dst,bytes\npod1,pod2,5e12\npod2,pod3,5e12\npod3,pod4,5e12\npod4,pod1,5e12\n"
 UNSORTED = ",pod2,pod0,pod1\npod2,0,5e12,0\npod0,0,0,0\npod1,0,0,0\n"
@@ -228,3 +229,42 @@ def test_the_form_and_order_of_a_demand_do_not_change_the_answer(cli, seed):
     options = "--uplinks", 6, "--risk", write("r.csv", f"id,risk\n{pods[0].lower()}/port2,1\n"), "--json"
     first, second = (cli("steer", write("d.csv", text), *options).json for text in (listed, square))
     assert first == second and set(first["pod_names"]) == set(pods)
+
+
+@pytest.mark.parametrize(
+    ("top", "sides", "pair"),
+    [
+        ("src\\dst,a,b", "ab", ("a", "b")),
+        ("dst\\src,a,b", "ab", ("b", "a")),
+        ("To \\ From (B),a,b", "ab", ("b", "a")),
+        (",to a,to b", ("from a", "from b"), ("a", "b")),
+        (",from a,from b", ("to a", "to b"), ("b", "a")),
+    ],
+)
+def test_a_matrix_says_whether_its_rows_send(cli, top, sides, pair):
+    path = write("m.csv", f"{top}\n{sides[0]},0,5e12\n{sides[1]},0,0\n")
+    demand = read_demand(path)
+    assert [tuple(demand.names.labels[end] for end in ends) for ends in np.argwhere(demand.series[0])] == [
+        pair
+    ]
+
+
+@pytest.mark.parametrize("corner", ["dst", "to/from"])
+def test_a_corner_that_may_name_either_side_is_refused(cli, corner):
+    assert "sends or receives" in cli("steer", write("m.csv", f"{corner},a,b\na,0,1\nb,0,0\n")).refusal
+
+
+def test_no_old_switch_stays_among_new_ones(cli):
+    steer = ("steer", ring(5e11), "--sonic-ocs", "ocs", "--json", "--uplinks")
+    assert cli(*steer, 4).json and cli(*steer, 4).json
+    before = {path: path.read_text() for path in Path("ocs").iterdir()}
+    assert "switch2.json" in cli(*steer, 2).refusal
+    assert before == {path: path.read_text() for path in Path("ocs").iterdir()}
+
+
+def test_pods_that_count_from_one_fill_their_cluster(cli):
+    demand = write("d.csv", FROM_ONE.replace("pod", ""))
+    cluster = "job: {model: llama-3.1-8b, parallel: {tensor: 8}}\ngpus: {count: 32}\nscale_out: {pod: 8}\n"
+    found = cli("steer", demand, "--cluster", write("c.yaml", cluster), "--json").json
+    assert list(map(str, found["pod_names"])) == ["1", "2", "3", "4"]
+    assert "relay: 0." in " ".join(cli("steer", demand, "--uplinks", 4, "--json").json["notes"])

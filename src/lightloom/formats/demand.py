@@ -29,6 +29,8 @@ _ENDS = {
         for end in ("destination", "to", "dest", "receiver", "target", "dst")
     ],
 }
+_END_OF = {heading.split()[0]: end for end, headings in _ENDS.items() for heading in headings}
+_WITH_ROLE = re.compile(r"(?i)(from|to|src|dst)(?:[\W_]+|(?=\d))(.+)")
 _SIZES = ["size", "demand", "traffic", "volume", "data", "amount", "rate", "value", "weight"]
 _ORDER = {
     "step": ["round", "phase", "stage", "interval", "iteration"],
@@ -184,6 +186,7 @@ def _refuse_large(shape: tuple[int, int, int], names: Names) -> None:
 def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> Demand:
     may_be_list = _may_be_list(grid)
     _take_numbered_labels(grid)
+    rows_receive = _rows_receive(grid)
     values = grid.values(dimension)
     sides, tops = grid.sides, grid.tops
     if sides and letters(sides[-1]) in TOTALS:
@@ -207,7 +210,30 @@ def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> Demand:
     if len(empty):
         line = grid.lines[empty[0, 0]]
         raise InputError(f"{grid.where}, line {line}: a value is missing. Write 0 for no traffic.")
-    return Demand(checked_demand(values, grid.where)[None], names)
+    return Demand(checked_demand(values.T if rows_receive else values, grid.where)[None], names)
+
+
+def _rows_receive(grid: Grid) -> bool:
+    """Whether the labels, or a corner such as `dst\\src`, say that a row is a receiver."""
+    if roles := {_role(grid.sides), {"src": "dst", "dst": "src"}.get(_role(grid.tops))} - {None, ""}:
+        if len(roles) > 1:
+            raise InputError(f"{grid.where}: rows and columns have the same role. Make the rows senders.")
+        return roles == {"dst"}
+    corner = "".join(grid.header[: -grid.width])
+    ends = [_END_OF[word] for word in re.findall(r"[a-z]+", corner.lower()) if word in _END_OF]
+    if ends[:1] == ["dst"] and not (ends == ["dst", "src"] and "\\" in corner):
+        raise InputError(
+            f"{grid.where}: the corner {corner[:60]!r} leaves open whether a row sends or receives. "
+            "Write src\\dst if it sends, or dst\\src."
+        )
+    return ends[:1] == ["dst"]
+
+
+def _role(labels: list[str]) -> str:
+    """`src` or `dst`, if the labels are like `from a` or `to a`."""
+    matches = [_WITH_ROLE.fullmatch(label) for label in labels if letters(label) not in TOTALS]
+    roles = {_END_OF[match[1].lower()] if match else "" for match in matches}
+    return roles.pop() if len(roles) == 1 else ""
 
 
 def _may_be_list(grid: Grid) -> bool:
@@ -244,8 +270,8 @@ def _count_up(cells: list[str]) -> bool:
 
 def _without_roles(labels: list[str]) -> list[str]:
     """`a` and `b` for `from a` and `from b`."""
-    matches = [re.fullmatch(r"(?i)(?:from|to|src|dst)(?:[\W_]+|(?=\d))(.+)", label) for label in labels]
-    return [match[1] for match in matches if match] if all(matches) else labels
+    matches = list(map(_WITH_ROLE.fullmatch, labels))
+    return [match[2] for match in matches if match] if all(matches) else labels
 
 
 def _without_totals(values: Floats, where: str) -> Floats:

@@ -33,8 +33,9 @@ def pod_hardware(options: SteerOptions) -> PodHardware:
 def _of_cluster(source: PathLike | Mapping[str, object]) -> PodHardware:
     from lightloom.formats.cluster_file import read_cluster
     from lightloom.network.network import UPLINKS, Network
+    from lightloom.workload.calibrated import with_calibrations
 
-    level = Network.of(read_cluster(source)).circuits(UPLINKS)
+    level = Network.of(with_calibrations(read_cluster(source))).circuits(UPLINKS)
     fabric = level.pod_fabric()
     if fabric.pods > MAX_PODS:
         raise InputError(f"cluster: has {fabric.pods:,} pods. Give at most {MAX_PODS}, or make them larger.")

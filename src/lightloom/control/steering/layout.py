@@ -53,6 +53,8 @@ def find_layout(
     if demand.nodes > MAX_PODS:
         raise InputError(f"{where}: is between {demand.nodes:,} pods. Give at most {MAX_PODS}.")
     pods, uplinks = _pods(demand, where, present), hardware.uplinks
+    if demand.names and present is None and demand.nodes == hardware.pods:
+        pods = demand.names.sorted()  # All are listed, so pods that count from 1 have no pod 0.
     if hardware.pods and hardware.pods != len(pods):
         pods = _with_idle_pods(pods, hardware.pods, may_omit=demand.is_list)
     if len(pods) > MAX_PODS:
@@ -65,8 +67,10 @@ def find_layout(
         notes.append(f"{where} names no pods, so its rows are taken as {pods.summary()}.")
     if present is None:
         switches = Names.counted(uplinks or USUAL_UPLINKS, "switch", "--uplinks")
-        if idle := len(pods) - demand.nodes:
-            notes.append(f"Of the pods {pods.summary()}, {idle} are not in {where} and are taken as idle.")
+        if demand.names and len(pods) > demand.nodes:
+            idle = np.setdiff1d(np.arange(len(pods)), pods.distinct_places(demand.names))
+            listed = replace(pods, labels=tuple(pods.labels[place] for place in idle)).summary()
+            notes.append(f"These pods are not in {where}, and are taken as idle but able to relay: {listed}.")
         notes.append(
             f"No circuits were given, so the {len(switches)} switches are taken to hold an even mesh."
         )

@@ -53,7 +53,13 @@ def ocs_config(receivers: Ints, ports: Ints) -> dict[str, dict[str, dict[str, st
 def write_ocs_configs(folder: PathLike, circuits: Ints, switches: Names, ports: Ints) -> None:
     """A file for each row of `circuits[switch, pod]`, named after its switch."""
     suffixes = switches.numbers or ["-" + re.sub(r"\W", "-", label) for label in switches.labels]
+    paths = [Path(folder, f"switch{suffix}.json") for suffix in suffixes]
+    if stale := sorted(set(Path(folder).glob("switch[-0-9]*.json")).difference(paths)):
+        raise InputError(
+            f"{stale[0]}: is for a switch that this fabric lacks, and would stand among the new files. "
+            "Choose another folder, or delete the old files first."
+        )
     with batch():
-        for suffix, receivers in zip(suffixes, circuits, strict=True):
+        for path, receivers in zip(paths, circuits, strict=True):
             text = json.dumps(ocs_config(receivers, ports), indent=2) + "\n"
-            write_output(Path(folder, f"switch{suffix}.json"), text, OCS_CONFIG, make_folder=True)
+            write_output(path, text, OCS_CONFIG, make_folder=True)
