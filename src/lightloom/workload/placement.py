@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from lightloom.model.iteration import Collective, Group, Iteration
 from lightloom.network.levels.level import Level
 from lightloom.network.network import Network
 from lightloom.network.packing import Packing
 
-HANDOFF = "hand-off"  # every member sends the whole size to both its neighbours
+HANDOFF = "hand-off"  # a member sends the whole size to a neighbour
 REDUCIBLE = ("all-reduce", "reduce-scatter", "all-gather")  # only a share of these leaves each block
 
 
@@ -23,6 +25,7 @@ class Demand(NamedTuple):
     size_bytes: float
     shape: Group  # in nodes of the level, and unnamed, so that groups with the same members are equal
     routed: bool = False
+    direction: int = 0  # of a hand-off on circuits: 1 is to the next node, and -1 to the one before
 
 
 Leg = tuple[
@@ -46,10 +49,10 @@ def legs_of(op: Collective, iteration: Iteration, network: Network) -> list[Leg]
     return [tuple(_demands(op, kind, iteration.pipeline, *tier)) for kind, tier in steps]
 
 
-def handoff_leg(iteration: Iteration, sender: int, receiver: int, network: Network) -> Leg:
+def handoff_leg(iteration: Iteration, sender: int, direction: int, network: Network) -> Leg:
     """Between two stages. They do not run in step, so circuits between them would tie up a GPU's ports."""
     stages, size_bytes = iteration.pipeline, iteration.handoff_bytes
-    stride = stages.span // stages.size
+    stride, receiver = stages.span // stages.size, (sender + direction) % stages.size
 
     def together(level: Level) -> bool:
         return bool(level.packing.block_of(sender * stride) == level.packing.block_of(receiver * stride))
@@ -61,7 +64,9 @@ def handoff_leg(iteration: Iteration, sender: int, receiver: int, network: Netwo
         if level.below and not together(level.below):
             blocks = level.below.packing
             senders = blocks.size // blocks.members(stages, fewest=True)
-            leg.append(Demand(level, HANDOFF, size_bytes * senders, _shape(stages, blocks, level.packing)))
+            shape = _shape(stages, blocks, level.packing)
+            way = direction if level.switch and shape.size > 2 else 0
+            leg.append(Demand(level, HANDOFF, size_bytes * senders, shape, direction=way))
     return tuple(leg)
 
 
@@ -83,12 +88,19 @@ def _demands(
         else:
             copies = senders / members if level.below or kind in REDUCIBLE else 1
         if not level.below and kind in REDUCIBLE and len(levels) > 1:
-            # Pods take equal shares of the data, so the NICs work as if every pod were full.
-            even = _joined(group, blocks, level.packing) * _joined(group, level.packing, reach)
-            copies *= (1 - 1 / even) / (1 - 1 / shape.size)
+            copies = _busiest_share(group, blocks, level.packing, reach) / (1 - 1 / shape.size)
         if not level.below:
             shape = Group.of("", *((size, stride * inner.size) for size, stride in shape.axes))
         yield Demand(level, kind, op.size_bytes * copies, shape, op.routed)
+
+
+def _busiest_share(group: Group, domains: Packing, pods: Packing, reach: Packing) -> float:
+    """Of the data, what the busiest NIC sends. Each pod takes an equal share, however full it is."""
+    members, peers = np.array(domains.members(group, fewest=True)), np.array(_joined(group, domains, pods))
+    if pods.period == domains.period and group.between(domains.unit, domains.period).size > 1:
+        pod = pods.block_of(domains.edges[:-1])
+        members, peers = np.diff(domains.edges) * members // min(domains.sizes), np.bincount(pod)[pod]
+    return float(np.max((1 - 1 / (peers * _joined(group, pods, reach))) / members))
 
 
 def _shape(group: Group, blocks: Packing, outer: Packing) -> Group:

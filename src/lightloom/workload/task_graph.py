@@ -106,7 +106,7 @@ class TaskGraph:
         if not (goes_on and iteration.handoff_bytes and stages > 1):
             return NONE
         op = Collective("activations", HANDOFF, iteration.handoff_bytes, iteration.pipeline)
-        leg = handoff_leg(iteration, stage, (stage + direction) % stages, self.network)
+        leg = handoff_leg(iteration, stage, direction, self.network)
         return self._number(Transfer(op, leg, direction))
 
     def _number(self, task: Compute | Transfer) -> int:

@@ -72,6 +72,7 @@ class Engine:
             np.zeros(len(arrays.rows)),
             following,
             np.zeros((levels, stages)),
+            np.zeros(1),
         )
         self._memory = np.zeros(streams, STREAM), np.zeros(2 * self._longest, WAITING), np.zeros(1, CLOCK)
         self._saved, self._loads = np.zeros(streams, STREAM), np.zeros(levels, LOAD)
@@ -88,7 +89,10 @@ class Engine:
 
     def _run(self, batch: Batch, pieces: Records) -> Floats:
         gpu = Gpu(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._loads, pieces)
-        times_s, shared = np.zeros(len(batch.costs)), bool(batch.level_s.any())
+        times_s, shared = (
+            np.zeros(len(batch.costs)),
+            bool(batch.level_s.any() or batch.costs["relayed_s"].any()),
+        )
         graph = self._graph._replace(sharers=batch.sharers)
         _time_batch(graph, batch, self._steps, gpu, self._saved, self._pipeline, shared, times_s)
         return times_s
@@ -154,6 +158,7 @@ def _time_batch(
             stage["free_s"], stage["row"], stage["left"] = 0.0, number, 0.0
             for stream_number in range(len(streams)):
                 pipeline.sent_s[number, stream_number] = 0.0
+        pipeline.relays_free_s[0] = 0.0
         if shared:
             for row in range(len(graph.rows)):
                 pipeline.arrived_s[row] = np.inf
@@ -199,6 +204,7 @@ def _time_slot(
     if slot != NONE:
         timed, busy_s = pipeline.slots[kind, slot], clock["now_s"] - clock["began_s"]
         timed["busy_s"], timed["send_s"], timed["stream"] = busy_s, send_s, sender
+        timed["relayed_s"] = 0.0 if handoff == NONE else gpu.costs[handoff]["relayed_s"]
         pipeline.slack_s[kind, slot, sender] = min(pipeline.slack_s[kind, slot, sender], busy_s)
         pipeline.slack_s[kind, slot, COMPUTE] = np.inf
 

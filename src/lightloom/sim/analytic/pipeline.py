@@ -12,7 +12,8 @@ from lightloom.workload.task_graph import TaskArrays
 
 _SETTLING_ROUNDS = 4
 
-SLOT = np.dtype([("busy_s", "f8"), ("send_s", "f8"), ("stream", "i8")])  # the last two are of its hand-off
+# All but the first are of the hand-off that follows it.
+SLOT = np.dtype([("busy_s", "f8"), ("send_s", "f8"), ("stream", "i8"), ("relayed_s", "f8")])
 STAGE = np.dtype([("free_s", "f8"), ("row", "i8"), ("left", "f8"), ("takes_s", "f8")])
 
 
@@ -25,6 +26,7 @@ class Pipeline(NamedTuple):
     arrived_s: Floats  # by row
     following: Ints  # by row: the next one of its stage, or NONE
     occupancy: Floats  # [level, stage]: the share of the time that it has traffic there
+    relays_free_s: Floats  # one time: when the hand-offs that other stages relay have all passed
 
 
 @lean_kernel
@@ -100,5 +102,10 @@ def _ready_s(graph: TaskArrays, pipeline: Pipeline, row: int) -> float:
 def _end(graph: TaskArrays, pipeline: Pipeline, row: int, end_s: float) -> None:
     stage = graph.rows[row, 0]
     slot = pipeline.slots[graph.kind_of[stage], graph.rows[row, 1]]
-    pipeline.stages[stage]["free_s"], pipeline.arrived_s[row] = end_s, end_s + slot["send_s"]
-    pipeline.sent_s[stage, slot["stream"]] = end_s + slot["send_s"]
+    arrived_s = end_s + slot["send_s"]
+    if slot["relayed_s"] > 0:
+        began_s = end_s if slot["send_s"] > 0 else end_s - slot["relayed_s"]
+        pipeline.relays_free_s[0] = max(pipeline.relays_free_s[0], began_s) + slot["relayed_s"]
+        arrived_s = max(arrived_s, pipeline.relays_free_s[0])
+    pipeline.stages[stage]["free_s"] = arrived_s if graph.handoff_blocks else end_s
+    pipeline.arrived_s[row] = pipeline.sent_s[stage, slot["stream"]] = arrived_s

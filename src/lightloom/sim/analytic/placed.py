@@ -165,12 +165,14 @@ class PlacedJob:
         numbers: dict[Circuits, int] = {frozenset(): 0}
         level_s = np.zeros((len(candidates), len(tasks), len(levels)))
 
-        def cost_of(candidate: int, number: int, task: Compute | Transfer) -> tuple[float, int, int, int]:
+        def cost_of(
+            candidate: int, number: int, task: Compute | Transfer
+        ) -> tuple[float, int, int, int, float]:
             if isinstance(task, Compute):
-                return task.seconds, COMPUTE, 0, 0
+                return task.seconds, COMPUTE, 0, 0, 0.0
             parts = [candidates[candidate][demand] for demand in task.leg]
-            for demand, part in zip(task.leg, parts, strict=True):
-                shared_s = part.seconds * (demand.level in self._shared and not task.direction)
+            for demand, part in zip(task.leg, parts, strict=True) if not task.direction else ():
+                shared_s = part.seconds * (demand.level in self._shared)
                 level_s[candidate, number, levels.index(demand.level)] = part.relayed_s or shared_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
@@ -178,6 +180,7 @@ class PlacedJob:
                 self._stream[task.leg[0].level] + parts[0].by_nics,
                 numbers.setdefault(first, len(numbers)),
                 numbers.setdefault(last, len(numbers)),
+                parts[-1].relayed_s * abs(task.direction),
             )
 
         costs = [[cost_of(each, *task) for task in enumerate(tasks)] for each in range(len(candidates))]
@@ -185,7 +188,9 @@ class PlacedJob:
             max(reconfig_s.get(level, level.reconfig_s) for level in tier) for tier in self.network.tiers
         ]
         covers = np.array([[not held or needed <= held for needed in numbers] for held in numbers])
-        relayed = {d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s}
+        relayed = {
+            d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s and cost.among
+        }
         sharers = self.graph.arrays.sharers * np.array([[level not in relayed] for level in levels])
         delays = np.tile([0.0, *delays_s], (len(candidates), 1))
         return Batch(np.array(costs, COST), level_s, delays, covers, sharers)

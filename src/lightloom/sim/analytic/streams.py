@@ -21,8 +21,15 @@ COMPUTE = 0  # the stream of the GPU itself; the tiers follow
 OWN, FILLER = 0, 1
 _NEGLIGIBLE_S = 1e-12
 
-# Sets of circuits are numbered, and 0 is none.
-COST = np.dtype([("seconds", "f8"), ("stream", "i8"), ("needs", "i8"), ("leaves", "i8")])
+COST = np.dtype(
+    [
+        ("seconds", "f8"),
+        ("stream", "i8"),
+        ("needs", "i8"),  # sets of circuits are numbered, and 0 is none
+        ("leaves", "i8"),
+        ("relayed_s", "f8"),  # for how long a hand-off keeps the other stages' hand-offs waiting
+    ]
+)
 STREAM = np.dtype(
     [
         ("reconfig_s", "f8"),

@@ -117,7 +117,7 @@ def _static_in_the_loop(job: PlacedJob, level: Level, others: Costs) -> dict[Dem
 
 def _relays(costs: Costs, level: Level) -> bool:
     """Whether the stages relay for each other on the level, so that none may retune on its own."""
-    return any(cost.relayed_s for demand, cost in costs.items() if demand.level is level)
+    return any(cost.relayed_s and cost.among for demand, cost in costs.items() if demand.level is level)
 
 
 def _fastest(job: PlacedJob, costs: Costs, *others: Costs) -> Costs:

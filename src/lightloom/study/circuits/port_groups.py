@@ -59,7 +59,7 @@ class PortGroup:
         first, last = (
             circuit_keys(demand.shape, ends) for ends in (plan.first_circuits(), plan.last_circuits())
         )
-        return Cost(plan.time_s, first, last, plan, self.ports)
+        return one_way(demand, Cost(plan.time_s, first, last, plan, self.ports))
 
     def _online(self, demand: Demand) -> Cost:
         """The online planner's time, where it owes it to retuning and not to a lucky fixed topology."""
@@ -82,7 +82,9 @@ class PortGroup:
         for demand in self.demands:
             plan = _plan(demand.kind, demand.size_bytes, self._frozen, "best-static", topology)
             samples = skewed_plans(demand, np.array(circuits), self.fabric) if demand.routed else ()
-            costs[demand] = Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
+            costs[demand] = one_way(
+                demand, Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
+            )
         return costs
 
 
@@ -111,6 +113,44 @@ def circuit_keys(shape: Group, circuits: Sequence[Ints | None]) -> Circuits:
     """Names under which one set of circuits contains another, whichever ports hold them."""
     copies = Counter(circuit.astype(np.int64).tobytes() for circuit in circuits if circuit is not None)
     return frozenset((shape, circuit, copy) for circuit, count in copies.items() for copy in range(count))
+
+
+def one_way(demand: Demand, cost: Cost) -> Cost:
+    """Hand-offs are planned all at once, but a stage sends one at a time. Relayed ones meet the others'."""
+    if not (demand.direction and cost.plan):
+        return cost
+    senders = np.arange(demand.shape.size)
+    receivers = (senders + demand.direction) % len(senders)
+    alone_s, together_s = (partial_s(cost.plan, senders[:count], receivers[:count]) for count in (1, None))
+    return replace(
+        cost, seconds=alone_s, relayed_s=together_s / len(senders) * (together_s > 1.001 * alone_s)
+    )
+
+
+def partial_s(plan: Plan, senders: Ints, receivers: Ints | None = None) -> float:
+    """A static plan's time on its own routes if only `senders` send, and only to `receivers` if given."""
+    fabric, nodes = plan.fabric, plan.fabric.nodes
+    wanted = np.zeros((nodes, nodes), bool)
+    wanted[senders, slice(None) if receivers is None else receivers] = True
+    total_s = 0.0
+    for (step, phases), count in Counter(zip(plan.schedule.steps, plan.phases, strict=True)).items():
+        total_s += count * fabric.startup_s
+        for phase in phases:
+            routes, sizes, links = (
+                phase.routes.expanded(nodes),
+                np.zeros((nodes, nodes)),
+                np.zeros((nodes, nodes + 1)),
+            )
+            src, dst, size_bytes = step.transfers()
+            sizes[src, dst] = size_bytes
+            for circuit in (circuit for circuit in phase.ports if circuit is not None):
+                links[np.arange(nodes), plan.circuits[circuit]] += 1
+            first, last, hops = routes.start[:-1], routes.start[1:] - 1, np.diff(routes.start) - 1
+            carried = (sizes * wanted)[routes.path[first], routes.path[last]] * routes.split * phase.share
+            u, v = np.delete(routes.path, last), np.delete(routes.path, first)
+            loads = np.bincount(u.astype(np.int64) * nodes + v, np.repeat(carried, hops) / links[u, v])
+            total_s += count * fabric.phase_s(int(hops[carried > 0].max(initial=0)), loads.max())
+    return total_s
 
 
 def mean_s(plans: Sequence[Plan]) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, combinations_with_replacement, pairwise, permutations
 
 import numpy as np
@@ -16,7 +16,7 @@ from lightloom.model.step import Step
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_schedule
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
-from lightloom.study.circuits.port_groups import PortGroup, bundled, by_shape, routed_over
+from lightloom.study.circuits.port_groups import PortGroup, bundled, by_shape, partial_s, routed_over
 from lightloom.workload.placement import HANDOFF, Demand
 
 SHARED_SEARCH_NODES = 32
@@ -147,16 +147,11 @@ def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, C
         costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, ports, among=among)
         if pipeline:
             # The stages relay for each other. Each takes its share of what they all take at once.
-            rows = members(demand.shape)
-            stages = (
-                _side_by_side(alone[demand], rows, among.size, stage) for stage in members(pipeline[0]).T
-            )
-            seconds = (
-                min(plan.time_s, max(routed_over(own, circuits, fabric).time_s for own in stages)) * skew
-            )
-            costs[demand] = replace(
-                costs[demand], seconds=seconds, relayed_s=plan.time_s * skew / pipeline[0].size
-            )
+            chains = members(pipeline[0]).T
+            peers = np.roll(chains, -demand.direction, axis=0) if demand.direction else [None] * len(chains)
+            alone_s = max(map(partial(partial_s, plan), chains, peers)) * skew
+            together_s = partial_s(plan, chains.ravel(), np.ravel(peers) if demand.direction else None) * skew
+            costs[demand] = replace(costs[demand], seconds=alone_s, relayed_s=together_s / len(chains))
     return costs
 
 
@@ -170,13 +165,12 @@ def _union(demands: list[Demand]) -> Group:
     return Group.of("", *((high // low, low) for low, high in inside))
 
 
-def _side_by_side(schedule: Schedule, members: Ints, nodes: int, senders: Ints | None = None) -> Schedule:
+def _side_by_side(schedule: Schedule, members: Ints, nodes: int) -> Schedule:
     """The steps of all the sets of `members` at once, since they compete for the links."""
 
     def spread(step: Step) -> Step:
         src, dst, size_bytes = step.transfers()
-        sending = True if senders is None else np.isin(members[:, src], senders)
-        return Step.from_transfers(nodes, members[:, src], members[:, dst], size_bytes * sending)
+        return Step.from_transfers(nodes, members[:, src], members[:, dst], size_bytes)
 
     steps = tuple(map(cache(spread), schedule.steps))
     return Schedule(

@@ -22,7 +22,7 @@ from lightloom.planning.planner import plan_collective
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.flow.plans import CircuitLinks, PlannedSteps
 from lightloom.sim.flow.schedules import Placer, RoutedSteps
-from lightloom.workload.placement import REDUCIBLE, Demand
+from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand
 from lightloom.workload.task_graph import Transfer
 
 Steps = RoutedSteps | PlannedSteps
@@ -173,9 +173,9 @@ class Legs:
     def _placer(
         self, demand: Demand, senders: Teams, receivers: Teams, share: Callable[[Ints, Ints], Floats]
     ) -> Placer:
-        return partial(
-            _placed, senders, receivers, share, self._lane, self._links[self._carrier(demand)].added
-        )
+        # The receiving stage's own traffic makes way for a hand-off, as the sender's does.
+        links, weight = self._links[self._carrier(demand)].added, 100.0 if demand.kind == HANDOFF else 1.0
+        return partial(_placed, senders, receivers, share, self._lane, links, weight)
 
 
 def _placed(
@@ -184,6 +184,7 @@ def _placed(
     true_share: Callable[[Ints, Ints], Floats],
     lane: Ints,
     links: list[int],
+    weight: float,
     pattern: Pattern,
 ) -> Pattern:
     """Each flow between two teams as flows between their ranks, which hold equal runs of the data."""
@@ -209,7 +210,7 @@ def _placed(
         src=src, dst=dst, size_bytes=size_bytes, src_lane=lane[src], dst_lane=lane[dst], over=links
     )
     # A collective interleaves its transfers, so that each gets on in proportion to its size.
-    placed = replace(placed, weight=size_bytes / size_bytes.max(initial=0.0))
+    placed = replace(placed, weight=weight * size_bytes / size_bytes.max(initial=0.0))
     if pattern.pinned is None:
         return placed
     if senders.nodes[0] < len(lane):
