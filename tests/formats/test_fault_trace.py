@@ -144,3 +144,38 @@ def test_any_input_gives_a_sound_trace_or_a_refusal(read, text):
     else:
         start_s, end_s, *_ = everything(trace)
         assert np.all((start_s >= 0) & (start_s <= end_s) & (end_s <= trace.span_s))
+
+
+LANL = """System,nodenum,Prob Started,Prob Fixed,Down Time,Hardware,Network,Software
+2,0,6/21/2005 10:54,6/21/2005 11:00,6,Memory Dimm,,
+2,7,9/26/2005 9:13,9/26/2005 12:13,180,,Interconnect,
+"""
+
+
+def minutes(trace):
+    faults = everything(trace)
+    return ((faults.end_s - faults.start_s) / 60).tolist()
+
+
+def test_lanls_failure_data_is_read_as_it_is(read):
+    assert minutes(read(LANL, 49)) == [6, 180]
+    assert minutes(read(LANL.replace("9/26/2005 12:13", ""), 49)) == [6, 180]
+
+
+def test_the_user_can_name_the_columns(read):
+    text = LANL.replace("nodenum,Prob Started,Prob Fixed,Down Time", "Box,Since,time,Lost")
+    with pytest.raises(InputError, match=r"faults\.trace\.columns"):
+        read(text, 49)
+    assert minutes(read(text, 49, columns={"server": "box", "start": "Since", "end": "time"})) == [6, 180]
+    by_duration = {"server": "Box", "start": "Since", "duration": "Lost"}
+    assert minutes(read(text, 49, columns=by_duration, unit_s=60)) == [6, 180]
+    with pytest.raises(InputError, match="'Mended'"):
+        read(text, 49, columns=by_duration | {"end": "Mended"})
+
+
+@pytest.mark.parametrize("row", ["2,,7/21/2005 1:00,7/21/2005 2:00,60,,,\n", "2,3,,7/21/2005 2:00,60,,,\n"])
+def test_one_empty_cell_leaves_its_row_out_and_many_refuse_the_file(read, row):
+    trace = read(LANL + row, 49)
+    assert minutes(trace) == [6, 180] and any("left out, from line 4" in note for note in trace.notes)
+    with pytest.raises(InputError, match="line 4"):
+        read(LANL + 2 * row, 49)

@@ -5,7 +5,9 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,8 @@ from lightloom.spec.values import number
 MAX_TRACE_BYTES = 64 * 2**20
 _UNIX_TIME_S = 20 * 365 * DAY_S  # no recording waits this long for its first fault: such times are dates
 _SUMMARIES = (*TOTALS, "grand total", "average", "mean")
+_MOST_INCOMPLETE = 0.05  # the share of rows that may lack a server or a start
+_UNITS_S = {"seconds": 1.0, "minutes": 60.0, "hours": HOUR_S, "days": DAY_S}
 _DAYS = number(0, 100_000)
 _KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe switch is the server's own part.
     "server": r"gpu|cpu|pcie?|nv ?(link|switch)|power|psu|fans?|sata|sas|nvme|disks?|raid|riser|usb|kvm|bmc",
@@ -34,11 +38,11 @@ _KIND_WORDS = {  # The first that matches decides, so a power cable or a PCIe sw
     "link": r"links?|cables?|fib(er|re)s?|transceivers?|optics?",
 }
 _REQUIRED = {
-    "server": ["node", "host", "node id", "server id", "hostname", "machine"],
-    "start": Quantity(TIME, ["start time", "fault start", "failed at", "time", "timestamp"]),
+    "server": ["node", "host", "node id", "server id", "hostname", "machine", "nodenum"],
+    "start": Quantity(TIME, ["start time", "fault start", "failed at", "time", "timestamp", "prob started"]),
 }
 _OPTIONAL = {
-    "end": Quantity(TIME, ["end time", "fault end", "repaired at"]),
+    "end": Quantity(TIME, ["end time", "fault end", "repaired at", "prob fixed"]),
     "duration": Quantity(TIME, ["downtime", "repair"]),
     "kind": ["type", "class", "fault type", "cause", "component"],
 }
@@ -61,10 +65,16 @@ class _Row(NamedTuple):
 
 
 def read_fault_trace(source: TraceSource) -> Recording:
-    text, where = read_text(source.path, MAX_TRACE_BYTES), str(source.path)
+    """A study asks many times, so the last recording is kept for as long as the text stays the same."""
+    return _parse(read_text(source.path, MAX_TRACE_BYTES), source)
+
+
+@lru_cache(1)
+def _parse(text: str, source: TraceSource) -> Recording:
+    where = str(source.path)
     notes: list[str] = []
     is_json = re.match(r"\s*(\{|\[\s*[{\]])", text) or '"event_type":' in text[:1000]
-    rows = _event_rows(text, where, notes) if is_json else _table_rows(text, where, notes)
+    rows = _event_rows(text, where, notes) if is_json else _table_rows(text, source, notes)
     if not rows:
         raise InputError(f"{where}: holds no faults. Give a trace with at least one.")
     return _assemble(rows, source, notes)
@@ -182,39 +192,81 @@ def _event(raw: Any, where: str) -> _Event:
     return _Event(days * DAY_S, edge == "fault_end", str(raw["node_id"]).casefold(), (str(name), str(detail)))
 
 
-def _table_rows(text: str, where: str, notes: list[str]) -> list[_Row]:
-    table = parse_table(text, where, _REQUIRED, _OPTIONAL)
+def _table_rows(text: str, source: TraceSource, notes: list[str]) -> list[_Row]:
+    table = _table(text, source)
     if "end" not in table and "duration" not in table:
-        raise InputError(f"{where}: has no column 'end' or 'duration'. Add one, to say when repairs end.")
+        raise InputError(
+            f"{table.where}: has no column 'end' or 'duration'. "
+            "Add one, or give its heading in faults.trace.columns."
+        )
     if table.unread:
         notes.append(f"every row counts, whatever is under {_some(table.unread)}")
     servers = [name.casefold() for name in table.text("server")]
-    table.require("server", np.array([*map(bool, servers)]), "Name the server.")
     table.require("server", ~np.isin(servers, _SUMMARIES), "Remove the row that sums up the others.")
     single = np.array([not re.search(r"[,;]|\[\d+-", name) for name in servers])
     table.require("server", single, "Give each server a row of its own.")
-    start_s = _seconds(table, "start")
-    table.require("start", (start_s >= 0) & (start_s < 1e10), "Give the time at which the fault began.")
-    return list(map(_Row, servers, start_s.tolist(), _ends_s(table, start_s).tolist(), table.text("kind")))
+    named, start_s = np.array([*map(bool, servers)], bool), _seconds(table, "start", source.unit_s)
+    whole = named & ~np.isnan(start_s)
+    few = np.sum(~whole) <= min(max(1, _MOST_INCOMPLETE * len(table)), len(table) - 1)
+    table.require("server", named | few, "Name the server.")
+    begun = (start_s >= 0) & (start_s < 1e10) | np.isnan(start_s) & few
+    table.require("start", begun, "Give the time at which the fault began.")
+    if not whole.all():
+        first = table.lines[int(whole.argmin())]
+        notes.append(f"{np.sum(~whole):,} with no server or no start are left out, from line {first:,}")
+    ends_s = _ends_s(table, start_s, source.unit_s, notes)
+    return list(compress(map(_Row, servers, start_s.tolist(), ends_s.tolist(), table.text("kind")), whole))
 
 
-def _ends_s(table: Table, start_s: Floats) -> Floats:
+def _table(text: str, source: TraceSource) -> Table:
+    """A column that the cluster file names has to be there, and no other heading stands for it."""
+    own = source.columns
+    required, optional = (
+        {n: a for n, a in usual.items() if n not in own} for usual in (_REQUIRED, _OPTIONAL)
+    )
+    try:
+        table = parse_table(text, str(source.path), {name: [] for name in own.values()} | required, optional)
+    except InputError as error:
+        hint = " Or give its own headings in faults.trace.columns." * ("has no column" in str(error))
+        raise InputError(f"{error}{hint}") from None
+    places = {name: table.places[heading] for name, heading in own.items()}
+    # A heading that is spoken for no longer stands for the column that it usually would.
+    others = {n: at for n, at in table.places.items() if n not in optional or at not in places.values()}
+    return replace(table, places=others | places)
+
+
+def _ends_s(table: Table, start_s: Floats, unit_s: float | None, notes: list[str]) -> Floats:
     """From the end, or else from the duration. Where a row has both, they must agree."""
     end_s = np.full(len(table), math.nan)
     for name in ("end", "duration"):
-        if name in table:
-            own_s = _seconds(table, name) + (start_s if name == "duration" else 0)
-            table.require(name, ~(own_s < start_s), "A repair cannot come before its fault.")
-            table.require(name, ~(own_s - start_s > _UNIX_TIME_S), "Write it in the same way as the start.")
-            rounding_s = np.maximum(HOUR_S, 0.1 * (end_s - start_s))
-            repair = "It differs from the end minus the start. Correct it, or remove one of the two columns."
-            table.require(name, ~(abs(own_s - end_s) > rounding_s), repair)
-            end_s = np.where(np.isnan(end_s), own_s, end_s)
+        if name not in table:
+            continue
+        if name == "duration" and not np.isnan(end_s).all():
+            unit_s = unit_s or _unit_that_fits(table, end_s - start_s, notes)
+        own_s = _seconds(table, name, unit_s) + (start_s if name == "duration" else 0)
+        table.require(name, ~(own_s < start_s), "A repair cannot come before its fault.")
+        table.require(name, ~(own_s - start_s > _UNIX_TIME_S), "Write it in the same way as the start.")
+        rounding_s = np.maximum(HOUR_S, 0.1 * (end_s - start_s))
+        repair = "It differs from the end minus the start. Correct it, or remove one of the two columns."
+        table.require(name, ~(abs(own_s - end_s) > rounding_s), repair)
+        end_s = np.where(np.isnan(end_s), own_s, end_s)
     return end_s
 
 
-def _seconds(table: Table, name: str) -> Floats:
+def _unit_that_fits(table: Table, lengths_s: Floats, notes: list[str]) -> float | None:
+    """Of durations that are bare numbers, as the rows that also have an end show it."""
+    bare, in_minutes = (quantities(table, "duration", TIME, unit_s) for unit_s in (1.0, 60.0))
+    telling = (bare != in_minutes) & (bare > 0) & (lengths_s > 0)
+    if not telling.any():
+        return None
+    ratio = float(np.median(lengths_s[telling] / bare[telling]))
+    name, unit_s = min(_UNITS_S.items(), key=lambda unit: abs(math.log(unit[1] / ratio)))
+    notes.append(f"the ends show that {table.heading('duration')!r} is in {name}")
+    return unit_s
+
+
+def _seconds(table: Table, name: str, unit_s: float | None) -> Floats:
     """A column of dates, or of times with a unit. An empty cell gives NaN."""
     first = next((cell for cell in table.text(name) if not is_missing(cell)), "0")
     is_date = name != "duration" and not is_number(first) and not split_cell(first)[1]
-    return table.times(name) if is_date else quantities(table, name, TIME)
+    return table.times(name) if is_date else quantities(table, name, TIME, unit_s)

@@ -18,7 +18,7 @@ from lightloom.spec.catalogue.reliability import (
 )
 from lightloom.spec.roce import Roce
 from lightloom.spec.section import Each, Section, key, refusal, required
-from lightloom.spec.values import PATH, SHARE, count, number, one_of, or_off, time
+from lightloom.spec.values import PATH, SHARE, TEXT, count, number, one_of, or_off, time
 
 if TYPE_CHECKING:
     from lightloom.model.faults import Parts
@@ -38,6 +38,18 @@ class TraceSource(Section):
     path: Path = required(PATH, "faults.csv", "The file of recorded faults.")
     servers: int = required(count(1, 10**7), "400", "The servers recorded, failed or not.")
     span_s: float | None = key(time(1, 100 * _YEAR_S), None, "Of the recording; else up to its last event.")
+    columns: Mapping[str, str] = key(
+        Each(("server", "start", "end", "duration", "kind"), TEXT), {}, "A table's own heading for a column."
+    )
+    unit_s: float | None = key(
+        time(1e-3, _YEAR_S),
+        None,
+        "What a bare number means as a time or duration, such as 1 min.",
+        name="unit",
+    )
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.servers))
 
 
 class Flaps(Section):
