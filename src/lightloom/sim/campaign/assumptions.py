@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lightloom.base.units import format_time
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import spares_per_pool
+from lightloom.sim.campaign.fleet import WAIT_WEIGHT
 from lightloom.sim.campaign.recovery import DropReplica, Recovery
 from lightloom.sim.campaign.sources import FaultSources
 from lightloom.sim.campaign.spares import SPARE_SHORTAGE, Spares
@@ -58,7 +59,8 @@ def job_assumptions(
             f"groups of {seating.group:,} servers share a domain; a fault takes {seating.block:,} out of use"
         )
         yield Assumption("reach of a spare", value, "the job's groups and the scale-up topology")
-        source = "the fewest servers for an hour of running" if inventory.spare_servers is None else FROM_FILE
+        balance = f"their price against waiting, which counts {WAIT_WEIGHT} times over; an assumption"
+        source = balance if inventory.spare_servers is None else FROM_FILE
         value = f"{fleet.local:,} in each of the job's domains, and {fleet.apart:,} in further ones"
         yield Assumption("spare servers", value, source)
     elif inventory.spare_servers is None:

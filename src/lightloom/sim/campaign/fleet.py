@@ -15,6 +15,7 @@ from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Seating
 from lightloom.sim.campaign.events import SERVERS, rows_at
 
+WAIT_WEIGHT = 3  # An assumption: a job that waits wastes its hardware, and also comes late.
 _MOST_TRIES = 12  # of the spares within each domain, and of those outside
 
 
@@ -143,7 +144,7 @@ def with_spares(bare: Fleet, spares: int) -> Fleet:
 
 @lru_cache(256)
 def cheapest(bare: Fleet, least: int) -> Fleet:
-    """The spares that buy the fewest servers for an hour of running: up to the job's own number.
+    """The spares whose price best balances the waits that they save: up to the job's own number.
 
     They are then made up to about `least`, the number for a fabric on which any spare replaces any server.
     """
@@ -153,7 +154,9 @@ def cheapest(bare: Fleet, least: int) -> Fleet:
         for local in _local_choices(bare, servers)
         for each in _with_spare_groups(replace(bare, local=local), max(servers, least))
     ]
-    best = min(fleets, key=lambda fleet: (servers + fleet.spares) / max(1 - fleet.shortage, 1e-6))
+    best = min(
+        fleets, key=lambda fleet: (servers + fleet.spares) / max(1 - fleet.shortage, 1e-3) ** WAIT_WEIGHT
+    )
     return replace(best, apart=best.apart + max(least - best.spares, 0) // group * group)
 
 
@@ -173,7 +176,7 @@ def _with_spare_groups(fleet: Fleet, most_spares: int) -> Iterator[Fleet]:
     spread = math.sqrt(float((servers - mean) ** 2 @ shares))
     # Spare groups are out of use as often as the job's own.
     for_each = int(servers[0]) / max(mean, 1e-9) / group
-    low, high = (min(max(needed - mean + n * spread, 0) * for_each, most_spares / group) for n in (0, 5))
+    low, high = (min(max(needed - mean + n * spread, 0) * for_each, most_spares / group) for n in (0, 4))
     yield fleet
     for groups in np.unique(np.ceil(np.linspace(low, high + 1, _MOST_TRIES)).astype(int)).tolist():
         whole, rest = divmod(groups, fleet.width // group)
