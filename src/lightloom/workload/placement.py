@@ -63,7 +63,7 @@ def handoff_leg(iteration: Iteration, sender: int, direction: int, network: Netw
     for level in stacked:
         if level.below and not together(level.below):
             blocks = level.below.packing
-            senders = blocks.size // blocks.members(stages, fewest=True)
+            senders = blocks.size // blocks.members(stages)
             shape = _shape(stages, blocks, level.packing)
             way = direction if level.switch and shape.size > 2 else 0
             leg.append(Demand(level, HANDOFF, size_bytes * senders, shape, direction=way))

@@ -172,7 +172,7 @@ class PlacedJob:
                 return task.seconds, COMPUTE, 0, 0, 0.0
             parts = [candidates[candidate][demand] for demand in task.leg]
             for demand, part in zip(task.leg, parts, strict=True) if not task.direction else ():
-                shared_s = part.seconds * (demand.level in self._shared)
+                shared_s = _sending_s(demand, part) if demand.level in self._shared else 0.0
                 level_s[candidate, number, levels.index(demand.level)] = part.relayed_s or shared_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
@@ -194,3 +194,9 @@ class PlacedJob:
         sharers = self.graph.arrays.sharers * np.array([[level not in relayed] for level in levels])
         delays = np.tile([0.0, *delays_s], (len(candidates), 1))
         return Batch(np.array(costs, COST), level_s, delays, covers, sharers)
+
+
+def _sending_s(demand: Demand, cost: Cost) -> float:
+    """About how long a transfer has bytes on the links. Others may use them during its latencies."""
+    tier, steps = demand.level.tier, len(cost.plan.phases) if cost.plan else 1
+    return max(0.0, cost.seconds - steps * (tier.startup_s + 2 * tier.hop_s))

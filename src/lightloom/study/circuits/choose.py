@@ -12,7 +12,7 @@ from lightloom.network.levels.level import Level
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.study.circuits.port_groups import PortGroup, by_shape
 from lightloom.study.circuits.static import best_static
-from lightloom.workload.placement import Demand
+from lightloom.workload.placement import HANDOFF, Demand
 
 MAX_PLANNED_NODES = 1024
 _WORTHWHILE = 1 - 1e-5
@@ -117,7 +117,7 @@ def _static_in_the_loop(job: PlacedJob, level: Level, others: Costs) -> dict[Dem
 
 def _relays(costs: Costs, level: Level) -> bool:
     """Whether the stages relay for each other on the level, so that none may retune on its own."""
-    return any(cost.relayed_s and cost.among for demand, cost in costs.items() if demand.level is level)
+    return any(cost.among for d, cost in costs.items() if d.level is level and d.kind == HANDOFF)
 
 
 def _fastest(job: PlacedJob, costs: Costs, *others: Costs) -> Costs:

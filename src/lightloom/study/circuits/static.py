@@ -48,7 +48,11 @@ def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[De
         ):
             # Hand-offs keep ports of their own, so that no stage relays for another.
             options.append(_own_ports(job, [heaviest, *handoffs], others, by_nics))
-    options = [_held_together(costs) for costs in options or [_shared(job, demands, level.ports)]]
+    # Collectives that run once an iteration can borrow the hand-offs' circuits without getting in their way.
+    once = families and handoffs and job.graph.repeated.isdisjoint(chain(*families))
+    if not options or (once and _union(demands).size <= SHARED_SEARCH_NODES):
+        options.append(_shared(job, demands, level.ports))
+    options = [_held_together(costs) for costs in options]
     return options[job.times_s([{**others, **costs} for costs in options]).argmin()]
 
 
@@ -145,7 +149,7 @@ def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, C
             skew_factor(demand.shape.size) if demand.routed else 1,
         )
         costs[demand] = Cost(plan.time_s * skew, keys, keys, plan, ports, among=among)
-        if pipeline:
+        if pipeline and demand in job.graph.repeated:
             # The stages relay for each other. Each takes its share of what they all take at once.
             chains = members(pipeline[0]).T
             peers = np.roll(chains, -demand.direction, axis=0) if demand.direction else [None] * len(chains)

@@ -69,11 +69,13 @@ class StagePlayer:
         for pieces, repeats in sections:
             ended: list[After] = []
             for piece in pieces:
-                ended.append(
-                    self._play(piece, ended[piece.after] if piece.after >= 0 else self._now, repeats)
+                # What starts before its slot does not wait for the slot's input.
+                issued = (
+                    ended[piece.after] if piece.after >= 0 else self._now * (piece.start_s > -_SAME_TIME_S)
                 )
+                ended.append(self._play(piece, issued, repeats))
             latest = {(piece.stream, piece.retune): after for piece, after in zip(pieces, ended, strict=True)}
-            self._now = sum(latest.values(), self._now if all(piece.retune for piece in pieces) else ())
+            self._now = sum(latest.values(), self._now if pieces[0].start_s < 0 else ())
         if handoff is None:
             return self._now
         delivered = self._play(handoff, self._now, 1)
@@ -87,8 +89,7 @@ class StagePlayer:
         if isinstance(task, Compute):
             return self._script.add(Cue(task.name, track, repeats), after, "compute", task.seconds)
         if piece.retune:
-            # One that starts before its slot does not wait for the slot's input.
-            after = self._circuits[stream] + (after if piece.start_s > -_SAME_TIME_S else ())
+            after += self._circuits[stream]
             cue, seconds = Cue(f"retune for {task.label}", track, repeats), piece.end_s - piece.start_s
             self._circuits[stream] = self._script.add(cue, after, "retune", seconds)
             return self._circuits[stream]
