@@ -176,7 +176,7 @@ def test_a_new_level_takes_chaos_experiments(star, tmp_path):
 def test_a_topology_is_checked_against_its_switch_and_ports():
     for up, words in (
         ({"topology": "taurus"}, "Did you mean 'torus'"),
-        ({"topology": "torus", "switch": "mems"}, "cannot be built with the optical switch"),
+        ({"topology": "cabled", "switch": "mems"}, "cannot be built with the optical switch"),
         ({"topology": "ring", "ports": 3}, "ports in pairs"),
     ):
         with pytest.raises(lightloom.InputError, match=words):

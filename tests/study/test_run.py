@@ -165,7 +165,7 @@ def test_designs_that_cannot_be_built_are_flagged():
     study = lightloom.run(
         small({"model": "llama-3.1-405b"}, scale_up={"radix": 4}, scale_out={"pod": 8, "radix": 2})
     )
-    memory, scale_up, scale_out = study.warnings
+    memory, scale_up, scale_out = study.obstacles
     assert "exceeds GPU memory" in memory
     assert "8 GPUs of a domain on a 4-port" in scale_up
     assert "4 pods on a 2-port" in scale_out
@@ -201,7 +201,7 @@ def test_a_calibration_fills_the_keys_that_are_left_out(tmp_path):
     study = lightloom.run(small(scale_up={"calibration": str(tmp_path / "fit.json"), "hop": "1 us"}))
     tier = study.cluster.scale_up
     assert (tier.bytes_per_s, tier.startup_s, tier.hop_s) == (1.5e11, 3e-6, 1e-6)
-    assert "extrapolated" in study.warnings[0]
+    assert "extrapolated" in study.warnings[-1]
 
 
 def test_the_seed_fixes_the_result():

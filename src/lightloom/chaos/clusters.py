@@ -31,7 +31,7 @@ def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64, tier
 
 def tier_graph(cluster: Cluster, tier: str) -> LinkGraph:
     """Every cable and switch of `scale_up` or `scale_out`."""
-    return Network.of(cluster).graph(TIERS.index(tier))
+    return Network.of(cluster).graph(-TIERS.index(tier))  # A hybrid's packet switches are its last tier.
 
 
 def _workload(cluster: Cluster) -> Workload:

@@ -1,5 +1,6 @@
 """Everything that a cluster file says, with its defaults filled in."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from lightloom.model.calibration import Calibration
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
 from lightloom.spec.catalogue.gpu_prices import gpu_price
+from lightloom.spec.catalogue.links import MEDIA, USUAL_OPTICS
 from lightloom.spec.catalogue.parts import (
     COPPER,
     COPPER_REACH_GPUS,
@@ -20,7 +22,7 @@ from lightloom.spec.catalogue.parts import (
     Gpu,
     PartCost,
 )
-from lightloom.spec.catalogue.switches import Switch
+from lightloom.spec.catalogue.switches import COMMODITY_RELOCK_S, Switch
 from lightloom.spec.costs import CostTerms
 from lightloom.spec.faults import FaultSettings
 from lightloom.spec.recovery import Checkpoint, RecoverySettings
@@ -80,6 +82,18 @@ class Tier:
     rails: int = 1  # GPUs of a domain whose NICs are on different leaves
     planes: int = 1  # separate fabrics, all of which each NIC is on
     nic_ports: int = 1  # which share the NIC's rate; a multiple of the planes
+    length_m: float | None = None  # of the longest cable; None leaves it to the size of each level
+    optics: str = USUAL_OPTICS
+    budget_db: float | None = None  # None leaves it to the optics
+    loss_db: float | None = None  # None leaves it to the switch
+    circulators: bool = False
+    duplex: bool | None = None  # as the file says; `two_way` has the outcome
+    forward_s: float = 0.0  # at each GPU that relays
+    forward_bytes_per_s: float = math.inf
+    shape: tuple[int, ...] = ()  # of a torus; none lets the job choose
+    cube: int = 64  # the nodes of a torus that copper joins
+    bypass: int = 2  # how many servers away a ring's transceivers reach
+    optical_nics: int = 0  # of a domain's NICs, those on circuits in a hybrid
     calibration_path: Path | None = None
     calibration: Calibration | None = None  # once that file has been read
 
@@ -87,6 +101,20 @@ class Tier:
     def key(self) -> str:
         """In the cluster file."""
         return self.name.replace("-", "_")
+
+    @property
+    def needs_duplex(self) -> str:
+        """What rules out one-way circuits, as the start of a sentence. Empty if nothing does."""
+        if self.circulators:
+            return "circulators need"
+        commodity = self.switch and self.switch.relock_s >= COMMODITY_RELOCK_S
+        return "commodity optics need" if commodity else ""
+
+    @property
+    def two_way(self) -> bool:
+        """Whether every circuit has its reverse."""
+        usual = self.needs_duplex or MEDIA[self.link].duplex or (self.switch and self.switch.duplex)
+        return bool(usual) if self.duplex is None else self.duplex
 
     def electrical(self) -> "Tier":
         """The same ports on packet switches, over copper where it reaches."""

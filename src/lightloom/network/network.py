@@ -1,9 +1,9 @@
 """A cluster's network: its levels from the GPU outwards, and the bill, links and parts that follow."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from lightloom.network.levels.level import UPLINKS as UPLINKS
 from lightloom.network.levels.sites import SitesLevel
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
-from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER, PLUGGABLE
+from lightloom.spec.catalogue.parts import ACTIVE_COPPER, CO_PACKAGED, COPPER, LINEAR, PLUGGABLE
 
 _OTHER_NAMES = {
     "switched": "clos",
@@ -33,7 +33,10 @@ _HARDWARE = {
     "nic": "NICs",
     "electrical_port": "electrical switch ports",
     "optical_port": "optical switch ports",
+    "circulator": "circulators",
     COPPER: "copper cable ends",
+    ACTIVE_COPPER: "active copper cable ends",
+    LINEAR: "linear transceivers",
     PLUGGABLE: "pluggable transceivers",
     CO_PACKAGED: "co-packaged transceivers",
 }
@@ -94,7 +97,7 @@ class Network:
     def circuits(self, *roles: Role) -> CircuitLevel:
         """The first of these levels that has circuits to plan or steer."""
         for level in map(self.find, roles):
-            if isinstance(level, CircuitLevel) and level.block_nodes:
+            if isinstance(level, CircuitLevel) and level.switch_ports:
                 return level
         names = " or ".join(role.name for role in roles)
         raise InputError(
@@ -107,7 +110,14 @@ class Network:
         levels: list[Level] = []
         for level in self.levels:
             level = replace(level, tier=level.tier.electrical(), below=level.below and levels[-1])
-            levels.append(ClosLevel(**vars(level)) if isinstance(level, CircuitLevel) else level)
+            levels.append(ClosLevel(**level.settings()) if isinstance(level, CircuitLevel) else level)
+        return type(self)(tuple(levels))
+
+    def with_levels(self, changes: Mapping[Level, Mapping[str, Any]]) -> Self:
+        """With other values for some fields of some levels."""
+        levels: list[Level] = []
+        for level in self.levels:
+            levels.append(replace(level, below=level.below and levels[-1], **changes.get(level, {})))
         return type(self)(tuple(levels))
 
     def parts(self) -> Iterator[tuple[Level, Part, int]]:
@@ -197,7 +207,7 @@ def _level_class(tier: Tier) -> type[Level]:
         return CircuitLevel if tier.switch else ClosLevel
     where, spelling = f"{tier.key}.topology", _OTHER_NAMES.get(letters(tier.topology), tier.topology)
     found = TOPOLOGIES[choose(where, spelling, TOPOLOGIES)]
-    if found.optical != (tier.switch is not None):
+    if found.optical not in (None, tier.switch is not None):
         switch = f"the optical switch {tier.switch.name}" if tier.switch else "an electrical switch"
         raise InputError(f"{where}: {tier.topology} cannot be built with {switch}. Change or remove one.")
     return found

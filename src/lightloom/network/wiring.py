@@ -25,6 +25,7 @@ class Part:
     width: int = 1
     nodes: int = 1
     shares: int = 1
+    link: str = ""  # what a cable is made of, if not of its tier's kind
 
 
 Parts = Sequence[tuple[Part, Part]]  # the cables and the switches of each tier of a tree
@@ -98,18 +99,14 @@ class Wiring:
         lower, upper, bytes_per_s, latency_s, cables = (column.ravel() for column in columns)
         whole = np.diff(np.floor(np.cumsum(cables) + 0.5), prepend=0).astype(np.int64)
         if part:
-            self.counts[part] += int(whole.sum())
-            self.hardware["transceiver"] += 2 * int(whole.sum())
-            self.hardware["electrical_port"] += sum(
-                int(whole @ (end >= self.ranks)) for end in (lower, upper)
-            )
+            self._count_cables(lower, upper, part, whole)
         if not self.physical:
             self.link(lower, upper, bytes_per_s * cables, latency_s)
             self.link(upper, lower, bytes_per_s * cables, latency_s)
             return
         ends = np.repeat(np.stack((lower, upper), axis=1), whole, axis=0)
         links = self.link(ends, ends[:, ::-1], *(a.repeat(whole)[:, None] for a in (bytes_per_s, latency_s)))
-        if part:
+        if part and len(links):
             self._units[part.name].append((np.repeat(ends[:, 0] << 32 | links[::2], 2), links))
 
     def circuits(
@@ -119,22 +116,30 @@ class Wiring:
         bytes_per_s: float,
         latency_s: float,
         fibre: Part,
-        switch: Part,
+        switch: Part | None,
     ) -> None:
         """A fibre from each of `ends[node, port]` to an optical switch, which joins it to another port.
 
         `peers[node, port]` is that port's place in `ends.ravel()`, or its own if it is idle. Only a physical
         wiring shows these circuits: a simulated job adds the ones that it plans.
+        With no `switch`, they are cables.
         """
         nodes, ports = ends.shape
+        one = np.flatnonzero(peers.ravel() > np.arange(nodes * ports))
+        places = np.stack((one, peers.ravel()[one]), axis=1)
+        if switch is None:
+            lower, upper = ends.ravel()[places.T]
+            if self.physical:
+                self.cable(lower, upper, bytes_per_s, latency_s, fibre)
+            else:
+                self._count_cables(lower, upper, fibre, np.ones_like(lower))
+            return
         switches = -(-ports // switch.shares)
         self.counts.update({fibre: ends.size, switch: switches})
         self.hardware.update(
             transceiver=ends.size, optical_port=ends.size, electrical_port=int((ends >= self.ranks).sum())
         )
         if self.physical:
-            one = np.flatnonzero(peers.ravel() > np.arange(nodes * ports))
-            places = np.stack((one, peers.ravel()[one]), axis=1)
             first, joined = self.links << 32, ends.ravel()[places]
             links = self.link(joined, joined[:, ::-1], bytes_per_s, latency_s).reshape(-1, 2)
             # A circuit goes dark both ways with either of its fibres, and with either's switch.
@@ -159,6 +164,11 @@ class Wiring:
             preferred=preferred.astype(bool),
             parts=self._links_of_parts(src, dst) if self.physical else {},
         )
+
+    def _count_cables(self, lower: Ints, upper: Ints, part: Part, cables: Ints) -> None:
+        self.counts[part] += int(cables.sum())
+        self.hardware[part.link or "transceiver"] += 2 * int(cables.sum())
+        self.hardware["electrical_port"] += sum(int(cables @ (end >= self.ranks)) for end in (lower, upper))
 
     def _links_of_parts(self, src: Ints, dst: Ints) -> dict[str, tuple[Ints, Ints]]:
         units = dict(self._units)

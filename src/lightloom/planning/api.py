@@ -146,7 +146,7 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
         )
     if options.ports is None:
         parse_count(fabric.ports, f"cluster, the {level.name} of a node", 1, MAX_PORTS)
-    return replace(fabric, duplex=fabric.duplex or level.switch.duplex)
+    return fabric
 
 
 def _read_fit(path: PathLike | None, collective: str | None, nodes: int | None) -> Fit | None:

@@ -8,9 +8,11 @@ from typing import Any, ClassVar, Self
 
 from lightloom.base.errors import InputError, letters
 from lightloom.model.cluster import MAX_GPUS, SCALE_OUT, SCALE_UP, Gpus, Tier, electrical_link
+from lightloom.spec.catalogue.links import MEDIA
 from lightloom.spec.catalogue.parts import (
     CO_PACKAGED,
     COPPER,
+    COPPER_REACH_GPUS,
     GPU_SOURCE,
     LINKS,
     NVLINK_BYTES_PER_S,
@@ -19,15 +21,18 @@ from lightloom.spec.catalogue.parts import (
     nvlink_costs,
     part_cost,
 )
-from lightloom.spec.catalogue.switches import SWITCHES, Switch
-from lightloom.spec.section import Assumption, Each, Section, key
+from lightloom.spec.catalogue.switches import COMMODITY_RELOCK, SWITCHES, Switch
+from lightloom.spec.links import SIDES, LinkKeys
+from lightloom.spec.section import Assumption, Each, key, refusal
 from lightloom.spec.values import PATH, TEXT, UNREAD, Value, count, number, one_of, rate, time
 
-MAX_DOMAIN = 1024
-_OPTICAL_TOPOLOGIES = ("circuits", "directconnect")
+MAX_DOMAIN, MAX_TORUS = 1024, 16_384
+_OPTICAL_TOPOLOGIES = ("circuits", "directconnect", "photonicrails", "hybrid")
+_AXES = ("torus", "ring")
+_OWN_KEYS = {"shape": "torus", "cube": "torus", "bypass": "ring", "optical_nics": "hybrid"}
 _RAIL_TOPOLOGIES = ("rail", "railoptimised", "railoptimized", "railonly")
 _TREES = ("clos", "fattree", "switched", *_RAIL_TOPOLOGIES)
-_PARTS = ("optical_port", "electrical_port", "nic", *LINKS)
+_PARTS = ("optical_port", "electrical_port", "nic", "circulator", *LINKS)
 _SWITCH = one_of(("electrical", "fat-tree", *SWITCHES))
 _RATE, _DELAY, _LATENCY = rate(1e9 / 8, 1e15 / 8), time(0, 86_400), time(0, 1)
 _RADIX, _USUAL_RADIX = count(4, 2**16), 128
@@ -50,7 +55,7 @@ def _if_used(kind: Value[Any]) -> Value[Any]:
     return replace(kind, parse=UNREAD.parse)
 
 
-class TierSection(Section):
+class TierSection(LinkKeys):
     """A key here sets the field of `Tier` that has the same name."""
 
     name: ClassVar[str]
@@ -80,6 +85,9 @@ class TierSection(Section):
 
     def checked(self) -> Self:
         """Fills in the switch, and what the catalogue says of it."""
+        for name, topology in _OWN_KEYS.items():
+            if name in self.given and letters(self.topology or "") != topology:
+                raise refusal(name, f"applies only to the topology {topology}. Give that, or leave it out.")
         if self.topology is not None:
             self = self.filled(switch="electrical" if self.packet_topology else "mems")
         if found := SWITCHES.get(self.switch):
@@ -94,11 +102,14 @@ class TierSection(Section):
     def _tier(self, parts: set[str], defaults: list[Assumption], **sources: str) -> Tier:
         where, switch = self.name.replace("-", "_"), SWITCHES.get(self.switch)
         if switch:
-            if self.link == COPPER:
-                repair = "Give pluggable or co-packaged."
+            if not MEDIA[self.link].optical:
+                repair = "Give pluggable, linear or co-packaged."
                 raise InputError(f"{where}.link: copper cannot reach an optical switch. {repair}")
             sources |= {name: switch.source(name) for name in ("move_s", "relock_s")}
             sources["radix"] = switch.source("ports")
+            if MEDIA[self.link].relock_s > switch.relock_s:  # a fast switch does not make a link lock sooner
+                self, sources["relock_s"] = self.filled(relock_s=MEDIA[self.link].relock_s), COMMODITY_RELOCK
+            parts = parts | {"circulator"} if self.circulators else parts
             switch = replace(switch, ports=self.radix, move_s=self.move_s, relock_s=self.relock_s)
         defaults += self.assumed(where, **sources)
 
@@ -122,24 +133,49 @@ class TierSection(Section):
 
 class ScaleUp(TierSection):
     name = SCALE_UP
-    size: int = key(count(1, MAX_DOMAIN), None, "GPUs in a domain. Else one server's.", source="one server")
+    size: int = key(count(1, MAX_TORUS), None, "GPUs in a domain. Else one server's.", source="one server")
     ports: int = key(count(1, 64), 4, "Of each GPU.")
     bytes_per_s: float = key(_RATE, None, "Of one port, one way. Else the GPU's own.", name="bandwidth")
     oversubscription: float = key(_RATIO, 1.0, "Above the leaves of a domain too large for one switch.")
+    shape: tuple[int, ...] = key(SIDES, (), "A torus's sides. Else the best for the job.", source=None)
+    cube: int = key(count(1, COPPER_REACH_GPUS), 64, "The GPUs of a torus that copper joins.", source=None)
+    bypass: int = key(count(1, 8), 2, "How many servers away a ring's transceivers reach.", source=None)
 
     def tier(self, gpus: Gpus, defaults: list[Assumption]) -> Tier:
-        size = self.size or gpus.per_server
-        link = CO_PACKAGED if self.switch in SWITCHES else electrical_link(size)
+        size = self.size or (math.prod(self.shape) if self.shape else gpus.per_server)
+        self = self.with_forwarding(gpus.kind)._with_shape(size, gpus.per_server)
+        link = self.link or (CO_PACKAGED if self.switch in SWITCHES else electrical_link(size))
+        parts = {electrical_link(size), *[COPPER] * (letters(self.topology or "") in _AXES)}
         if letters(self.topology or "") == "switched" and "bandwidth" not in self.given:
             self = self.filled(ports=min(64, math.ceil(gpus.kind.link_bytes_per_s / NVLINK_BYTES_PER_S)))
         filled = self.filled(size=size, bytes_per_s=gpus.kind.link_bytes_per_s / self.ports, link=link)
         source = f"the GPU's own links, shared out; {GPU_SOURCE}"
-        return filled._tier({electrical_link(size)}, defaults, bytes_per_s=source)
+        return filled._tier(parts, defaults, bytes_per_s=source)
+
+    def _with_shape(self, size: int, per_server: int) -> Self:
+        """With what is usual for a torus or a ring."""
+        topology = letters(self.topology or "")
+        if topology != "torus" and size > MAX_DOMAIN:
+            raise InputError(f"scale_up.size: only a torus can have {size:,}. Give {MAX_DOMAIN:,} or fewer.")
+        if self.shape and (math.prod(self.shape) != size or size > MAX_TORUS):
+            raise InputError(
+                f"scale_up.shape: holds {math.prod(self.shape):,} GPUs. Give sides that multiply to "
+                f"scale_up.size, which is at most {MAX_TORUS:,}."
+            )
+        if topology == "ring" and "bypass" in self.given and self.bypass > per_server:
+            raise InputError(
+                f"scale_up.bypass: a server of {per_server} GPUs has no more. Give {per_server}."
+            )
+        if topology == "torus":
+            self = self.filled(ports=2 * (len(self.shape) or 3))
+        switching = topology == "ring" and size > per_server and self.bypass > 1
+        optical = switching or (topology == "torus" and self.switch in SWITCHES)
+        return self.filled(link=PLUGGABLE) if optical else self
 
     def _usual_costs(self, parts: set[str], switch: Switch | None) -> dict[str, PartCost]:
         """Scale-up switches are NVLink's, and so are the copper links that lead to them."""
         usual, nvlink = super()._usual_costs(parts, switch), nvlink_costs(self.bytes_per_s)
-        if not (switch or is_tree(self.topology)):
+        if letters(self.topology or "") in _AXES:
             del nvlink[COPPER]
         return {part: nvlink.get(part, cost) for part, cost in usual.items()}
 
@@ -156,9 +192,10 @@ class ScaleOut(TierSection):
     rails: int = key(count(1, MAX_DOMAIN), None, "Else a server's GPUs, or for rail-only a domain's.")
     planes: int = key(count(1, 16), 1, "Separate fabrics, which share each NIC's bandwidth.", source=None)
     nic_ports: int = key(count(1, 16), None, "Of a NIC, each to another leaf. Else planes.", source=None)
+    optical_nics: int = key(count(1, MAX_DOMAIN), 0, "Of a hybrid's domain. Else three in four.", source=None)
 
     def tier(self, gpus: Gpus, domain: int, defaults: list[Assumption]) -> Tier:
-        self = self._with_rails(gpus, domain)
+        self = self.with_forwarding(gpus.kind)._with_nic_circuits(gpus, domain)._with_rails(gpus, domain)
         usual = domain * -(-256 // domain)
         while self.switch in SWITCHES and gpus.count > usual * self.radix:
             usual *= 2
@@ -180,6 +217,26 @@ class ScaleOut(TierSection):
         filled = replace(self.filled(link=PLUGGABLE), size=pod, ports=uplinks, oversubscription=pod / uplinks)
         tier = filled._tier({"nic"}, defaults, size=pod_source, ports=f"oversubscription {ratio:g}")
         return replace(tier, rails=self.rails or 1)
+
+    def _with_nic_circuits(self, gpus: Gpus, domain: int) -> Self:
+        """With what is usual where the NICs plug straight into optical switches."""
+        topology = letters(self.topology or "")
+        if topology not in ("photonicrails", "hybrid"):
+            return self
+        others = ("planes", "nic_ports") if topology == "hybrid" else ("pod",)
+        for name in self.given & {"uplinks", "oversubscription", *others}:
+            raise InputError(f"scale_out.{name}: does not apply to {self.topology}. Leave it out.")
+        if topology == "photonicrails":  # A ring takes two ports.
+            lanes = self.nic_ports or (self.planes if "planes" in self.given else 2)
+            return replace(self, size=max(gpus.count, domain), nic_ports=lanes, oversubscription=1.0)
+        optical = self.optical_nics or max(1, 3 * domain // 4)
+        if optical >= domain:
+            raise InputError(
+                f"scale_out.optical_nics: {optical} of a domain's {domain} NICs leave none for packets. "
+                "Give fewer, or a larger scale_up.size."
+            )
+        region = self.size or domain * max(2, 64 // domain)
+        return replace(self, size=region, optical_nics=optical, oversubscription=1.0)
 
     def _with_rails(self, gpus: Gpus, domain: int) -> Self:
         """With the rails and a NIC's ports filled in and checked."""

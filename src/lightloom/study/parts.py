@@ -43,7 +43,8 @@ def inventory(job: PlacedJob, cluster: Cluster, alternatives: Sequence[Costs]) -
         slowdown = slowdown_of(level, part.width, planes=part.kind == "switch")[
             part.shares - 1 :: part.shares
         ]
-        technology = level.tier.link if part.kind == "link" else "optical" if level.switch else "electrical"
+        switch = "optical" if level.switch_ports else "electrical"
+        technology = (part.link or level.tier.link) if part.kind == "link" else switch
         domains, servers = (
             max(1, round(count * part.shares / part.width)),
             part.nodes * level.node_gpus / gpus.per_server,

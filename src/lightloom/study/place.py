@@ -6,6 +6,7 @@ from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
 from lightloom.network.network import Network
 from lightloom.sim.analytic.placed import PlacedJob
+from lightloom.study.layout import laid_out
 from lightloom.workload.calibrated import with_calibrations
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.memory import with_recompute_settled
@@ -17,4 +18,4 @@ def place(cluster: Cluster) -> tuple[Cluster, PlacedJob]:
     if isinstance(cluster.job, Job):
         cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
     iteration = iteration_of(cluster)
-    return cluster, PlacedJob(iteration, Network.of(cluster, iteration.spans))
+    return cluster, laid_out(PlacedJob(iteration, Network.of(cluster, iteration.spans)))

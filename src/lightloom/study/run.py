@@ -1,7 +1,6 @@
 """The main job: a cluster's iteration, circuits, parts and goodput, beside its two baselines."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 
 from lightloom.base.errors import InputError
@@ -12,6 +11,7 @@ from lightloom.model.job import Job
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.bundled import cluster_path
+from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
@@ -41,11 +41,9 @@ def study_cluster(
     alternatives = [static] if planned is static else [planned, static]
     gains = steer_uplinks(job)
     fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
-    if baselines and job.optical_levels:
-        same = replace(fabrics[0], name=BEST_STATIC)
-        fabrics.append(
-            same if planned is static else _evaluate(BEST_STATIC, cluster, job, [static], seed, False, gains)
-        )
+    if baselines and is_switched_optically(job):
+        cabled, costs = best_cabling(cluster, job, static)
+        fabrics.append(_evaluate(BEST_STATIC, cluster, cabled, [costs], seed))
         packets = PlacedJob(job.iteration, job.network.on_packet_switches())
         fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None

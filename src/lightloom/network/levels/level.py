@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lightloom.model.cluster import Cluster, Tier
 from lightloom.model.iteration import Group
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
+from lightloom.spec.catalogue.links import OPTICS
 from lightloom.spec.catalogue.switches import Switch
 
 TOPOLOGIES: dict[str, type["Level"]] = {}
@@ -39,6 +40,7 @@ PORTS = Role(
 )
 NICS = Role("NICs", "pod", "NIC links", "leaf switches", "leaf-spine links", "spine switches")
 UPLINKS = Role("uplinks", "core", "uplinks", "core switches", "core links", "core spines")
+REGION = Role("circuit NICs", "region", "circuit links", "regional switches", "", "")
 
 
 class Path(NamedTuple):
@@ -56,7 +58,7 @@ class Level(ABC):
     """
 
     topology: ClassVar[str]  # in a cluster file
-    optical: ClassVar[bool] = False  # its tier needs an optical switch; other topologies refuse one
+    optical: ClassVar[bool | None] = False  # whether its tier has an optical switch; None allows either
     joins_pods: ClassVar[bool] = False  # as `scale_out.topology`, it joins the pods and not a pod's NICs
 
     role: Role
@@ -123,6 +125,15 @@ class Level(ABC):
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
         """Join one block, given the graph's node for each `[node, port]`. Returns those that hold uplinks."""
 
+    def settings(self) -> dict[str, Any]:
+        """What another kind of level needs to take this one's place."""
+        return {field.name: getattr(self, field.name) for field in fields(Level)}
+
+    def forwarding_s(self, relays: float, relayed_bytes: float) -> float:
+        """What relaying costs a GPU. Where the nodes are pods, their switches relay for nothing."""
+        tier = self.tier
+        return 0.0 if self.below else relays * tier.forward_s + relayed_bytes / tier.forward_bytes_per_s
+
     @property
     def name(self) -> str:
         return self.role.name
@@ -131,6 +142,11 @@ class Level(ABC):
     def switch(self) -> Switch | None:
         """The optical switch, if the level's circuits can be planned."""
         return None
+
+    @property
+    def switch_ports(self) -> int:
+        """That each of its optical switches needs. None, if its links pass through no such switch."""
+        return 0
 
     @property
     def reconfig_s(self) -> float:
@@ -164,7 +180,11 @@ class Level(ABC):
             parts.update({part: blocks * count for part, count in wiring.counts.items()})
             hardware.update({name: blocks * count for name, count in wiring.hardware.items()})
             hardware["nic"] += blocks * nodes * self.ports * self.nics
-        return +parts, +Counter({name: -(-count // self.breakout) for name, count in hardware.items()})
+        # Light is switched fibre by fibre, however many ports share a transceiver.
+        pairs = hardware.pop("optical_port", 0) * OPTICS[self.tier.optics].pairs
+        bought = Counter({name: -(-count // self.breakout) for name, count in hardware.items()})
+        halved = self.tier.circulators
+        return +parts, bought + Counter(optical_port=-(-pairs // (1 + halved)), circulator=pairs * halved)
 
     def path(self, group: Group, *, neighbours: bool = False) -> Path:
         """With each member sending evenly to all the others, or else to the next, over all shortest paths."""

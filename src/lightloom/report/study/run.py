@@ -79,8 +79,9 @@ def _verdict(study: Study) -> Iterator[Block]:
     yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
     yield from _advice(study)
     yield _fabrics_table(study)
-    if FAT_TREE in study.fabrics:
+    if BEST_STATIC in study.fabrics:
         yield _worth_of_retuning(study)
+    if FAT_TREE in study.fabrics:
         yield _against_fat_tree(study)
     elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
         yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
@@ -144,11 +145,11 @@ def _change(ours: float, theirs: float) -> str:
 
 
 def _worth_of_retuning(study: Study) -> str:
-    design, static, job = study.design, study.fabrics[BEST_STATIC], study.design.job
+    design, static, job = study.design, study.circuitry.static, study.design.job
     changing = [
         level
         for level in job.optical_levels
-        if any(design.costs[demand] is not static.costs[demand] for demand in job.demands(level))
+        if any(design.costs[demand] is not static[demand] for demand in job.demands(level))
     ]
     if not changing:
         return "Reconfiguring gains nothing here: set the circuits once, and leave them."
@@ -194,7 +195,7 @@ def _collectives_table(study: Study) -> Table:
     def how(demand: Demand) -> str:
         cost = design.costs[demand]
         if cost.plan is None:
-            return "round by the NICs" if cost.by_nics else "packet switches"
+            return "round by the NICs" if cost.by_nics else cost.algorithm or "packet switches"
         if demand.routed:
             return f"{'the online planner' if cost.online else 'fixed circuits'} on {cost.ports} ports"
         changes = cost.plan.reconfigurations

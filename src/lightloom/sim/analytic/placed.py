@@ -1,7 +1,7 @@
 """A job on a network, ready to be timed under many sets of costs."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from lightloom.base.arrays import Floats
 from lightloom.model.iteration import Compute, Group, Iteration
 from lightloom.model.plan import Plan
 from lightloom.network.levels.level import Level
+from lightloom.network.levels.torus import TorusLevel
 from lightloom.network.network import Network
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.sim.analytic.engine import Batch, Engine
@@ -38,9 +39,27 @@ class Cost:
     online: bool = False  # the online planner made the samples
     among: Group | None = None  # the plan's nodes, if it is for several groups side by side
     relayed_s: float = 0.0  # for how long it takes up circuits that all the stages share
+    forwarding_s: float = 0.0  # of `seconds`, what relaying through GPUs takes
+    algorithm: str = ""  # where no plan names it
 
 
 Costs = Mapping[Demand, Cost]
+
+
+def along_axes(demand: Demand, working: float = 1.0) -> Cost | None:
+    """By the bucket algorithm in the slowest block, if the level is a torus and the group lies along it."""
+    level, costs = demand.level, []
+    if not isinstance(level, TorusLevel) or demand.kind in (HANDOFF, "send-receive"):
+        return None
+    size_bytes = demand.size_bytes * (skew_factor(demand.shape.size) if demand.routed else 1)
+    for nodes in level.block_nodes:
+        if buckets := level.buckets(demand.kind, size_bytes, demand.shape, nodes):
+            steps = len(buckets.sent_bytes)
+            forwarding_s = level.forwarding_s(steps * buckets.relays, buckets.relayed_bytes)
+            latency_s = steps * (level.tier.startup_s + buckets.hops * level.tier.hop_s) + forwarding_s
+            costs.append(Cost(latency_s + buckets.sending_s / working, forwarding_s=forwarding_s))
+    slowest = max(costs, key=lambda cost: cost.seconds, default=None)
+    return slowest and replace(slowest, algorithm="bucket")
 
 
 class Piece(NamedTuple):
@@ -90,13 +109,15 @@ class PlacedJob:
         return level in self._shared and any(demand.kind != HANDOFF for demand in self.demands(level))
 
     def way_round(self, level: Level) -> Level | None:
-        """The first level of the next tier, which can carry this one's traffic in its place."""
+        """The first level of the next tier, if its packet switches can carry this one's traffic."""
         tiers, stream = self.network.tiers, self._stream[level]
-        return tiers[stream][0] if stream < len(tiers) else None
+        return tiers[stream][0] if stream < len(tiers) and not tiers[stream][0].switch else None
 
     def by_packets(self, demand: Demand, working: float = 1.0) -> Cost:
         """By the best direct algorithm, with ideal spraying. `working` is the share of links that is up."""
         level, kind, members = demand.level, demand.kind, demand.shape.size
+        if cost := along_axes(demand, working):
+            return cost
         path = self._path(level, demand.shape, neighbours=kind in (HANDOFF, "send-receive"))
         latency_s, whole_s = (
             level.tier.startup_s + path.latency_s,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from lightloom.spec.catalogue.switches import ASSUMPTION
 
-LINKS = COPPER, PLUGGABLE, CO_PACKAGED = ("copper", "pluggable", "co-packaged")
+LINKS = ("copper", "active-copper", "linear", "pluggable", "co-packaged")
+COPPER, ACTIVE_COPPER, LINEAR, PLUGGABLE, CO_PACKAGED = LINKS
 COPPER_REACH_GPUS = 72  # about one rack
 GPU_SOURCE = "assumption: the maker's headline figure"
 HOST_POWER_W = 575.0  # a GPU's share of the rest of its server
@@ -60,6 +61,7 @@ _PRICES_USD = {
     "electrical_port": (187, 374, 1090, 1400),
 }
 _PRICE_SOURCE = "MixNet (SIGCOMM 2025), Table 4, scaled from the nearest rate"
+_LINEAR = "a vendor's 8 to 9 W at 800 Gb/s, scaled by rate"
 _META = "Meta's figure for an 800 Gb/s port, second-hand, scaled by rate"
 
 
@@ -74,7 +76,10 @@ def part_cost(part: str, bytes_per_s: float) -> PartCost:
         "electrical_port": PartCost(price["electrical_port"], 14 * scale, _PRICE_SOURCE),
         PLUGGABLE: PartCost(price[PLUGGABLE], 16.5 * scale, _PRICE_SOURCE, _META),
         CO_PACKAGED: PartCost(price[PLUGGABLE] / 2, 4.5 * scale, "assumption: half a pluggable", _META),
+        LINEAR: PartCost(0.7 * price[PLUGGABLE], 8.5 * scale, "assumption: 70% of a pluggable", _LINEAR),
         COPPER: PartCost(75 * scale, 0.0),
+        ACTIVE_COPPER: PartCost(250 * scale, 7 * scale),
+        "circulator": PartCost(30, 0.0),
     }[part]
 
 

@@ -65,6 +65,10 @@ RELIABILITY: dict[str, dict[str, Reliability]] = {
             source="Broadcom Bailly links at Meta, second-hand",
             repair=_BORROWED_REPAIR,
         ),
+        **dict.fromkeys(
+            ("linear", "active-copper"),
+            Reliability(mtbf_s=_from_fit(1800), source="assumption: as a pluggable", repair=_CABLE_REPAIR),
+        ),
         "copper": Reliability(
             mtbf_s=_from_fit(780),
             source="assumption: as server links in the Alibaba HPN paper, 0.057% a month",

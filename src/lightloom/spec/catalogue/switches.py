@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 ASSUMPTION = "assumption"
 _MIXNET = "MixNet (SIGCOMM 2025)"
-_COMMODITY_RELOCK_S = 5.67
-_COMMODITY_RELOCK = f"{_MIXNET}, mean for a commodity transceiver and NIC on one testbed"
+COMMODITY_RELOCK_S = 5.67
+COMMODITY_RELOCK = f"{_MIXNET}, mean for a commodity transceiver and NIC on one testbed"
 _BURST_MODE = "assumption: burst-mode receivers"
 _PRICES = f"{_MIXNET}, Table 4"
-_COMMERCIAL = {"ports": _MIXNET, "move_s": _MIXNET, "relock_s": _COMMODITY_RELOCK, "port_price_usd": _PRICES}
+_COMMERCIAL = {"ports": _MIXNET, "move_s": _MIXNET, "relock_s": COMMODITY_RELOCK, "port_price_usd": _PRICES}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,16 +23,13 @@ class Switch:
     relock_s: float  # until the link carries data again, with the optics that usually go with it
     port_price_usd: float
     port_power_w: float
+    loss_db: float | None = None  # None if no figure is published
+    duplex: bool = False  # its usual optics come up only with a return path; burst-mode receivers need none
     sources: Mapping[str, str]  # by field; a field that is absent is an assumption
 
     @property
     def reconfig_s(self) -> float:
         return self.move_s + self.relock_s
-
-    @property
-    def duplex(self) -> bool:
-        """Commodity optics bring a link up only if it has a return path. Burst-mode receivers need none."""
-        return self.relock_s >= _COMMODITY_RELOCK_S
 
     def source(self, field: str) -> str:
         return self.sources.get(field, ASSUMPTION)
@@ -74,13 +71,15 @@ _SWITCHES = (
         description="Free-space 3D MEMS mirrors, as in Google's Palomar",
         ports=128,
         move_s=25e-3,
-        relock_s=_COMMODITY_RELOCK_S,
+        relock_s=COMMODITY_RELOCK_S,
         port_price_usd=520,
         port_power_w=0.8,
+        loss_db=2.0,
+        duplex=True,
         sources={
-            "ports": "Mission Apollo (arXiv:2208.10041), second-hand",
+            **dict.fromkeys(("ports", "loss_db"), "Mission Apollo (arXiv:2208.10041), second-hand"),
             "move_s": "assumption: published only as milliseconds",
-            "relock_s": _COMMODITY_RELOCK,
+            "relock_s": COMMODITY_RELOCK,
             "port_price_usd": _PRICES,
         },
     ),
@@ -89,9 +88,11 @@ _SWITCHES = (
         description="Free-space 3D MEMS mirrors, as from Calient",
         ports=320,
         move_s=15e-3,
-        relock_s=_COMMODITY_RELOCK_S,
+        relock_s=COMMODITY_RELOCK_S,
         port_price_usd=520,
         port_power_w=0.15,
+        loss_db=1.5,
+        duplex=True,
         sources=_COMMERCIAL,
     ),
     Switch(
@@ -99,9 +100,11 @@ _SWITCHES = (
         description="Piezoelectric beam steering, as from Polatis",
         ports=576,
         move_s=25e-3,
-        relock_s=_COMMODITY_RELOCK_S,
+        relock_s=COMMODITY_RELOCK_S,
         port_price_usd=520,
         port_power_w=0.3,
+        loss_db=1.5,
+        duplex=True,
         sources=_COMMERCIAL,
     ),
     Switch(
@@ -109,9 +112,11 @@ _SWITCHES = (
         description="A robotic patch panel, as from Telescent",
         ports=1008,
         move_s=180.0,
-        relock_s=_COMMODITY_RELOCK_S,
+        relock_s=COMMODITY_RELOCK_S,
         port_price_usd=100,
         port_power_w=0.05,
+        loss_db=0.5,
+        duplex=True,
         sources=_COMMERCIAL | {"move_s": f"assumption: {_MIXNET} says several minutes"},
     ),
 )

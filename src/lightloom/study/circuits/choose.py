@@ -32,7 +32,7 @@ def plan_circuits(job: PlacedJob) -> Circuitry:
     between: dict[Level, list[Costs]] = {}
     planned, direct = static, _undiverted(static)
     # Circuits that several stages use at different times have to stay as they are.
-    for level in (level for level in job.optical_levels if not job.is_shared(level)):
+    for level in (level for level in job.optical_levels if level.tier.switch and not job.is_shared(level)):
         groups = [PortGroup(job, demands, level.ports) for demands in by_shape(job.demands(level))]
         fixed = {demand: cost for group in groups for demand, cost in group.fixed.items()}
         pairs = [(group, demand) for group in groups for demand in group.demands]
@@ -96,12 +96,13 @@ def _undiverted(costs: Costs) -> Costs:
 
 
 def _refuse_too_wide(job: PlacedJob, level: Level) -> None:
-    """Only pods can be too many, as a domain's size is limited when it is read."""
-    widest = max(demand.shape.size for demand in job.demands(level))
-    if widest > MAX_PLANNED_NODES:
+    """Only scale-out can join too many nodes, as a domain's size is limited when it is read."""
+    widest = max(job.demands(level), key=lambda demand: demand.shape.size)
+    key, nodes = ("scale_out.pod", "pods") if level.below else ("scale_up.size", "domains")
+    if widest.shape.size > MAX_PLANNED_NODES:
         raise InputError(
-            f"scale_out.pod: one collective joins {widest:,} pods, and circuits are planned for up to "
-            f"{MAX_PLANNED_NODES:,}. Give larger pods."
+            f"{key}: one collective joins {widest.shape.size:,} {nodes}, and circuits are planned for up to "
+            f"{MAX_PLANNED_NODES:,}. Give larger {nodes}."
         )
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import COLLECTIVES
+from lightloom.network.levels.circuits import NEVER_S
 from lightloom.network.levels.level import Level
 from lightloom.network.routing.pricing import route_step
 from lightloom.planning.planner import plan_collective
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
-from lightloom.study.circuits.port_groups import NEVER_S
 from lightloom.workload.placement import Demand
 
 LONE_LINK_NODES = 32  # in a larger group, one lost link is cost as that link lost at every node
@@ -48,6 +48,8 @@ def _degraded(job: PlacedJob, costs: Costs, level: Level, down: int, width: int,
             return cost
         if cost.plan is None:
             return job.by_packets(demand, 1 - down / width)
+        if level.nics:  # the GPUs of a domain carry each other's traffic over the rails that are left
+            return replace(cost, seconds=cost.seconds / (1 - down / width))
         # Lost ports fall on port groups in proportion, so each loses one of the two nearest whole numbers.
         whole, part = divmod(down * cost.ports / width, 1)
         seconds = (1 - part) * _with_ports_down_s(job, demand, cost, whole, planes)
@@ -62,7 +64,8 @@ def _with_ports_down_s(job: PlacedJob, demand: Demand, cost: Cost, down: float, 
     """Each lost port takes as much of the rate as the first, or in a bundle its share of the bundle's."""
     assert cost.plan
     fabric = cost.plan.fabric
-    loss = _rate_lost(cost.plan, planes or fabric.nodes > LONE_LINK_NODES) / (cost.ports // fabric.ports)
+    whole_plane, movable = planes or fabric.nodes > LONE_LINK_NODES, demand.level.tier.switch is not None
+    loss = _rate_lost(cost.plan, whole_plane, movable) / (cost.ports // fabric.ports)
     rate = min(1 - down * loss, 1.0 if down < cost.ports else 0.0)
     rerouted_s = cost.seconds / rate if rate > 1e-9 else NEVER_S**2
     return (
@@ -73,15 +76,16 @@ def _with_ports_down_s(job: PlacedJob, demand: Demand, cost: Cost, down: float, 
 
 
 @lru_cache(256)
-def _rate_lost(plan: Plan, whole_plane: bool) -> float:
+def _rate_lost(plan: Plan, whole_plane: bool, movable: bool) -> float:
     """The share of a plan's speed that goes with its first link, or with that link's whole plane."""
-    return 1 - plan.time_s / max(plan.time_s, min(_rerouted_s(plan, whole_plane), _replanned_s(plan)))
+    after_s = min(_rerouted_s(plan, whole_plane), _replanned_s(plan) if movable else math.inf)
+    return 1 - plan.time_s / max(plan.time_s, after_s)
 
 
 def _replanned_s(plan: Plan) -> float:
     """A repair takes days, so the job may as well plan afresh for the planes that are whole."""
     schedule, fabric = plan.schedule, replace(plan.fabric, ports=plan.fabric.ports - 1)
-    if not fabric.ports or schedule.collective not in COLLECTIVES:
+    if fabric.ports <= (fabric.duplex and fabric.nodes > 2) or schedule.collective not in COLLECTIVES:
         return math.inf
     return plan_collective(
         schedule.collective, schedule.size_bytes, fabric, method="best-static", baselines=False
@@ -98,6 +102,8 @@ def _rerouted_s(plan: Plan, whole_plane: bool) -> float:
             circuits = np.array(
                 [np.full(fabric.nodes, NO_RECEIVER) if c is None else plan.circuits[c] for c in phase.ports]
             )
+            if fabric.duplex and not whole_plane and (peer := circuits[lost_port, 0]) != NO_RECEIVER:
+                circuits[np.flatnonzero(circuits[:, peer] == 0)[:1], peer] = NO_RECEIVER
             circuits[lost_port, : fabric.nodes if whole_plane else 1] = NO_RECEIVER
             routed = route_step(step, circuits, fabric)
             after_s = fabric.phase_s(routed.hops, phase.share * routed.busiest_bytes) if routed else math.inf

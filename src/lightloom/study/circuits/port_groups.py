@@ -10,19 +10,19 @@ import numpy as np
 from lightloom.base.arrays import Ints
 from lightloom.model.fabric import Fabric
 from lightloom.model.iteration import Group
-from lightloom.model.plan import Plan
+from lightloom.model.plan import NO_RECEIVER, Plan
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
-from lightloom.network.levels.circuits import CircuitLevel
+from lightloom.network.levels.circuits import NEVER_S, CircuitLevel
 from lightloom.network.levels.level import Level
 from lightloom.network.routing.pricing import route_step
 from lightloom.planning.online.estimate import moe_all_to_alls, sample_demands
 from lightloom.planning.planner import plan_collective, plan_schedule
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.sim.analytic.placed import Circuits, Cost, PlacedJob
+from lightloom.study.circuits.relaying import with_forwarding
 from lightloom.workload.placement import HANDOFF, Demand
 
-NEVER_S = 1e9  # a delay that no plan will pay
 _PLANES, _ALL_TO_ALL_PLANES = 8, 32
 
 
@@ -42,24 +42,31 @@ class PortGroup:
     def fixed(self) -> dict[Demand, Cost]:
         """All the demands on the one topology that suits them best together."""
         counts = self.job.graph.counts
+        if self.ports < ports_to_join(self.demands[0]):
+            return dict.fromkeys(self.demands, Cost(NEVER_S))
         # A broadcast's own circuits need not lead back to its root.
         leaders = {
             demand.kind.replace("broadcast", "all-gather"): demand.size_bytes for demand in self.demands[::-1]
         }
-        plans = [_plan(kind, size_bytes, self.fabric, "best-static") for kind, size_bytes in leaders.items()]
+        plans = [_plan(kind, size_bytes, self._frozen, "best-static") for kind, size_bytes in leaders.items()]
         options = map(self._held_on, dict.fromkeys(map(_topology, plans)))
         return min(options, key=lambda costs: sum(counts[demand] * costs[demand].seconds for demand in costs))
 
     def planned(self, demand: Demand) -> Cost:
         """With circuits that may change during the collective."""
-        if demand.routed:
-            return self._online(demand)
         hopeless = self.fabric.reconfig_s >= self.fixed[demand].seconds
-        plan = _plan(demand.kind, demand.size_bytes, self.fabric, "best-static" if hopeless else "best")
+        if self.fixed[demand].plan is None or (hopeless and demand.routed):
+            return self.fixed[demand]
+        if demand.routed:
+            return self._for_each_routing(demand) if self.fabric.duplex else self._online(demand)
+        fabric, method = (self._frozen, "best-static") if hopeless else (self.fabric, "best")
+        plan = _plan(demand.kind, demand.size_bytes, fabric, method)
         first, last = (
             circuit_keys(demand.shape, ends) for ends in (plan.first_circuits(), plan.last_circuits())
         )
-        return one_way(demand, Cost(plan.time_s, first, last, plan, self.ports))
+        return with_forwarding(
+            one_way(demand, Cost(plan.time_s, first, last, plan, self.ports)), demand.level
+        )
 
     def _online(self, demand: Demand) -> Cost:
         """The online planner's time, where it owes it to retuning and not to a lucky fixed topology."""
@@ -70,7 +77,23 @@ class PortGroup:
             return self.fixed[demand]
         circuits = frozenset([(demand.shape, "the online planner's")])
         online = replace(self.fixed[demand], first=circuits, last=circuits, samples=samples, online=True)
-        return replace(online, seconds=mean_s(samples))
+        return with_forwarding(replace(online, seconds=mean_s(samples)), demand.level)
+
+    def _for_each_routing(self, demand: Demand) -> Cost:
+        """Each dispatch may wait for circuits that suit its own routing. They are moved back afterwards."""
+        fixed = self.fixed[demand]
+        assert fixed.plan
+        held = fixed.plan.last_circuits()
+        samples = tuple(
+            plan_schedule(schedule, self.fabric, holding=held, baselines=False)
+            for schedule in _skewed(demand, self.fabric.nodes)
+        )
+        if not any(plan.retunes for plan in samples):
+            return fixed
+        moved = frozenset([(demand.shape, "those of one routing")])
+        return with_forwarding(
+            replace(fixed, seconds=mean_s(samples), last=moved, samples=samples), demand.level
+        )
 
     @property
     def _frozen(self) -> Fabric:
@@ -82,9 +105,8 @@ class PortGroup:
         for demand in self.demands:
             plan = _plan(demand.kind, demand.size_bytes, self._frozen, "best-static", topology)
             samples = skewed_plans(demand, np.array(circuits), self.fabric) if demand.routed else ()
-            costs[demand] = one_way(
-                demand, Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
-            )
+            cost = Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
+            costs[demand] = with_forwarding(one_way(demand, cost), demand.level)
         return costs
 
 
@@ -92,6 +114,12 @@ def by_shape(demands: list[Demand]) -> list[list[Demand]]:
     """Demands among the same nodes can share their circuits."""
     shapes = dict.fromkeys(demand.shape for demand in demands)
     return [[demand for demand in demands if demand.shape == shape] for shape in shapes]
+
+
+def ports_to_join(demand: Demand) -> int:
+    """One two-way circuit at each node joins them only in pairs."""
+    two_way = isinstance(demand.level, CircuitLevel) and demand.level.two_way
+    return 2 if two_way and demand.shape.size > 2 else 1
 
 
 def bundled(level: Level, nodes: int, ports: int, peers: int = 0) -> Fabric:
@@ -159,12 +187,13 @@ def mean_s(plans: Sequence[Plan]) -> float:
 
 def skewed_plans(demand: Demand, circuits: Ints, fabric: Fabric) -> tuple[Plan, ...]:
     """An expert all-to-all on fixed circuits, for each of a sample of skewed routings."""
-    src, dst = np.indices((fabric.nodes, fabric.nodes))
-    sizes = demand.size_bytes * sample_demands(fabric.nodes)
-    steps = (Step.from_transfers(fabric.nodes, src, dst, each) for each in sizes)
-    return tuple(
-        routed_over(Schedule.from_steps("experts", fabric.nodes, [step]), circuits, fabric) for step in steps
-    )
+    return tuple(routed_over(schedule, circuits, fabric) for schedule in _skewed(demand, fabric.nodes))
+
+
+def _skewed(demand: Demand, nodes: int) -> list[Schedule]:
+    src, dst = np.indices((nodes, nodes))
+    steps = (Step.from_transfers(nodes, src, dst, each) for each in demand.size_bytes * sample_demands(nodes))
+    return [Schedule.from_steps("experts", nodes, [step]) for step in steps]
 
 
 def routed_over(schedule: Schedule, circuits: Ints, fabric: Fabric) -> Plan:
@@ -179,7 +208,11 @@ def routed_over(schedule: Schedule, circuits: Ints, fabric: Fabric) -> Plan:
 def _topology(plan: Plan) -> tuple[bytes, ...]:
     """The circuits of a static plan, with copies on any ports that it leaves idle."""
     used = [circuit.astype(np.int64).tobytes() for circuit in plan.first_circuits() if circuit is not None]
-    return tuple(used[port % len(used)] for port in range(plan.fabric.ports))
+    copies = plan.fabric.ports // len(used) * used
+    if plan.fabric.duplex:  # only whole copies keep every link's reverse
+        dark = np.full(plan.fabric.nodes, NO_RECEIVER, np.int64).tobytes()
+        return tuple(copies + [dark] * (plan.fabric.ports - len(copies)))
+    return tuple((copies + used)[: plan.fabric.ports])
 
 
 @lru_cache(1024)

@@ -13,10 +13,19 @@ from lightloom.model.iteration import Group
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
+from lightloom.network.levels.circuits import NEVER_S
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.planning.planner import plan_schedule
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
-from lightloom.study.circuits.port_groups import PortGroup, bundled, by_shape, partial_s, routed_over
+from lightloom.study.circuits.port_groups import (
+    PortGroup,
+    bundled,
+    by_shape,
+    partial_s,
+    ports_to_join,
+    routed_over,
+)
+from lightloom.study.circuits.relaying import with_forwarding
 from lightloom.workload.placement import HANDOFF, Demand
 
 SHARED_SEARCH_NODES = 32
@@ -35,15 +44,19 @@ def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[De
     level, by_nics = demands[0].level, {d: job.by_nics(d) for d in demands if job.way_round(d.level)}
     families = by_shape([demand for demand in demands if demand.kind != HANDOFF])
     handoffs = by_shape([demand for demand in demands if demand.kind == HANDOFF])
-    fits = bool(by_nics) or len(families + handoffs) <= level.ports
+    fits = bool(by_nics) or ports_to_hold(demands) <= level.ports
+    if not fits and not level.below and _union(demands).size > SHARED_SEARCH_NODES:
+        # Too few ports for any one topology to be of use: the circuits follow the job from group to group.
+        groups = (PortGroup(job, family, level.ports) for family in families + handoffs)
+        return {demand: cost for group in groups for demand, cost in group.fixed.items()}
     options = [_own_ports(job, families + handoffs, others, by_nics)] if fits else []
     for count in range(2 if by_nics else max(2, len(families)), len(families) + 1):
         heaviest = list(chain(*families[:count]))
-        if by_nics and _union(heaviest).size <= SHARED_SEARCH_NODES:
+        if by_nics and _union(heaviest).size <= SHARED_SEARCH_NODES and level.ports > level.tier.two_way:
             options.append(by_nics | _shared(job, heaviest, level.ports))
         elif (
             not by_nics
-            and len(handoffs) < level.ports
+            and ports_to_hold([*chain(*handoffs)]) + 1 + level.tier.two_way <= level.ports
             and (not fits or _union(heaviest).size <= SHARED_SEARCH_NODES)
         ):
             # Hand-offs keep ports of their own, so that no stage relays for another.
@@ -54,6 +67,11 @@ def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[De
         options.append(_shared(job, demands, level.ports))
     options = [_held_together(costs) for costs in options]
     return options[job.times_s([{**others, **costs} for costs in options]).argmin()]
+
+
+def ports_to_hold(demands: list[Demand]) -> int:
+    """The fewest that give each shape of group circuits of its own, and the hand-offs theirs."""
+    return sum({(d.shape, d.kind == HANDOFF): ports_to_join(d) for d in demands}.values())
 
 
 def _held_together(costs: Costs) -> dict[Demand, Cost]:
@@ -68,12 +86,15 @@ def _own_ports(
     """Search the splits on estimated times, and then from the best of those on planned ones."""
     ports = families[0][0].level.ports
     unit = max(1, ports // max(_PORT_UNITS, len(families)))
+    least = [ports_to_join(own[0]._replace(shape=_union(own))) for own in families]
 
     @cache
     def planned(family: int, count: int) -> Costs:
         demands = families[family]
         if not count:
             return {demand: by_nics[demand] for demand in demands}
+        if count < least[family]:
+            return dict.fromkeys(demands, Cost(NEVER_S))
         return (
             PortGroup(job, demands, count).fixed
             if len(by_shape(demands)) == 1
@@ -84,6 +105,8 @@ def _own_ports(
     def estimated(family: int, count: int) -> Costs:
         if not count:
             return planned(family, 0)
+        if count < least[family]:
+            return planned(family, count)
         return {demand: Cost(cost.seconds * ports / count) for demand, cost in planned(family, ports).items()}
 
     def costs_of(split: Split, price: Callable[[int, int], Costs]) -> dict[Demand, Cost]:
@@ -156,7 +179,7 @@ def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, C
             alone_s = max(map(partial(partial_s, plan), chains, peers)) * skew
             together_s = partial_s(plan, chains.ravel(), np.ravel(peers) if demand.direction else None) * skew
             costs[demand] = replace(costs[demand], seconds=alone_s, relayed_s=together_s / len(chains))
-    return costs
+    return {demand: with_forwarding(cost, demand.level) for demand, cost in costs.items()}
 
 
 def _union(demands: list[Demand]) -> Group:

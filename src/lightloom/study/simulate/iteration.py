@@ -96,6 +96,8 @@ class StagePlayer:
         on_circuits = any(self._costs[demand].plan for demand in task.leg)
         after += self._free[stream] + self._circuits[stream] * on_circuits
         cue = Cue(task.label, track, repeats * round(piece.share, 9))
+        if forwarding_s := max(self._costs[demand].forwarding_s for demand in task.leg):
+            after = self._script.add(cue, after, "startup", forwarding_s)
         self._free[stream] = (
             sum((part.play(self._script, cue, after) for part in next(self._samples(task))), ()) or after
         )

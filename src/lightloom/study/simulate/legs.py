@@ -14,6 +14,7 @@ from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.model.traffic import Detours, Pattern, check_flows
 from lightloom.network.levels.level import Level
+from lightloom.network.levels.torus import TorusLevel
 from lightloom.network.network import wire_tier
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Wiring, occurrence
@@ -126,9 +127,10 @@ class Legs:
                 yield PlannedSteps(
                     _plan_for(demand, cost, rows.shape[1], sample), rows, self._links[level], place
                 )
+            elif cost.algorithm and isinstance(level, TorusLevel):
+                yield from _along_axes(level, demand, rows, place)
             else:
-                algorithm = "scatter-gather" if demand.kind == "broadcast" else "direct"
-                schedule = build(demand.kind, algorithm, rows.shape[1], demand.size_bytes)
+                schedule = _direct(demand, rows.shape[1])
                 yield RoutedSteps(schedule, rows, self._carrier(demand).tier.startup_s, place=place)
 
     def _handoff(self, task: Transfer, stage: int) -> list[Steps]:
@@ -217,6 +219,24 @@ def _placed(
         return replace(placed, pinned=pattern.pinned.of(flow), over=pattern.over)
     ends = pattern.src[flow], pattern.dst[flow]
     return replace(placed, detours=Detours(np.arange(len(flow)), *ends, pattern.pinned.of(flow)))
+
+
+def _along_axes(level: TorusLevel, demand: Demand, rows: Ints, place: Placer) -> Iterator[RoutedSteps]:
+    """A step's flows pay only for their own hops, so it waits for the rest of the way round first."""
+    packing, tier = level.packing, level.tier
+    sizes = np.diff(packing.edges)[packing.block_of(rows[:, 0] % packing.period)]
+    for nodes in np.unique(sizes).tolist():
+        buckets = level.buckets(demand.kind, demand.size_bytes, demand.shape, nodes)
+        if buckets and buckets.group.size == rows.shape[1]:
+            schedule, wait_s = buckets.schedule(), (buckets.hops - buckets.relays - 1) * tier.hop_s
+        else:
+            schedule, wait_s = _direct(demand, rows.shape[1]), 0.0
+        yield RoutedSteps(schedule, rows[sizes == nodes], tier.startup_s + wait_s, place=place)
+
+
+def _direct(demand: Demand, nodes: int) -> Schedule:
+    algorithm = "scatter-gather" if demand.kind == "broadcast" else "direct"
+    return build(demand.kind, algorithm, nodes, demand.size_bytes)
 
 
 def _plan_for(demand: Demand, cost: Cost, nodes: int, sample: int) -> Plan:
