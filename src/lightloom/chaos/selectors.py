@@ -51,14 +51,19 @@ def _choose(preferred: list[bool], fault: Fault, seed: int, things: str, hint: s
 
 
 def _matches(cabling: Cabling, cable: Cable, selector: Selector) -> bool:
+    # Where hosts forward for each other, their cables are uplinks as well as host ports.
+    relays = selector.role == HOST_PORT and cabling.roles[cable.lower] == HOST
+    if selector.role not in (None, cable.role) and not relays:
+        return False
+    return not selector.ends or _has_ends(cabling, cable, selector.ends)
+
+
+def _has_ends(cabling: Cabling, cable: Cable, patterns: Collection[str]) -> bool:
     ends = (cable.lower, cable.lower_port), (cable.upper, cable.upper_port)
     names = [
         name + port for device, own in ends for name in _names(cabling, device) for port in ("", f":{own}")
     ]
-    at_ends = all(any(_like(name, pattern) for name in (*names, *cable.parts)) for pattern in selector.ends)
-    # Where hosts forward for each other, their cables are uplinks as well as host ports.
-    relays = selector.role == HOST_PORT and cabling.roles[cable.lower] == HOST
-    return at_ends and (selector.role in (None, cable.role) or relays)
+    return all(any(_like(name, pattern) for name in (*names, *cable.parts)) for pattern in patterns)
 
 
 def _needs(cable: Cable) -> tuple[str, ...]:

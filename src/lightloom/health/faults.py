@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.model.fault_events import Effect, FaultEvents
+from lightloom.model.fault_events import NO_FAULTS, Effect, FaultEvents
 from lightloom.spec.catalogue.reliability import Reliability
 from lightloom.spec.faults import LaserSettings
 
@@ -60,6 +60,8 @@ def draw_faults(
         for earlier in (False, True):
             mean = per_s * (repair.mean_s if earlier else span_s)
             when, where, warned, radius, angle = _marked_points(stream.rng(f"{index}/{earlier}"), mean, 5)
+            if not len(when):  # Most draws are empty, and NumPy's cost is by the call.
+                continue
             normal = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)
             # A repair that is under way at a given moment is more likely to be a long one.
             length_s = repair.median_s * np.exp(repair.sigma * (normal + earlier * repair.sigma))
@@ -68,7 +70,7 @@ def draw_faults(
             size = np.minimum(cause.size, units - unit)
             effect = np.where(warned < cause.warned_share, Effect.WORN_OUT.value, Effect.DOWN.value)
             found.append((start_s, start_s + length_s, unit, effect, size))
-    return FaultEvents.of(*map(np.concatenate, zip(*found, strict=True)))
+    return FaultEvents.of(*map(np.concatenate, zip(*found, strict=True))) if found else NO_FAULTS
 
 
 def replay_faults(
@@ -99,5 +101,5 @@ def replay_faults(
 def _marked_points(rng: np.random.Generator, mean: float, marks: int) -> Floats:
     """[marks, a Poisson count] of uniform numbers. A larger mean only adds columns."""
     draws = rng.random((math.ceil(mean + 8 * math.sqrt(mean)) + 12, marks + 1))
-    count = np.searchsorted(np.cumsum(-np.log1p(-draws[:, 0])), mean)
+    count = (-np.log1p(-draws[:, 0])).cumsum().searchsorted(mean)
     return draws[:count, 1:].T

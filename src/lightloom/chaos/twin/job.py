@@ -1,6 +1,7 @@
 """The training job, played through the network's epochs."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,13 +61,14 @@ def play(
     job = _TrainingJob(
         conditions, holds, slowdowns, first_s - compute_s - healthy_s / 2 - earlier * iteration_s
     )
+    rollback_s, end_s = experiment.rollback_s, experiment.end_s
     while True:
         start_s = job.now_s
         job.now_s += compute_s
         if not job.all_reduce():
             return job.log
         job.log.iterations.append((start_s, job.now_s))
-        if start_s >= experiment.rollback_s and job.now_s >= experiment.end_s:
+        if start_s >= rollback_s and job.now_s >= end_s:
             return job.log
 
 
@@ -80,6 +82,7 @@ class _TrainingJob:
             slowdowns,
             now_s,
         )
+        self.edges_s = sorted({math.inf, *(edge for d in slowdowns for edge in (d.start_s, d.end_s))})
         self.rng, self.log = Stream(self.bed.seed, 0, "job").rng("losses"), JobLog()
 
     def all_reduce(self) -> bool:
@@ -103,13 +106,8 @@ class _TrainingJob:
         return not self.log.failure
 
     def _next_change_s(self, epoch: int) -> float:
-        edges_s = (
-            edge
-            for slowdown in self.slowdowns
-            for edge in (slowdown.start_s, slowdown.end_s)
-            if edge > self.now_s
-        )
-        return min([self.history.end_of(epoch), *edges_s, *(hold.start_s for hold in self.holds[:1])])
+        edge_s = self.edges_s[bisect_right(self.edges_s, self.now_s, hi=len(self.edges_s) - 1)]
+        return min(self.history.end_of(epoch), edge_s, self.holds[0].start_s if self.holds else math.inf)
 
     def _wait(self, stall: Stall, deadline_s: float) -> None:
         if stall.end_s >= deadline_s:
