@@ -5,6 +5,7 @@ import pytest
 
 from lightloom.base.errors import InputError
 from lightloom.formats.workloads.hf_config import read_config
+from lightloom.model.transformer import Experts
 from lightloom.spec.catalogue.models import MODELS
 
 PUBLISHED = [
@@ -67,10 +68,70 @@ def test_expert_layers_follow_the_sparse_step(tmp_path):
         "moe_intermediate_size": 16,
         "decoder_sparse_step": 2,
     }
-    experts = config(
-        tmp_path, {"text_config": SMALL | sparse | {"shared_expert_intermediate_size": 48}}
-    ).experts
-    assert (experts.layers, experts.width, experts.shared_width) == ({1, 3}, 16, 48)
+    model = config(tmp_path, {"text_config": SMALL | sparse | {"shared_expert_intermediate_size": 48}})
+    widths = [(layer.feed_forward, layer.experts and layer.experts.width) for layer in model.stack]
+    assert widths == [(96, None), (48, 16)] * 2
+
+
+WIDER = {"hidden_size": 1024, "num_hidden_layers": 4, "num_attention_heads": 8, "num_key_value_heads": 2}
+WIDER |= {"head_dim": 128, "vocab_size": 1000, "tie_word_embeddings": False, "moe_intermediate_size": 256}
+ROUTED = {"n_routed_experts": 8, "num_experts_per_tok": 2}
+
+
+def test_a_model_with_no_dense_layer(tmp_path):
+    model = config(tmp_path, WIDER | ROUTED | {"n_shared_experts": 1})
+    assert (model.parameters(), model.parameters(active=True)) == (40_887_296, 22_012_928)
+
+
+def test_experts_beside_a_dense_block(tmp_path):
+    gemma = {"intermediate_size": 512, "num_experts": 8, "top_k_experts": 2, "enable_moe_block": True}
+    (layer,) = config(tmp_path, WIDER | gemma).kinds
+    assert (layer.feed_forward, layer.experts) == (512, Experts(count=8, active=2, width=256))
+
+
+def test_linear_attention_costs_the_same_at_any_length(tmp_path):
+    linear = {"linear_num_key_heads": 4, "linear_num_value_heads": 8}
+    linear |= {"linear_key_head_dim": 64, "linear_value_head_dim": 64}
+    model = config(
+        tmp_path, WIDER | ROUTED | linear | {"layer_types": ["linear_attention"] * 3 + ["full_attention"]}
+    )
+    assert [layer.attention.flops(8192) / layer.attention.flops(4096) for layer in model.stack] == [
+        1,
+        1,
+        1,
+        2,
+    ]
+    assert all((layer.experts.count, layer.experts.active) == (8, 2) for layer in model.stack)
+
+
+def test_a_pattern_of_single_blocks_gives_nemotron_h_its_56_billion(tmp_path):
+    fields = {
+        "model_type": "nemotron_h",
+        "hidden_size": 8192,
+        "num_hidden_layers": 118,
+        "vocab_size": 131_072,
+    }
+    fields |= {"num_attention_heads": 64, "num_key_value_heads": 8, "intermediate_size": 32_768}
+    fields |= {"mamba_num_heads": 256, "ssm_state_size": 256, "n_groups": 8, "tie_word_embeddings": False}
+    model = config(tmp_path, fields | {"hybrid_override_pattern": "M-" * 54 + "*" * 10})
+    assert model.parameters() == pytest.approx(56e9, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("fields", "seen"),
+    [
+        ({"sliding_window": 128}, lambda token: min(token, 128)),
+        ({"attention_chunk_size": 256}, lambda token: (token - 1) % 256 + 1),
+        ({"index_topk": 300}, lambda token: min(token, 300)),
+        (
+            {"compress_ratios": [4] * 4, "sliding_window": 128, "index_topk": 100},
+            lambda token: min(token, 128) + min(token // 4, 100),
+        ),
+    ],
+)
+def test_the_keys_that_a_token_meets_are_those_counted_one_by_one(tmp_path, fields, seen):
+    reach = config(tmp_path, SMALL | fields).stack[0].attention.reach
+    assert reach.keys(1024) == pytest.approx(sum(map(seen, range(1, 1025))) / 1024, rel=0.005)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +142,10 @@ def test_expert_layers_follow_the_sparse_step(tmp_path):
         (SMALL | {"num_hidden_layers": 10**9}, "out of range"),
         (SMALL | {"hidden_size": [1]}, "hidden_size"),
         (SMALL | {"is_encoder_decoder": True}, "decoder-only"),
-        (SMALL | {"index_topk": 2048}, "index_topk"),
-        (SMALL | {"layer_types": ["sliding_attention", "full_attention"] * 2}, "layer_types"),
+        (SMALL | {"mamba_d_state": 16}, "for which layers"),
+        (SMALL | {"layer_types": ["conv"] * 4}, "unknown 'conv'"),
+        (SMALL | {"layer_types": ["full_attention"]}, "only 1 entries"),
+        (SMALL | {"num_experts_per_tok": 2}, "has no n_routed_experts"),
         (SMALL | {"num_experts": 4, "num_experts_per_tok": 5}, "from 1 to 4"),
     ],
 )

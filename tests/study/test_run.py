@@ -5,8 +5,6 @@ from dataclasses import astuple
 import pytest
 
 import lightloom
-from benchmarks.iteration import TABLE_4, fitted_efficiency, llama_tflops
-from lightloom.model.job import EFFICIENCY
 from lightloom.network.network import UPLINKS
 from lightloom.planning.checker import check_plan
 from lightloom.study.bundled import EXAMPLES
@@ -43,13 +41,6 @@ def small(job=(), parallel=(), scale_up=(), scale_out=(), **top):
 
 def slowdowns(fabric):
     return {parts.name: parts.slowdown for parts in fabric.inventory.parts}
-
-
-def test_llama_3_table_4_with_efficiency_fitted_on_the_first_row():
-    efficiency = fitted_efficiency()
-    assert efficiency == pytest.approx(EFFICIENCY, abs=0.005)
-    for row, published in TABLE_4.items():
-        assert llama_tflops(row, efficiency) == pytest.approx(published, rel=0.10)
 
 
 def test_the_full_example_matches_the_goodput_formula(cli, tmp_path):
@@ -135,12 +126,13 @@ def test_groups_share_the_uplinks_of_their_pod():
     (demand,) = (
         d for d in design.job.demands(design.job.network.level(UPLINKS)) if d.kind == "reduce-scatter"
     )
-    assert design.costs[demand].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9), rel=0.01)
+    assert design.costs[demand].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9 * 0.92), rel=0.01)
 
 
 def test_a_lost_port_costs_what_the_ports_left_allow():
     """With only tensor traffic, bound by bandwidth, k of 4 ports down stretch it by k / (4 - k)."""
-    study = lightloom.run(small({"sequence": 32_768}, {"tensor": 8}, {"ports": 4, "bandwidth": "400 Gb/s"}))
+    ports = {"ports": 4, "bandwidth": "400 Gb/s", "efficiency": 1}
+    study = lightloom.run(small({"sequence": 32_768}, {"tensor": 8}, ports))
     for fabric in (study.design, study.fabrics["fat-tree"]):
         exposed = fabric.breakdown.scale_up_s / fabric.iteration_s
         for name in ("scale-up links", "scale-up switches"):

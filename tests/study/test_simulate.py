@@ -179,6 +179,7 @@ def test_a_job_fails_if_every_retry_meets_a_flap():
 
 def test_an_iteration_feels_the_timers_of_its_cluster_file():
     described = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 8}}, "gpus": {"count": 16}}
+    described["job"]["compute"] = "10 ms"  # So that the link is busy when it goes down.
     events = ["100ms down gpu0", "1s up gpu0"]
     assert simulate(described, events=events).stalled_s == approx(4.295, abs=0.05)
     assert not simulate(described | {"roce": {"link": {"hold_up": "40 s"}}}, events=events).completed

@@ -1,3 +1,5 @@
+import gzip
+import json
 from collections import Counter
 
 import pytest
@@ -151,3 +153,90 @@ def test_process_groups_place_each_collective(tmp_path, monkeypatch):
         Collective("all-gather", "all-gather", 40, job.group("data"), background=True),
         Compute("compute", 1e-3),
     )
+
+
+def kernel(start_us, length_us, stream=7, **fields):
+    name = "ncclDevKernel_Generic" if "dtype" in fields else "gemm"
+    args = {"stream": stream} | {key.replace("_", " "): value for key, value in fields.items()}
+    return {"ph": "X", "cat": "kernel", "name": name, "ts": start_us, "dur": length_us, "args": args}
+
+
+def nccl(start_us, name="allreduce", size=8, **more):
+    return kernel(
+        start_us, 300, 20, Collective_name=name, In_msg_nelems=2**22, Group_size=size, dtype="Float", **more
+    )
+
+
+def profile(tmp_path, events, name="t.json"):
+    data = json.dumps({"distributedInfo": {"world_size": 8}, "traceEvents": events}).encode()
+    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    return tmp_path / name
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.pt.trace.json.gz"])
+def test_a_profile_gives_its_compute_and_collectives(tmp_path, name):
+    path = profile(tmp_path, [kernel(0, 1000), nccl(1000), kernel(1300, 1000), nccl(2300)], name)
+    job = Parallel(data=8)
+    layer = (
+        Compute("compute", pytest.approx(1e-3)),
+        Collective("all-reduce", "all-reduce", 2**24, job.group("data")),
+    )
+    assert read_trace(path, job).stages[0].chunks[0].forward == 2 * layer
+
+
+def test_a_profile_keeps_one_step_its_overlap_and_its_groups(tmp_path):
+    events = []
+    for step, start_us in enumerate((0, 10_000)):
+        mark = {
+            "ph": "X",
+            "cat": "user_annotation",
+            "name": f"ProfilerStep#{step}",
+            "ts": start_us,
+            "dur": 9000,
+        }
+        events += [mark, kernel(start_us, 1000), kernel(start_us + 500, 1000, stream=8)]
+        events += [nccl(start_us + 600, "_allgather_base", 4, Process_Group_Ranks="[0, 2, 4, 6]")]
+        events += [nccl(start_us + 1500, "allreduce", 2)]
+    iteration = read_trace(profile(tmp_path, events), Parallel(tensor=2, data=4))
+    assert totals(iteration) == pytest.approx(
+        {"compute": 1.5e-3, ("all-gather", "data"): 2**26, ("all-reduce", "tensor"): 2**24}
+    )
+    assert [op.background for op, _ in iteration.stages[0].collectives(1)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("events", "job", "message"),
+    [
+        ([], Parallel(data=8), "no GPU kernels"),
+        ([kernel(0, "long")], Parallel(data=8), "is damaged"),
+        ([kernel(0, 10, dtype="Float")], Parallel(data=8), "does not say its size"),
+        ([nccl(0, size=2)], Parallel(data=8), "does not say which ranks"),
+        ([nccl(0, size=2)], Parallel(tensor=2, data=8), "trace of 8 ranks"),
+    ],
+)
+def test_what_a_profile_leaves_open_is_refused(tmp_path, events, job, message):
+    with pytest.raises(InputError, match=message):
+        read_trace(profile(tmp_path, events), job)
+
+
+LISTED = """[rank0 ~ rank7]
+comm_type,comm_group,comm_group_size,msg_size,stage,dst,src,additional,_elapsed_time,algbw,busbw,count
+CommType.broadcast,CommGroup.dp_group,4,99,init,None,None,,None,None,None,1
+CommType.epoch_end,None,None,0,,None,None,,None,None,None,1
+CommType.computation,None,None,((4096 1 8192) (8192 1024)),forward,None,None,,2000000,None,None,1
+CommType.all_reduce,CommGroup.tp_group,2,1048576,forward,None,None,,None,None,None,1
+CommType.all_reduce,CommGroup.dp_group,4,8388608,step,None,None,,None,None,None,1
+CommType.epoch_end,None,None,0,,None,None,,None,None,None,1
+"""
+
+
+def test_aicbs_csv_gives_its_last_iteration(tmp_path):
+    path, job = tmp_path / "w.csv", Parallel(tensor=2, data=4)
+    path.write_text(LISTED)
+    assert totals(read_trace(path, job)) == pytest.approx(
+        {"compute": 2e-3, ("all-reduce", "tensor"): 2**20, ("all-reduce", "data"): 2**23}
+    )
+    with pytest.raises(InputError, match="tensor groups have 2 GPUs, and the job's have 4"):
+        read_trace(path, Parallel(tensor=4, data=2))
+    path.write_text(LISTED.replace("2000000", "None"))
+    assert 600e12 < 2 * 4096 * 8192 * 1024 / read_trace(path, job).compute_s < 989e12

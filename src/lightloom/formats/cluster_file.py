@@ -8,16 +8,21 @@ from pathlib import Path
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
 from lightloom.formats.operator.config_db import read_config_db
-from lightloom.formats.workloads.hf_config import read_config
+from lightloom.formats.workloads.hf_config import parse_config, read_config
 from lightloom.formats.yaml_file import read_yaml
-from lightloom.model.cluster import Cluster
-from lightloom.model.job import Transformer
+from lightloom.model.cluster import Cluster, Gpus, Measured
+from lightloom.model.transformer import Transformer
 from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.models import MODELS
+from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.cluster import ClusterFile
+from lightloom.spec.job import JobSection
 from lightloom.spec.roce import Roce, RoceSection, with_settings
-from lightloom.spec.section import Assumption
-from lightloom.spec.values import PATH
+from lightloom.spec.section import Assumption, Section, spelled
+from lightloom.spec.tiers import ScaleOut, ScaleUp
+from lightloom.spec.values import PATH, time
+
+_NOT_MEASURED = ("measured", "compute", "efficiency", "checkpoint")
 
 
 def read_cluster(source: PathLike | Mapping[str, object]) -> Cluster:
@@ -59,7 +64,34 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         scale_across=across,
         faults=replace(file.faults, roce=roce),
         defaults=(*defaults, *file.assumed("")),
+        measured=None if file.job.measured is None else _measured(content, file.job.measured, folder),
     )
+
+
+def _measured(content: object, changes: object, folder: Path) -> Measured:
+    """The run that was measured is the file's own, but for the keys that `job.measured` gives."""
+    where = "job.measured"
+    sections: dict[str, type[Section]] = {"gpus": Gpus, "scale_up": ScaleUp, "scale_out": ScaleOut}
+    job_keys = [key.name for key in JobSection.declared().values() if key.name not in _NOT_MEASURED]
+    given = spelled(changes, ["step", *sections, *job_keys], where, "step: 4.2 s, parallel: {tensor: 8}")
+    if "step" not in given:
+        raise InputError(
+            f"{where}.step: is missing. Give the measured time of an iteration, like 'step: 4.2 s'."
+        )
+    step_s = time(1e-6, DAY_S)(given.pop("step"), f"{where}.step")
+    top = spelled(content, [key.name for key in ClusterFile.declared().values()])
+    run = {} if "gpus" in given else {"scale_across": top.get("scale_across")}
+    for name, section in sections.items():
+        names = [key.name for key in section.declared().values()]
+        run[name] = spelled(top.get(name), names) | spelled(given.pop(name, None), names, f"{where}.{name}")
+    job = spelled(top["job"], [*job_keys, *_NOT_MEASURED])
+    # A list of layers fits only its own model and pipeline.
+    dropped = ("measured", "layers") if given.keys() & {"parallel", "interleave", "model"} else ("measured",)
+    run["job"] = {name: value for name, value in job.items() if name not in dropped} | given
+    try:
+        return Measured(parse_cluster(run, folder), step_s)
+    except InputError as error:
+        raise InputError(f"{where}: in that run, {error}") from None
 
 
 def roce_of(section: RoceSection, base: Roce) -> Roce:
@@ -70,7 +102,9 @@ def roce_of(section: RoceSection, base: Roce) -> Roce:
     return section.over(roce)
 
 
-def _model(folder: Path, name: str) -> Transformer:
+def _model(folder: Path, name: str | Mapping[str, object]) -> Transformer:
+    if isinstance(name, Mapping):
+        return parse_config(name, str(name.get("name") or name.get("model_type") or "model"), "job.model")
     path = folder / PATH(name, "job.model")
     if path.suffix.lower() == ".json" or "/" in name or path.is_dir():
         return read_config(path)

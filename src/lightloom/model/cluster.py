@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from lightloom.model.calibration import Calibration
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
@@ -78,6 +78,8 @@ class Tier:
     oversubscription: float
     link: str  # one of catalogue_parts.LINKS
     costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
+    efficiency: float = 1.0  # the share of the rate that a job's collectives reach
+    reduction: bool = False  # its packet switches add up an all-reduce
     topology: str | None = None  # as the file spells it; None lets the switch decide
     rails: int = 1  # GPUs of a domain whose NICs are on different leaves
     planes: int = 1  # separate fabrics, all of which each NIC is on
@@ -144,3 +146,12 @@ class Cluster:
     days: float  # of one simulated campaign
     runs: int
     defaults: tuple[Assumption, ...]
+    measured: "Measured | None" = None
+    compute_scale: float = 1.0  # of all compute times, once `measured` has been worked out
+
+
+class Measured(NamedTuple):
+    """A run of the user's own, which calibrates the predictions."""
+
+    cluster: Cluster
+    step_s: float

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from lightloom.base.arrays import Ints
+from lightloom.base.arrays import Amount, Ints
+
+Pipelining = Literal["1f1b", "zero-bubble", "dualpipe"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,15 @@ class Group:
             members = -(-members // size)
         return self.of("", *axes)
 
+    def beyond(self, members: int) -> Self:
+        """The group that joins like members of each run of so many."""
+        axes = []
+        for size, stride in self.axes:
+            inner = min(size, members)
+            axes.append((size // inner, stride * inner))
+            members = -(-members // size)
+        return self.of("", *axes)
+
     def members(self, ranks: int) -> Ints:
         """[set, member] -> rank, for `ranks` consecutive ranks, a multiple of the span."""
         rank, offsets = np.arange(ranks), np.zeros(1, np.int64)
@@ -68,6 +79,20 @@ class Compute:
     seconds: float
 
 
+class Fanout(NamedTuple):
+    """Where a token's experts may lie, for a dispatcher that sends it only once to each place."""
+
+    active: int
+    groups: int = 1
+    active_groups: int = 1
+
+    def share(self, places: Amount) -> Amount:
+        """The copies that go to so many GPUs or domains, as a share of one for each expert."""
+        unchosen = (1 - self.active_groups / self.groups) ** np.maximum(1, self.groups / places)
+        reachable = np.maximum(1, places * (1 - unchosen))
+        return reachable * (1 - (1 - 1 / reachable) ** self.active) / self.active
+
+
 @dataclass(frozen=True, slots=True)
 class Collective:
     name: str
@@ -76,6 +101,8 @@ class Collective:
     group: Group  # within one stage
     background: bool = False  # runs beside what follows it, and must end before its list does
     routed: bool = False  # an all-to-all whose sizes follow a mixture of experts' router
+    exposed: float = 0.0  # the share of a background collective that still holds up compute
+    fanout: Fanout | None = None  # of an all-to-all that merges a token's copies
 
 
 Op = Compute | Collective
@@ -87,6 +114,7 @@ class Chunk:
 
     forward: tuple[Op, ...]
     backward: tuple[Op, ...] = ()
+    weights: tuple[Op, ...] = ()  # the gradients of the weights, where the schedule puts them off
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +131,7 @@ class Stage:
 
     def ops(self, micro_batches: int) -> Iterator[tuple[Op, int]]:
         """Each op as it is listed, with how often it runs in an iteration."""
-        passes = [(chunk.forward + chunk.backward, micro_batches) for chunk in self.chunks]
+        passes = [(chunk.forward + chunk.backward + chunk.weights, micro_batches) for chunk in self.chunks]
         return ((op, count) for ops, count in [(self.opening, 1), *passes, (self.closing, 1)] for op in ops)
 
     def collectives(self, micro_batches: int) -> Iterator[tuple[Collective, int]]:
@@ -119,11 +147,13 @@ class Iteration:
 
     A micro-batch goes forward through chunk 0 of every stage, then chunk 1 of every stage, and so on, and
     backward in reverse. After each pass, every rank hands `handoff_bytes` to its peer in the next stage.
+    Under DualPipe the two chunks are ways of their own: chunk 1 starts at the last stage.
     """
 
     ranks: int
     stages: tuple[Stage, ...]
-    micro_batches: int = 1
+    micro_batches: int = 1  # that go through each chunk
+    schedule: Pipelining = "1f1b"
     handoff_bytes: float = 0.0
     handoff_blocks: bool = False  # whether the sender waits for its hand-off to arrive
     stage_stride: int | None = None  # from a rank to its peer in the next stage; None puts stages outermost
@@ -136,6 +166,14 @@ class Iteration:
     @property
     def pipeline(self) -> Group:
         return Group.of("pipeline", (len(self.stages), self.stage_stride or self.ranks // len(self.stages)))
+
+    def handoff_step(self, stage: int, chunk: int, direction: int) -> int | None:
+        """The step to the stage that takes a pass's result: forward if `direction` is 1, and back if -1."""
+        stages = len(self.stages)
+        if self.schedule == "dualpipe":
+            step = -direction if chunk else direction
+            return step if 0 <= stage + step < stages else None
+        return direction if 0 <= chunk * stages + stage + direction < stages * self.interleave else None
 
     @property
     def spans(self) -> set[int]:

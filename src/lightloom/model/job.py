@@ -1,123 +1,34 @@
 """A training job: the model, how it is split over GPUs, and how it is run."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import accumulate
 from operator import mul
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Literal, get_args
 
 from lightloom.base.errors import choose
-from lightloom.model.iteration import Group
+from lightloom.model.iteration import Group, Pipelining
+from lightloom.model.transformer import Layer, Transformer
+from lightloom.spec.catalogue.software import SOFTWARE, Software
 from lightloom.spec.section import Section, key, required
-from lightloom.spec.values import Value, count, number, one_of
+from lightloom.spec.values import ON_OFF, SHARE, Value, count, entry_of, number, one_of
 
-Precision = Literal["bf16", "fp16", "fp8", "fp32"]
+Precision = Literal["bf16", "fp16", "fp8", "mxfp8", "fp4", "fp32"]
 Recompute = Literal["none", "selective", "full", "auto"]
 RECOMPUTE = get_args(Recompute)[:-1]  # what "auto" chooses from, cheapest first
+Recomputed = Literal["attention", "latent", "norms", "activation", "feed-forward", "output", "alternate"]
+Dispatcher = Literal["alltoall", "deepep", "hybridep"]
+Routing = Literal["skewed", "balanced"]
+CudaGraphs = Literal["none", "attention", "full"]
+Gradients = Literal["fp32", "bf16"]
 MAX_GPUS = 2**20
 MAX_PASSES = 1_000_000  # forward passes in an iteration, over all stages
 AXES = ("tensor", "expert", "context", "data", "pipeline")  # in their usual order, innermost first
-EFFICIENCY = 0.52
+_OVERLAPS = (*AXES, "tensor-gradients")
 _USUAL_OVERLAP = frozenset(("data", "pipeline", "context"))
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Attention:
-    heads: int
-    key_dim: int  # of one head's queries and keys
-    value_dim: int
-    kv_width: int  # numbers that a token contributes to keys and values, compressed where the model does so
-    parameters: int
-    window: int | None = None  # how far back a token looks
-
-    @classmethod
-    def grouped(cls, hidden: int, *, heads: int, kv_heads: int, head_dim: int) -> Self:
-        """Multi-head attention, with keys and values shared by groups of heads."""
-        return cls(
-            heads=heads,
-            key_dim=head_dim,
-            value_dim=head_dim,
-            kv_width=2 * kv_heads * head_dim,
-            parameters=2 * hidden * head_dim * (heads + kv_heads),
-        )
-
-    @classmethod
-    def latent(
-        cls,
-        hidden: int,
-        *,
-        heads: int,
-        query_rank: int,
-        kv_rank: int,
-        plain_dim: int,
-        rotary_dim: int,
-        value_dim: int,
-    ) -> Self:
-        """Attention through low-rank projections. A `query_rank` of 0 leaves the queries uncompressed."""
-        key_dim = plain_dim + rotary_dim
-        queries = query_rank * (hidden + heads * key_dim) if query_rank else hidden * heads * key_dim
-        keys_and_values = hidden * (kv_rank + rotary_dim) + kv_rank * heads * (plain_dim + value_dim)
-        return cls(
-            heads=heads,
-            key_dim=key_dim,
-            value_dim=value_dim,
-            kv_width=kv_rank + rotary_dim,
-            parameters=queries + keys_and_values + heads * value_dim * hidden,
-        )
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Experts:
-    count: int
-    active: int  # for one token
-    width: int
-    shared_width: int  # of the experts that every token visits, together
-    layers: frozenset[int]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Transformer:
-    name: str
-    layers: int
-    hidden: int
-    feed_forward: int
-    vocabulary: int
-    attention: Attention
-    experts: Experts | None = None
-    gated: bool = True  # three matrices in a feed-forward block, not two
-    tied: bool = False  # one matrix for the embedding and the output
-
-    def experts_of(self, layer: int) -> Experts | None:
-        return self.experts if self.experts and layer in self.experts.layers else None
-
-    def block_parameters(self, width: int) -> int:
-        return (3 if self.gated else 2) * self.hidden * width
-
-    def common_parameters(self, layer: int) -> int:
-        """Those of a layer that every token uses."""
-        experts = self.experts_of(layer)
-        router = self.hidden * experts.count if experts else 0
-        block = self.block_parameters(experts.shared_width if experts else self.feed_forward)
-        return self.attention.parameters + 2 * self.hidden + router + block
-
-    def routed_parameters(self, layer: int, *, active: bool = False) -> int:
-        """Those of a layer's routed experts: all of them, or the ones that one token uses."""
-        experts = self.experts_of(layer)
-        if experts is None:
-            return 0
-        return (experts.active if active else experts.count) * self.block_parameters(experts.width)
-
-    @property
-    def embedding_parameters(self) -> int:
-        return self.vocabulary * self.hidden
-
-    def parameters(self, *, active: bool = False) -> int:
-        body = sum(
-            self.common_parameters(layer) + self.routed_parameters(layer, active=active)
-            for layer in range(self.layers)
-        )
-        return body + self.hidden + (1 if self.tied else 2) * self.embedding_parameters
 
 
 def _order(value: object, where: str) -> tuple[str, ...]:
@@ -137,8 +48,16 @@ def _recompute(value: object, where: str) -> Recompute:
 def _overlap(value: object, where: str) -> frozenset[str]:
     if isinstance(value, bool):
         return _USUAL_OVERLAP if value else frozenset()
+    return _names((*_OVERLAPS, "none"), value, where) - {"none"}
+
+
+def _names(known: tuple[str, ...], value: object, where: str) -> frozenset[str]:
     names = value if isinstance(value, list | tuple) else str(value).split(",")
-    return frozenset(choose(where, name, (*AXES, "none")) for name in names) - {"none"}
+    return frozenset(choose(where, name, known) for name in names)
+
+
+def _listed(names: frozenset[str]) -> str:
+    return ", ".join(sorted(names))
 
 
 _AXIS_LIST = {"type": ["array", "string"], "items": {"enum": [*AXES]}}
@@ -149,8 +68,10 @@ class Parallel(Section):
     tensor: int = key(_DEGREE, 1, "GPUs that share each matrix. It divides the heads.", source=_UNSPLIT)
     pipeline: int = key(_DEGREE, 1, "Stages of layers.", source=_UNSPLIT)
     context: int = key(_DEGREE, 1, "GPUs that share each sequence.", source=_UNSPLIT)
-    expert: int = key(_DEGREE, 1, "GPUs that share the experts. It divides data.", source=_UNSPLIT)
+    expert: int = key(_DEGREE, 1, "GPUs that share the experts.", source=_UNSPLIT)
     data: int = key(_DEGREE, 1, "Replicas of the model.", source="the rest of the GPUs", absent="the rest")
+    expert_tensor: int | None = key(_DEGREE, None, "GPUs that share each expert, if not as many as tensor.")
+    shard: int | None = key(_DEGREE, None, "Replicas that share one copy of what ZeRO shards, if not all.")
     order: tuple[str, ...] = key(Value(_order, _AXIS_LIST, "-".join), AXES, "Innermost first.", source=None)
 
     @property
@@ -158,9 +79,16 @@ class Parallel(Section):
         return self.tensor * self.context * self.data * self.pipeline
 
     @property
+    def is_folded(self) -> bool:
+        """Whether experts are laid over a stage's ranks afresh, and not as a part of the data axis."""
+        return self.expert_tensor is not None or self.data % self.expert > 0
+
+    @property
     def axes(self) -> dict[str, tuple[int, int]]:
-        """The size and stride of each."""
-        sizes = [getattr(self, axis) // (self.expert if axis == "data" else 1) for axis in self.order]
+        """The size and stride of each. The data axis is what the expert axis leaves of `data`."""
+        expert = 1 if self.is_folded else self.expert
+        split = {"expert": expert, "data": self.data // expert}
+        sizes = [split.get(axis, getattr(self, axis)) for axis in self.order]
         return dict(zip(self.order, zip(sizes, accumulate(sizes, mul, initial=1), strict=False), strict=True))
 
     @property
@@ -169,9 +97,39 @@ class Parallel(Section):
         return [size * stride for size, stride in self.axes.values()]
 
     def group(self, name: str) -> Group:
-        """`data` and `expert-data` are the ranks that hold the same common weights and the same experts."""
-        replicas = {"data": ("expert", "context", "data"), "expert-data": ("context", "data")}
-        return Group.of(name, *map(self.axes.__getitem__, replicas.get(name, (name,))))
+        return self._groups[name]
+
+    @cached_property
+    def _groups(self) -> dict[str, Group]:
+        """`data` and `expert-data` hold the same common weights and the same experts.
+
+        Within each, `shard` shares one copy of what ZeRO shards, and `copies` holds the same shard.
+        """
+        axes, split = self.axes, self.expert_tensor or self.tensor
+
+        def along(*names: str) -> Group:
+            return Group.of("", *map(axes.__getitem__, names))
+
+        groups = {axis: along(axis) for axis in AXES} | {
+            "data": along("expert", "context", "data"),
+            "expert-tensor": along("tensor"),
+            "expert-data": along("context", "data"),
+        }
+        if self.is_folded:
+            stage = along("tensor", "context", "data")
+            groups["expert-tensor"], groups["expert"] = (
+                stage.first(split),
+                stage.beyond(split).first(self.expert),
+            )
+            groups["expert-data"] = stage.beyond(split * self.expert)
+        shard = self.shard or groups["data"].size
+        for prefix, ways in (("", shard), ("expert-", max(1, self.tensor * shard // (split * self.expert)))):
+            replicas = groups[f"{prefix}data"]
+            groups |= {f"{prefix}shard": replicas.first(ways), f"{prefix}copies": replicas.beyond(ways)}
+        # Users know the parts of the data axis by its own name.
+        return {
+            name: Group(re.sub("shard|copies", "data", name), group.axes) for name, group in groups.items()
+        }
 
 
 class Job(Section):
@@ -204,18 +162,44 @@ class Job(Section):
     overlap: frozenset[str] = key(
         Value(
             _overlap,
-            _AXIS_LIST | {"type": ["array", "string", "boolean"]},
-            lambda axes: ", ".join(sorted(axes)),
+            {"type": ["array", "string", "boolean"], "items": {"enum": [*_OVERLAPS]}},
+            _listed,
         ),
         _USUAL_OVERLAP,
         "The axes whose traffic runs beside compute.",
     )
-    efficiency: float = key(
-        number(0.01, 1),
-        EFFICIENCY,
-        "The share of the GPU's peak that compute reaches.",
-        source="fitted to the first row of the Llama 3 paper's Table 4",
+    software: Software = key(entry_of(SOFTWARE), SOFTWARE["megatron-core"], "The training stack.")
+    efficiency: float | None = key(
+        number(0.01, 1), None, "One share of the GPU's peak for all compute, in place of the roofline."
     )
+    schedule: Pipelining = key(one_of(Pipelining), "1f1b", "The order of the pipeline's passes.")
+    dispatcher: Dispatcher = key(one_of(Dispatcher), "alltoall", "What carries tokens to their experts.")
+    routing: Routing = key(one_of(Routing), "skewed", "Whether the router is forced to load experts evenly.")
+    multi_token: int = key(count(0, 8), 0, "Extra heads that predict later tokens, each with a layer.")
+    cuda_graphs: CudaGraphs = key(one_of(CudaGraphs), "none", "The blocks that need no kernel launches.")
+    gradients: Gradients = key(
+        one_of(Gradients), None, "As summed and reduced.", source="usual for the software"
+    )
+    recomputed: frozenset[str] = key(
+        Value(
+            partial(_names, get_args(Recomputed)),
+            {"type": ["array", "string"], "items": {"enum": [*get_args(Recomputed)]}},
+            _listed,
+        ),
+        frozenset(("attention", "norms", "activation")),
+        "What selective recomputation covers.",
+        source=None,
+    )
+    flash_attention: bool = key(ON_OFF, True, "Attention never stores its scores.", source=None)
+    sequence_parallel: bool = key(ON_OFF, True, "Tensor groups split the tokens between blocks.", source=None)
+    optimizer_bytes: float = key(
+        number(4, 64),
+        12.0,
+        "Of a parameter's master copy and optimizer state.",
+        name="optimizer_bytes",
+        source=None,
+    )
+    offload: float = key(SHARE, 0.0, "The share of kept activations that waits on the host.", source=None)
 
     @property
     def micro_batches(self) -> int:
@@ -226,16 +210,41 @@ class Job(Section):
         """Of a weight or an activation. Training in fp8 still stores and sends 16 bits."""
         return 4 if self.precision == "fp32" else 2
 
-    def layers_of(self, stage: int) -> list[range]:
-        """The layers of each of a stage's chunks."""
-        ends = list(accumulate(self.layers, initial=0))
-        chunks = range(stage, len(self.layers), self.parallel.pipeline)
-        return [range(ends[chunk], ends[chunk + 1]) for chunk in chunks]
+    @property
+    def gradient_bytes(self) -> int:
+        return 2 if self.gradients == "bf16" else 4
+
+    @property
+    def directions(self) -> int:
+        """DualPipe holds the model twice, and sends half of the micro-batches through it from each end."""
+        return 2 if self.schedule == "dualpipe" else 1
+
+    @cached_property
+    def kinds(self) -> Counter[Layer]:
+        """The distinct layers, with those of the multi-token heads, and how many there are of each."""
+        return self.model.kinds + Counter(self.model.stack[-1:] * self.multi_token)
+
+    def recomputes(self, *parts: Recomputed) -> bool:
+        """Whether selective recomputation covers any of the parts."""
+        return self.recompute == "selective" and not self.recomputed.isdisjoint(parts)
+
+    def chunks_of(self, stage: int) -> list[int]:
+        """The places in `layers` of a stage's chunks."""
+        stages = self.parallel.pipeline
+        return (
+            [stage, stages - 1 - stage] if self.directions == 2 else [*range(stage, len(self.layers), stages)]
+        )
+
+    def layers_of(self, chunk: int) -> tuple[Layer, ...]:
+        """The multi-token heads follow the last chunk's own layers."""
+        start, stack = sum(self.layers[:chunk]), self.model.stack
+        heads = stack[-1:] * self.multi_token if chunk == len(self.layers) - 1 else ()
+        return stack[start : start + self.layers[chunk]] + heads
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TracedJob:
-    """A job given by a Chakra or AICB file, in place of a model."""
+    """A job given by a recorded workload, in place of a model."""
 
     path: Path
     parallel: Parallel

@@ -13,10 +13,13 @@ from lightloom.spec.catalogue.parts import (
     CO_PACKAGED,
     COPPER,
     COPPER_REACH_GPUS,
+    EFFICIENCY_SOURCE,
     GPU_SOURCE,
     LINKS,
     NVLINK_BYTES_PER_S,
     PLUGGABLE,
+    SCALE_OUT_EFFICIENCY,
+    SCALE_UP_EFFICIENCY,
     PartCost,
     nvlink_costs,
     part_cost,
@@ -24,7 +27,7 @@ from lightloom.spec.catalogue.parts import (
 from lightloom.spec.catalogue.switches import COMMODITY_RELOCK, SWITCHES, Switch
 from lightloom.spec.links import SIDES, LinkKeys
 from lightloom.spec.section import Assumption, Each, key, refusal
-from lightloom.spec.values import PATH, TEXT, UNREAD, Value, count, number, one_of, rate, time
+from lightloom.spec.values import ON_OFF, PATH, TEXT, UNREAD, Value, count, number, one_of, rate, time
 
 MAX_DOMAIN, MAX_TORUS = 1024, 16_384
 _OPTICAL_TOPOLOGIES = ("circuits", "directconnect", "photonicrails", "hybrid")
@@ -37,6 +40,7 @@ _SWITCH = one_of(("electrical", "fat-tree", *SWITCHES))
 _RATE, _DELAY, _LATENCY = rate(1e9 / 8, 1e15 / 8), time(0, 86_400), time(0, 1)
 _RADIX, _USUAL_RADIX = count(4, 2**16), 128
 _PRICE, _POWER = number(0, 1e7, "$", "${:,.0f}"), number(0, 1e5, "W", "{:.3g} W")
+_SHARE, _REACHED = number(0.01, 1), "The share of the bandwidth that a job's collectives reach."
 _TO_ONE = number(1, 1024)
 _RATIO = replace(
     _TO_ONE, parse=lambda v, where: _TO_ONE(v.removesuffix(":1") if isinstance(v, str) else v, where)
@@ -72,6 +76,8 @@ class TierSection(LinkKeys):
     electrical_radix: int = key(_RADIX, None, "Ports of the packet switches of an optical tier. Else 128.")
     startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
     hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
+    efficiency: float = key(_SHARE, SCALE_UP_EFFICIENCY, _REACHED, source=EFFICIENCY_SOURCE)
+    reduction: bool = key(ON_OFF, False, "Its packet switches add up an all-reduce.", source=None)
     prices: Mapping[str, float] = key(Each(_PARTS, _if_used(_PRICE)), {}, "Dollars for a part or link end.")
     power: Mapping[str, float] = key(Each(_PARTS, _if_used(_POWER)), {}, "Watts for a part or link end.")
     calibration_path: Path | None = key(PATH, None, "An nccl-tests log, or a fit to one.", name="calibration")
@@ -148,7 +154,12 @@ class ScaleUp(TierSection):
         parts = {electrical_link(size), *[COPPER] * (letters(self.topology or "") in _AXES)}
         if letters(self.topology or "") == "switched" and "bandwidth" not in self.given:
             self = self.filled(ports=min(64, math.ceil(gpus.kind.link_bytes_per_s / NVLINK_BYTES_PER_S)))
-        filled = self.filled(size=size, bytes_per_s=gpus.kind.link_bytes_per_s / self.ports, link=link)
+        filled = self.filled(
+            size=size,
+            bytes_per_s=gpus.kind.link_bytes_per_s / self.ports,
+            link=link,
+            reduction=gpus.kind.switch_reduces,
+        )
         source = f"the GPU's own links, shared out; {GPU_SOURCE}"
         return filled._tier(parts, defaults, bytes_per_s=source)
 
@@ -193,6 +204,7 @@ class ScaleOut(TierSection):
     planes: int = key(count(1, 16), 1, "Separate fabrics, which share each NIC's bandwidth.", source=None)
     nic_ports: int = key(count(1, 16), None, "Of a NIC, each to another leaf. Else planes.", source=None)
     optical_nics: int = key(count(1, MAX_DOMAIN), 0, "Of a hybrid's domain. Else three in four.", source=None)
+    efficiency: float = key(_SHARE, SCALE_OUT_EFFICIENCY, _REACHED, source=EFFICIENCY_SOURCE)
 
     def tier(self, gpus: Gpus, domain: int, defaults: list[Assumption]) -> Tier:
         self = self.with_forwarding(gpus.kind)._with_nic_circuits(gpus, domain)._with_rails(gpus, domain)

@@ -8,6 +8,7 @@ from typing import Any
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.costs import CostTerms
+from lightloom.study.model_error import RESOLUTION, is_decided, model_error
 from lightloom.study.result import FabricResult, Study
 from lightloom.workload.placement import Demand
 
@@ -26,6 +27,9 @@ def study_json(study: Study) -> dict[str, Any]:
         "gpus": study.iteration.ranks,
         "tokens_per_iteration": study.iteration.tokens,
         "iteration_s": study.iteration_s,
+        "model_error": asdict(error) if (error := model_error(study.cluster)) else None,
+        "model_resolution": RESOLUTION,
+        "compute_scale": study.cluster.compute_scale,
         "flops_per_s_per_gpu": study.flops_per_s_per_gpu,
         "recompute": job.recompute if job else None,
         "memory": asdict(memory) | {"total_bytes": memory.total_bytes} if memory else None,
@@ -84,6 +88,7 @@ def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any
     lead = study.design.iterations_per_s(policy) - fabric.iterations_per_s(policy)
     interval = study.design.lead_ci95(fabric, policy)
     return {
+        "decided": is_decided(study.design.iterations_per_s(policy), fabric.iterations_per_s(policy)),
         "iterations_per_s": lead,
         "iterations_per_s_ci95": list(interval),
         "tokens_per_s": tokens * lead if tokens else None,

@@ -84,7 +84,6 @@ def _short_of_ports(level: Level, switch: Switch) -> str:
 def model_assumptions(cluster: Cluster, job: PlacedJob) -> Iterator[Assumption]:
     stated = {
         "rank order": ", ".join(cluster.job.parallel.order),
-        "pipeline schedule": "one forward, one backward",
         "packet switches": "ideal spraying, with no congestion beyond the links' rates",
         "fat tree": "the design's ports and uplinks on packet switches, over copper within a rack",
         "core switches": f"a pod's uplinks are spread over at least {LEAST_CORE_SWITCHES}",

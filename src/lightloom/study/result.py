@@ -15,8 +15,8 @@ from lightloom.spec.section import Assumption
 from lightloom.study.circuits.choose import Circuitry
 from lightloom.study.circuits.steering import SteeringGain
 from lightloom.study.ownership import Holdings, capital_usd, usd_for, usd_per_hour
-from lightloom.workload.layers import model_flops
 from lightloom.workload.memory import Memory
+from lightloom.workload.operators import model_flops
 
 DESIGN, BEST_STATIC, FAT_TREE = "design", "best-static", "fat-tree"
 

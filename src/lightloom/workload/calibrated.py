@@ -32,4 +32,7 @@ def _calibrated(tier: Tier, defaults: dict[str, Assumption]) -> Tier:
         if name in defaults:
             defaults[name] = Assumption(name, show(value), f"measured: {fit.collective} on {fit.nodes} ranks")
             tier = replace(tier, **{field: value})
+    if f"{tier.key}.bandwidth" in defaults and f"{tier.key}.efficiency" in defaults:
+        del defaults[f"{tier.key}.efficiency"]
+        tier = replace(tier, efficiency=1.0, reduction=False)  # The measured rate includes both.
     return tier

@@ -1,131 +1,172 @@
-"""The compute and collectives of one micro-batch's pass through a transformer's layers."""
+"""The compute and collectives of one micro-batch's pass through a model's layers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from lightloom.model.iteration import Chunk, Collective, Compute, Op
-from lightloom.model.job import Job, Transformer
+from lightloom.model.job import Job
+from lightloom.model.transformer import Attention, Experts, Layer
 from lightloom.spec.catalogue.parts import Gpu
+from lightloom.workload.layout import Layout
+from lightloom.workload.memory import Parameters, layer_parameters
+from lightloom.workload.operators import Operators, OperatorTimes, fanout_of
 
-GRADIENT_BYTES = 4  # gradients are accumulated and reduced in fp32
-
-
-def attention_flops(model: Transformer, sequence: int) -> float:
-    """Of one token's scores and their weighted sum in one layer, forward, under a causal mask."""
-    attention = model.attention
-    reach = min(attention.window or sequence, sequence)
-    mean_keys = reach * (1 - reach / (2 * sequence))
-    return 2 * mean_keys * attention.heads * (attention.key_dim + attention.value_dim)
-
-
-def model_flops(job: Job) -> float:
-    """Of one iteration on all GPUs, without recomputation."""
-    model = job.model
-    lookups = 0 if model.tied else model.embedding_parameters
-    matrices = 2 * (model.parameters(active=True) - lookups)
-    return 3 * job.batch * job.sequence * (matrices + model.layers * attention_flops(model, job.sequence))
+Ops = tuple[Op, ...]
 
 
 @dataclass(frozen=True)
 class Layers:
-    """Builds the passes of one GPU. Tensor parallelism also splits the sequence between blocks."""
+    """Builds the passes of one GPU. Layers of one kind are priced once."""
 
     job: Job
     gpu: Gpu
 
-    def chunk(self, layers: range, *, first: bool, last: bool) -> Chunk:
-        parts = (
-            [self._embedding()] * first + [self._layer(layer) for layer in layers] + [self._output()] * last
-        )
-        return Chunk(
-            tuple(op for part in parts for op in part.forward),
-            tuple(op for part in parts[::-1] for op in part.backward),
-        )
+    @cached_property
+    def operators(self) -> Operators:
+        return Operators(self.job, self.gpu, Layout.of(self.job))
 
-    @property
-    def tokens(self) -> int:
-        """Of a micro-batch, in one tensor group."""
-        return self.job.micro_batch * self.job.sequence // self.job.parallel.context
-
-    @property
+    @cached_property
     def activation_bytes(self) -> float:
-        return self.tokens * self.job.model.hidden * self.job.value_bytes
+        """Of a micro-batch, in one tensor group."""
+        return float(self.operators.tokens) * self.job.model.hidden * self.job.value_bytes
 
-    def collective(self, name: str, kind: str, size_bytes: float, group: str) -> list[Op]:
-        """The collective, or nothing where it has nobody to talk to or nothing to say."""
-        members = self.job.parallel.group(group)
-        background = group.removeprefix("expert-") in self.job.overlap
-        op = Collective(name, kind, size_bytes, members, background, routed=kind == "all-to-all")
-        return [op] if members.size > 1 and size_bytes else []
+    def chunk(self, number: int) -> Chunk:
+        parts = [self._kinds[layer] for layer in self.job.layers_of(number)]
+        first = [self._embedding()] if number == 0 else []
+        last = [self._output()] if number == len(self.job.layers) - 1 else []
+        return _joined([self._computed("hand-off", self.operators.handoff()), *first, *parts, *last])
 
-    def weights(self, name: str, kind: str, value_bytes: int, common: float, routed: float) -> list[Op]:
-        """A collective over the replicas of so many of the model's common and routed parameters."""
-        share, experts = value_bytes / self.job.parallel.tensor, self.job.parallel.expert
-        if experts == 1:
-            return self.collective(name, kind, share * (common + routed), "data")
-        of_experts = self.collective(f"expert {name}", kind, share * routed / experts, "expert-data")
-        return self.collective(name, kind, share * common, "data") + of_experts
-
-    def _layer(self, layer: int) -> Chunk:
-        job, model = self.job, self.job.model
-        core_s = self._seconds(attention_flops(model, job.sequence), matrices=False)
-        projections_s = self._seconds(2 * model.attention.parameters)
-        kv_bytes = (
-            job.micro_batch * job.sequence * model.attention.kv_width * job.value_bytes / job.parallel.tensor
+    def weights(self, name: str, kind: str, value_bytes: float, parameters: Parameters, among: str) -> Ops:
+        """A collective over the replicas of some parameters: `among` is data, shard or copies."""
+        parallel, (common, routed) = self.job.parallel, map(float, parameters)
+        split = parallel.expert * (parallel.expert_tensor or parallel.tensor)
+        if split == parallel.tensor:
+            common, routed = common + routed, 0.0
+        of_experts = self._collective(
+            f"expert {name}", kind, value_bytes * routed / split, f"expert-{among}", "data"
         )
-        keys = self.collective("keys and values", "all-gather", kv_bytes, "context")
-        key_gradients = self.collective("key and value gradients", "reduce-scatter", kv_bytes, "context")
-        again_s = core_s if job.recompute == "selective" else 0.0
-        forward = self._block([*keys, Compute("attention", projections_s + core_s)]) + self._feed_forward(
-            layer, 1
-        )
-        attention = Compute("attention", 2 * (projections_s + core_s) + again_s)
-        backward = self._feed_forward(layer, 2) + self._block([*keys, attention, *key_gradients])
-        again = forward if job.recompute == "full" else []
-        return self._sharded(
-            forward, again + backward, model.common_parameters(layer), model.routed_parameters(layer)
+        return (
+            self._collective(name, kind, value_bytes * common / parallel.tensor, among, "data") + of_experts
         )
 
-    def _feed_forward(self, layer: int, work: int) -> list[Op]:
-        model = self.job.model
-        active = model.common_parameters(layer) + model.routed_parameters(layer, active=True)
-        compute = Compute("feed-forward", work * self._seconds(2 * (active - model.attention.parameters)))
-        experts = model.experts_of(layer)
-        if experts is None or self.job.parallel.expert == 1:
-            return self._block([compute])
-        sent_bytes = experts.active * self.activation_bytes / self.job.parallel.tensor
-        exchange = self.collective("tokens to and from experts", "all-to-all", sent_bytes, "expert")
-        return exchange + self._block([compute], copies=experts.active) + exchange
+    def gather_weights(self, parameters: Parameters) -> Ops:
+        """Weights with one scale for a whole matrix travel in 8 bits."""
+        value_bytes = 1 if self.job.precision == "fp8" else self.job.value_bytes
+        return self.weights("weights", "all-gather", value_bytes, parameters, "shard")
+
+    def _collective(self, name: str, kind: str, size_bytes: float, group: str, *axes: str) -> Ops:
+        """Nothing, if it has nobody to talk to or nothing to say. It is overlapped if any of `axes` is."""
+        members, exposed = self.job.parallel.group(group), self.operators.exposed(*axes)
+        op = Collective(name, kind, size_bytes, members)
+        if exposed < 1:
+            op = replace(op, background=True, exposed=exposed)
+        return (op,) if members.size > 1 and size_bytes else ()
+
+    @cached_property
+    def _kinds(self) -> dict[Layer, Chunk]:
+        return {layer: self._layer(layer) for layer in self.job.model.kinds}
+
+    def _layer(self, layer: Layer) -> Chunk:
+        times = self.operators.layer(layer)
+        parts = [self._attention(layer.attention, times.attention)] if layer.attention else []
+        dense = self._computed("feed-forward", times.feed_forward)
+        parts.append(self._block(dense) if layer.feed_forward else dense)
+        if layer.experts:
+            parts.append(self._experts(layer.experts, times.experts))
+        whole = _joined(parts)
+        if self.job.recompute == "full":
+            whole = replace(whole, backward=whole.forward + whole.backward)
+        return self._sharded(whole, layer_parameters(self.job, {layer: 1}))
+
+    def _attention(self, attention: Attention, times: OperatorTimes) -> Chunk:
+        job, inside = self.job, self._computed("attention", times)
+        kv_bytes = job.micro_batch * job.sequence * attention.kv_width * job.value_bytes / job.parallel.tensor
+        keys = self._collective("keys and values", "all-gather", kv_bytes, "context", "context")
+        gradients = self._collective(
+            "key and value gradients", "reduce-scatter", kv_bytes, "context", "context"
+        )
+        # A ring passes the gradients on while it works, so overlapped ones need not wait for the end.
+        backward = gradients + inside.backward if "context" in job.overlap else inside.backward + gradients
+        return self._block(Chunk(keys + inside.forward, keys + backward, inside.weights))
+
+    def _experts(self, experts: Experts, times: OperatorTimes) -> Chunk:
+        job, inside = self.job, self._computed("experts", times)
+        values = float(self.operators.routed_values(experts))
+
+        def exchange(name: str, value_bytes: float) -> Ops:
+            ops = self._collective(name, "all-to-all", values * value_bytes, "expert", "expert")
+            routed, fanout = job.routing == "skewed", fanout_of(job, experts)
+            return tuple(
+                replace(op, routed=routed, fanout=fanout) for op in ops if isinstance(op, Collective)
+            )
+
+        split_bytes = values * job.value_bytes * (job.parallel.expert_tensor or job.parallel.tensor)
+        before = exchange("tokens to experts", self.operators.dispatched_bytes)
+        before += self._collective("activations", "all-gather", split_bytes, "expert-tensor")
+        after = self._collective("activations", "reduce-scatter", split_bytes, "expert-tensor")
+        after += exchange("tokens from experts", job.value_bytes)
+        return Chunk(before + inside.forward + after, before + inside.backward + after, inside.weights)
 
     def _embedding(self) -> Chunk:
-        gather, scatter = self._tensor_pair(1)
-        return self._sharded(scatter, gather, self.job.model.embedding_parameters, 0)
+        backward = self._computed("embedding", self.operators.embedding())
+        whole = Chunk(self._scatter("tensor"), self._gather("tensor") + backward.backward, backward.weights)
+        return self._sharded(whole, Parameters(self.job.model.embedding_parameters, 0))
 
     def _output(self) -> Chunk:
-        gather, scatter = self._tensor_pair(1)
-        parameters = self.job.model.embedding_parameters
-        seconds = self._seconds(2 * parameters)
-        forward, backward = [*gather, Compute("output", seconds)], [Compute("output", 2 * seconds), *scatter]
-        return self._sharded(forward, backward, parameters, 0)
+        inside = self._computed("output", self.operators.output())
+        whole = Chunk(
+            self._gather("tensor") + inside.forward, inside.backward + self._scatter("tensor"), inside.weights
+        )
+        return self._sharded(whole, Parameters(self.job.model.embedding_parameters, 0))
 
-    def _block(self, inside: list[Op], copies: int = 1) -> list[Op]:
-        gather, scatter = self._tensor_pair(copies)
-        return gather + inside + scatter
+    def _block(self, inside: Chunk) -> Chunk:
+        """A block that tensor parallelism splits, with the collectives at its two ends."""
+        job, gather = self.job, self._gather("tensor")
+        backward = gather * (2 if job.recomputes("alternate") else 1)
+        reduce = self._scatter("tensor", "tensor-gradients")
+        if self.operators.exposed("tensor", "tensor-gradients") == 1:
+            backward += inside.backward + reduce
+        else:
+            # The input is gathered again, and its gradient reduced, beside the products.
+            backward += self._gather("tensor", "tensor-gradients") + reduce + inside.backward
+        return Chunk(gather + inside.forward + self._scatter("tensor"), backward, inside.weights)
 
-    def _tensor_pair(self, copies: int) -> tuple[list[Op], list[Op]]:
-        size_bytes = copies * self.activation_bytes
-        gather = self.collective("activations", "all-gather", size_bytes, "tensor")
-        return gather, self.collective("activations", "reduce-scatter", size_bytes, "tensor")
+    def _gather(self, *axes: str) -> Ops:
+        """A GPU casts its own tokens first. Without sequence parallelism, it has them all already."""
+        size_bytes = self.activation_bytes * self.operators.operand_bytes / self.job.value_bytes
+        return self._collective(
+            "activations", "all-gather", size_bytes * self.job.sequence_parallel, "tensor", *axes
+        )
 
-    def _sharded(self, forward: list[Op], backward: list[Op], common: int, routed: int) -> Chunk:
+    def _scatter(self, *axes: str) -> Ops:
+        kind = "reduce-scatter" if self.job.sequence_parallel else "all-reduce"
+        return self._collective("activations", kind, self.activation_bytes, "tensor", *axes)
+
+    def _sharded(self, inside: Chunk, parameters: Parameters) -> Chunk:
         """With what ZeRO stages 2 and 3 add to every micro-batch."""
-        if self.job.zero >= 2:
-            backward = backward + self.weights("gradients", "reduce-scatter", GRADIENT_BYTES, common, routed)
-        if self.job.zero == 3:
-            gather = self.weights("weights", "all-gather", self.job.value_bytes, common, routed)
-            forward, backward = gather + forward, gather + backward
-        return Chunk(tuple(forward), tuple(backward))
-
-    def _seconds(self, flops_per_token: float, *, matrices: bool = True) -> float:
         job = self.job
-        speed = {"fp32": 0.5, "fp8": self.gpu.fp8_speedup if matrices else 1.0}.get(job.precision, 1.0)
-        return self.tokens * flops_per_token / job.parallel.tensor / (self.gpu.flops * speed * job.efficiency)
+        if job.zero < 2:
+            return inside
+        gather = self.gather_weights(parameters) if job.zero == 3 else ()
+        reduce = self.weights("gradients", "reduce-scatter", job.gradient_bytes, parameters, "shard")
+        if job.schedule == "1f1b":
+            return Chunk(gather + inside.forward, gather + inside.backward + reduce)
+        return Chunk(gather + inside.forward, gather + inside.backward, inside.weights + reduce)
+
+    def _computed(self, name: str, times: OperatorTimes) -> Chunk:
+        def ops(label: str, seconds: float) -> Ops:
+            return (Compute(label, seconds),) if seconds else ()
+
+        forward_s, backward_s, weights_s = map(float, (times.forward_s, times.backward_s, times.weights_s))
+        if self.job.schedule == "1f1b":
+            backward_s, weights_s = backward_s + weights_s, 0.0
+        return Chunk(ops(name, forward_s), ops(name, backward_s), ops(f"{name} weights", weights_s))
+
+
+def _joined(parts: Sequence[Chunk]) -> Chunk:
+    return Chunk(
+        tuple(op for part in parts for op in part.forward),
+        tuple(op for part in parts[::-1] for op in part.backward),
+        tuple(op for part in parts[::-1] for op in part.weights),
+    )

@@ -1,18 +1,23 @@
-"""The one-forward-one-backward pipeline schedule, with or without interleaving."""
+"""The order in which the stages of a pipeline run their passes."""
 
+from collections import deque
 from functools import lru_cache
 
 import numpy as np
 
 from lightloom.base.arrays import Ints
 from lightloom.base.kernel import entry_kernel
+from lightloom.model.iteration import Pipelining
 
 NONE = -1
+FORWARD, BACKWARD, WEIGHTS = range(3)  # the kinds of pass
 
 
 @lru_cache(4)
-def pass_table(stages: int, interleave: int, micro_batches: int) -> Ints:
-    """[stage, position] -> (backward, chunk, micro-batch), in the order that each stage runs its passes."""
+def pass_table(stages: int, interleave: int, micro_batches: int, schedule: Pipelining = "1f1b") -> Ints:
+    """[stage, position] -> (kind, chunk, micro-batch), in the order that each stage runs its passes."""
+    if schedule == "dualpipe":
+        return np.array([_dualpipe(stage, stages, micro_batches) for stage in range(stages)])
     # Micro-batches go through a chunk in rounds, each long enough to fill the pipeline.
     rounds = np.array_split(np.arange(micro_batches), max(1, micro_batches // stages))
     micro = np.concatenate([np.tile(batch, interleave) for batch in rounds])
@@ -22,25 +27,57 @@ def pass_table(stages: int, interleave: int, micro_batches: int) -> Ints:
     passes, position = np.concatenate((forward, backward)), np.arange(len(micro))
     later = np.arange(stages)[::-1]
     ahead = later if interleave == 1 else 2 * later + (interleave - 1) * len(rounds[0])
-    return np.stack([passes[np.argsort(np.append(position, position + lead + 0.5))] for lead in ahead])
+    turns = [np.append(position, position + lead + 0.5) for lead in ahead]
+    if schedule == "zero-bubble":
+        # Stage s puts off its weights' gradients by s passes, which costs no more memory than stage 0 needs.
+        passes = np.concatenate((passes, backward + np.array([WEIGHTS - BACKWARD, 0, 0])))
+        turns = [np.append(turn, turn[len(micro) :] + stage + 0.25) for stage, turn in enumerate(turns)]
+    return np.stack([passes[np.argsort(turn)] for turn in turns])
+
+
+def _dualpipe(stage: int, stages: int, micro_batches: int) -> list[tuple[int, int, int]]:
+    """The eight phases of DeepSeek's DualPipe, for so many micro-batches from each end.
+
+    A pass is a letter and a way: 0 starts at the nearer end. `B` is a whole backward pass, `b` puts off the
+    weights' gradients, and `w` takes up the oldest that were put off.
+    """
+    inner = min(stage, stages - 1 - stage) + 1
+    outer = stages // 2 - inner
+    words = ["f0"] * 2 * outer + ["f0", "f1"] * inner + ["b1", "w0", "f1"] * outer
+    words += ["f0", "B1", "f1", "B0"] * (micro_batches - stages + inner) + ["B1", "f1", "B0"] * outer
+    words += [f"{'B' if turn < inner else 'b'}{1 - turn % 2}" for turn in range(2 * inner)]
+    words += ["w0", "b0"] * outer + ["w0"] * inner
+    done, put_off, passes = np.zeros((2, 2), int), deque[tuple[int, int, int]](), []
+    for letter, way in map(tuple, words):
+        if letter == "w":
+            passes.append(put_off.popleft())
+            continue
+        kind, chunk = int(letter != "f"), int(way) ^ (stage >= stages // 2)
+        passes.append((kind, chunk, done[kind, chunk]))
+        if kind == BACKWARD:
+            (passes if letter == "B" else put_off).append((WEIGHTS, chunk, done[kind, chunk]))
+        done[kind, chunk] += 1
+    return passes
 
 
 @lru_cache(4)
-def all_passes(stages: int, interleave: int, micro_batches: int) -> Ints:
-    """Rows of (stage, backward, chunk, micro-batch, the row whose result it takes or NONE).
+def all_passes(stages: int, interleave: int, micro_batches: int, schedule: Pipelining = "1f1b") -> Ints:
+    """Rows of (stage, kind, chunk, micro-batch, the row whose result it takes or NONE).
 
     Every row comes after the one that it takes from, and after the earlier passes of its own stage.
     """
-    backward, chunk, micro = pass_table(stages, interleave, micro_batches).reshape(-1, 3).T
+    kind, chunk, micro = pass_table(stages, interleave, micro_batches, schedule).reshape(-1, 3).T
     stage = np.arange(len(micro)) // (len(micro) // stages)
-    depth = chunk * stages + stage
-    step = np.where(backward, 2 * stages * interleave - 1 - depth, depth)  # on its micro-batch's way
-    row_of = np.full((2 * stages * interleave + 1, micro_batches), NONE)
-    row_of[step, micro] = np.arange(len(micro))
-    source, place = row_of[step - 1, micro], np.full(len(micro) + 1, NONE)
+    depth, length, way = chunk * stages + stage, stages * interleave, micro
+    if schedule == "dualpipe":
+        depth, length, way = np.where(chunk, stages - 1 - stage, stage), stages, 2 * micro + chunk
+    step = np.where(kind == FORWARD, depth, 2 * length - 1 - depth)  # on its micro-batch's way
+    row_of, hands_on = np.full((2 * length + 1, way.max() + 1), NONE), kind != WEIGHTS
+    row_of[step[hands_on], way[hands_on]] = np.flatnonzero(hands_on)
+    source, place = np.where(hands_on, row_of[step - 1, way], NONE), np.full(len(micro) + 1, NONE)
     placed = _place(source.reshape(stages, -1), np.zeros(stages, np.int64), place)
     assert placed == len(micro), "the pipeline schedule is deadlocked"
-    return np.stack((stage, backward, chunk, micro, place[source]), axis=1)[np.argsort(place[:-1])]
+    return np.stack((stage, kind, chunk, micro, place[source]), axis=1)[np.argsort(place[:-1])]
 
 
 @entry_kernel

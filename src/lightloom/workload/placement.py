@@ -12,6 +12,8 @@ from lightloom.network.packing import Packing
 
 HANDOFF = "hand-off"  # a member sends the whole size to a neighbour
 REDUCIBLE = ("all-reduce", "reduce-scatter", "all-gather")  # only a share of these leaves each block
+# The copies of the data that a link carries when the switch adds, from nccl-tests on 4 and 8 GPUs.
+_REDUCED_COPIES = 1.4
 
 
 class Demand(NamedTuple):
@@ -26,6 +28,7 @@ class Demand(NamedTuple):
     shape: Group  # in nodes of the level, and unnamed, so that groups with the same members are equal
     routed: bool = False
     direction: int = 0  # of a hand-off on circuits: 1 is to the next node, and -1 to the one before
+    carried: float = 1.0  # the share of the collective's bytes that merging leaves, which the size includes
 
 
 Leg = tuple[
@@ -92,7 +95,17 @@ def _demands(
             copies = _busiest_share(group, blocks, level.packing, reach) / (1 - 1 / shape.size)
         if not level.below:
             shape = Group.of("", *((size, stride * inner.size) for size, stride in shape.axes))
-        yield Demand(level, kind, op.size_bytes * copies, shape, op.routed)
+        carried = _carried(op, kind, level, inner, shape.size)
+        yield Demand(level, kind, op.size_bytes * copies * carried, shape, op.routed, carried=carried)
+
+
+def _carried(op: Collective, kind: str, level: Level, inner: Packing, nodes: int) -> float:
+    """A dispatcher sends a token once to each block of the tier before, and a switch may do the adding."""
+    if op.fanout:
+        return float(op.fanout.share(inner.of_blocks(op.group).size))
+    if kind == "all-reduce" and level.tier.reduction and level.topology == "clos":
+        return min(1.0, _REDUCED_COPIES * nodes / (2 * (nodes - 1)))
+    return 1.0
 
 
 def _busiest_share(group: Group, domains: Packing, pods: Packing, reach: Packing) -> float:

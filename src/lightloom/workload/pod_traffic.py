@@ -38,7 +38,7 @@ def _exchanges(iteration: Iteration) -> Iterator[tuple[Ints, Ints, float]]:
     once = iteration.handoff_bytes * iteration.micro_batches
     for src, dst, times in (
         (chains[:, :-1], chains[:, 1:], iteration.interleave),
-        (chains[:, -1], chains[:, 0], iteration.interleave - 1),
+        (chains[:, -1], chains[:, 0], 0 if iteration.schedule == "dualpipe" else iteration.interleave - 1),
     ):
         if times:
             yield from ((src, dst, once * times), (dst, src, once * times))

@@ -11,10 +11,10 @@ import numpy as np
 from lightloom.base.arrays import Bools, Ints
 from lightloom.model.iteration import Collective, Compute, Iteration, Op, Stage
 from lightloom.network.network import Network
-from lightloom.workload.pipeline import NONE, all_passes
+from lightloom.workload.pipeline import FORWARD, NONE, all_passes
 from lightloom.workload.placement import HANDOFF, Demand, Leg, handoff_leg, legs_of
 
-# A stage's lists of tasks. Those of its passes follow: forward, then backward, for each chunk.
+# A stage's lists of tasks. Those of its passes follow: forward, backward and weights, for each chunk.
 GATHERING, OPENING, REDUCING, CLOSING, FIRST_PASS = range(5)
 # What a stage does in one go. Each pass has two: the usual one, and that of the first or last micro-batch.
 BEFORE_PASSES, AFTER_PASSES, FIRST_PASS_SLOT = range(3)
@@ -27,6 +27,8 @@ class Transfer(NamedTuple):
     op: Collective
     leg: Leg
     direction: int = 0  # of a hand-off: 1 is to the next stage, and -1 to the one before
+    share: float = 1.0  # of the leg
+    background: bool = False
 
     @property
     def label(self) -> str:
@@ -46,13 +48,13 @@ class TaskArrays(NamedTuple):
     handoff_blocks: bool
 
 
-def pass_list(chunk: int, backward: int) -> int:
-    return FIRST_PASS + 2 * chunk + backward
+def pass_list(chunk: int, kind: int) -> int:
+    return FIRST_PASS + 3 * chunk + kind
 
 
-def pass_slot(chunk: int, backward: int, outermost: int) -> int:
+def pass_slot(chunk: int, kind: int, outermost: int) -> int:
     """`outermost` is the first micro-batch going forward, and the last going backward. Arrays will do."""
-    return FIRST_PASS_SLOT + 4 * chunk + 2 * backward + outermost
+    return FIRST_PASS_SLOT + 6 * chunk + 2 * kind + outermost
 
 
 class TaskGraph:
@@ -61,6 +63,7 @@ class TaskGraph:
     def __init__(self, iteration: Iteration, network: Network) -> None:
         self.iteration, self.network = iteration, network
         self._numbers: dict[Compute | Transfer, int] = {}
+        self._background = set[int]()
         self._of_op = cache(self._tasks_of)
         stages = [self._lists(number, stage) for number, stage in enumerate(iteration.stages)]
         kinds = {lists: kind for kind, lists in enumerate(dict.fromkeys(stages))}
@@ -72,7 +75,7 @@ class TaskGraph:
         for lists in kinds:
             self._count(lists)
         self.arrays = TaskArrays(
-            np.array([isinstance(task, Transfer) and task.op.background for task in self.tasks], bool),
+            np.isin(np.arange(len(self.tasks)), list(self._background)),
             *_as_runs(kinds),
             np.array([kinds[lists] for lists in stages]),
             self._rows(),
@@ -85,29 +88,35 @@ class TaskGraph:
             return tuple(task for op in ops for task in self._of_op(op)), handoff
 
         once = (
-            listed(op for op in ops if (isinstance(op, Collective) and op.background) == background)
+            (tuple(task for task in listed(ops)[0] if (task in self._background) == background), NONE)
             for ops, background in product((stage.opening, stage.closing), (True, False))
         )
         passes = (
-            listed(ops, self._handoff(number, index, direction))
+            listed(ops, self._handoff(number, index, direction) if direction else NONE)
             for index, chunk in enumerate(stage.chunks)
-            for ops, direction in ((chunk.forward, 1), (chunk.backward, -1))
+            for ops, direction in ((chunk.forward, 1), (chunk.backward, -1), (chunk.weights, 0))
         )
         return (*once, *passes)
 
     def _tasks_of(self, op: Op) -> list[int]:
         if isinstance(op, Compute):
             return [self._number(op)]
-        return [self._number(Transfer(op, leg)) for leg in legs_of(op, self.iteration, self.network)]
+        legs, exposed = legs_of(op, self.iteration, self.network), op.exposed if op.background else 1.0
+        waited_for = [self._number(Transfer(op, leg, share=exposed)) for leg in legs if exposed > 0]
+        hidden = [
+            self._number(Transfer(op, leg, share=1 - exposed, background=True)) for leg in legs if exposed < 1
+        ]
+        self._background.update(hidden)
+        return waited_for + hidden
 
     def _handoff(self, stage: int, chunk: int, direction: int) -> int:
         iteration, stages = self.iteration, len(self.iteration.stages)
-        goes_on = 0 <= chunk * stages + stage + direction < stages * iteration.interleave
-        if not (goes_on and iteration.handoff_bytes and stages > 1):
+        step = iteration.handoff_step(stage, chunk, direction)
+        if not (step and iteration.handoff_bytes and stages > 1):
             return NONE
         op = Collective("activations", HANDOFF, iteration.handoff_bytes, iteration.pipeline)
-        leg = handoff_leg(iteration, stage, direction, self.network)
-        return self._number(Transfer(op, leg, direction))
+        leg = handoff_leg(iteration, stage, step, self.network)
+        return self._number(Transfer(op, leg, step))
 
     def _number(self, task: Compute | Transfer) -> int:
         return self._numbers.setdefault(task, len(self._numbers))
@@ -121,14 +130,21 @@ class TaskGraph:
             for number, times in Counter((*tasks, handoff)).items():
                 if number != NONE and isinstance(task := self.tasks[number], Transfer):
                     repeats = self.iteration.micro_batches if index >= FIRST_PASS else 1
-                    counts.update(dict.fromkeys(task.leg, times * repeats))
+                    is_second_part = task.background and task.share < 1
+                    counts.update(dict.fromkeys(task.leg, 0 if is_second_part else times * repeats))
                     self.repeated.update(task.leg if index >= FIRST_PASS else ())
         self.counts |= counts
 
     def _rows(self) -> Ints:
-        stages, micro_batches = len(self.iteration.stages), self.iteration.micro_batches
-        stage, backward, chunk, micro, source = all_passes(stages, self.iteration.interleave, micro_batches).T
-        slot = pass_slot(chunk, backward, micro == backward * (micro_batches - 1))
+        iteration, stages, micro_batches = (
+            self.iteration,
+            len(self.iteration.stages),
+            self.iteration.micro_batches,
+        )
+        stage, kind, chunk, micro, source = all_passes(
+            stages, iteration.interleave, micro_batches, iteration.schedule
+        ).T
+        slot = pass_slot(chunk, kind, micro == (kind != FORWARD) * (micro_batches - 1))
         before, after = (
             [(each, edge, NONE) for each in range(stages)] for edge in (BEFORE_PASSES, AFTER_PASSES)
         )

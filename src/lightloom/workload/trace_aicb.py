@@ -10,8 +10,10 @@ import numpy as np
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.workloads.aicb import Layer, Work, read_aicb
-from lightloom.model.iteration import Chunk, Collective, Compute, Iteration, Op, Stage
+from lightloom.formats.workloads.aicb_csv import Product, read_aicb_csv
+from lightloom.model.iteration import Chunk, Collective, Compute, Group, Iteration, Op, Stage
 from lightloom.model.job import Parallel
+from lightloom.spec.catalogue.parts import Gpu
 
 _MOST_SINGLE_ROWS = 64  # outside the micro-batches, such as the optimiser's
 
@@ -39,6 +41,26 @@ def aicb_iteration(path: PathLike, parallel: Parallel, interleave: int) -> Itera
         micro_batches=micro_batches,
         handoff_bytes=float(header.get("handoff_bytes", 0)),
     )
+
+
+def listed_ops(path: PathLike, parallel: Parallel, gpu: Gpu) -> Iterator[Op]:
+    """The rows of AICB's CSV, which lists one iteration of a job with no pipeline."""
+    spans = {"all": parallel.ranks, "expert-and-tensor": parallel.tensor * parallel.expert}
+    for row in read_aicb_csv(path):
+        if isinstance(row, Product):
+            flops_per_s = gpu.flops * gpu.kernels.matrix * gpu.kernels.sustained
+            yield Compute("compute", row.seconds or row.flops / flops_per_s)
+            continue
+        group = (
+            Group.of(row.group, (spans[row.group], 1)) if row.group in spans else parallel.group(row.group)
+        )
+        if row.members not in (None, group.size):
+            raise InputError(
+                f"{path}: its {row.group} groups have {row.members} GPUs, and the job's have {group.size}. "
+                "Make job.parallel and gpus.count agree with it."
+            )
+        if row.size_bytes and group.size > 1:
+            yield Collective(row.kind, row.kind, row.size_bytes, group, row.overlapped)
 
 
 def _check_agreement(path: PathLike, header: Mapping[str, int], parallel: Parallel) -> None:

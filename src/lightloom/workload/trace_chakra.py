@@ -9,7 +9,7 @@ from pathlib import Path
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.workloads.chakra import TraceNode, read_trace, trace_files
-from lightloom.model.iteration import Chunk, Collective, Compute, Group, Iteration, Op, Stage
+from lightloom.model.iteration import Collective, Compute, Group, Op
 from lightloom.model.job import Parallel
 
 # Those that the planner lacks take the time of the one that loads the busiest rank alike.
@@ -24,16 +24,14 @@ _WITHOUT_WORK = ("invalid", "metadata", "receive")
 _PROCESS_GROUP = re.compile(r'"pg_name":\s*"([^"]*)"[^{}]{0,500}?"ranks":\s*"?\[([0-9, ]*)\]')
 
 
-def chakra_iteration(path: PathLike, parallel: Parallel) -> Iteration:
-    if parallel.pipeline > 1:
-        raise InputError(f"{path}: a Chakra trace runs as one stage. Leave out job.parallel.pipeline.")
+def chakra_ops(path: PathLike, parallel: Parallel) -> tuple[Op, ...]:
     first, *others = (_ops(rank, file, parallel) for rank, file in _end_files(path, parallel))
     if any(_kinds(other) != _kinds(first) for other in others):
         raise InputError(
             f"{path}: its first and last ranks run different collectives, as the stages of a pipeline do. "
             "Name one rank's file to run it on all the job's ranks."
         )
-    return Iteration(ranks=parallel.ranks, stages=(Stage((Chunk(first),)),))
+    return first
 
 
 def _kinds(ops: Sequence[Op]) -> Counter[str]:
@@ -60,10 +58,6 @@ def _ops(rank: int, file: Path, parallel: Parallel) -> tuple[Op, ...]:
             following = node
         elif (group := _group(node, rank, groups, file, parallel)).size > 1 and _size_bytes(node, file):
             ops.append(_collective(node, following, group, file))
-    if not any(isinstance(op, Collective) or op.seconds for op in ops):
-        raise InputError(
-            f"{file}: holds no timed GPU work and no sized collective. Give a converted GPU trace."
-        )
     return tuple(reversed(ops))
 
 

@@ -1,140 +1,143 @@
-"""A Hugging Face `config.json` as the shape of a decoder-only transformer."""
+"""A Hugging Face `config.json` as the shape of a decoder-only model."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import read_json
-from lightloom.model.job import Attention, Experts, Transformer
-from lightloom.spec.values import count
+from lightloom.formats.workloads.hf_attention import listed_type, read_attention
+from lightloom.formats.workloads.hf_fields import Fields
+from lightloom.model.transformer import Experts, Layer, Transformer
 
-LIMIT_BYTES = 2**20
+LIMIT_BYTES = 16 * 2**20  # A quantized model lists every matrix.
 MAX_LAYERS = 1024
 _UNGATED = {
     *("gpt2", "gptj", "gpt_neox", "gpt_neo", "gpt_bigcode", "opt", "bloom", "falcon", "mpt"),
-    *("phi", "starcoder2", "nemotron"),
+    *("phi", "starcoder2", "nemotron", "nemotron_h"),
 }
-# Fields that change the work of a layer in ways that the model does not describe.
-_NOT_MODELLED = (
-    *("mamba", "ssm_", "linear_", "hybrid_", "block_configs", "compress_ratios", "index_topk"),
-    *("sparse_attention_config", "attention_chunk_size", "sliding_window_pattern", "attn_output_gate"),
-    *("enable_moe_block", "global_head_dim", "moe_latent_size", "is_encoder_decoder"),
+_EXPERT_COUNT = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
+_ACTIVE = (
+    *("num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts"),
+    *("moe_k", "moe_topk", "moe_top_k"),
 )
-
-
-@dataclass(frozen=True)
-class _Config:
-    path: Path
-    fields: dict[str, Any]
-
-    def size(self, *names: str, default: int | None = None, most: int = 2**24) -> int:
-        """The first of the names that families use for one number. Null and 0 mean absent."""
-        for name in names:
-            if self.fields.get(name):
-                return count(1, most)(self.fields[name], f"{self.path}: {name}")
-        if default is None:
-            raise InputError(f"{self.path}: has no {names[0]}. Give the config.json of a decoder-only model.")
-        return default
-
-    def listed(self, name: str) -> list[Any]:
-        found = self.fields.get(name)
-        return found if isinstance(found, list) else []
+_SHARED_WIDTH = (
+    *("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"),
+    *("shared_intermediate_size", "share_expert_dim"),
+)
+_DENSE_WIDTH = (
+    *("intermediate_size_mlp", "dense_intermediate_size", "intermediate_size"),
+    *("ffn_dim", "n_inner", "ffn_hidden_size"),
+)
+# These change the work of a layer in ways that the model does not describe.
+_NOT_MODELLED = (
+    *("is_encoder_decoder", "num_kv_shared_layers", "hidden_size_per_layer_input", "use_double_wide_mlp"),
+    *("cross_attention_layers", "zero_expert_num", "num_mem_blocks"),
+)
 
 
 def read_config(path: Path) -> Transformer:
     """`path` is the file, or the folder that holds `config.json`."""
-    config = _load(path / "config.json" if path.is_dir() else path)
-    hidden = config.size("hidden_size", "n_embd", "d_model", "n_embed")
-    layers = config.size("num_hidden_layers", "n_layer", "num_layers", "n_layers", most=MAX_LAYERS)
-    family = str(config.fields.get("model_type", "")).lower()
-    names = ("intermediate_size_mlp", "intermediate_size", "ffn_dim", "n_inner", "ffn_hidden_size")
-    feed_forward = config.size(*names, default=4 * hidden if family in _UNGATED else None)
-    stem = config.path.stem.removesuffix("config").rstrip("_-.")
-    return Transformer(
-        name=stem or config.path.resolve().parent.name,
-        layers=layers,
-        hidden=hidden,
-        feed_forward=feed_forward,
-        vocabulary=config.size("vocab_size"),
-        attention=_attention(config, hidden),
-        experts=_experts(config, layers),
-        gated=family not in _UNGATED,
-        # Files leave the field out where it has the library's default, which is to tie.
-        tied=config.fields.get("tie_word_embeddings", True) is True,
-    )
-
-
-def _load(path: Path) -> _Config:
+    path = path / "config.json" if path.is_dir() else path
     document = read_json(path, LIMIT_BYTES)
     if not isinstance(document, dict):
         raise InputError(f"{path}: is not a JSON object. Give a Hugging Face config.json.")
-    language = document.get("text_config")
-    fields = document | language if isinstance(language, dict) else document
-    fields = {name.lower(): value for name, value in fields.items()}
-    for name, value in fields.items():
-        if value and name.startswith(_NOT_MODELLED):
-            raise InputError(
-                f"{path}: {name[:40]} makes it more than a plain decoder-only transformer. "
-                "Describe the job with job.trace instead."
-            )
-    return _Config(path, fields)
+    stem = path.stem.removesuffix("config").rstrip("_-.")
+    return parse_config(document, stem or path.resolve().parent.name, str(path))
 
 
-def _attention(config: _Config, hidden: int) -> Attention:
-    heads = config.size("num_attention_heads", "n_head", "n_heads", "num_heads")
-    if kv_rank := config.size("kv_lora_rank", default=0):
-        return Attention.latent(
-            hidden,
-            heads=heads,
-            query_rank=config.size("q_lora_rank", default=0),
-            kv_rank=kv_rank,
-            plain_dim=config.size("qk_nope_head_dim"),
-            rotary_dim=config.size("qk_rope_head_dim", default=0),
-            value_dim=config.size("v_head_dim"),
+def parse_config(document: Mapping[str, object], name: str, where: str) -> Transformer:
+    whole = Fields(where, document)
+    merged = {**document, **whole.inner("text_config").values, **whole.inner("ffn_config").values}
+    config = Fields(where, {str(key).lower(): value for key, value in merged.items()})
+    if field := next((field for field in _NOT_MODELLED if config.values.get(field)), None):
+        raise config.refusal(
+            f"{field} makes it more than a decoder-only stack of layers. Describe the job with job.trace."
         )
-    shared = 1 if config.fields.get("multi_query") else heads
-    attention = Attention.grouped(
-        hidden,
-        heads=heads,
-        kv_heads=config.size("num_key_value_heads", "num_kv_heads", default=shared),
-        head_dim=config.size("head_dim", default=max(1, hidden // heads)),
+    listed = len(config.listed("layers_block_type")[: MAX_LAYERS + 1])
+    config = Fields(where, {"n_layers": listed, **config.values})
+    count = config.size("num_hidden_layers", "n_layer", "num_layers", "n_layers", most=MAX_LAYERS)
+    experts = _experts(config)
+    model = Transformer(
+        name=name,
+        hidden=config.hidden,
+        vocabulary=config.size("vocab_size"),
+        stack=tuple(_layer(config, layer, experts) for layer in range(count)),
+        gated=config.family not in _UNGATED,
+        # Files leave the field out where it has the library's default, which is to tie.
+        tied=config.values.get("tie_word_embeddings", not config.family.startswith("llama4")) is True,
     )
-    return replace(attention, window=_window(config))
+    recurrent = [
+        field for field, value in config.values.items() if value and field.startswith(("mamba", "ssm_"))
+    ]
+    if recurrent and not any(layer.attention and layer.attention.recurrent for layer in model.kinds):
+        raise config.refusal(f"has {recurrent[0][:40]}, but does not say for which layers. Add layer_types.")
+    return model
 
 
-def _window(config: _Config) -> int | None:
-    kinds = set(map(str, config.listed("layer_types")))
-    if kinds not in (set(), {"full_attention"}, {"sliding_attention"}):
-        raise InputError(
-            f"{config.path}: layer_types must be all full_attention or all sliding_attention. "
-            "Describe the job with job.trace instead."
-        )
-    slides = "sliding_attention" in kinds if kinds else config.fields.get("use_sliding_window", True)
-    return config.size("sliding_window", default=0) or None if slides else None
-
-
-def _experts(config: _Config, layers: int) -> Experts | None:
-    total = config.size("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts", default=1)
-    if total == 1:
-        if config.size("num_experts_per_tok", default=1) > 1:
-            raise InputError(f"{config.path}: has num_experts_per_tok but no num_experts. Add it.")
+def _experts(config: Fields) -> Experts | None:
+    count = config.size(*_EXPERT_COUNT, default=1)
+    if config.values.get("enable_moe_block") is False or (
+        count == 1 and config.size(*_ACTIVE, default=1) == 1
+    ):
         return None
-    width = config.size("moe_intermediate_size", "intermediate_size")
-    shared = config.size("n_shared_experts", "num_shared_experts", default=0)
-    shared += str(config.fields.get("model_type")).startswith("llama4")  # its config does not list it
-    first = config.size("first_k_dense_replace", default=0)
-    every = config.size("moe_layer_freq", default=1)
-    last_of = config.size("decoder_sparse_step", "interleave_moe_layer_step", default=1)
-    dense = config.listed("mlp_only_layers")
+    count = config.size(*_EXPERT_COUNT)
+    groups = config.size("n_group", "num_expert_group", default=1, most=count)
     return Experts(
-        count=total,
-        active=config.size("num_experts_per_tok", "experts_per_token", "moe_k", "moe_topk", most=total),
-        width=width,
-        shared_width=config.size("shared_expert_intermediate_size", default=shared * width),
-        layers=frozenset(
-            layer
-            for layer in range(first, layers)
-            if layer % every == 0 and (layer + 1) % last_of == 0 and layer not in dense
+        count=count,
+        active=config.size(*_ACTIVE, most=count),
+        width=config.size(
+            "moe_intermediate_size", "expert_intermediate_size", "intermediate_size", "ffn_hidden_size"
         ),
+        latent=config.optional("moe_latent_size", "routed_expert_hidden_size"),
+        groups=groups,
+        active_groups=config.size("topk_group", default=groups, most=groups),
     )
+
+
+def _layer(config: Fields, layer: int, experts: Experts | None) -> Layer:
+    attention, listed = read_attention(config, layer), listed_type(config, layer)
+    # In these families a layer is one block: it mixes tokens, or it is a feed-forward block.
+    is_one_block = config.family in ("nemotron_h", "mamba2") or "hybrid_override_pattern" in config.values
+    if is_one_block and attention:
+        return Layer(attention=attention, feed_forward=0)
+    if experts and (listed in ("moe", "E") if is_one_block else _has_experts(config, layer)):
+        return Layer(attention=attention, feed_forward=_shared_width(config, experts), experts=experts)
+    return Layer(attention=attention, feed_forward=_dense_width(config, layer))
+
+
+def _has_experts(config: Fields, layer: int) -> bool:
+    if config.listed("mlp_layer_types"):
+        return bool(config.of_layer("mlp_layer_types", layer) != "dense")
+    if config.listed("moe_layer_freq"):
+        return bool(config.of_layer("moe_layer_freq", layer))
+    if listed := config.listed("moe_layers"):
+        return layer in listed
+    every = config.size("moe_layer_freq", "expert_layer_period", default=1)
+    first = config.size("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index", default=0)
+    return (
+        layer >= first
+        and layer % every == config.size("expert_layer_offset", default=0)
+        and (layer + 1) % config.size("decoder_sparse_step", "interleave_moe_layer_step", default=1) == 0
+        and layer not in config.listed("mlp_only_layers")
+    )
+
+
+def _shared_width(config: Fields, experts: Experts) -> int:
+    if config.values.get("enable_moe_block"):  # Gemma keeps the dense block beside the experts.
+        return config.size("intermediate_size")
+    unlisted = 1 if config.family.startswith("llama4") else 0
+    shared = config.size("n_shared_experts", "num_shared_experts", "moe_num_shared_experts", default=unlisted)
+    return config.size(*_SHARED_WIDTH, default=shared * experts.width)
+
+
+def _dense_width(config: Fields, layer: int) -> int:
+    block = config.inner("block_configs", layer).inner("ffn")
+    if not block.values:
+        return config.size(*_DENSE_WIDTH, default=4 * config.hidden if config.family in _UNGATED else None)
+    if block.values.get("no_op"):
+        return 0
+    multiple = block.values.get("ffn_mult")
+    if not isinstance(multiple, int | float) or not 0 < multiple < 1000:
+        raise block.refusal(f"layer {layer} has no ffn_mult between 0 and 1,000. Give one.")
+    return 256 * math.ceil(int(2 * multiple * config.hidden / 3) / 256)

@@ -12,6 +12,7 @@ from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.spec.section import Assumption
+from lightloom.study.model_error import is_decided, model_error
 from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
 from lightloom.workload.placement import Demand
 
@@ -77,6 +78,7 @@ def _verdict(study: Study) -> Iterator[Block]:
             f"{format_size(study.memory.total_bytes)}{recompute}."
         )
     yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
+    yield _error_line(study)
     yield from _advice(study)
     yield _fabrics_table(study)
     if BEST_STATIC in study.fabrics:
@@ -85,6 +87,16 @@ def _verdict(study: Study) -> Iterator[Block]:
         yield _against_fat_tree(study)
     elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
         yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
+
+
+def _error_line(study: Study) -> str:
+    error = model_error(study.cluster)
+    if error is None:
+        return "The model's error is unknown: no measured run is like this job."
+    return (
+        f"For {error.jobs} this time has been off by {error.median:.0%} in the median, "
+        f"and by over {error.p90:.0%} once in ten."
+    )
 
 
 def _advice(study: Study) -> Iterator[str]:
@@ -96,7 +108,7 @@ def _advice(study: Study) -> Iterator[str]:
     if (
         job
         and design.breakdown.scale_out_s > large_s
-        and any(demand.routed for demand in design.job.demands(design.job.network.level(NICS)))
+        and any(demand.kind == "all-to-all" for demand in design.job.demands(design.job.network.level(NICS)))
     ):
         yield (
             f"The experts' traffic leaves the scale-up domain. Try a scale_up.size of "
@@ -133,8 +145,10 @@ def _lead(study: Study, baseline: str) -> str:
     design, other, (_, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
     theirs = other.iterations_per_s()
     low, high = (_change(theirs + end, theirs) for end in design.lead_ci95(other))
-    interval = f" (95% interval {low} to {high})" if theirs and low != high else ""
-    return f"{_change(design.iterations_per_s(), theirs)} {unit}{interval}"
+    notes = [f"95% interval of the faults {low} to {high}"] if theirs and low != high else []
+    if not is_decided(design.iterations_per_s(), theirs):
+        notes.append("too close for the model to call")
+    return f"{_change(design.iterations_per_s(), theirs)} {unit}" + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def _change(ours: float, theirs: float) -> str:
@@ -185,8 +199,17 @@ def _defaults_line(defaults: Iterable[Assumption]) -> str:
 def _memory_table(study: Study) -> Iterator[Table]:
     if study.memory:
         sizes = (*astuple(study.memory), study.memory.total_bytes, study.cluster.gpus.kind.memory_bytes)
-        header = ["Memory", "Weights", "Gradients", "Optimizer", "Activations", "Total", "Capacity"]
-        yield Table(header, [["the fullest GPU", *map(format_size, sizes)]], range(1, 7))
+        header = [
+            "Memory",
+            "Weights",
+            "Gradients",
+            "Optimizer",
+            "Activations",
+            "Buffers",
+            "Total",
+            "Capacity",
+        ]
+        yield Table(header, [["the fullest GPU", *map(format_size, sizes)]], range(1, 8))
 
 
 def _collectives_table(study: Study) -> Table:

@@ -23,7 +23,7 @@ from lightloom.sim.analytic.streams import (
     run_list,
     run_now,
 )
-from lightloom.workload.pipeline import NONE
+from lightloom.workload.pipeline import NONE, WEIGHTS
 from lightloom.workload.task_graph import (
     AFTER_PASSES,
     BEFORE_PASSES,
@@ -57,7 +57,7 @@ class Engine:
     def __init__(self, graph: TaskGraph) -> None:
         arrays, iteration = graph.arrays, graph.iteration
         self._graph, self._longest = arrays, graph.longest_list
-        self._steps = _steps(iteration.interleave)
+        self._steps = _steps(iteration.interleave, iteration.schedule != "1f1b")
         streams, (levels, stages) = 1 + len(graph.network.tiers), arrays.sharers.shape
         slots = (len(arrays.lists), pass_slot(iteration.interleave, 0, 0))
         by_stage, following = np.argsort(arrays.rows[:, 0], kind="stable"), np.full(len(arrays.rows), NONE)
@@ -99,13 +99,14 @@ class Engine:
 
 
 @cache
-def _steps(chunks: int) -> Ints:
+def _steps(chunks: int, puts_off_weights: bool) -> Ints:
     """Rows of (list, slot, what happens to the fillers).
 
     Iterations repeat, so each slot is timed after the list that comes before it, which leaves the circuits.
     The first passes are tried once, to find how much of the gathering has to go ahead of them.
     """
     forward, backward = [(chunk, 0) for chunk in range(chunks)], [(chunk, 1) for chunk in range(chunks)][::-1]
+    backward += [(chunk, WEIGHTS) for chunk, _ in backward if puts_off_weights]
 
     def passes(
         which: list[tuple[int, int]], outermost: int | None, first: int = _NOTHING

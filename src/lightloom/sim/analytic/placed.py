@@ -17,6 +17,7 @@ from lightloom.network.network import Network
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.sim.analytic.engine import Batch, Engine
 from lightloom.sim.analytic.streams import COMPUTE, COST
+from lightloom.workload.pipeline import BACKWARD, WEIGHTS
 from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand
 from lightloom.workload.task_graph import AFTER_PASSES, BEFORE_PASSES, TaskGraph, Transfer, pass_slot
 
@@ -151,6 +152,7 @@ class PlacedJob:
         """What each kind of stage does in each slot, and when."""
         batch, table = self._batch([costs], {}), {}
         seconds, stream = batch.costs[0]["seconds"].tolist(), batch.costs[0]["stream"].tolist()
+        shares = [task.share if isinstance(task, Transfer) else 1.0 for task in self.graph.tasks]
         for key, group in groupby(enumerate(self._engine.timetable(batch).tolist()), lambda row: row[1][:2]):
             rows = list(group)
             table[key] = [
@@ -161,7 +163,7 @@ class PlacedJob:
                     after - rows[0][0],
                     start,
                     end,
-                    (end - start) / seconds[task],
+                    (end - start) / seconds[task] * shares[task],
                 )
                 for _, (_, _, task, retune, after, start, end) in rows
             ]
@@ -171,7 +173,7 @@ class PlacedJob:
         """On the first stage: the opening, the first micro-batch forward, the last back, and the closing."""
         table, chunks, began_s = self.timetable(costs), range(self.iteration.interleave), 0.0
         passes = [pass_slot(chunk, 0, 1) for chunk in chunks] + [
-            pass_slot(chunk, 1, 1) for chunk in chunks[::-1]
+            pass_slot(chunk, kind, 1) for kind in (BACKWARD, WEIGHTS) for chunk in chunks[::-1]
         ]
         for slot in (BEFORE_PASSES, *passes, AFTER_PASSES):
             pieces = table.get((0, slot), [])
@@ -194,10 +196,11 @@ class PlacedJob:
             parts = [candidates[candidate][demand] for demand in task.leg]
             for demand, part in zip(task.leg, parts, strict=True) if not task.direction else ():
                 shared_s = _sending_s(demand, part) if demand.level in self._shared else 0.0
-                level_s[candidate, number, levels.index(demand.level)] = part.relayed_s or shared_s
+                busy_s = task.share * (part.relayed_s or shared_s)
+                level_s[candidate, number, levels.index(demand.level)] = busy_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
-                max(part.seconds for part in parts),
+                max(part.seconds for part in parts) * task.share,
                 self._stream[task.leg[0].level] + parts[0].by_nics,
                 numbers.setdefault(first, len(numbers)),
                 numbers.setdefault(last, len(numbers)),

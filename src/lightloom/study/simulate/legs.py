@@ -103,8 +103,10 @@ class Legs:
             nodes, sets = ranks[np.unique(team, return_index=True)[1]][team], within
         teams = Teams.of(ranks, nodes)
         first = np.searchsorted(ranks, teams.ranks[teams.starts])  # of each team, among the stage's ranks
-        size_bytes = task.op.size_bytes * (
-            skew_factor(demand.shape.size) if demand.routed and not cost.samples else 1
+        size_bytes = (
+            demand.carried
+            * task.op.size_bytes
+            * (skew_factor(demand.shape.size) if demand.routed and not cost.samples else 1)
         )
         peers, members, total = _sizes(sets[first]), members[first], total[first]
 
