@@ -120,4 +120,7 @@ class Fleet:
             t.only((t.time_s >= first_s) & (t.time_s <= last_s)) for t in (self.telemetry, self.counters)
         )
         events = [event for event in self.events if first_s <= event.time_s <= last_s]
-        return replace(self, telemetry=telemetry, counters=counters, events=events)
+        later = {name: port for name, port in self.ports.items() if port.state_at_s > last_s}
+        unknown = {name: replace(port, state=None, troubles={}) for name, port in later.items()}
+        ports = {**self.ports, **unknown}
+        return replace(self, telemetry=telemetry, counters=counters, events=events, ports=ports)
