@@ -13,12 +13,22 @@ from numpy.typing import NDArray
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.health.laser import WANDER, LaserModel
-from lightloom.health.predict_filter import CHANCE, D, Samples, WearOut, X, follow, summarise
+from lightloom.health.predict_filter import (
+    CHANCE,
+    D,
+    Samples,
+    WearOut,
+    X,
+    concerns,
+    follow,
+    no_beliefs,
+    summarise,
+)
 from lightloom.health.predict_signals import Habits, Signal, climate, fit_habits, signals, swings
 from lightloom.model.fleet.risk import Risks
 from lightloom.model.fleet.telemetry import SURROUNDINGS, Telemetry
 
-_BLOCK_SAMPLES = 500_000
+_BLOCK_SAMPLES = 250_000
 _MOST_THREADS = 8
 
 
@@ -70,14 +80,27 @@ def _blocks(telemetry: Telemetry) -> list[Telemetry]:
 def _worst(
     telemetry: Telemetry, model: LaserModel, horizon_s: float, habits: Mapping[str, Habits]
 ) -> tuple[Floats, NDArray[np.object_]]:
-    worst = np.zeros((8, len(telemetry.ids)))
-    worst[3:6] = np.inf
-    cause = np.full(len(telemetry.ids), "", dtype=object)
+    """Intervals and forecasts are costly, so they are worked out for each lane's worst channel only."""
+    lanes, wear = len(telemetry.ids), _wear_out(model)
+    pace, concern, cause = np.ones(lanes), np.zeros(lanes), np.full(lanes, "", dtype=object)
+    beliefs = no_beliefs(lanes, wear)
     for channel, signal in signals(telemetry, model).items():
-        rows = _assess(signal, habits[channel], model, horizon_s)
         series = np.flatnonzero(np.diff(signal.starts))
-        worse = (cause[series] == "") | (_concern(rows) > _concern(worst[:, series]))
-        worst[:, series[worse]], cause[series[worse]] = rows[:, worse], channel
+        own, own_pace = _follow(signal, habits[channel], model, horizon_s, np.empty(0)), np.ones(lanes)
+        own_pace[series] = signal.pace[signal.starts[series + 1] - 1]
+        own_concern = concerns(own, own_pace * horizon_s, habits[channel], wear)
+        worse = series[own_concern[series] > concern[series]]
+        beliefs[worse], pace[worse], concern[worse], cause[worse] = (
+            own[worse],
+            own_pace[worse],
+            own_concern[worse],
+            channel,
+        )
+    worst = np.zeros((8, lanes))
+    worst[3:6] = np.inf
+    for channel in set(cause.tolist()) - {""}:
+        series = np.flatnonzero(cause == channel)
+        worst[:, series] = _assess(beliefs[series], pace[series], habits[channel], wear, horizon_s)
     worst[:3] = _or_unseen(worst[:3], climate(telemetry)[2][telemetry.starts[1:] - 1] * horizon_s, model)
     return worst, cause
 
@@ -94,16 +117,8 @@ def risk_over_time(
     return _or_unseen(worst, climate(telemetry)[2] * horizon_s, model)
 
 
-def _concern(rows: Floats) -> Floats:
-    """Risk, and between channels that have next to none, the nearness of the forecast."""
-    return np.maximum(rows[0], 1e-6) + 1e-6 / (1 + rows[3] / 86400)
-
-
-def _assess(signal: Signal, habits: Habits, model: LaserModel, horizon_s: float) -> Floats:
-    present = np.diff(signal.starts) > 0
-    beliefs = _follow(signal, habits, model, horizon_s, np.empty(0))[present]
-    pace = signal.pace[signal.starts[1:][present] - 1]
-    rows = summarise(beliefs, pace * horizon_s, habits, _wear_out(model))
+def _assess(beliefs: Floats, pace: Floats, habits: Habits, wear: WearOut, horizon_s: float) -> Floats:
+    rows = summarise(beliefs, pace * horizon_s, habits, wear)
     level, drift = ((beliefs[:, :, CHANCE] * beliefs[:, :, column]).sum(axis=1) for column in (X, D))
     return np.vstack([rows[:3], rows[3:] / pace, level, drift * pace])
 

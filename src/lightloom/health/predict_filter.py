@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.kernel import kernel
+from lightloom.base.kernel import kernel, lean_kernel
 from lightloom.health.predict_signals import Habits, reading_var
 
 CHANCE, X, D, K, XX, XD, XK, DD, DK, KK = range(10)
@@ -45,6 +45,11 @@ class Samples(NamedTuple):
 
 
 @kernel
+def no_beliefs(count: int, wear: WearOut) -> Floats:
+    return np.zeros((count, len(wear.drift_per_s) + 1, _COLUMNS))
+
+
+@kernel
 def follow(samples: Samples, habits: Habits, wear: WearOut, risk: Floats) -> Floats:
     """The belief after each series' last sample.
 
@@ -52,7 +57,7 @@ def follow(samples: Samples, habits: Habits, wear: WearOut, risk: Floats) -> Flo
     light, what was taken for a wear-out must be judged afresh, so the filter starts again.
     """
     starts, swing = samples.starts, samples.swing
-    beliefs = np.zeros((len(starts) - 1, len(wear.drift_per_s) + 1, _COLUMNS))
+    beliefs = no_beliefs(len(starts) - 1, wear)
     spare = np.zeros((2, _COLUMNS))
     for series in range(len(starts) - 1):
         since, end = starts[series], starts[series + 1]
@@ -120,7 +125,7 @@ def _begin(
             belief[_STEADY, CHANCE] -= belief[mode, CHANCE]
 
 
-@kernel
+@lean_kernel
 def _advance(belief: Floats, step_s: float, habits: Habits, wear: WearOut, spare: Floats) -> None:
     """Let time pass: levels drift, wear-outs begin somewhere within the step, and some stall."""
     for mode in range(len(belief)):
@@ -146,7 +151,7 @@ def _advance(belief: Floats, step_s: float, habits: Habits, wear: WearOut, spare
         _merge(belief, mode, spare)
 
 
-@kernel
+@lean_kernel
 def _switch(source: Floats, row: int, spare: Floats, share: float, drift: float, drift_var: float) -> None:
     """Put in `spare[1]` a share of a mode, with its drift drawn anew."""
     for column in range(_COLUMNS):
@@ -155,7 +160,7 @@ def _switch(source: Floats, row: int, spare: Floats, share: float, drift: float,
     spare[1, D], spare[1, DD], spare[1, XD], spare[1, DK] = drift, drift_var, 0.0, 0.0
 
 
-@kernel
+@lean_kernel
 def _merge(belief: Floats, mode: int, spare: Floats) -> None:
     """Add `spare[1]` to a mode, and keep the mean and covariance of the two together."""
     belief[mode, CHANCE] += spare[1, CHANCE]
@@ -166,7 +171,7 @@ def _merge(belief: Floats, mode: int, spare: Floats) -> None:
     _add_outer(belief, mode, share * (1 - share), x, d, k)
 
 
-@kernel
+@lean_kernel
 def _add_outer(belief: Floats, mode: int, weight: float, x: float, d: float, k: float) -> None:
     belief[mode, XX] += weight * x * x
     belief[mode, XD] += weight * x * d
@@ -176,14 +181,14 @@ def _add_outer(belief: Floats, mode: int, weight: float, x: float, d: float, k: 
     belief[mode, KK] += weight * k * k
 
 
-@kernel
+@lean_kernel
 def _surprise(belief: Floats, mode: int, level: float, warmer_k: float) -> tuple[float, float]:
     """How far a reading is from what a mode expects, and the variance of that expectation."""
     spread = belief[mode, XX] + warmer_k * (2 * belief[mode, XK] + warmer_k * belief[mode, KK])
     return level - belief[mode, X] - warmer_k * belief[mode, K], spread
 
 
-@kernel
+@lean_kernel
 def _is_wild(belief: Floats, level: float, warmer_k: float, noise_var: float) -> bool:
     for mode in range(len(belief)):
         error, spread = _surprise(belief, mode, level, warmer_k)
@@ -192,7 +197,7 @@ def _is_wild(belief: Floats, level: float, warmer_k: float, noise_var: float) ->
     return True
 
 
-@kernel
+@lean_kernel
 def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, wild: bool) -> None:
     """Take in one reading."""
     total = 0.0
@@ -214,13 +219,13 @@ def _correct(belief: Floats, level: float, warmer_k: float, noise_var: float, wi
         belief[mode, CHANCE] /= total
 
 
-@kernel
+@lean_kernel
 def _wander_var_per_s(belief: Floats, mode: int, habits: Habits, wear: WearOut) -> float:
     wearing = 0.0 if mode == _STEADY else wear.wander_var_per_level * abs(belief[mode, D])
     return habits.wander_var_per_s + wearing
 
 
-@kernel
+@lean_kernel
 def _outlook(
     belief: Floats, mode: int, ahead_s: float, habits: Habits, wear: WearOut
 ) -> tuple[float, float, float]:
@@ -230,7 +235,7 @@ def _outlook(
     return belief[mode, X] + ahead_s * belief[mode, D] - 1, max(doubt, 1e-18), luck
 
 
-@kernel
+@lean_kernel
 def _normal_cdf(z: float) -> float:
     return 0.5 * math.erfc(-z / math.sqrt(2.0))
 
@@ -280,6 +285,17 @@ def _time_quantile(belief: Floats, habits: Habits, wear: WearOut, share: float) 
         reached = _crossing(belief, middle, habits, wear, False, _SLIGHT) >= share
         low, high = (low, middle) if reached else (middle, high)
     return high
+
+
+@kernel
+def concerns(beliefs: Floats, ahead_s: Floats, habits: Habits, wear: WearOut) -> Floats:
+    """Each belief's risk. Among those with next to none, the one whose level will be highest gets more."""
+    found = np.empty(len(beliefs))
+    for i in range(len(beliefs)):
+        level = beliefs[i, _STEADY, X] + ahead_s[i] * beliefs[i, _STEADY, D]
+        risk = _crossing(beliefs[i], ahead_s[i], habits, wear, True, 0.0)
+        found[i] = max(risk, 1e-6) + 1e-7 * math.tanh(level)
+    return found
 
 
 @kernel

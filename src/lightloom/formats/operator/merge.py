@@ -178,13 +178,15 @@ def _telemetry(parts: Sequence[Rows]) -> tuple[Telemetry, list[str]]:
         for channel, values in rows.readings.items():
             if channel not in readings:
                 readings[channel] = np.full(len(time_s), np.nan)
-            given = np.flatnonzero(~np.isnan(values))
-            at, values = places[given], values[given]
-            before = readings[channel][at]
+            given = ~np.isnan(values)
+            at, values = (places, values) if given.all() else (places[given], values[given])
+            before = readings[channel][at if rows.lines is not None else slice(0)]
             readings[channel][at] = values
             if rows.lines is not None and len(at):
                 clashing = (readings[channel][at] != values) | ((before != values) & ~np.isnan(before))
-                clashes += [_clash(rows, row, channel) for row in given[clashing][:1].tolist()]
+                clashes += [
+                    _clash(rows, row, channel) for row in np.flatnonzero(given)[clashing][:1].tolist()
+                ]
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     module, lane = divmod(series[starts], len(lanes))
     module_names, lane_names = list(modules), list(lanes)

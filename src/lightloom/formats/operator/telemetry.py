@@ -22,7 +22,7 @@ from lightloom.formats.tables.cells import is_missing
 from lightloom.formats.tables.codes import Block
 from lightloom.formats.tables.measures import TIME_HEADINGS, measure, seconds, with_units
 from lightloom.formats.tables.table import Table, find_table
-from lightloom.model.fleet.port import State, port_id
+from lightloom.model.fleet.port import State
 from lightloom.model.fleet.telemetry import LANE_CHANNELS, PORT_CHANNELS, SURROUNDINGS
 
 Parsed = TypeVar("Parsed")
@@ -218,7 +218,8 @@ def _keys(block: Block, saved_s: float, capture: Capture) -> Rows:
         pairs, module = np.unique(pair[runs], return_inverse=True)
         module = np.repeat(module, np.diff(runs, append=len(pair)))
         host, port = divmod(pairs, len(modules))
-        modules = [port_id(hosts[h], modules[p]) for h, p in zip(host.tolist(), port.tolist(), strict=True)]
+        prefixes = np.array([f"{name}:" if name else "" for name in hosts], object)
+        modules = (prefixes[host] + np.array(modules, object)[port]).tolist()
     time_s = np.full(len(module), saved_s)
     if "time" in block.head:
         table, codes = block.column("time")

@@ -1,8 +1,7 @@
 """Tables too large to hold. A steady lane keeps a sample in so many, and one that moves keeps them all."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
@@ -25,6 +24,29 @@ _MOVES = {
 _SEEN, _TO_KEEP, _NEWEST_S, _READINGS = range(4)  # The columns of a lane's state.
 
 
+class _Kept:
+    """Rows in a few large arrays, which cost nothing until written. Many small ones would never be freed."""
+
+    def __init__(self, channels: int) -> None:
+        self._count = 0
+        self._columns = [
+            np.empty(2 * MOST_SAMPLES, kind) for kind in (np.int32, np.int32, *[float] * (channels + 1))
+        ]
+
+    def add(self, module: Ints, lane: Ints, time_s: Floats, values: Floats) -> None:
+        end = self._count + len(module)
+        for place, more in enumerate((module, lane, time_s, *values)):
+            if end > len(self._columns[place]):
+                self._columns[place] = np.resize(self._columns[place], 3 * end // 2)
+            self._columns[place][self._count : end] = more
+        self._count = end
+
+    def rows(self, modules: Sequence[str], lanes: Sequence[str], channels: Sequence[str]) -> Rows:
+        module, lane, time_s, *values = (column[: self._count] for column in self._columns)
+        readings = dict(zip(channels, values, strict=True))
+        return Rows(modules=modules, module=module, lanes=lanes, lane=lane, time_s=time_s, readings=readings)
+
+
 class Thinner:
     """Takes the rows of all the tables of one run, in any order."""
 
@@ -33,7 +55,7 @@ class Thinner:
         self._modules: dict[str, int] = {}
         self._lanes: dict[str, int] = {}
         self._states: dict[tuple[str, ...], Floats] = {}  # [module, lane, column], for each set of channels
-        self._kept: dict[tuple[str, ...], list[Rows]] = {}
+        self._kept: dict[tuple[str, ...], _Kept] = {}
 
     def is_needed(self, samples_per_byte: float) -> bool:
         """The first table decides. The stride shares no factor with 24, so it meets every hour of the day."""
@@ -57,34 +79,24 @@ class Thinner:
             capture.skip(
                 f"line {rows.lines[clash]}, or another row of {port} that differs from it at that time"
             )
-        kept = self._rows(module[keep], lane[keep], rows.time_s[keep], channels, values[:, keep])
-        self._kept.setdefault(channels, []).append(kept)
+        if channels not in self._kept:
+            self._kept[channels] = _Kept(len(channels))
+        self._kept[channels].add(module[keep], lane[keep], rows.time_s[keep], values[:, keep])
 
     def finish(self, capture: Capture) -> None:
         """Adds what was kept to `capture`, with each lane's newest readings."""
-        for channels, kept in self._kept.items():
+        while self._kept:
+            channels, kept = self._kept.popitem()
             state = self._states.pop(channels)
-            module, lane = (places.astype(np.int32) for places in np.nonzero(state[:, :, _SEEN] > 0))
+            module, lane = np.nonzero(state[:, :, _SEEN] > 0)
             newest = state[module, lane, _READINGS + len(channels) :].T
-            kept.append(self._rows(module, lane, state[module, lane, _NEWEST_S], channels, newest))
-            module, lane, time_s = (
-                np.concatenate([getattr(r, c) for r in kept]) for c in ("module", "lane", "time_s")
-            )
-            values = [np.concatenate([rows.readings[channel] for rows in kept]) for channel in channels]
-            kept.clear()
-            joined = self._rows(module, lane, time_s, channels, values)
-            capture.rows.append(replace(joined, modules=list(self._modules), lanes=list(self._lanes)))
+            kept.add(module, lane, state[module, lane, _NEWEST_S], newest)
+            capture.rows.append(kept.rows(list(self._modules), list(self._lanes), channels))
             note = (
                 f"The tables are large, so of a steady lane only one sample in {self._stride} and the newest "
                 "are used. A lane whose light moves by 1.5 dB, bias by 4% or BER tenfold keeps the next 24."
             )
             capture.notes[note] = None
-
-    def _rows(
-        self, module: Ints, lane: Ints, time_s: Floats, channels: Sequence[str], values: Iterable[Floats]
-    ) -> Rows:
-        readings = dict(zip(channels, values, strict=True))
-        return Rows(modules=(), module=module, lanes=(), lane=lane, time_s=time_s, readings=readings)
 
     def _state(self, channels: tuple[str, ...]) -> Floats:
         """With room for every module and lane so far."""
