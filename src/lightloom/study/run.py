@@ -1,7 +1,6 @@
 """The main job: a cluster's iteration, circuits, parts and goodput, beside its two baselines."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 
 from lightloom.base.errors import InputError
@@ -13,6 +12,7 @@ from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.baseline import best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
+from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
@@ -42,11 +42,9 @@ def study_cluster(
     alternatives = [static] if planned is static else [planned, static]
     gains = steer_uplinks(job)
     fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
-    if baselines and job.optical_levels:
-        same = replace(fabrics[0], name=BEST_STATIC)
-        fabrics.append(
-            same if planned is static else _evaluate(BEST_STATIC, cluster, job, [static], seed, False, gains)
-        )
+    if baselines and is_switched_optically(job):
+        cabled, costs = best_cabling(cluster, job, static)
+        fabrics.append(_evaluate(BEST_STATIC, cluster, cabled, [costs], seed))
     if baselines:
         fabrics.append(_fat_tree(cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
