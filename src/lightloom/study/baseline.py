@@ -11,11 +11,13 @@ from lightloom.model.cluster import Cluster, Tier, electrical_link
 from lightloom.model.iteration import Iteration
 from lightloom.network.network import Network
 from lightloom.sim.analytic.placed import Costs, PlacedJob
-from lightloom.spec.catalogue.parts import COPPER, COPPER_REACH_GPUS, PLUGGABLE, nvlink_costs, part_cost
+from lightloom.spec.catalogue.links import MEDIA
+from lightloom.spec.catalogue.parts import COPPER_REACH_GPUS, PLUGGABLE, nvlink_costs, part_cost
 from lightloom.spec.tiers import is_tree
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.estimate import Estimate, estimate
 from lightloom.study.ownership import usd_per_hour
+from lightloom.study.place import loaded
 
 TREES = ("clos", "rail-optimised", "rail-only")  # where two cost the same, the first is kept
 RATIOS = (1.5, 2, 3, 4, 8, 16, 32)
@@ -61,7 +63,7 @@ class Search:
 
     def __init__(self, cluster: Cluster, iteration: Iteration) -> None:
         tier = cluster.scale_out.electrical()
-        if tier.link == COPPER:  # it does not reach across a cluster
+        if not MEDIA[tier.link].optical:  # copper does not reach across a cluster
             costs = {PLUGGABLE: part_cost(PLUGGABLE, tier.bytes_per_s), **tier.costs}
             tier = replace(tier, link=PLUGGABLE, costs=costs)
         self._cluster, self._iteration = replace(cluster, scale_out=tier), iteration
@@ -75,7 +77,7 @@ class Search:
         rails = (1, math.gcd(self._domain, cluster.gpus.per_server), self._domain)[TREES.index(topology)]
         tier = replace(cluster.scale_out, topology=topology, rails=rails, size=pod, ports=uplinks)
         cluster = replace(cluster, scale_out=replace(tier, oversubscription=pod / uplinks))
-        return Candidate(cluster, Network.of(cluster, self._spans))
+        return Candidate(cluster, Network.of(loaded(cluster), self._spans))
 
     def pods(self) -> dict[int, list[int]]:
         """Each size of pod that the job fills in its own way, with its numbers of uplinks, falling."""

@@ -28,12 +28,17 @@ def place(cluster: Cluster) -> tuple[Cluster, PlacedJob]:
 
 
 def loaded_network(cluster: Cluster, iteration: Iteration) -> Network:
-    """The network as the job's collectives find it: each link at the share of its rate that they reach."""
+    """The network as the job's collectives find it."""
+    return Network.of(loaded(cluster), iteration.spans)
+
+
+def loaded(cluster: Cluster) -> Cluster:
+    """With each link at the share of its rate that collectives reach."""
     up, out = (
         replace(tier, bytes_per_s=tier.bytes_per_s * tier.efficiency)
         for tier in (cluster.scale_up, cluster.scale_out)
     )
-    return Network.of(replace(cluster, scale_up=up, scale_out=out), iteration.spans)
+    return replace(cluster, scale_up=up, scale_out=out)
 
 
 def with_measurement(cluster: Cluster) -> Cluster:
