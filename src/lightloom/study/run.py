@@ -1,6 +1,7 @@
 """The main job: a cluster's iteration, circuits, parts and goodput, beside its two baselines."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 from lightloom.base.errors import InputError
