@@ -9,6 +9,7 @@ from lightloom.network.outline import Outline
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.costs import CostTerms
+from lightloom.study.break_even import break_evens, relock_limits
 from lightloom.study.model_error import RESOLUTION, is_decided, model_error
 from lightloom.study.result import FabricResult, Study
 from lightloom.workload.placement import Demand
@@ -36,6 +37,7 @@ def study_json(study: Study) -> dict[str, Any]:
         "memory": asdict(memory) | {"total_bytes": memory.total_bytes} if memory else None,
         **campaign_json(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         "fabrics": {name: _fabric_json(fabric, study) for name, fabric in study.fabrics.items()},
+        "relock_limits": [limits._asdict() for limits in relock_limits(study)],
         "steering": [asdict(gain) for gain in study.steering],
         "warnings": list(study.warnings),
         "defaults": [asdict(default) for default in study.cluster.defaults],
@@ -77,7 +79,8 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
     if fabric is study.design:
         return result
     return result | {
-        "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies}
+        "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies},
+        "break_even": [found._asdict() for found in break_evens(study, fabric)],
     }
 
 

@@ -15,7 +15,7 @@ _CAUSES = {
     "no_spare_server": "waiting for a spare server",
     "fewer_gpus": "running on fewer GPUs",
     "maintenance": "planned maintenance",
-    "slowdown": "running slower round faults and stragglers",
+    "slowdown": "running slower",
     "stalls": "stalls for spare lasers and link flaps",
     "protection": "pauses for protection",
     "ring_lock": "microrings out of lock",
@@ -54,7 +54,7 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: flo
     if reactive.lost["no_spare_server"] >= _NOTABLE_WAIT:
         lines.append(
             f"The {campaign.spare_servers:,} spare servers run out for "
-            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers."
+            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers to wait less."
         )
     return [*filter(None, lines), *_mechanism_blocks(campaign)]
 

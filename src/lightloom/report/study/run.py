@@ -7,17 +7,15 @@ from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.cluster import SCALE_UP, Tier
 from lightloom.model.job import TracedJob
 from lightloom.network.network import NICS
-from lightloom.network.outline import Outline
 from lightloom.report.document import Block, Heading, Table, obstacle_lines
 from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
+from lightloom.report.study.verdict import FABRICS, dollars, ownership_table, verdict_blocks, watts
 from lightloom.spec.section import Assumption
-from lightloom.study.model_error import is_decided, model_error
-from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
+from lightloom.study.model_error import model_error
+from lightloom.study.result import BEST_STATIC, Study
 from lightloom.workload.placement import Demand
-
-_FABRICS = {"design": "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
 
 
 def title_of(study: Study) -> str:
@@ -31,7 +29,7 @@ def summary_blocks(study: Study) -> list[Block]:
     return [
         Heading(title_of(study)),
         *obstacle_lines(study.obstacles),
-        *_verdict(study),
+        *_verdict(study, brief=True),
         *goodput_summary(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         *_warnings(study),
         _defaults_line(study.cluster.defaults),
@@ -45,9 +43,9 @@ def report_blocks(study: Study) -> list[Block]:
         *obstacle_lines(study.obstacles),
         "Every figure here is modelled or simulated, from the assumptions at the end.",
         *_warnings(study),
-        *_verdict(study),
+        *_verdict(study, brief=False),
         Heading("One iteration"),
-        breakdown_chart({_FABRICS[name]: fabric.breakdown for name, fabric in study.fabrics.items()}),
+        breakdown_chart({FABRICS[name]: fabric.breakdown for name, fabric in study.fabrics.items()}),
         *_memory_table(study),
         Heading("Circuit timeline"),
         *timeline_charts(design),
@@ -61,13 +59,14 @@ def report_blocks(study: Study) -> list[Block]:
         Heading("Parts, power and cost"),
         *(_tier_line(tier) for tier in (study.cluster.scale_up, study.cluster.scale_out)),
         _parts_table(study),
+        ownership_table(study),
         Heading("Assumptions"),
         _assumptions_table("Key left at its default", study.cluster.defaults),
         _assumptions_table("Of the model", (*study.assumptions, *design.campaign.assumptions)),
     ]
 
 
-def _verdict(study: Study) -> Iterator[Block]:
+def _verdict(study: Study, *, brief: bool) -> Iterator[Block]:
     design, job = study.design, study.job
     shares = zip(CAUSES, (seconds / design.iteration_s for seconds in astuple(design.breakdown)), strict=True)
     causes = ", ".join(f"{share:.1%} {cause}" for cause, share in shares if share >= 0.0005)
@@ -81,15 +80,7 @@ def _verdict(study: Study) -> Iterator[Block]:
     yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
     yield _error_line(study)
     yield from _advice(study)
-    yield _fabrics_table(study)
-    if BEST_STATIC in study.fabrics:
-        yield _worth_of_retuning(study)
-    elif study.cluster.scale_up.switch or study.cluster.scale_out.switch:
-        yield "None of this job's traffic crosses an optical switch, so there are no circuits to plan."
-    if FAT_TREE in study.fabrics:
-        outline = Outline.of(study.fabrics[FAT_TREE].job.network)
-        yield f"The fat tree is the best packet fabric found: {outline}."
-        yield _against_fat_tree(study)
+    yield from verdict_blocks(study, brief=brief)
 
 
 def _error_line(study: Study) -> str:
@@ -117,73 +108,6 @@ def _advice(study: Study) -> Iterator[str]:
             f"The experts' traffic leaves the scale-up domain. Try a scale_up.size of "
             f"{job.parallel.group('expert').span:,}, or a smaller job.parallel.expert."
         )
-
-
-def _fabrics_table(study: Study) -> Table:
-    scale, unit = _throughput_unit(study)
-    rows = [
-        [
-            _FABRICS[name],
-            format_time(fabric.iteration_s),
-            f"{fabric.campaign.policies['reactive'].goodput:.1%}",
-            f"{scale * fabric.iterations_per_s():,.0f}",
-            _watts(fabric.network_power_w),
-            _dollars(fabric.cost_usd),
-        ]
-        for name, fabric in study.fabrics.items()
-    ]
-    return Table(
-        ["Fabric", "Iteration", "Goodput", unit.capitalize(), "Network power", "Network cost"],
-        rows,
-        range(1, 6),
-    )
-
-
-def _throughput_unit(study: Study) -> tuple[int, str]:
-    """What iterations a second are multiplied by, and the unit that gives."""
-    return (study.iteration.tokens, "tokens/s") if study.iteration.tokens else (86_400, "iterations/day")
-
-
-def _lead(study: Study, baseline: str) -> str:
-    design, other, (_, unit) = study.design, study.fabrics[baseline], _throughput_unit(study)
-    theirs = other.iterations_per_s()
-    low, high = (_change(theirs + end, theirs) for end in design.lead_ci95(other))
-    notes = [f"95% interval of the faults {low} to {high}"] if theirs and low != high else []
-    if not is_decided(design.iterations_per_s(), theirs):
-        notes.append("too close for the model to call")
-    return f"{_change(design.iterations_per_s(), theirs)} {unit}" + f" ({'; '.join(notes)})" * bool(notes)
-
-
-def _change(ours: float, theirs: float) -> str:
-    if not theirs:
-        return "more" if ours else "no"
-    change = ours / theirs - 1
-    return f"{change:+z.1%}" if abs(change) >= 0.01 else f"{change:+z.2%}"
-
-
-def _worth_of_retuning(study: Study) -> str:
-    design, static, job = study.design, study.circuitry.static, study.design.job
-    changing = [
-        level
-        for level in job.optical_levels
-        if any(design.costs[demand] is not static[demand] for demand in job.demands(level))
-    ]
-    if not changing:
-        return "Reconfiguring gains nothing here: set the circuits once, and leave them."
-    fixed = "".join(
-        f" Leave the {level.name} fixed." for level in job.optical_levels if level not in changing
-    )
-    names = " and ".join(level.name for level in changing)
-    return f"Reconfiguring the {names}: {_lead(study, BEST_STATIC)}.{fixed}"
-
-
-def _against_fat_tree(study: Study) -> str:
-    design, tree = study.design, study.fabrics[FAT_TREE]
-    power, cost = (
-        _change(design.network_power_w, tree.network_power_w),
-        _change(design.cost_usd, tree.cost_usd),
-    )
-    return f"Against the fat tree: {_lead(study, FAT_TREE)}, {power} network power, {cost} network cost.\n"
 
 
 def _warnings(study: Study) -> list[Block]:
@@ -251,7 +175,7 @@ def _faults_table(study: Study) -> Table:
     ]
     names = dict.fromkeys(name for each in effects for name in each)
     rows = [[name, *(each.get(name, "") for each in effects)] for name in names]
-    return Table(["One of the", *map(_FABRICS.__getitem__, study.fabrics)], rows, range(1, len(effects) + 1))
+    return Table(["One of the", *map(FABRICS.__getitem__, study.fabrics)], rows, range(1, len(effects) + 1))
 
 
 def _tier_line(tier: Tier) -> str:
@@ -275,23 +199,23 @@ def _parts_table(study: Study) -> Table:
         if name != BEST_STATIC:
             rows += [
                 [
-                    _FABRICS[name],
+                    FABRICS[name],
                     line.tier,
                     line.part,
                     f"{line.count:,}",
-                    _watts(line.power_w),
-                    _dollars(line.price_usd),
+                    watts(line.power_w),
+                    dollars(line.price_usd),
                 ]
                 for line in fabric.parts
             ]
             rows.append(
                 [
-                    _FABRICS[name],
+                    FABRICS[name],
                     "both",
                     "TOTAL",
                     "",
-                    _watts(fabric.network_power_w),
-                    _dollars(fabric.cost_usd),
+                    watts(fabric.network_power_w),
+                    dollars(fabric.cost_usd),
                 ]
             )
     return Table(["Fabric", "Tier", "Part", "Count", "Power", "Cost"], rows, (3, 4, 5))
@@ -299,11 +223,3 @@ def _parts_table(study: Study) -> Table:
 
 def _assumptions_table(heading: str, assumptions: Iterable[Assumption]) -> Table:
     return Table([heading, "Value", "Source"], [astuple(assumption) for assumption in assumptions])
-
-
-def _watts(power_w: float) -> str:
-    return f"{power_w / 1e6:,.2f} MW" if power_w >= 1e6 else f"{power_w / 1e3:,.1f} kW"
-
-
-def _dollars(price_usd: float) -> str:
-    return f"${price_usd / 1e6:,.1f} M" if price_usd >= 1e6 else f"${price_usd:,.0f}"

@@ -100,7 +100,9 @@ def catalogue_reliability(kind: str, technology: str = "") -> Reliability:
 
 # The time between one link's flaps. No rate for one link is published, and copper is taken not to flap.
 FLAPS: dict[str, tuple[float, str]] = {
-    "pluggable": (5 * 365.25 * DAY_S, "assumption: Alibaba's 5,000 to 60,000 a day give no number of links"),
+    **dict.fromkeys(
+        ("pluggable", "linear"), (5 * 365.25 * DAY_S, "assumption: no rate for a link is published")
+    ),
     "co-packaged": (_from_fit(3000), "assumption: the most that Meta's million hours without a flap allow"),
 }
 
