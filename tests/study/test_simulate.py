@@ -339,3 +339,9 @@ def test_an_iteration_whose_groups_do_not_fill_their_domains():
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         simulate("all-reduce", **{"size": "1 MiB", "nodes": 8} | options)
+
+
+def test_a_step_of_very_many_flows_warns_before_it_runs(monkeypatch):
+    monkeypatch.setattr("lightloom.sim.flow.run._SLOW_FLOWS", 50)
+    with pytest.warns(UserWarning, match="takes minutes"):
+        simulate("all-to-all", size="1 MiB", nodes=8, fabric="switch")

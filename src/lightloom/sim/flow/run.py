@@ -1,5 +1,6 @@
 """One run: the event loop, stopped wherever a link changes or routing learns of it."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,11 +26,19 @@ from lightloom.sim.timers.links import beliefs
 _SAMPLES = 128  # when there are so many, every other one goes
 _FIRST_SAMPLE_S = 1e-7
 _LONG_AGO_S = -1e12
+_SLOW_FLOWS = 4_000_000  # in one stage
 
 
 def run_traffic(
     network: LinkGraph, traffic: Traffic, settings: Settings, faults: FaultEvents = NO_FAULTS
 ) -> Simulation:
+    most = max((len(stage.pattern.src) for stage in traffic.stages if stage.pattern), default=0)
+    if most > _SLOW_FLOWS:
+        warnings.warn(
+            f"{most / 1e6:,.1f} million flows run at once, which takes minutes and gigabytes. "
+            "Fewer nodes, --routing spray on a fat tree, or a larger --tolerance is quicker.",
+            stacklevel=2,
+        )
     return FlowRun(network, traffic, settings, faults).play("Simulating")
 
 
