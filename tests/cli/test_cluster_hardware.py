@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import lightloom
+from lightloom.chaos.clusters import cluster_bench
 
 CLUSTER = {
     "job": {"model": "llama-3.1-8b", "parallel": {"tensor": 2}},
@@ -90,3 +91,26 @@ def test_a_cluster_with_no_pool_to_size_is_refused(cli, changes, cause):
     save(**changes)
     assert cause in cli("reserve", "--cluster", "cluster.yaml").refusal
     assert "or --cluster FILE" in cli("reserve", "--lasers", 64).refusal
+
+
+def test_every_command_takes_the_measured_rate_of_a_tier(cli):
+    lines = ["# Collective test starting: all_reduce_perf", "# nThread 1 nGpus 1"]
+    lines += [f"#  Rank {n} Group 0 Pid 1 on box{n} device 0 [0x00] GPU" for n in range(4)]
+    for size in (2**n for n in range(20, 31)):
+        time_us = 60 + 1.5 * size / 12.5e3
+        columns = f" {time_us:.2f} {size / time_us / 1e3:.2f} {1.5 * size / time_us / 1e3:.2f} 0"
+        lines.append(f"{size} {size // 4} float sum -1{columns * 2}\n")
+    Path("out.log").write_text("\n".join(lines))
+    Path("demand.csv").write_text("src,dst,bytes\n0,1,7.5e11\n")
+    cluster = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 8}}, "gpus": {"count": 16}}
+    measured, typed = (
+        cluster | {"scale_out": {"pod": 8, "uplinks": 1} | rate}
+        for rate in ({"calibration": "out.log"}, {"bandwidth": "100 Gb/s"})
+    )
+    rates = [
+        lightloom.plan("all-reduce", size="1MiB", cluster=measured).fabric.bytes_per_s,
+        cluster_bench(measured).fabric.bytes_per_s.min(),
+    ]
+    assert rates == pytest.approx([12.5e9] * 2, rel=1e-3)
+    mlus = [lightloom.steer("demand.csv", cluster=each).mlu for each in (measured, typed)]
+    assert mlus == pytest.approx([1, 1], rel=0.01)

@@ -9,6 +9,7 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.cluster import Cluster
 from lightloom.model.graph import LinkGraph
 from lightloom.network.network import Network
+from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.spec.experiment import TIERS, Workload
 from lightloom.spec.roce import Roce
 
@@ -25,7 +26,7 @@ class Bench(NamedTuple):
 
 
 def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64, tier: str = "scale_out") -> Bench:
-    cluster = read_cluster(source)
+    cluster = with_calibrations(read_cluster(source))
     return Bench(part_of(tier_graph(cluster, tier), hosts), cluster.faults.roce, _workload(cluster), True)
 
 

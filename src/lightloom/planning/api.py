@@ -97,10 +97,11 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
         raise InputError("calibration: the cluster file has its own. Name it there, under the tier.")
     from lightloom.formats.cluster_file import read_cluster
     from lightloom.network.network import NICS, PORTS, UPLINKS, Network
+    from lightloom.planning.calibration.tiers import with_calibrations
 
     tiers = {"scale-up": [PORTS], "scale-out": [NICS, UPLINKS]}
     roles = tiers[choose("tier", options.tier, tiers)] if options.tier else [PORTS, NICS, UPLINKS]
-    level = Network.of(read_cluster(options.cluster)).circuits(*roles)
+    level = Network.of(with_calibrations(read_cluster(options.cluster))).circuits(*roles)
     fabric = level.fabric()
     if fabric.nodes > level.switch.ports and not (options.switch or options.reconfig):
         raise InputError(

@@ -5,8 +5,8 @@ from dataclasses import replace
 from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
 from lightloom.network.network import Network
+from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.sim.analytic.placed import PlacedJob
-from lightloom.workload.calibrated import with_calibrations
 from lightloom.workload.iteration import iteration_of
 from lightloom.workload.memory import with_recompute_settled
 

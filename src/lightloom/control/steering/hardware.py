@@ -33,7 +33,7 @@ def pod_hardware(options: SteerOptions) -> PodHardware:
 def _of_cluster(source: PathLike | Mapping[str, object]) -> PodHardware:
     from lightloom.formats.cluster_file import read_cluster
     from lightloom.network.network import UPLINKS, Network
-    from lightloom.workload.calibrated import with_calibrations
+    from lightloom.planning.calibration.tiers import with_calibrations
 
     level = Network.of(with_calibrations(read_cluster(source))).circuits(UPLINKS)
     fabric = level.pod_fabric()
