@@ -8,10 +8,10 @@ from lightloom.model.cluster import Cluster, Measured
 from lightloom.model.iteration import Iteration
 from lightloom.model.job import Job
 from lightloom.network.network import Network
+from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.layout import laid_out
-from lightloom.workload.calibrated import with_calibrations
 from lightloom.workload.iteration import iteration_of, scaled_compute
 from lightloom.workload.memory import with_recompute_settled
 
