@@ -7,12 +7,16 @@ import argparse
 import json
 import math
 from copy import deepcopy
+from functools import cache
 from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from lightloom import InputError, simulate
 from lightloom.formats.cluster_file import read_cluster
+from lightloom.network.network import Network
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.flags import obstacles_to
 from lightloom.study.place import place
@@ -88,19 +92,41 @@ def random_packet_cluster(seed):
     return described
 
 
-FAMILIES = {"pods": random_cluster, "packet": random_packet_cluster}
+@cache
+def _scratch():
+    return TemporaryDirectory()
+
+
+def random_wired_cluster(seed):
+    """One site of those packet fabrics as an edge list, with one cable in fifty at half its rate."""
+    described, rng = random_packet_cluster(seed), np.random.default_rng([seed, 2])
+    described.pop("scale_across", None)
+    if "topology" not in described["scale_out"] or described["gpus"]["count"] > MOST_GPUS:
+        return described | {"gpus": {"count": 0}}
+    graph = Network.of(read_cluster(described)).graph(1)
+    rates = graph.bytes_per_s[::2] / (1 + (rng.random(len(graph.src) // 2) < 0.02))
+    cables = zip(graph.src[::2], graph.dst[::2], rates, strict=True)
+    path = Path(_scratch().name) / f"{seed}.csv"
+    rows = (f"{graph.names[one]},{graph.names[other]},{rate:.0f} B/s" for one, other, rate in cables)
+    path.write_text("\n".join(["src,dst,bandwidth", *rows]))
+    return described | {"scale_out": {"wiring": str(path)}}
+
+
+FAMILIES = {"pods": random_cluster, "packet": random_packet_cluster, "wired": random_wired_cluster}
 
 
 def buildable_clusters(first_seed=0, most_gpus=MOST_GPUS, family="pods"):
     for seed in count(first_seed):
-        described = FAMILIES[family](seed)
-        if 1 < described["gpus"]["count"] <= most_gpus:
-            try:
-                cluster, job = place(read_cluster(described))
-            except InputError:
+        try:
+            described = FAMILIES[family](seed)
+            if not 1 < described["gpus"]["count"] <= most_gpus:
                 continue
-            if not any(obstacles_to(cluster, job.network)):
-                yield seed, described
+            cluster, job = place(read_cluster(described))
+            job.network.bill()
+        except InputError:
+            continue
+        if not any(obstacles_to(cluster, job.network)):
+            yield seed, described
 
 
 def iteration_s(described):

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import lightloom
-from benchmarks.agreement import random_cluster
+from benchmarks.agreement import buildable_clusters, random_cluster
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.iteration import Group
 from lightloom.network.levels.clos import ClosLevel
@@ -39,6 +40,16 @@ def described(gpus=32, scale_up=(), scale_out=()):
 def test_billed_parts_links_and_failing_parts_are_the_same(seed):
     content = random_cluster(seed)
     content["scale_out"]["electrical_radix"] = (6, 8, 16, 64)[seed % 4]  # up to five tiers of switches
+    check_parts(content)
+
+
+@pytest.mark.parametrize("family", ["packet", "wired"])
+def test_so_they_are_on_rails_planes_sites_and_the_users_wiring(family):
+    for _, content in islice(buildable_clusters(family=family), 20):
+        check_parts(content)
+
+
+def check_parts(content):
     cluster, job = place(read_cluster(content))
     network = job.network
     graph, counts = network.graph(), {part.name: count for _, part, count in network.parts()}
@@ -54,10 +65,13 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
             found["electrical switch ports"] += count * bool(level.below)
         elif part.kind == "link":
             links = graph.parts[part.name][1]
+            ends = graph.bytes_per_s[links] / (level.tier.bytes_per_s * level.breakout)  # of whole ports
             found.update(
-                {"ends": len(links), "electrical switch ports": (graph.src[links] >= graph.ranks).sum()}
+                {"ends": ends.sum(), "electrical switch ports": ends @ (graph.src[links] >= graph.ranks)}
             )
-    assert billed == +found + Counter(NICs=graph.ranks)
+    # Split and slower ports are rounded to whole ones.
+    rounded = sum(level.breakout > 1 or bool(level.tier.wiring) for level in network.levels)
+    assert billed == pytest.approx(+found + Counter(NICs=graph.ranks), abs=1e-6 + rounded)
 
     # The simulator merges parallel cables, and has as much bandwidth between real switches.
     for levels in (levels for levels in network.tiers if not any(level.switch for level in levels)):
@@ -73,7 +87,7 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
         outside = {p.name: n for level, p, n in network.parts() if not inside_servers(level, cluster.gpus)}
         assert {p.name: p.count for p in failing if p.kind != "laser"} == outside
     links = coo_array((graph.bytes_per_s, (graph.src, graph.dst)), shape=(len(graph.names),) * 2)
-    if network.level(UPLINKS).ports > 1:
+    if cluster.scale_out.ports > 1 and cluster.scale_out.topology not in ("rail-only", "custom"):
         assert len(set(connected_components(links)[1][: graph.ranks])) == 1
 
 

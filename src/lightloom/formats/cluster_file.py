@@ -8,9 +8,10 @@ from pathlib import Path
 from lightloom.base.errors import InputError, choose
 from lightloom.base.files import PathLike
 from lightloom.formats.operator.config_db import read_config_db
+from lightloom.formats.topologies.tiers import wired_domain, wired_nics
 from lightloom.formats.workloads.hf_config import parse_config, read_config
 from lightloom.formats.yaml_file import read_yaml
-from lightloom.model.cluster import Cluster, Gpus, Measured
+from lightloom.model.cluster import Cluster, Gpus, Measured, Tier
 from lightloom.model.transformer import Transformer
 from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.models import MODELS
@@ -43,11 +44,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     checkpoint = file.job.checkpoint.sized(job, defaults)
     recovery = file.job.recovery.fitted(job.parallel, file.gpus.per_server, defaults)
     defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
-    scale_up = file.scale_up.tier(file.gpus, defaults)
-    site = replace(
-        file.gpus, count=-(-file.gpus.count // (file.scale_across.sites if file.scale_across else 1))
-    )
-    scale_out = file.scale_out.tier(site, scale_up.size, defaults)
+    scale_up, scale_out = _tiers(file, defaults)
     across = file.scale_across and file.scale_across.tier(file.gpus.count, scale_out, defaults)
     roce = roce_of(file.roce, Roce())
     if scale_out.nic_ports > 1:
@@ -92,6 +89,16 @@ def _measured(content: object, changes: object, folder: Path) -> Measured:
         return Measured(parse_cluster(run, folder), step_s)
     except InputError as error:
         raise InputError(f"{where}: in that run, {error}") from None
+
+
+def _tiers(file: ClusterFile, defaults: list[Assumption]) -> tuple[Tier, Tier]:
+    """Scale-up, and the scale-out of one site."""
+    sites = file.scale_across.sites if file.scale_across else 1
+    site = replace(file.gpus, count=-(-file.gpus.count // sites))
+    up, inner = wired_domain(file.scale_up)
+    scale_up = replace(up.tier(file.gpus, defaults), wiring=inner)
+    out, outer = wired_nics(file.scale_out, site.count, scale_up.size)
+    return scale_up, replace(out.tier(site, scale_up.size, defaults), wiring=outer)
 
 
 def roce_of(section: RoceSection, base: Roce) -> Roce:

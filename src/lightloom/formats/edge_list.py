@@ -1,19 +1,18 @@
 """A user's own fabric, as a table of cables."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.base.arrays import Bools, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.tables.measures import name_columns, quantities
 from lightloom.formats.tables.table import Quantity, Table, read_table
 from lightloom.formats.tables.units import RATE, TIME
+from lightloom.model.edges import Edges, check_cables
 
 LIMIT_BYTES = 32 * 2**20
-MAX_LINKS = 2_000_000
 _ENDS = {
     "src": ["source", "from", "a", "u", "node1", "node a", "device a", "src node", "source node"],
     "dst": ["target", "destination", "dest", "to", "b", "v", "node2", "node b", "device b", "dst node"],
@@ -24,22 +23,12 @@ _OPTIONAL = {
     "latency": Quantity(TIME, ["delay"]),
     "count": ["links", "cables"],
     "direction": [],
+    "error_rate": ["loss rate", "packet loss", "packet error rate"],
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Edges:
-    """One-way links. Nodes are numbered in the natural order of their names."""
-
-    names: list[str]
-    src: Ints
-    dst: Ints
-    bytes_per_s: Floats
-    latency_s: Floats
-
-
 def read_edges(path: PathLike, bytes_per_s: float, latency_s: float) -> Edges:
-    """`bytes_per_s` and `latency_s` are for a file that has no such column."""
+    """`bytes_per_s` and `latency_s` are for a file that has no such column. Nodes are in natural order."""
     table = read_table(path, _ENDS, _OPTIONAL, LIMIT_BYTES)
     if not len(table):
         raise InputError(f"{path}: lists no links. Give one cable a row.")
@@ -52,24 +41,28 @@ def read_edges(path: PathLike, bytes_per_s: float, latency_s: float) -> Edges:
     table.require("latency", (delays >= 0) & (delays <= 86400), "Give a time of at most 1 day.")
     counts = np.nan_to_num(table.numbers("count"), nan=1.0)
     table.require("count", (counts >= 0) & (counts == np.floor(counts)), "Give a whole number of cables.")
-    if 2 * counts.sum() > MAX_LINKS:
-        raise InputError(f"{path}: has over {MAX_LINKS // 2:,} cables, the limit. Merge parallel ones.")
+    check_cables(str(path), counts.sum())
+    loss = np.nan_to_num(table.numbers("error_rate"))
+    table.require("error_rate", (loss >= 0) & (loss < 1), "Give a share of the packets, from 0 to below 1.")
     rows = np.repeat(np.arange(len(table)), counts.astype(int))
     back = rows[~_one_way(table, src, dst)[rows]]
     both = np.append(rows, back)
     return Edges(
+        str(path),
         list(names.labels),
+        0,
         np.append(src[rows], dst[back]),
         np.append(dst[rows], src[back]),
         rates[both],
         delays[both],
+        loss[both],
     )
 
 
 def _refuse_unread(table: Table) -> None:
     """A link must not get the default rate, latency or health where its row gives another."""
     table.refuse_unread(
-        r"error|loss|drop|\bber\b", "Links lose no packets here. Write 0, or remove the column.", 0
+        r"error|loss|drop|\bber\b", "Give the column 'error_rate' instead, as a share of the packets.", 0
     )
     table.refuse_unread_down("Remove the row, or take the link down with --event.")
     for name, words in [

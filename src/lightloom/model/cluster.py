@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from lightloom.model.calibration import Calibration
+from lightloom.model.edges import Edges
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
 from lightloom.spec.catalogue.gpu_prices import gpu_price
@@ -96,6 +97,7 @@ class Tier:
     cube: int = 64  # the nodes of a torus that copper joins
     bypass: int = 2  # how many servers away a ring's transceivers reach
     optical_nics: int = 0  # of a domain's NICs, those on circuits in a hybrid
+    wiring: Edges | None = None  # the user's own, of a domain or a site
     calibration_path: Path | None = None
     calibration: Calibration | None = None  # once that file has been read
 

@@ -22,6 +22,7 @@ class LinkGraph:
     bytes_per_s: Floats
     latency_s: Floats
     preferred: Bools  # among next hops that are equally near the receiver
+    loss: Floats = field(default_factory=lambda: np.zeros(0))  # the share of packets, for the first links
     # By the name of a part, pairs of (unit, a link that fails with it, or -1 for an idle unit).
     parts: Mapping[str, tuple[Ints, Ints]] = field(default_factory=dict)
 

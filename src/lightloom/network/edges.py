@@ -1,55 +1,24 @@
-"""Which nodes of a user's edge list are ranks, whether they forward, and where named nodes run."""
+"""A user's own fabric as a graph, and where named nodes run on it."""
 
-import re
-import warnings
 from dataclasses import replace
-from fnmatch import translate
 
 import numpy as np
 
-from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.names import Names
+from lightloom.model.edges import Edges
 from lightloom.model.graph import LinkGraph
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.wiring import Wiring
 
-# The first of these that fits some names picks the ranks, so a server that joins GPUs is not one.
-_RANK_NAMES = (r".*(gpu|[nxt]pu|rank)[-_. ]?\d+", r"(host|node|server|worker|h|n)[-_. ]?\d[-_.\d]*", r"\d+")
 
-
-def edge_network(
-    where: str,
-    names: list[str],
-    src: Ints,
-    dst: Ints,
-    bytes_per_s: Floats,
-    latency_s: Floats,
-    ranks: str | None,
-) -> LinkGraph:
-    """`ranks` is a shell pattern for the ranks' names. They forward only if the fabric needs them to."""
-    forms = [translate(ranks.casefold())] if ranks else _RANK_NAMES
-    matches = (np.array([bool(re.fullmatch(form, name.casefold())) for name in names]) for form in forms)
-    is_rank = next((match for match in matches if match.any()), None)
-    if is_rank is None:
-        problem = f"no node matches {ranks!r}" if ranks else "cannot tell the ranks from the switches"
-        raise InputError(f"{where}: {problem}. Name them with --ranks, like 'gpu*', or '*' for every node.")
-    neighbours = np.bincount(np.unique(src * len(names) + dst) // len(names), minlength=len(names))
-    dead_ends = np.flatnonzero(
-        ~is_rank & (neighbours == 1) & np.isin(np.arange(len(names)), dst[~is_rank[src]])
-    )
-    if len(dead_ends) and not ranks:
-        warnings.warn(
-            f"{where}: {names[dead_ends[0]]!r} leads nowhere, but is taken as a switch. "
-            "If it is a rank, name the ranks with --ranks.",
-            stacklevel=2,
-        )
-    order = np.argsort(~is_rank, kind="stable")
-    wiring, number = Wiring([names[node] for node in order], int(is_rank.sum())), np.argsort(order)
-    wiring.link(number[src], number[dst], bytes_per_s, latency_s)
-    network = wiring.graph(where, ranks_forward=False)
+def edge_network(edges: Edges) -> LinkGraph:
+    """Its ranks forward only if the fabric needs them to."""
+    wiring = Wiring(list(edges.names), edges.ranks)
+    wiring.link(edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
+    network = replace(wiring.graph(edges.where, ranks_forward=False), loss=edges.loss)
     return replace(network, ranks_forward=not _connected(network))
 
 

@@ -69,15 +69,16 @@ def fabric_kind(fabric: PathLike) -> str:
         raise
 
 
-def fixed_network(fabric: PathLike, hardware: Hardware) -> LinkGraph | None:
+def fixed_network(fabric: PathLike, hardware: Hardware, *, packets: bool = False) -> LinkGraph | None:
     """The network, if its name or file says how large it is."""
     kind = fabric_kind(fabric)
     if kind == EDGE_LIST:
-        from lightloom.formats.edge_list import read_edges
+        from lightloom.formats.topologies.read import read_topology
 
-        edges = read_edges(fabric, hardware.bytes_per_s, hardware.hop_s)
-        links = (edges.src, edges.dst, edges.bytes_per_s, edges.latency_s)
-        return edge_network(str(fabric), edges.names, *links, hardware.ranks)
+        edges = read_topology(fabric, hardware.bytes_per_s, hardware.hop_s, hardware.ranks)
+        if not packets:
+            edges.refuse_loss("Simulate with --engine packet, or write 0.")
+        return edge_network(edges)
     shape = _shape(fabric)
     if not shape or kind in RAILS:
         return None

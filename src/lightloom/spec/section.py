@@ -107,6 +107,10 @@ class Section:
         """With these values for the fields that the file did not set."""
         return replace(self, **usual | self.stated())
 
+    def as_given(self, **values: Any) -> Self:
+        """As if the file had stated these fields too."""
+        return replace(self, **values, given=self.given | {self.declared()[name].name for name in values})
+
     def into(self, record: type[Record], **changes: Any) -> Record:
         """Another record, which takes the fields that have the same name here."""
         names = {each.name for each in fields(record)}  # type: ignore[arg-type]

@@ -35,6 +35,7 @@ _AXES = ("torus", "ring")
 _OWN_KEYS = {"shape": "torus", "cube": "torus", "bypass": "ring", "optical_nics": "hybrid"}
 _RAIL_TOPOLOGIES = ("rail", "railoptimised", "railoptimized", "railonly")
 _TREES = ("clos", "fattree", "switched", *_RAIL_TOPOLOGIES)
+_SET_BY_WIRING = {"topology", "ports", "pod", "uplinks", "oversubscription", "rails", "planes", "nic_ports"}
 _PARTS = ("optical_port", "electrical_port", "nic", "circulator", *LINKS)
 _SWITCH = one_of(("electrical", "fat-tree", *SWITCHES))
 _RATE, _DELAY, _LATENCY = rate(1e9 / 8, 1e15 / 8), time(0, 86_400), time(0, 1)
@@ -80,6 +81,8 @@ class TierSection(LinkKeys):
     reduction: bool = key(ON_OFF, False, "Its packet switches add up an all-reduce.", source=None)
     prices: Mapping[str, float] = key(Each(_PARTS, _if_used(_PRICE)), {}, "Dollars for a part or link end.")
     power: Mapping[str, float] = key(Each(_PARTS, _if_used(_POWER)), {}, "Watts for a part or link end.")
+    wiring_path: Path | None = key(PATH, None, "A file that lists the cables.", name="wiring", source=None)
+    ranks: str | None = key(TEXT, None, "A pattern for that file's GPUs, like gpu*.", source=None)
     calibration_path: Path | None = key(PATH, None, "An nccl-tests log, or a fit to one.", name="calibration")
 
     @property
@@ -91,6 +94,7 @@ class TierSection(LinkKeys):
 
     def checked(self) -> Self:
         """Fills in the switch, and what the catalogue says of it."""
+        self = self._with_wiring()
         for name, topology in _OWN_KEYS.items():
             if name in self.given and letters(self.topology or "") != topology:
                 raise refusal(name, f"applies only to the topology {topology}. Give that, or leave it out.")
@@ -104,6 +108,16 @@ class TierSection(LinkKeys):
         if self.electrical_radix:
             return self
         return replace(self, radix=_RADIX(self.filled(radix=_USUAL_RADIX).radix, ".radix"))
+
+    def _with_wiring(self) -> Self:
+        custom = letters(self.topology or "") == "custom"
+        if self.wiring_path is None:
+            if custom or self.ranks:
+                raise refusal("wiring", "is needed with ranks or topology: custom. Name the file of cables.")
+            return self
+        for name in sorted(self.given & _SET_BY_WIRING - ({"topology"} if custom else set())):
+            raise refusal(name, "is decided by the wiring file. Leave it out.")
+        return self.as_given(topology="custom")
 
     def _tier(self, parts: set[str], defaults: list[Assumption], **sources: str) -> Tier:
         where, switch = self.name.replace("-", "_"), SWITCHES.get(self.switch)

@@ -62,7 +62,7 @@ class Search:
     """The scale-out trees for one kind of scale-up domain."""
 
     def __init__(self, cluster: Cluster, iteration: Iteration) -> None:
-        tier = cluster.scale_out.electrical()
+        tier = replace(cluster.scale_out.electrical(), wiring=None)
         if not MEDIA[tier.link].optical:  # copper does not reach across a cluster
             costs = {PLUGGABLE: part_cost(PLUGGABLE, tier.bytes_per_s), **tier.costs}
             tier = replace(tier, link=PLUGGABLE, costs=costs)

@@ -50,6 +50,9 @@ class Path(NamedTuple):
     bytes_per_s: float
 
 
+NO_WAY = Path(0.0, 1e-6)  # too slow ever to be chosen
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Level(ABC):
     """A new kind of level needs a `topology` and a `wire` method. Its bill, faults and speed follow.

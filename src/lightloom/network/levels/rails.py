@@ -12,12 +12,10 @@ from lightloom.base.errors import InputError
 from lightloom.model.cluster import Cluster
 from lightloom.model.iteration import Group
 from lightloom.network.clos import Clos
-from lightloom.network.levels.level import Level, Path
+from lightloom.network.levels.level import NO_WAY, Level, Path
 from lightloom.network.packing import Packing
 from lightloom.network.rails import Rails
 from lightloom.network.wiring import Part, Parts, Wiring
-
-_NO_WAY = Path(0.0, 1e-6)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,7 +116,7 @@ class RailLevel(Level):
         if not (on_rail or self._rails_meet):
             # Only a hand-off comes here to reach another domain. The rest would never leave its own.
             crossed = Path(2 * len(tree.children) * tier.hop_s, min(rate, self.crossing_bytes_per_s))
-            return crossed if neighbours else _NO_WAY
+            return crossed if neighbours else NO_WAY
         unit, tiers = rails.on_leaf * self.rails, len(tree.children)
         if tiers == 1 or (on_rail and (rails.units == 1 or unit % group.span == 0)):
             return Path(2 * tier.hop_s, rate)

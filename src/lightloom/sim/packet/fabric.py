@@ -111,7 +111,8 @@ class PacketFabric:
     def set_rates(self, bytes_per_s: Floats) -> None:
         """A link with no rate loses all that it is sent."""
         self.ports["s_per_byte"] = 1 / np.where(bytes_per_s > 0, bytes_per_s, self.network.bytes_per_s)
-        self.set_loss((bytes_per_s == 0).astype(float))
+        loss = np.pad(self.network.loss, (0, len(bytes_per_s) - len(self.network.loss)))
+        self.set_loss(np.where(bytes_per_s > 0, loss, 1.0))
 
     def storm(self, links: Ints, raging: bool) -> None:
         """The hosts at the far ends of `links` send pauses without end, or stop doing so."""

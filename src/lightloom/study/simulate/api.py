@@ -75,7 +75,7 @@ def simulate(options: SimulateOptions) -> Simulation:
     )
     routing = options.routing and choose("routing", options.routing, ROUTINGS)
     packets = choose("engine", options.engine, ("flow", "packet")) == "packet"
-    scene = _scene(options.work, _Given(options), routing)
+    scene = _scene(options.work, _Given(options, packets), routing)
     chosen = run_roce(scene.roce, options.roce or {}, packets=packets)
     own_timers = (options.reroute, options.timeout) != (None, None) and "nccl.timeout" not in chosen.given
     settings = replace(
@@ -103,6 +103,7 @@ class _Given:
     """The caller's options. One that has no effect on the work is refused, not passed over."""
 
     options: SceneOptions
+    packets: bool
     _read: set[str] = field(default_factory=set)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -196,7 +197,7 @@ def _routed(
     hardware = Hardware.of(link, shaping)
     startup_s, reconfig_s = link.startup_s, link.reconfig_s
     connections = parse_count(given.get("connections", 1), "connections", 1, 1024)
-    network = fixed_network(fabric, hardware)
+    network = fixed_network(fabric, hardware, packets=given.packets)
     schedule = _schedule(source, network.ranks if network else None, given)
     given.refuse_others(f"this work on the fabric {str(fabric)!r}")
     network = network or sized_network(fabric, schedule.nodes, hardware)

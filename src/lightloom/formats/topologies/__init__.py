@@ -1,0 +1,1 @@
+"""Files that list a fabric's cables."""
