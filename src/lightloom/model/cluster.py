@@ -11,7 +11,7 @@ from lightloom.model.edges import Edges
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
 from lightloom.spec.catalogue.gpu_prices import gpu_price
-from lightloom.spec.catalogue.links import MEDIA, USUAL_OPTICS
+from lightloom.spec.catalogue.links import USUAL_OPTICS
 from lightloom.spec.catalogue.parts import (
     COPPER,
     COPPER_REACH_GPUS,
@@ -117,7 +117,7 @@ class Tier:
     @property
     def two_way(self) -> bool:
         """Whether every circuit has its reverse."""
-        usual = self.needs_duplex or MEDIA[self.link].duplex or (self.switch and self.switch.duplex)
+        usual = self.switch is None or self.switch.duplex or self.needs_duplex
         return bool(usual) if self.duplex is None else self.duplex
 
     def electrical(self) -> "Tier":

@@ -127,7 +127,8 @@ class TierSection(LinkKeys):
                 raise InputError(f"{where}.link: copper cannot reach an optical switch. {repair}")
             sources |= {name: switch.source(name) for name in ("move_s", "relock_s")}
             sources["radix"] = switch.source("ports")
-            if MEDIA[self.link].relock_s > switch.relock_s:  # a fast switch does not make a link lock sooner
+            # A switch comes with its usual optics. It does not make any others lock sooner.
+            if "link" in self.given and MEDIA[self.link].relock_s > switch.relock_s:
                 self, sources["relock_s"] = self.filled(relock_s=MEDIA[self.link].relock_s), COMMODITY_RELOCK
             parts = parts | {"circulator"} if self.circulators else parts
             switch = replace(switch, ports=self.radix, move_s=self.move_s, relock_s=self.relock_s)

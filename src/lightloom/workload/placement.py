@@ -63,7 +63,8 @@ def handoff_leg(iteration: Iteration, sender: int, direction: int, network: Netw
     tiers = network.tiers
     first, *stacked = next((t for t in tiers[:-1] if together(t[-1]) and not t[0].switch), tiers[-1])
     # A stage needs circuits to both its neighbours, so they are planned for the whole pipeline.
-    leg = [Demand(first, HANDOFF, size_bytes, Group.of("", (stages.size if first.switch else 2, stride)))]
+    chain = Group.of("", (stages.size if first.switch else 2, stride))
+    leg = [Demand(first, HANDOFF, size_bytes, chain, direction=direction * (chain.size > 2))]
     for level in stacked:
         if level.below and not together(level.below):
             blocks = level.below.packing

@@ -14,7 +14,6 @@ class Medium(NamedTuple):
     reach_m: float  # optics may reach less
     source: str
     relock_s: float = COMMODITY_RELOCK_S  # the least, whichever switch it is behind
-    duplex: bool = True  # it comes up only with a return path from the same peer
     penalty_db: float = 0.0  # of the optics' budget, what it cannot use
 
 
@@ -32,7 +31,7 @@ MEDIA: Mapping[str, Medium] = {
     LINEAR: Medium(True, 500, "assumption: with no retimer it gives up 1 dB", penalty_db=1.0),
     PLUGGABLE: Medium(True, float("inf"), "its optics"),
     # Its receivers are taken to be made for the switch that they are behind.
-    CO_PACKAGED: Medium(True, float("inf"), "its optics", relock_s=0.0, duplex=False),
+    CO_PACKAGED: Medium(True, float("inf"), "its optics", relock_s=0.0),
 }
 _TIA, _RECALLED = "TIA's application overviews", "assumption: as in IEEE 802.3"
 OPTICS: Mapping[str, Optics] = {
