@@ -112,7 +112,40 @@ def random_wired_cluster(seed):
     return described | {"scale_out": {"wiring": str(path)}}
 
 
-FAMILIES = {"pods": random_cluster, "packet": random_packet_cluster, "wired": random_wired_cluster}
+def random_optical_cluster(seed):
+    """The same jobs on tori, rings, fixed cabling, photonic rails and hybrids."""
+    described, rng = random_cluster(seed), np.random.default_rng([seed, 2])
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    up, out = described["scale_up"], described["scale_out"]
+    torus = {"topology": "torus", "size": pick(16, 32, 64, 96, 256), "ports": pick(4, 6, 6, 8)}
+    torus |= {"cube": pick(8, 16, 64), "link": "pluggable"}
+    inner = pick(
+        torus,
+        torus | {"switch": "mems"},
+        {"topology": "ring", "size": pick(8, 16, 32), "ports": pick(2, 4), "bypass": pick(1, 2, 3)},
+        {"topology": "cabled", "size": up["size"], "ports": pick(2, 3, 4, 6)},
+        {"size": pick(4, 8, 16)},
+        {"size": 8},
+    )
+    switch = {"switch": pick("piezo", "silicon-photonic"), "relock": pick("3 us", "5 s")}
+    rails = switch | {"topology": "photonic-rails", "nic_ports": pick(2, 2, 4)}
+    hybrid = switch | {"topology": "hybrid", "pod": inner["size"] * pick(2, 4, 8)}
+    pods = {"topology": pick("cabled", "direct-connect"), "pod": inner["size"] * 2}
+    outer = pick(rails, hybrid, *[pods, {"topology": "clos"}] * 2 * ("topology" in inner))
+    described["scale_up"] = {"ports": 4} | inner | {"bandwidth": up["bandwidth"]}
+    described["scale_out"] = outer | {"bandwidth": out["bandwidth"]}
+    return described
+
+
+FAMILIES = {
+    "pods": random_cluster,
+    "packet": random_packet_cluster,
+    "wired": random_wired_cluster,
+    "optical": random_optical_cluster,
+}
 
 
 def buildable_clusters(first_seed=0, most_gpus=MOST_GPUS, family="pods"):

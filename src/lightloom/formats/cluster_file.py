@@ -15,6 +15,7 @@ from lightloom.model.cluster import Cluster, Gpus, Measured, Tier
 from lightloom.model.transformer import Transformer
 from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.models import MODELS
+from lightloom.spec.catalogue.parts import CO_PACKAGED
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.cluster import ClusterFile
 from lightloom.spec.job import JobSection
@@ -49,6 +50,10 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     roce = roce_of(file.roce, Roce())
     if scale_out.nic_ports > 1:
         roce = replace(roce, nic_ports=scale_out.nic_ports)
+    lasers = file.faults.lasers
+    pooled = next((tier for tier in (scale_up, scale_out) if tier.link == CO_PACKAGED), None)
+    if pooled and pooled.switch:
+        lasers = lasers.with_relock(pooled.switch.relock_s)
     return file.into(
         Cluster,
         job=job,
@@ -59,7 +64,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         scale_up=scale_up,
         scale_out=scale_out,
         scale_across=across,
-        faults=replace(file.faults, roce=roce),
+        faults=replace(file.faults, roce=roce, lasers=lasers),
         defaults=(*defaults, *file.assumed("")),
         measured=None if file.job.measured is None else _measured(content, file.job.measured, folder),
     )

@@ -32,6 +32,7 @@ PREDICTORS = get_args(PredictorName)
 FROM_FILE: Final = "the cluster file"
 _YEAR_S = 365.25 * DAY_S
 _LASERS, _RARELY = count(1, 4096), time(1, 1e6 * _YEAR_S)
+_LASER_START_S = 9.3  # an assumption
 
 
 class TraceSource(Section):
@@ -98,6 +99,12 @@ class LaserSettings(Section):
             warm, cold = format_time(self.warm_switch_s), format_time(self.cold_switch_s)
             raise refusal("warm_switch", f"{warm} is longer than cold_switch. Give {cold} or less.")
         return self
+
+    def with_relock(self, relock_s: float) -> Self:
+        """For links that lock in this time, as they do when their circuits move."""
+        cold_s = max(self.warm_switch_s * ("warm_switch" in self.given), _LASER_START_S + relock_s)
+        filled = self.filled(cold_switch_s=cold_s)
+        return filled.filled(warm_switch_s=min(relock_s, filled.cold_switch_s))
 
 
 class RingSettings(Section):

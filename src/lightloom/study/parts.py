@@ -73,7 +73,7 @@ def seating(cluster: Cluster, network: Network) -> Seating | None:
     span = max(parallel.group(axis).span for axis in ("tensor", "expert", "context"))
     block = -(-max(level.lost_together for level in levels) // per_server)
     group = -(-min(span, packing.size) // (per_server * block)) * block
-    if group == 1:
+    if group == 1 or levels[-1].regroups:
         return None
     sizes = sorted(packing.sizes.elements(), reverse=True)
     filled = tuple(-(-size // (per_server * group)) * group for size in sizes)

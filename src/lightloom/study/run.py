@@ -44,8 +44,8 @@ def study_cluster(
     gains = steer_uplinks(job)
     fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
     if baselines and is_switched_optically(job):
-        cabled, costs = best_cabling(cluster, job, static)
-        fabrics.append(_evaluate(BEST_STATIC, cluster, cabled, [costs], seed))
+        cabled = best_cabling(cluster, job, static)
+        fabrics.append(_evaluate(BEST_STATIC, cabled.cluster, cabled.job, [cabled.costs], seed))
     if baselines:
         fabrics.append(_fat_tree(cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None

@@ -161,6 +161,11 @@ class Level(ABC):
         return 1
 
     @property
+    def regroups(self) -> bool:
+        """Whether its blocks are formed afresh from the healthy servers, so that any spare serves any."""
+        return False
+
+    @property
     def node_gpus(self) -> int:
         return self.below.packing.size if self.below else 1
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import ClassVar
 
@@ -182,13 +182,13 @@ class RingLevel(TorusLevel):
         assert isinstance(level, RingLevel)
         return (replace(level, per_server=cluster.gpus.per_server),)
 
-    @cached_property
-    def bypasses(self) -> bool:
+    @property
+    def regroups(self) -> bool:
         return self.tier.bypass > 1 and self.tier.link != COPPER
 
     @property
     def lost_together(self) -> int:
-        return 1 if self.bypasses else self.packing.size
+        return 1 if self.regroups else self.packing.size
 
     def _leaves_cube(self, sides: Sides, axis: int) -> Bools:
         hops_left = np.arange(sides[0], 0, -1) - 1

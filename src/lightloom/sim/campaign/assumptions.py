@@ -135,7 +135,7 @@ def _laser_assumptions(parts: Parts, lasers: LaserSettings) -> Iterator[Assumpti
     warning = f"{lasers.warned_share:.0%} of lone failures, about {format_time(lasers.warning_s)} ahead"
     yield entry("laser failures that give warning", warning, "warned_share", "warning_s")
     switch = f"{format_time(lasers.cold_switch_s)} cold, {format_time(lasers.warm_switch_s)} warm"
-    relock = "warm: link re-lock in the MixNet paper, second-hand; cold: assumption"
+    relock = "warm: the link's re-lock; cold: that, and an assumed start of the laser"
     yield entry("stall to switch to a spare laser", switch, "cold_switch_s", "warm_switch_s", source=relock)
     yield entry(
         "loss when a laser pool is empty", lasers.empty_pool, "empty_pool", source="Halley's harsher model"

@@ -1,37 +1,62 @@
 """A design's rival with no optical switch: the best single topology, cabled once."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightloom.model.cluster import Cluster
 from lightloom.network.levels.level import Level
+from lightloom.network.levels.torus import TorusLevel
 from lightloom.network.physics import copper_reaches
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.spec.catalogue.parts import COPPER
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.static import ports_to_hold
 from lightloom.study.estimate import estimate
+from lightloom.study.layout import laid_out
+from lightloom.study.place import loaded_network
 
 
 def is_switched_optically(job: PlacedJob) -> bool:
     return any(level.switch_ports and job.demands(level) for level in job.network.levels)
 
 
-def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> tuple[PlacedJob, Costs]:
-    """With the design's own optics, or with copper where that reaches and gives a cheaper token."""
+class Cabling(NamedTuple):
+    cluster: Cluster
+    job: PlacedJob
+    costs: Costs
+
+
+def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> Cabling:
+    """The one that gives the cheapest token."""
+    options = [*_with_each_medium(cluster, job, static), *_smaller_tori(cluster, job)]
+    if len(options) == 1:
+        return options[0]
+    return min(options, key=lambda one: estimate(one.cluster, one.job, [one.costs]).usd_per_iteration)
+
+
+def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) -> Iterator[Cabling]:
+    """The design's own optics, and copper where that reaches."""
     switched = [level for level in job.network.levels if level.switch_ports]
-    options: list[tuple[PlacedJob, Costs]] = []
     for copper in {False, any(_takes_copper(level) for level in switched)}:
         changes = {level: _without_switch(job, level, copper) for level in switched}
         rival = PlacedJob(job.iteration, job.network.with_levels(changes))
         pairs = dict(zip(job.network.levels, rival.network.levels, strict=True))
-        if all((a.ports, a.tier.two_way) == (b.ports, b.tier.two_way) for a, b in pairs.items()):
-            options.append((rival, {d._replace(level=pairs[d.level]): cost for d, cost in static.items()}))
+        if static and all((a.ports, a.tier.two_way) == (b.ports, b.tier.two_way) for a, b in pairs.items()):
+            yield Cabling(cluster, rival, {d._replace(level=pairs[d.level]): c for d, c in static.items()})
         else:
-            options.append((rival, plan_circuits(rival).static))
-    if len(options) > 1:
-        options.sort(key=lambda option: estimate(cluster, option[0], option[1:]).usd_per_iteration)
-    return options[0]
+            yield Cabling(cluster, rival, plan_circuits(rival).static)
+
+
+def _smaller_tori(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
+    """One dead server stops a cabled torus, so its buyer would rather have several, down to one cube each."""
+    level = job.network.levels[0]
+    size = level.packing.size if isinstance(level, TorusLevel) and level.switch_ports else 0
+    while size > level.tier.cube:
+        size = -(-size // (2 * level.tier.cube)) * level.tier.cube
+        smaller = replace(cluster, scale_up=replace(cluster.scale_up, size=size))
+        placed = laid_out(PlacedJob(job.iteration, loaded_network(smaller, job.iteration)))
+        yield from _with_each_medium(smaller, placed, None)
 
 
 def _takes_copper(level: Level) -> bool:

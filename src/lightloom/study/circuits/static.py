@@ -62,7 +62,12 @@ def best_static(job: PlacedJob, demands: list[Demand], others: Costs) -> dict[De
             # Hand-offs keep ports of their own, so that no stage relays for another.
             options.append(_own_ports(job, [heaviest, *handoffs], others, by_nics))
     # Collectives that run once an iteration can borrow the hand-offs' circuits without getting in their way.
-    once = families and handoffs and level.ports > level.tier.two_way and job.graph.repeated.isdisjoint(chain(*families))
+    once = (
+        families
+        and handoffs
+        and level.ports > level.tier.two_way
+        and job.graph.repeated.isdisjoint(chain(*families))
+    )
     if not options or (once and _union(demands).size <= SHARED_SEARCH_NODES):
         options.append(_shared(job, demands, level.ports))
     options = [_held_together(costs) for costs in options]

@@ -6,5 +6,6 @@ job:
   sequence: 4096
   batch: 7680
   precision: fp8
+  dispatcher: deepep
 gpus: {count: 1024, kind: h200}
 scale_out: {topology: hybrid, pod: 64, optical_nics: 6, switch: piezo, relock: 0 s}

@@ -1,13 +1,13 @@
-# The same TPU v4 pod with its cubes cabled to each other, so that no spare cube can be switched in.
+# The same cubes, cabled for good into slices of 128 chips. One dead server stops its whole slice.
 job:
   model: llama-3.1-70b
-  parallel: {tensor: 16, data: 256}
+  parallel: {tensor: 16, data: 192}
   sequence: 4096
-  batch: 2048
+  batch: 1536
   zero: 3
-gpus: {count: 4096, kind: a100, per_server: 4}
+gpus: {count: 3072, kind: tpu-v4, per_server: 4}
 scale_up:
   topology: torus
-  size: 4096
+  size: 128
   bandwidth: 50 GB/s
 scale_out: {topology: clos, bandwidth: 25 Gb/s}

@@ -1,11 +1,12 @@
 # A TPU v4 pod: 64 copper cubes of 4x4x4 chips, joined into a torus by 48 optical switches.
+# The job takes 48 of them, and any of the others can be switched in as a spare.
 job:
   model: llama-3.1-70b
-  parallel: {tensor: 16, data: 256}
+  parallel: {tensor: 16, data: 192}
   sequence: 4096
-  batch: 2048
+  batch: 1536
   zero: 3
-gpus: {count: 4096, kind: a100, per_server: 4}
+gpus: {count: 3072, kind: tpu-v4, per_server: 4}
 scale_up:
   topology: torus
   size: 4096
