@@ -3,6 +3,7 @@
 python -m benchmarks.fabrics
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,9 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.formats.cluster_file import read_cluster
+from lightloom.model.fault_events import FaultEvents
+from lightloom.model.faults import Seating
 from lightloom.network.network import NICS, Network
 from lightloom.network.outline import Outline
+from lightloom.sim.campaign.domains import outage_events
+from lightloom.sim.campaign.fleet import Fleet
+from lightloom.sim.campaign.job import KEPT, job_ledger
+from lightloom.sim.campaign.recovery import DropReplica, Recovery
+from lightloom.spec.costs import CostTerms
+from lightloom.spec.recovery import Checkpoint
 from lightloom.study.bundled import cluster_path
+from lightloom.study.ownership import Holdings, usd_for, usd_per_hour
+from lightloom.study.parts import seating
 
 
 class Check(NamedTuple):
@@ -87,6 +98,51 @@ def most_in_two_tiers(radix):
     return 8 * fits
 
 
+def fleet(down, gpus, tensor, per_server, **scale_up):
+    """A job's servers as `run` seats them, with spares in all empty places. Each is `down` so often."""
+    model = {"model": "llama-3.1-405b", "parallel": {"tensor": tensor}}
+    cluster = read_cluster(
+        {"job": model, "gpus": {"count": gpus, "per_server": per_server}, "scale_up": scale_up}
+    )
+    seats = seating(cluster, Network.of(cluster))
+    return Fleet(seats, seats.places - seats.filled[0], down_share=-math.log1p(-down))
+
+
+def usable_percent(servers):
+    usable, shares = servers.usable
+    return 100 * usable @ shares / servers.sizes.sum()
+
+
+def slices_percent(chips, down, *, switched=True):
+    """Of 64 cubes of 16 hosts, those in whole slices. Static wiring loses a slice with any of its hosts."""
+    hosts = chips // 4
+    working = 1024 // hosts * hosts
+    seats = Seating(filled=(working,), places=1024, group=hosts, block=16 if switched else hosts)
+    return usable_percent(Fleet(seats, 1024 - working, down_share=-math.log1p(-down)))
+
+
+def stranded_percent():
+    for size in (72, 64):
+        racks = fleet(0.0116, 64 * 64, 32, 4, size=size)
+        yield 100 * racks.stranded / racks.sizes.sum()
+
+
+def kept_percent(recovery, every_s, interval_s=1e9):
+    """With evenly spaced faults, and a spare for each."""
+    starts_s = (np.arange(100) + 0.5) * every_s
+    events = [outage_events(FaultEvents.of(starts_s, starts_s + 1))]
+    return [job_ledger(events, recovery, interval_s, 1, 100 * every_s)[KEPT] / every_s]
+
+
+def dropping(replicas, stall_s, restart_s, iteration_s=0.0):
+    return DropReplica(Checkpoint(0, restart_s), iteration_s, stall_s=stall_s, replicas=replicas, servers=360)
+
+
+def h200_hour():
+    hourly = usd_per_hour(Holdings(8, 0, 361_255 / 8, 10_930 / 8, 0, 0), CostTerms())
+    return hourly["gpus"] / 8, (sum(hourly.values()) - hourly["gpus"]) / 8
+
+
 CHECKS = [
     Check(
         1,
@@ -123,6 +179,50 @@ CHECKS = [
         "GPUs in two tiers of radix 128 and 512",
         (8192, 131072),
         partial(map, most_in_two_tiers, (128, 512)),
+    ),
+    Check(
+        9,
+        "TPU v4's goodput in slices of 2,048 and 3,072, hosts 99% and 99.5% up, %",
+        (50, 50, 75, 75),
+        lambda: [slices_percent(chips, down) for chips in (2048, 3072) for down in (0.01, 0.005)],
+        1.5,
+    ),
+    Check(12, "GPUs stranded at TP 32 in domains of 72 and 64, %", (10.04, 7.56), stranded_percent, 0.5),
+    Check(
+        13,
+        "GPUs usable at TP 64 with 0.1% down, %",
+        (94,),
+        lambda: [usable_percent(fleet(0.001, 32768, 64, 1, size=64))],
+        0.5,
+    ),
+    Check(
+        14,
+        "Goodput with a 10 min restart every 18 min, %",
+        (44,),
+        lambda: kept_percent(Recovery(Checkpoint(0, 600)), 18 * 60, interval_s=1),
+        1,
+    ),
+    Check(
+        15,
+        "The same, dropping 1 of 12 replicas, %",
+        (80,),
+        lambda: kept_percent(dropping(12, 180, 600), 1080),
+        1,
+    ),
+    Check(
+        16,
+        "torchft's steps kept with a fault a minute, %",
+        (82.3,),
+        lambda: kept_percent(dropping(30, 0, 0, 10.9), 60),
+        1.5,
+    ),
+    Check(17, "An H200's hour: dollars of capital, and of running", (1.15, 0.44), h200_hour, 0.0044),
+    Check(
+        18,
+        "Dollars for a million tokens of GPT-3",
+        (0.542,),
+        lambda: [usd_for(1e6, 0.395 * 1979e12 / (6 * 175e9), 1.42)],
+        0.05 * 0.542,
     ),
 ]
 

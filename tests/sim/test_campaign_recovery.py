@@ -161,3 +161,16 @@ def test_the_closed_form_is_near_the_campaign(inventory, recovery, faults):
     goodput, spares = estimate_goodput(inventory, recovery, FaultSettings.read(faults), days=30)
     low, high = found.policies["reactive"].goodput_ci95
     assert low - 0.005 < goodput < high + 0.005 and spares == found.spare_servers
+
+
+def test_a_swap_never_takes_a_spare_that_a_dead_server_needs():
+    ports = Parts("ports", "link", 256, domains=256, slowdown=(0.5,))
+    faults = {
+        "mtbf": {"server": "128 days", "link": "128 days"},
+        "repair": {"server": "1 day", "link": "1 day"},
+    }
+    swapping, alone = (campaign(Inventory(256, 5, parts), faults=faults) for parts in ((ports,), ()))
+    lost = swapping.policies["reactive"].lost
+    assert lost["no_spare_server"] == pytest.approx(alone.policies["reactive"].lost["no_spare_server"])
+    # Over 5 of the two Poisson counts, each of mean 2, but not of the servers alone: 19.8% of the time.
+    assert lost["slowdown"] == pytest.approx(0.198 / 3, rel=0.15)

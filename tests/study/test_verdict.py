@@ -147,3 +147,17 @@ def test_the_verdict_is_in_plain_words_and_names_what_turns_it(mixtral):
     assert f"{slower:.1%} slower, {dearer:.1%} dearer a token" in said
     assert "would be cheaper if" in said and "half is left at" in said
     assert json.loads(json.dumps(mixtral.to_dict(), allow_nan=False))["fabrics"]["fat-tree"]["break_even"]
+
+
+def test_the_same_cubes_keep_more_with_an_optical_switch_than_wired_statically():
+    file = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 4}}, "runs": 30}
+    file["gpus"] = {"count": 1024, "per_server": 4, "spare_servers": 64}
+    file["faults"] = {"mtbf": {"server": "200 days"}, "repair": {"server": "1 day"}}
+    switched, static = (
+        reactive(file | {"scale_up": {"topology": "torus", "size": 256, "ports": 6} | keys})
+        for keys in ({"switch": "mems"}, {})
+    )
+    # With hosts 99.5% up, 4 of 5 slices are whole 58% of the time, and 16 of 20 cubes 98%.
+    assert 1 - static.lost["no_spare_server"] == pytest.approx(0.58, abs=0.05)
+    assert 1 - switched.lost["no_spare_server"] == pytest.approx(0.98, abs=0.015)
+    assert switched.goodput > 1.5 * static.goodput

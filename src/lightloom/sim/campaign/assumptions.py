@@ -64,7 +64,7 @@ def job_assumptions(
         value = f"{fleet.local:,} in each of the job's domains, and {fleet.apart:,} in further ones"
         yield Assumption("spare servers", value, source)
     elif inventory.spare_servers is None:
-        source = f"enough for the servers under repair {1 - SPARE_SHORTAGE:.2%} of the time"
+        source = f"enough for the servers under repair {1 - SPARE_SHORTAGE:.2%} of the time, and any swaps"
         yield Assumption("spare servers", f"{spares.count:,}", source)
     if isinstance(recovery, DropReplica):
         source = "assumption: ZeRO shards only within a replica, and no fault stops them all"
@@ -95,9 +95,9 @@ def fault_assumptions(sources: FaultSources, settings: FaultSettings) -> Iterato
         yield Assumption(f"{name}: time between faults of one", _long_time(found.mtbf_s), found.source)
         value = f"median {format_time(repair.median_s)}, mean {format_time(repair.mean_s)}"
         yield Assumption(f"{name}: repair", value, repair.source)
-        if rated.swapped:
+        if rated.fallback:
             reason = "cheaper than running slower; faults.remedy can forbid it"
-            yield Assumption(f"{name}: remedy", "restart on spare servers", reason)
+            yield Assumption(f"{name}: remedy", "restart on spare servers, if free", reason)
     if sources.lasers:
         yield from _laser_assumptions(sources.lasers.parts, settings.lasers)
         budget = settings.budget

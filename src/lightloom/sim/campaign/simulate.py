@@ -76,12 +76,14 @@ def new_trial(
     refuse_too_many(sources, faults, span_s, runs)
     if faults.remedy == CHEAPEST:
         interruption_s = recovery.interruption_s(sources.interruptions_per_s(), span_s)
-        sources = with_cheapest_remedies(sources, inventory, interruption_s)
+        sources, spares = with_cheapest_remedies(sources, inventory, interruption_s)
+    else:
+        spares = spares_for(inventory, sources)
     return Trial(
         sources=sources,
         settings=faults,
         recovery=recovery,
-        spares=spares_for(inventory, sources),
+        spares=spares,
         span_s=span_s,
         runs=runs,
         seed=seed,

@@ -29,7 +29,8 @@ class RatedSource:
     parts: Parts
     reliability: Reliability
     causes: tuple[Cause, ...]
-    swapped: bool = False  # the job could route round a fault, but moves to spare servers
+    fallback: float = 0.0  # If the job moves to spare servers by choice, the slowdown when none is free.
+    fallback_share: float = 0.0  # about what that costs, as a share of the job's time
 
     @property
     def failures_per_s(self) -> float:
@@ -38,7 +39,9 @@ class RatedSource:
     @property
     def slowed_share(self) -> float:
         """The share of the job's time that routing round these parts costs."""
-        slowdown = self.parts.slowdown[0] if self.parts.slowdown else 0.0
+        if not self.parts.slowdown:
+            return self.fallback_share
+        slowdown = self.parts.slowdown[0]
         return -math.expm1(-self.parts.count * self.reliability.down_share()) * slowdown / (1 + slowdown)
 
     def outages(self, faults: FaultEvents, servers: int) -> FaultEvents:

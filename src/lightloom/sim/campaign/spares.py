@@ -12,13 +12,14 @@ from lightloom.base.errors import InputError
 from lightloom.health.faults import Stream, draw_faults
 from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.faults import Inventory
-from lightloom.sim.campaign.domains import outage_events, takes_servers_out
-from lightloom.sim.campaign.events import INTERRUPTS, rows_at
+from lightloom.sim.campaign.domains import takes_servers_out
+from lightloom.sim.campaign.events import INTERRUPTS, SERVERS, SLOWDOWN, TIME, in_order, rows_at
 from lightloom.sim.campaign.fleet import Fleet, cheapest, with_spares
 from lightloom.sim.campaign.sources import FaultSources, RatedSource
 from lightloom.spec.catalogue.reliability import Reliability, catalogue_reliability
 
 SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers may run out
+_SPARE_TRIES = 6
 _SHORTAGE_SIGMAS = 3.3  # the same, for a normal distribution
 
 
@@ -37,23 +38,46 @@ class Spares:
     def stranded(self) -> float:
         return self.fleet.stranded if self.fleet else 0.0
 
-    def events(self, outages: Sequence[FaultEvents], seed: int, run: int, span_s: float) -> Floats:
-        """Each outage interrupts the job. Its part is its first server, and its amount their number."""
-        faults = FaultEvents._make(map(np.concatenate, zip(NO_FAULTS, *outages, strict=True)))
-        if not self.fleet:
-            return outage_events(faults)
-        stream = Stream(seed, run, "spare servers")
-        idle = draw_faults(stream, self.count, self.idle, span_s) if self.idle and self.count else NO_FAULTS
-        changes = self.fleet.events(faults, self.sources.servers, idle)
-        return np.concatenate([rows_at(faults.start_s, INTERRUPTS, 1), changes])
+    def events(
+        self,
+        outages: Sequence[FaultEvents],
+        swaps: Sequence[tuple[float, FaultEvents]],
+        stream: Stream,
+        span_s: float,
+    ) -> list[Floats]:
+        """Each fault interrupts the job. Its part is its first server, and its amount their number.
 
-    def shortfall(self) -> tuple[Floats, Floats]:
-        """Numbers of servers that the job is short of, and the share of time with each."""
+        `swaps` are faults that take only the spares that are free, each with the slowdown if none is.
+        """
+        idle = draw_faults(stream, self.count, self.idle, span_s) if self.idle and self.count else NO_FAULTS
+        faults = FaultEvents.joined([NO_FAULTS, *outages])
+        events = [rows_at(faults.start_s, INTERRUPTS, 1), self._changes(faults, idle)]
+        for slowdown, own in sorted(swaps, key=lambda swap: -swap[0]):
+            faults = FaultEvents.joined([faults, own])
+            rows = in_order([self._changes(faults, idle), rows_at(np.append(own.start_s, own.end_s))])
+            times_s = rows[:, TIME]
+            began, ended = (np.searchsorted(np.sort(s), times_s, "right") for s in (own.start_s, own.end_s))
+            slow = (np.cumsum(rows[:, SERVERS]) > self.usable) & (began > ended)
+            events += [
+                rows_at(own.start_s, INTERRUPTS, 1),
+                rows_at(times_s, SLOWDOWN, np.diff(slow * slowdown, prepend=0)),
+            ]
+        return events
+
+    def _changes(self, faults: FaultEvents, idle: FaultEvents) -> Floats:
+        if self.fleet:
+            return self.fleet.events(faults, self.sources.servers, idle)
+        return rows_at(
+            np.append(faults.start_s, faults.end_s), SERVERS, np.append(faults.amount, -faults.amount)
+        )
+
+    def shortfall(self, more: int = 0) -> tuple[Floats, Floats]:
+        """Numbers of servers that the job lacks with so many `more` down, and the share of time with each."""
         if self.fleet:
             servers, shares = self.fleet.usable
-            return np.maximum(sum(self.fleet.seating.filled) - servers, 0.0), shares
+            return np.maximum(sum(self.fleet.seating.filled) + more - servers, 0.0), shares
         shares = servers_down(self.sources)
-        return np.maximum(np.arange(len(shares)) - self.count, 0.0), shares
+        return np.maximum(np.arange(len(shares)) + more - self.count, 0.0), shares
 
 
 def spares_for(inventory: Inventory, sources: FaultSources) -> Spares:
@@ -89,25 +113,40 @@ def spares_for(inventory: Inventory, sources: FaultSources) -> Spares:
 
 def with_cheapest_remedies(
     sources: FaultSources, inventory: Inventory, interruption_s: float
-) -> FaultSources:
-    """Swap servers out where that costs less than running slower until the repair, and spares allow it."""
-    for index, rated in enumerate(sources.rated):
-        gain = _gain_from_swapping(rated, interruption_s) if rated.parts.slowdown else 0.0
-        # Spare servers are capacity that stands idle.
-        if gain > rated.parts.servers_lost / sources.servers:
-            swapped = replace(rated, parts=replace(rated.parts, slowdown=()), swapped=True)
-            changed = replace(sources, rated=(*sources.rated[:index], swapped, *sources.rated[index + 1 :]))
-            free = replace(inventory, spare_servers=None)
-            before, after = (spares_for(free, each).count for each in (sources, changed))
-            stated = inventory.spare_servers
-            if (after - before) / (sources.servers + after) < gain if stated is None else after <= stated:
-                sources = changed
-    return sources
+) -> tuple[FaultSources, Spares]:
+    """Swap servers out where restarts and any further spares cost less than running slower."""
+    needed = sources
+    spares = spares_for(inventory, needed)
+    for index, rated in sorted(enumerate(sources.rated), key=lambda pair: -pair[1].slowed_share):
+        parts = rated.parts
+        restarts = 0.0 if parts.interrupts else rated.failures_per_s * interruption_s
+        if rated.slowed_share <= restarts:
+            continue
+        swapped = replace(rated, parts=replace(parts, slowdown=()), fallback=parts.slowdown[0])
+        changed = _with(sources, index, swapped)
+        ample = spares_for(inventory, changed).count
+        options = []
+        for count in np.unique(
+            np.linspace(spares.count, max(ample, spares.count), _SPARE_TRIES).astype(int)
+        ).tolist():
+            short, shares = spares_for(replace(inventory, spare_servers=count), changed).shortfall(
+                parts.servers_lost
+            )
+            left = rated.slowed_share * float(shares[short > 0].sum())
+            options.append(((sources.servers + count) / max(1 - restarts - left, 1e-9), count, left))
+        cost, count, left = min(options)
+        if cost < (sources.servers + spares.count) / (1 - rated.slowed_share):
+            sources = _with(sources, index, replace(swapped, fallback_share=left))
+            spares = (
+                spares
+                if count == spares.count
+                else spares_for(replace(inventory, spare_servers=count), needed)
+            )
+    return sources, spares
 
 
-def _gain_from_swapping(rated: RatedSource, interruption_s: float) -> float:
-    """As a share of the cluster's time."""
-    return rated.slowed_share - (0.0 if rated.parts.interrupts else rated.failures_per_s * interruption_s)
+def _with(sources: FaultSources, index: int, rated: RatedSource) -> FaultSources:
+    return replace(sources, rated=(*sources.rated[:index], rated, *sources.rated[index + 1 :]))
 
 
 def default_spares(sources: FaultSources) -> int:

@@ -81,7 +81,7 @@ class Trial:
     def _common_events(self, run: int, counts: Counter[tuple[str, int]]) -> tuple[list[Floats], list[Floats]]:
         """Of all faults but the lasers': on fixed circuits, and on steered ones."""
         events = list(routine_events(self.sources.servers, self.settings, self.seed, run, self.span_s))
-        outages, steered = [], {}
+        outages, swaps, steered = [], [], {}
         for source in self.sources.replayed:
             faults = source.draw(self.seed, run, self.span_s)
             outages.append(faults)
@@ -89,7 +89,9 @@ class Trial:
             counts[name, self.sources.servers] += int(np.sum(faults.start_s >= 0))
         for rated in self.sources.rated:
             faults = rated.draw(self.seed, run, self.span_s)
-            if takes_servers_out(rated.parts):
+            if rated.fallback:
+                swaps.append((rated.fallback, rated.outages(faults, self.sources.servers)))
+            elif takes_servers_out(rated.parts):
                 outages.append(rated.outages(faults, self.sources.servers))
             else:
                 events.append(reactive_events(rated.parts, self.settings.lasers, faults, self.span_s))
@@ -100,7 +102,7 @@ class Trial:
         for links in self.sources.flapping:
             events.append(links.events(self.seed, run, self.span_s))
             counts[f"{links.parts.name} (flaps)", links.parts.count] += len(events[-1])
-        events.append(self.spares.events(outages, self.seed, run, self.span_s))
+        events += self.spares.events(outages, swaps, Stream(self.seed, run, "spare servers"), self.span_s)
         return events, [steered.get(index, fixed) for index, fixed in enumerate(events)]
 
     def _interval_s(self, policy: LaserPolicy | None) -> float:
