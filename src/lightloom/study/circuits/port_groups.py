@@ -150,9 +150,8 @@ def one_way(demand: Demand, cost: Cost) -> Cost:
     senders = np.arange(demand.shape.size)
     receivers = (senders + demand.direction) % len(senders)
     alone_s, together_s = (partial_s(cost.plan, senders[:count], receivers[:count]) for count in (1, None))
-    return replace(
-        cost, seconds=alone_s, relayed_s=together_s / len(senders) * (together_s > 1.001 * alone_s)
-    )
+    relayed = any(phase.hops > 1 for phase in cost.plan.all_phases())
+    return replace(cost, seconds=alone_s, relayed_s=relayed * together_s / len(senders))
 
 
 def partial_s(plan: Plan, senders: Ints, receivers: Ints | None = None) -> float:
