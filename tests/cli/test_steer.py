@@ -26,7 +26,7 @@ def lit(answer, pod, port):
 
 
 def test_a_ring_of_traffic_gets_its_circuits_and_then_keeps_them(steer):
-    first = steer("--out", "now.json", "--json").json
+    first = steer("--no-duplex", "--out", "now.json", "--json").json
     assert first["reconfigure"] and first["lower_bound"] <= first["mlu"] < first["before"]["mlu"]
     assert first["change_s"] == pytest.approx(2 + 0.025 + 5.67)
     assert all(sum(split["shares"]) == pytest.approx(1) for split in first["splits"])
@@ -137,7 +137,7 @@ def test_an_interval_shorter_than_a_change_is_refused(steer):
 
 def test_traffic_that_no_circuits_can_carry_fails_the_command(cli):
     np.save("all.npy", np.ones((6, 6)))
-    outcome = cli("steer", "all.npy", "--uplinks", 1)
+    outcome = cli("steer", "all.npy", "--uplinks", 1, "--no-duplex")
     assert outcome.status == 1 and "18 pairs" in outcome.err
 
 

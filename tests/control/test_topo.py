@@ -61,5 +61,8 @@ def test_heavy_traffic_leaves_a_risky_port_only_if_risk_has_a_penalty():
 
 def test_steer_takes_a_policy_object():
     ring = np.roll(np.eye(4), 1, 1)
-    idle, eager = (steer(1e13 * ring, uplinks=8, policy=Rule(reconfigure=choice)) for choice in (False, True))
+    idle, eager = (
+        steer(1e13 * ring, uplinks=8, duplex=False, policy=Rule(reconfigure=choice))
+        for choice in (False, True)
+    )
     assert (idle.policy, idle.reconfigure, eager.reconfigure) == ("Rule", False, True)

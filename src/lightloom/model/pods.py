@@ -23,6 +23,7 @@ class PodFabric:
     pods: int
     uplinks: int  # of each pod
     reconfig_s: float = SWITCHES["mems"].reconfig_s  # to switch a circuit and lock its link
+    duplex: bool = False  # each circuit has its reverse on the same switch
     interval_s: float = 60.0
     drain_s: float = 2.0  # assumption: to move traffic off a circuit before it is switched
     reroute_s: float = 1.0  # assumption: from a failure until traffic avoids it

@@ -60,5 +60,9 @@ class SteerOptions:
     switch: Annotated[
         str | None, Flag("The switch technology, which sets the cost of a change. Default: mems.")
     ] = None
+    duplex: Annotated[
+        bool | None,
+        Flag("Give every circuit its reverse. Default: where the switch needs it.", show_default=False),
+    ] = None
     policy: Annotated["str | Policy", Flag("agents, failed-before, reactive or static.")] = "agents"
     weights: Annotated[PathLike | None, Flag("The agents' weights, from `train`.")] = None

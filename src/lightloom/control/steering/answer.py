@@ -103,6 +103,7 @@ class Steering:
             "pods": self.fabric.pods,
             "uplinks": self.fabric.uplinks,
             **names,
+            "duplex": self.fabric.duplex,
             "interval_s": self.fabric.interval_s,
             "reconfigure": self.reconfigure,
             "reason": self.reason,

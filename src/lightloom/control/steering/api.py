@@ -18,7 +18,7 @@ from lightloom.control.steering.inputs import earlier_traffic, given_risk, layou
 from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
 from lightloom.control.steering.step import rewire, split
-from lightloom.control.steering.topology import bundles, usable
+from lightloom.control.steering.topology import bundles, is_duplex, match_circuits, usable
 from lightloom.control.steering.worth import GAP, best_routing, weigh
 from lightloom.formats.steering.cabling import UplinkPorts, read_uplink_ports
 from lightloom.model.pods import PodFabric, PortStates, RouteAction, TopoAction
@@ -30,6 +30,7 @@ from lightloom.options.steer import SteerOptions
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
 POLICIES = ("agents", *RULES)
 _RISKY = 0.02  # the chance of failing from which a port is worth leaving
+_KEEP = 1e6  # a price for changing a live circuit that nothing pays
 _ROOMY = 0.5  # an MLU that delays little
 _ASSUMED_SPREAD = 0.02  # of a demand that comes without a history
 
@@ -53,6 +54,9 @@ def steer(options: SteerOptions) -> Steering:
     hardware = pod_hardware(options)
     layout, sizes = layout_and_demand(options.demand, options.current, hardware, interval_s)
     fabric = _fabric(layout.circuits, hardware.switch.reconfig_s, interval_s)
+    # Switches that hold one-way circuits now evidently can, whatever the catalogue says of their kind.
+    one_way = hardware.duplex and options.duplex is None and not is_duplex(layout.circuits)
+    fabric = replace(fabric, duplex=hardware.duplex and not one_way)
     earlier, traffic_notes = (
         earlier_traffic(traffic, layout, interval_s) if traffic else (sizes[None][:0], [])
     )
@@ -65,6 +69,11 @@ def steer(options: SteerOptions) -> Steering:
         recorded_faults(history, layout, cabled, interval_s, options.now) if history else (None, [])
     )
     notes = [*layout.notes, *traffic_notes, *risk_notes, *history_notes]
+    if one_way:
+        notes.append(
+            f"The present circuits are one-way, and stay so. A {hardware.switch.name} switch's usual optics "
+            "need two-way ones, which --duplex gives."
+        )
     series = np.concatenate([earlier, [sizes]]) / (hardware.bytes_per_s * interval_s)
     agents = load_agents(options.weights) if policy == "agents" else None
     answer = decide(fabric, layout.circuits, series, record, known, agents or policy)
@@ -101,12 +110,16 @@ def decide(
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
     before = _evaluate(seen, circuits, topo, route, expected)
-    must_try = before.cut_off > 0 and policy != "static"
+    must_change = fabric.duplex and not is_duplex(circuits)
+    must_try = must_change or (before.cut_off > 0 and policy != "static")
     proposed = rewire(seen, replace(topo, reconfigure=topo.reconfigure or must_try), route)
     reason = "No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."
     after = before
     meanwhile: float | None = before.mlu
-    if not np.array_equal(proposed, circuits):
+    if must_change:
+        after, reason = _evaluate(seen, proposed, topo, route, expected), "The circuits have to be two-way."
+        meanwhile = weigh(seen, before, after, expected).mlu_while_switching
+    elif not np.array_equal(proposed, circuits):
         change = weigh(seen, before, _evaluate(seen, proposed, topo, route, expected), expected)
         troubled = np.asarray(((topo.risk > _RISKY) | down).any(1))
         fewer = np.where(troubled[:, None], proposed, circuits)
@@ -118,6 +131,12 @@ def decide(
         reason = change.reason
         if change.pays:
             after, meanwhile = change.after, change.mlu_while_switching
+        elif fabric.duplex and (usable(circuits, down) != circuits).any():
+            # These carry nothing either way, so their peers' ports can be put to use with no outage.
+            freed = match_circuits(
+                circuits, expected, down, topo.risk, risk_penalty=0.0, change_price=_KEEP, duplex=True
+            )
+            after, reason = _evaluate(seen, freed, topo, route, expected), "Some circuits end on dead ports."
     return Steering(
         policy="agents" if guarded else policy if isinstance(policy, str) else type(policy).__name__,
         fabric=fabric,

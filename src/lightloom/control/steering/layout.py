@@ -74,7 +74,9 @@ def find_layout(
         notes.append(
             f"No circuits were given, so the {len(switches)} switches are taken to hold an even mesh."
         )
-        return PodLayout(pods, switches, mesh(len(pods), len(switches)), rows, tuple(notes))
+        return PodLayout(
+            pods, switches, mesh(len(pods), len(switches), duplex=hardware.duplex), rows, tuple(notes)
+        )
 
     source = present.switches.where
     if present.pods is not None:

@@ -17,7 +17,13 @@ def rewire(seen: Observation, topo: TopoAction, route: RouteAction) -> Ints:
         return seen.circuits
     price = _LEAST_CHANGE_PRICE + topo.change_penalty * seen.fabric.dark_share
     return match_circuits(
-        seen.circuits, route.demand, seen.down, topo.risk, risk_penalty=topo.risk_penalty, change_price=price
+        seen.circuits,
+        route.demand,
+        seen.down,
+        topo.risk,
+        risk_penalty=topo.risk_penalty,
+        change_price=price,
+        duplex=seen.fabric.duplex,
     )
 
 

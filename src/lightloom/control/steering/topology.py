@@ -1,6 +1,7 @@
 """The topology heuristic: each switch in turn gets its best matching, given all the others.
 
-A switch holds at most one circuit of a pair, so that step is exactly a weighted matching.
+A switch holds at most one circuit of a pair, so that step is exactly a weighted matching. Two-way circuits
+are matched by exchanging partners, which is not exact.
 """
 
 from typing import NamedTuple
@@ -27,21 +28,46 @@ class _PairTotals(NamedTuple):
     paths: Ints  # of one or two hops
 
 
-def mesh(pods: int, uplinks: int) -> Ints:
+def mesh(pods: int, uplinks: int, *, duplex: bool = False) -> Ints:
     """Circuits spread evenly over the pairs, all of which are within two hops if the uplinks suffice."""
     stride = int(np.ceil(np.sqrt(pods)))
     first = [*range(1, stride), *range(stride, pods, stride)]
     shifts = np.resize([*first, *(shift for shift in range(1, pods) if shift not in first)], uplinks)
-    return (np.arange(pods) + shifts[:, None]) % pods
+    pod = np.arange(pods)
+    if not duplex:
+        return (pod + shifts[:, None]) % pods
+    if uplinks >= pods - 1:  # A round-robin tournament. With an even number, the last meets whoever sits out.
+        odd = pods - 1 + pods % 2
+        peers = (np.arange(uplinks)[:, None] - pod) % odd
+        if odd < pods:
+            peers[:, -1] = np.argmax(peers[:, :-1] == pod[:-1], axis=1)
+            peers[np.arange(uplinks), peers[:, -1]] = odd
+    else:  # Pods whose numbers have the same sum are joined. Two hops then cover the sums' differences.
+        peers = (np.append(0, shifts[:-1])[:, None] - pod) % pods
+        peers = np.where((peers == pod) & (pods % 2 == 0), (pod + pods // 2) % pods, peers)
+    return np.where(peers == pod, NO_RECEIVER, peers)
+
+
+def is_duplex(circuits: Ints) -> bool:
+    back = np.take_along_axis(circuits, circuits, axis=1)
+    return bool(((circuits == NO_RECEIVER) | (back == np.arange(circuits.shape[1]))).all())
 
 
 def match_circuits(
-    present: Ints, demand: Floats, down: Bools, risk: Floats, *, risk_penalty: float, change_price: float
+    present: Ints,
+    demand: Floats,
+    down: Bools,
+    risk: Floats,
+    *,
+    risk_penalty: float,
+    change_price: float,
+    duplex: bool = False,
 ) -> Ints:
     """Circuits that suit `demand`, in any unit. They use no port that is down."""
     working = np.maximum((~down).sum(0), 1)
     fullest = max((demand.sum(0) / working).max(), (demand.sum(1) / working).max())
-    return _match(usable(present, down), demand / (fullest or 1.0), down, risk, risk_penalty, change_price)
+    start = usable(present if not duplex or is_duplex(present) else mesh(*present.T.shape, duplex=True), down)
+    return _match(start, demand / (fullest or 1.0), down, risk, risk_penalty, change_price, duplex)
 
 
 @kernel
@@ -75,7 +101,13 @@ def circuit_counts(circuits: Ints, down: Bools) -> Floats:
 
 @kernel
 def _match(
-    present: Ints, demand: Floats, down: Bools, risk: Floats, risk_penalty: float, change_price: float
+    present: Ints,
+    demand: Floats,
+    down: Bools,
+    risk: Floats,
+    risk_penalty: float,
+    change_price: float,
+    duplex: bool,
 ) -> Ints:
     circuits, pods = present.copy(), len(demand)
     shape = (pods, pods)
@@ -95,7 +127,10 @@ def _match(
                 benefit[s, present[switch, s]] += change_price
             if held[s] != NO_RECEIVER:
                 benefit[s, held[s]] += 1e-6  # ties change nothing
-        heaviest_matching(first, receivers, benefit.ravel(), 0.0, row)
+        if duplex:
+            _pair_up(benefit, held, row)
+        else:
+            heaviest_matching(first, receivers, benefit.ravel(), 0.0, row)
         changes = 0
         for s in range(pods):
             row[s] = receivers[row[s]] if row[s] >= 0 else NO_RECEIVER
@@ -112,6 +147,36 @@ def _match(
         if unchanged == len(circuits):
             break
     return circuits
+
+
+@lean_kernel
+def _pair_up(benefit: Floats, held: Ints, peer: Ints) -> None:
+    """From the pairs that are `held`: join two pods, and their old partners too, while that gains."""
+    for s in range(len(peer)):
+        peer[s] = held[s] if _pair_benefit(benefit, s, held[s]) > 0 else NO_RECEIVER
+    improved = True
+    while improved:
+        improved = False
+        for s in range(len(peer)):
+            best, most = NO_RECEIVER, 1e-9
+            for t in range(len(peer)):
+                gain = _pair_benefit(benefit, s, t) + max(0.0, _pair_benefit(benefit, peer[s], peer[t]))
+                gain -= _pair_benefit(benefit, s, peer[s]) + _pair_benefit(benefit, t, peer[t])
+                if gain > most and t != peer[s]:
+                    best, most = t, gain
+            if best != NO_RECEIVER:
+                one, other, improved = peer[s], peer[best], True
+                joined = _pair_benefit(benefit, one, other) > 0
+                if one != NO_RECEIVER:
+                    peer[one] = other if joined else NO_RECEIVER
+                if other != NO_RECEIVER:
+                    peer[other] = one if joined else NO_RECEIVER
+                peer[s], peer[best] = best, s
+
+
+@lean_kernel
+def _pair_benefit(benefit: Floats, s: int, t: int) -> float:
+    return 0.0 if min(s, t) == NO_RECEIVER else benefit[s, t] + benefit[t, s]
 
 
 @lean_kernel

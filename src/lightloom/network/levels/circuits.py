@@ -80,7 +80,9 @@ class CircuitLevel(Level):
 
     def pod_fabric(self) -> PodFabric:
         """One block, as steering sees it."""
-        return PodFabric(pods=self.mesh_nodes, uplinks=self.ports, reconfig_s=self.reconfig_s)
+        return PodFabric(
+            pods=self.mesh_nodes, uplinks=self.ports, reconfig_s=self.reconfig_s, duplex=self.two_way
+        )
 
 
 class CabledLevel(CircuitLevel):

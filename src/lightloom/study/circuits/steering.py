@@ -48,7 +48,13 @@ def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
     fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
     unknown = np.zeros((fabric.uplinks, fabric.pods))
     circuits = match_circuits(
-        mesh(fabric.pods, fabric.uplinks), demand, unknown > 0, unknown, risk_penalty=0.0, change_price=0.0
+        mesh(fabric.pods, fabric.uplinks),
+        demand,
+        unknown > 0,
+        unknown,
+        risk_penalty=0.0,
+        change_price=0.0,
+        duplex=fabric.duplex,
     )
     healthy = decide(fabric, circuits, demand[None], None, unknown, load_agents())
     if not healthy.mlu or healthy.after.cut_off:
