@@ -132,7 +132,7 @@ def test_a_fourth_level_carries_what_leaves_the_third():
     job = PlacedJob(job.iteration, Network((ports, nics, core, wan)))
     costs = plan_circuits(job).planned
     (gradients,) = (d for d in job.demands(wan) if d.kind == "reduce-scatter")
-    assert costs[gradients].seconds == pytest.approx(4 * 8.03e9 / 2 / 50e9, rel=0.01)
+    assert costs[gradients].seconds == pytest.approx(4 * 8.03e9 / 2 / (0.92 * 50e9), rel=0.01)
     simulated = run_traffic(*iteration_traffic(job, costs), Settings(routing="spray"))
     assert simulated.time_s == pytest.approx(job.time_s(costs), rel=0.02)
     assert {p.name: p.count for p in inventory(job, cluster, [costs]).parts}["long links"] == 2
