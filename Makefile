@@ -16,8 +16,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# PyTorch stays out of the lock file and of `test`, since its usual build brings gigabytes of CUDA.
 lock:
-	uv pip compile --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+	uv pip compile --universal --python-version 3.11 --no-header --no-annotate \
+		$(addprefix --extra=,cluster dev devices parquet train verify) \
 		pyproject.toml --output-file requirements.lock
 
 $(BIN)/python:

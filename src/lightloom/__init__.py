@@ -60,6 +60,8 @@ if TYPE_CHECKING:
     from lightloom.planning.online.api import plan_moe as plan_moe
     from lightloom.planning.online.planner import OnlinePlanner as OnlinePlanner
     from lightloom.planning.verdict import check as check
+    from lightloom.runtime.execute import Execution as Execution
+    from lightloom.runtime.execute import execute as execute
     from lightloom.sim.flow.result import Simulation as Simulation
     from lightloom.sim.pods.episode import draw_episode as draw_episode
     from lightloom.sim.pods.play import Play as Play

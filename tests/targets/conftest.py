@@ -1,7 +1,7 @@
 import pytest
 
-from lightloom.chaos.real import recover
 from lightloom.chaos.real import run as real_run
+from lightloom.devices import rollback
 
 
 @pytest.fixture(autouse=True)
@@ -13,8 +13,8 @@ def own_journals(tmp_path, monkeypatch):
 def brisk(monkeypatch):
     """Without the pauses that suit real devices."""
     monkeypatch.setattr(real_run, "_BASELINE_S", 0.0)
-    monkeypatch.setattr(recover, "_POLL_S", 0.02)
-    monkeypatch.setattr(recover, "_REPEAT_S", 0.1)
+    monkeypatch.setattr(rollback, "_POLL_S", 0.02)
+    monkeypatch.setattr(rollback, "_REPEAT_S", 0.1)
 
 
 @pytest.fixture

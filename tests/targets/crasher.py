@@ -13,11 +13,11 @@ import threading
 from lightloom.chaos.experiment_file import read_experiment
 from lightloom.chaos.real import devices, recover, run  # noqa: F401
 from lightloom.chaos.real.api import run_on_target
-from lightloom.devices import programs
+from lightloom.devices import programs, rollback
 
 experiment, target = read_experiment(sys.argv[1]), sys.argv[2]
 run._BASELINE_S = programs._LATE_S = 0.0
-recover._POLL_S = 0.01
+rollback._POLL_S = 0.01
 doers = [(os, "fsync"), (subprocess.Popen, "__init__")]
 if target == "gnmi":
     from lightloom.devices import gnmi, gnmi_ports

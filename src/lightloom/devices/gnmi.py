@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,7 @@ from pygnmi.create_gnmi_path import gnmi_path_generator
 from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
 from lightloom.base.files import read_bytes
-from lightloom.devices.change import DeviceError
+from lightloom.devices.change import DeviceError, Refused
 from lightloom.devices.gnmi_endpoint import Endpoint
 
 _PEM_BYTES = 2**22
@@ -37,10 +37,6 @@ _REFUSALS = (
     "FAILED_PRECONDITION",
 )
 ENCODINGS = ("JSON_IETF", "PROTO", "JSON")  # Older devices have only the last two.
-
-
-class Refused(DeviceError):
-    """The device understood the call and did nothing, so another form of it may be tried."""
 
 
 class Form(NamedTuple):
@@ -102,6 +98,20 @@ class Gnmi:
             typed = gnmi_pb2.TypedValue(**{f"{form.encoding.lower()}_val": json.dumps(value).encode()})
         update = gnmi_pb2.Update(path=gnmi_path_generator(path), val=typed)
         request = gnmi_pb2.SetRequest(prefix=self._prefix(form), update=[update])
+        with self._calling("Set") as metadata:
+            self._stub.Set(request, self.endpoint.timeout_s, metadata)
+
+    def edit(self, deleted: Iterable[str], values: Mapping[str, object], form: Form) -> None:
+        """One transaction, in which the deletions come first."""
+        typed = (gnmi_pb2.TypedValue(json_ietf_val=json.dumps(value).encode()) for value in values.values())
+        request = gnmi_pb2.SetRequest(
+            prefix=self._prefix(form),
+            delete=map(gnmi_path_generator, deleted),
+            update=[
+                gnmi_pb2.Update(path=gnmi_path_generator(path), val=value)
+                for path, value in zip(values, typed, strict=True)
+            ],
+        )
         with self._calling("Set") as metadata:
             self._stub.Set(request, self.endpoint.timeout_s, metadata)
 

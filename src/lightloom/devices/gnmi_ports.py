@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from lightloom.devices.change import DeviceError, Record
-from lightloom.devices.gnmi import Form, Gnmi, Refused
+from lightloom.devices.change import DeviceError, Record, Refused
+from lightloom.devices.gnmi import Form, Gnmi
 from lightloom.devices.gnmi_endpoint import Endpoint
 
 

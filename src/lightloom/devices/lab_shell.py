@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
 
@@ -19,23 +19,28 @@ from lightloom.devices.tether import Tether
 
 FRR = Path("/usr/lib/frr")
 _PATH = f"/usr/sbin:/usr/bin:/sbin:/bin:{FRR}"
-_PACKAGES = {"unshare": "util-linux", "ip": "iproute2", "nft": "nftables", "bgpd": "frr", "vtysh": "frr"}
+_PACKAGES = {
+    "unshare": "util-linux",
+    "ip": "iproute2",
+    "tc": "iproute2",
+    "nft": "nftables",
+    "bgpd": "frr",
+    "vtysh": "frr",
+}
 _UNSHARE = ("--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "/bin/sh")
 _FIRST = f"PATH={_PATH}; mount -t tmpfs tmpfs /run || exit"
 _END = "lightloom-status "
 _ANSWER_S = 120.0
 
 
-def lab_obstacle() -> str:
+def lab_obstacle(tools: Iterable[str] = _PACKAGES) -> str:
     """Why the lab cannot be built on this machine, and the repair; or nothing."""
     if sys.platform != "linux":
         return "the lab needs Linux. Run it in a virtual machine."
-    if missing := sorted(
-        {package for tool, package in _PACKAGES.items() if not shutil.which(tool, path=_PATH)}
-    ):
+    if missing := sorted({_PACKAGES[tool] for tool in tools if not shutil.which(tool, path=_PATH)}):
         return f"the lab needs {' and '.join(missing)}. Install with: apt-get install {' '.join(missing)}"
     if os.geteuid():
-        return "the lab needs root, for namespaces and FRR. Run it with sudo."
+        return "the lab needs root, for its namespaces. Run it with sudo."
     trial = f"{_FIRST}; ip netns add trial && ip link add type veth && nft add table ip trial"
     tried = subprocess.run([*_unshare(), "-c", trial], capture_output=True, text=True, timeout=_ANSWER_S)
     if tried.returncode:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from lightloom.control.steering.rules import Policy
+    from lightloom.formats.steering.circuits import CrossConnects
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class SteerOptions:
         Flag("The present time for --history: a date, or like '90 s'. Default: the clock."),
     ] = None
     current: Annotated[
-        "PathLike | ArrayLike | None",
+        "PathLike | ArrayLike | CrossConnects | None",
         Flag(
             "The present circuits: an earlier --out, or switch,src,dst rows. Default: an even mesh.",
             typed_as=Path,

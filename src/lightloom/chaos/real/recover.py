@@ -1,19 +1,17 @@
 """Rollback, at the end of a run or from the journals of runs that crashed."""
 
-import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from lightloom.base.errors import InputError
 from lightloom.base.extras import require_extra
 from lightloom.devices import tether
-from lightloom.devices.change import Change, DeviceError, Record
-from lightloom.devices.journal import Journal, JournalBusyError, journal_folder, key_of
+from lightloom.devices.change import Record, Reversible
+from lightloom.devices.journal import Journal, JournalBusyError, journal_folder
+from lightloom.devices.optical import site, switch
 from lightloom.devices.programs import Programs
-
-_POLL_S = 0.2
-_REPEAT_S = 3.0  # between undos that succeed and do not show
+from lightloom.devices.rollback import roll_back
 
 
 @dataclass(frozen=True)
@@ -45,48 +43,6 @@ def recover(within_s: float = 60.0) -> RecoveryReport:
     return recovery
 
 
-def roll_back(
-    changes: Iterable[Change], journal: Journal, within_s: float, undone: Collection[str] = ()
-) -> dict[str, str]:
-    """Undo each change until its device shows it restored. Returns what is left to do, and why.
-
-    The changes whose keys are in `undone` are checked before their undo is repeated.
-    """
-    start_s = time.monotonic()
-    waiting = {key: change for change in changes if (key := key_of(change.record())) in journal.pending}
-    # An action that got no answer may land after its undo, so a good state counts only later.
-    sure_s = {key: start_s + journal.pending[key]["late_s"] for key in waiting}
-    due_s = dict.fromkeys(undone, start_s + _REPEAT_S)
-    deadline_s, problems = max([start_s, *sure_s.values()]) + within_s, dict.fromkeys(waiting, "")
-    while waiting:
-        last = time.monotonic() > deadline_s
-        for key, change in waiting.items():
-            if time.monotonic() >= due_s.get(key, 0.0):
-                problems[key] = _undo(change)
-                due_s[key] = time.monotonic() + _REPEAT_S * (not problems[key])
-        for key, change in list(waiting.items()):
-            try:
-                if time.monotonic() >= sure_s[key] and change.restored():
-                    journal.close(waiting.pop(key).record())
-            except DeviceError as error:
-                problems[key] = problems[key] or str(error)
-        if last or not waiting:
-            break
-        time.sleep(_POLL_S)
-    return {
-        change.undoing: problems[key] or "it was done, and the former state did not return"
-        for key, change in waiting.items()
-    }
-
-
-def _undo(change: Change) -> str:
-    try:
-        change.undo()
-    except DeviceError as error:
-        return str(error)
-    return ""
-
-
 def _finish(journal: Journal, within_s: float, recovery: RecoveryReport) -> None:
     records = [entry["record"] for entry in reversed(journal.pending.values())]
     # Processes go first, or else an injector could act after its undo.
@@ -106,7 +62,7 @@ def _finish(journal: Journal, within_s: float, recovery: RecoveryReport) -> None
 
 def _changes(
     records: list[Record], journal: Journal, stack: ExitStack, recovery: RecoveryReport
-) -> Iterator[Change]:
+) -> Iterator[Reversible]:
     for record in records:
         try:
             if record["kind"] == "command":
@@ -118,6 +74,8 @@ def _changes(
                 port = DisabledPort.from_record(record)
                 stack.enter_context(port.client)
                 yield port
+            elif record["kind"] == switch.KIND:
+                yield site.recorded_rewiring(record, stack)
             elif record["kind"] == "lab":
                 journal.close(record)  # its port ended with the lab's processes
         except InputError as error:

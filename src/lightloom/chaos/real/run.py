@@ -11,11 +11,11 @@ from lightloom.base.errors import CheckError
 from lightloom.base.progress import notice
 from lightloom.base.units import format_time
 from lightloom.chaos.probes import PROBES
-from lightloom.chaos.real.recover import roll_back
 from lightloom.chaos.real.rig import Rig, TimedChange
 from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.journal import key_of
 from lightloom.devices.observations import Observations
+from lightloom.devices.rollback import roll_back
 from lightloom.spec.experiment import Experiment
 
 SAMPLE = 3  # iterations that show a steady state

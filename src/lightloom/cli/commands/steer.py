@@ -20,8 +20,13 @@ def command(
         ),
     ] = None,
     ocs_ports: Annotated[
-        Path | None, typer.Option(help="Each pod's port on the switches, as pod,port rows, for --sonic-ocs.")
+        Path | None, typer.Option(help="Each pod's port on the switches, as pod,port rows.")
     ] = None,
+    switches: Annotated[
+        Path | None,
+        typer.Option(help="How to reach the switches. Reads them, and shows the change for each."),
+    ] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Make the change on --switches.")] = False,
     top: Annotated[int, typer.Option(min=1, help="Rows to show in each table.")] = 8,
     as_json: Json = False,
     **options: Any,
@@ -33,11 +38,22 @@ def command(
     from lightloom.control.steering.api import steer
     from lightloom.formats.steering.sonic_ocs import read_ports, usual_ports, write_ocs_configs
     from lightloom.report.operations.steer import steer_blocks
+    from lightloom.report.operations.switches import switch_blocks
     from lightloom.report.terminal import print_blocks, print_json
 
-    if ocs_ports and not sonic_ocs:
-        raise InputError("--ocs-ports: applies only to --sonic-ocs. Give that too, or leave it out.")
-    answer = steer(**options)
+    if ocs_ports and not (sonic_ocs or switches):
+        raise InputError("--ocs-ports: applies only to --sonic-ocs or --switches. Give one, or leave it out.")
+    if apply and not switches:
+        raise InputError("--apply: needs the switches to change. Give --switches FILE.")
+    if sonic_ocs and switches:
+        raise InputError("--sonic-ocs: writes files in place of changing --switches. Give one of the two.")
+    changed = None
+    if switches:
+        from lightloom.devices.optical.steering import steer_switches
+
+        answer, changed = steer_switches(SteerOptions(**options), switches, ocs_ports, apply=apply)
+    else:
+        answer = steer(**options)
     ports = read_ports(ocs_ports, answer.pods) if ocs_ports else usual_ports(answer.pods)
     if sonic_ocs and not ocs_ports and not answer.pods.are_positions:
         wiring = ", ".join(f"{pod} on {port}" for pod, port in zip(answer.pods.labels, ports, strict=True))
@@ -51,9 +67,10 @@ def command(
         write_ocs_configs(sonic_ocs, answer.circuits, answer.switches, ports)
         written.append(sonic_ocs)
     if as_json:
-        print_json(answer.to_dict())
+        print_json(answer.to_dict() | (changed.to_dict() if changed else {}))
     else:
-        print_blocks([*steer_blocks(answer, top), *(f"Wrote {path}." for path in written)])
+        shown = switch_blocks(changed, top) if changed else []
+        print_blocks([*steer_blocks(answer, top), *shown, *(f"Wrote {path}." for path in written)])
     if answer.after.cut_off:
         raise CheckError(
             f"{answer.after.cut_off:,} pairs with traffic have no path of one or two hops. "

@@ -18,7 +18,7 @@ from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.layout import PodLayout, find_layout
 from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
 from lightloom.formats.steering.cabling import UplinkPorts
-from lightloom.formats.steering.circuits import checked_circuits, read_circuits
+from lightloom.formats.steering.circuits import CrossConnects, checked_circuits, read_circuits
 from lightloom.formats.steering.history import UplinkLog, read_history
 from lightloom.formats.steering.risk import read_risks, triaged_risks
 from lightloom.formats.tables.cells import CellError, is_number, parse_times
@@ -31,7 +31,7 @@ _CLOCK_SKEW_S = 60.0
 
 def layout_and_demand(
     demand: PathLike | ArrayLike,
-    current: PathLike | ArrayLike | None,
+    current: PathLike | ArrayLike | CrossConnects | None,
     hardware: PodHardware,
     interval_s: float,
 ) -> tuple[PodLayout, Floats]:
@@ -47,6 +47,8 @@ def layout_and_demand(
     present = None
     if isinstance(current, str | os.PathLike):
         present = read_circuits(current)
+    elif isinstance(current, CrossConnects):
+        present = current
     elif current is not None:
         present = checked_circuits(current, "current")
     layout = find_layout(found, where, present, hardware)

@@ -7,7 +7,8 @@ from itertools import product
 from typing import NamedTuple
 
 from lightloom.base.errors import CheckError
-from lightloom.devices.gnmi import ENCODINGS, Form, Gnmi, Refused, Update
+from lightloom.devices.change import Refused
+from lightloom.devices.gnmi import ENCODINGS, Form, Gnmi, Update
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.watch.leaves import Leaves
 from lightloom.devices.watch.watcher import SourceState

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from lightloom.formats.tables.table import read_table
 from lightloom.model.plan import NO_RECEIVER
 
 MAX_PORTS_BYTES = 2**20
+TABLE = "OCS_CROSS_CONNECT"
 
 
 def usual_ports(pods: Names) -> Ints:
@@ -28,7 +30,10 @@ def usual_ports(pods: Names) -> Ints:
 def read_ports(path: PathLike, pods: Names) -> Ints:
     """Each pod's port, from `pod,port` rows."""
     table = read_table(
-        path, {"pod": ["pod name", "pod id", "block"], "port": ["ocs port"]}, None, MAX_PORTS_BYTES
+        path,
+        {"pod": ["pod name", "pod id", "block", "node", "rank"], "port": ["ocs port"]},
+        None,
+        MAX_PORTS_BYTES,
     )
     table.refuse_unread(r"switch|ocs|side", "A pod has the same port on both sides of every switch.")
     numbers = table.numbers("port")
@@ -46,8 +51,12 @@ def read_ports(path: PathLike, pods: Names) -> Ints:
 
 def ocs_config(receivers: Ints, ports: Ints) -> dict[str, dict[str, dict[str, str]]]:
     """One switch's table. Ports are simplex: the pod on port 1 sends into 1A and receives from 1B."""
-    sides = ((f"{ports[src]}A", f"{ports[dst]}B") for src, dst in enumerate(receivers) if dst != NO_RECEIVER)
-    return {"OCS_CROSS_CONNECT": {f"{a}-{b}": {"a_side": a, "b_side": b} for a, b in sides}}
+    pairs = ((ports[src], ports[dst]) for src, dst in enumerate(receivers) if dst != NO_RECEIVER)
+    return {TABLE: ocs_rows(pairs)}
+
+
+def ocs_rows(pairs: Iterable[tuple[int, int]]) -> dict[str, dict[str, str]]:
+    return {f"{a}A-{b}B": {"a_side": f"{a}A", "b_side": f"{b}B"} for a, b in pairs}
 
 
 def write_ocs_configs(folder: PathLike, circuits: Ints, switches: Names, ports: Ints) -> None:

@@ -1,0 +1,1 @@
+"""Optical circuit switches behind one interface."""
