@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -208,8 +208,13 @@ def _locally(command: list[str], folder: Path, saying: str) -> None:
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log) as ranks,
     ):
         ended = threading.Event()
-        threading.Thread(target=lambda: (ranks.wait(), ended.set()), daemon=True).start()
-        _await(ended.wait, saying)
+        threading.Thread(target=_set_at_exit, args=[ranks, ended], daemon=True).start()
+        _await(ended, saying)
+
+
+def _set_at_exit(process: "subprocess.Popen[bytes]", ended: threading.Event) -> None:
+    process.wait()
+    ended.set()
 
 
 def _in_lab(lab: CircuitLab, command: list[str], folder: Path, saying: str) -> None:
@@ -221,12 +226,12 @@ def _in_lab(lab: CircuitLab, command: list[str], folder: Path, saying: str) -> N
     ):
         shell.run(lab.build_script())
         shell.send(f"({shlex.join(command)} >{shlex.quote(str(folder / LOG))} 2>&1; echo) >&2 &")
-        _await(ended.wait, saying)
+        _await(ended, saying)
 
 
-def _await(has_ended: Callable[[float], bool], saying: str) -> None:
+def _await(ended: threading.Event, saying: str) -> None:
     start_s = time.monotonic()
-    while not has_ended(2.0):
+    while not ended.wait(2.0):
         notice(saying, time.monotonic() - start_s - 10)
 
 

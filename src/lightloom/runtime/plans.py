@@ -52,7 +52,9 @@ def element_counts(plan: Plan, item_bytes: int) -> list[Transfers]:
     members = members_of(plan)
     return [
         Transfers(
-            *np.searchsorted(members, (src, dst)), np.maximum(1, np.rint(size / item_bytes)).astype(np.int64)
+            np.searchsorted(members, src),
+            np.searchsorted(members, dst),
+            np.maximum(1, np.rint(size / item_bytes)).astype(np.int64),
         )
         for src, dst, size in (step.transfers() for step in plan.schedule.steps)
     ]
