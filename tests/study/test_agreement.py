@@ -53,3 +53,17 @@ def test_more_hardware_is_never_slower_on_random_files():
         assert [name for name, more in with_more_hardware(described) if iteration_s(more) > limit_s] == [], (
             seed
         )
+
+
+def test_a_topology_is_not_charged_for_the_relaying_of_its_rivals():
+    parallel = {"pipeline": 5, "data": 3, "order": ["pipeline", "data"]}
+    described = {
+        "job": {"model": "llama-3.1-8b", "parallel": parallel, "sequence": 2048, "zero": 0, "overlap": False},
+        "gpus": {"count": 15},
+        "scale_up": {"size": 4},
+    }
+    three, four = (
+        iteration_s(described | {"scale_out": {"pod": 4, "uplinks": uplinks, "bandwidth": "50 Gb/s"}})
+        for uplinks in (3, 4)
+    )
+    assert four <= 1.005 * three

@@ -146,7 +146,13 @@ class PlacedJob:
 
     def times_s(self, candidates: Sequence[Costs], reconfig_s: Mapping[Level, float] | None = None) -> Floats:
         """`reconfig_s` replaces the delay of some levels' switches."""
-        return self._engine.times_s(self._batch(candidates, reconfig_s or {}))
+        # A batch has one map of which stages share links, so each way of relaying gets its own.
+        relayed, times_s = list(map(_relayed_levels, candidates)), np.empty(len(candidates))
+        for levels in set(relayed):
+            alike = [number for number, own in enumerate(relayed) if own == levels]
+            batch = self._batch([candidates[number] for number in alike], reconfig_s or {})
+            times_s[alike] = self._engine.times_s(batch)
+        return times_s
 
     def timetable(self, costs: Costs) -> dict[tuple[int, int], list[Piece]]:
         """What each kind of stage does in each slot, and when."""
@@ -212,12 +218,15 @@ class PlacedJob:
             max(reconfig_s.get(level, level.reconfig_s) for level in tier) for tier in self.network.tiers
         ]
         covers = np.array([[not held or needed <= held for needed in numbers] for held in numbers])
-        relayed = {
-            d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s and cost.among
-        }
+        relayed = _relayed_levels(candidates[0])
         sharers = self.graph.arrays.sharers * np.array([[level not in relayed] for level in levels])
         delays = np.tile([0.0, *delays_s], (len(candidates), 1))
         return Batch(np.array(costs, COST), level_s, delays, covers, sharers)
+
+
+def _relayed_levels(costs: Costs) -> frozenset[Level]:
+    """Those on which the stages relay for each other."""
+    return frozenset(demand.level for demand, cost in costs.items() if cost.relayed_s and cost.among)
 
 
 def _sending_s(demand: Demand, cost: Cost) -> float:
