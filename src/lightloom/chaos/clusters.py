@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.chaos.fabrics import part_of
 from lightloom.formats.cluster_file import read_cluster
@@ -27,6 +28,8 @@ class Bench(NamedTuple):
 
 def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64, tier: str = "scale_out") -> Bench:
     cluster = with_calibrations(read_cluster(source))
+    if cluster.open_job:
+        raise InputError("job.parallel: an experiment needs the layout. Give the one that `run` chooses.")
     return Bench(part_of(tier_graph(cluster, tier), hosts), cluster.faults.roce, _workload(cluster), True)
 
 

@@ -43,7 +43,9 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
     defaults: list[Assumption] = []
     job = file.job.job(file.gpus.count, partial(_model, folder), defaults)
     checkpoint = file.job.checkpoint.sized(job, defaults)
-    recovery = file.job.recovery.fitted(job.parallel, file.gpus.per_server, defaults)
+    recovery, is_open = file.job.recovery, file.job.parallel.auto
+    if not is_open:
+        recovery = recovery.fitted(job.parallel, file.gpus.per_server, defaults)
     defaults += file.gpus.assumed("gpus", price_usd=gpu_price(file.gpus.kind.name)[1])
     scale_up, scale_out = _tiers(file, defaults)
     across = file.scale_across and file.scale_across.tier(file.gpus.count, scale_out, defaults)
@@ -67,6 +69,7 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
         faults=replace(file.faults, roce=roce, lasers=lasers),
         defaults=(*defaults, *file.assumed("")),
         measured=None if file.job.measured is None else _measured(content, file.job.measured, folder),
+        open_job=file.job if is_open else None,
     )
 
 
@@ -91,9 +94,12 @@ def _measured(content: object, changes: object, folder: Path) -> Measured:
     dropped = ("measured", "layers") if given.keys() & {"parallel", "interleave", "model"} else ("measured",)
     run["job"] = {name: value for name, value in job.items() if name not in dropped} | given
     try:
-        return Measured(parse_cluster(run, folder), step_s)
+        cluster = parse_cluster(run, folder)
     except InputError as error:
         raise InputError(f"{where}: in that run, {error}") from None
+    if cluster.open_job:
+        raise InputError(f"{where}.parallel: is missing. Give the layout of the run that was measured.")
+    return Measured(cluster, step_s)
 
 
 def _tiers(file: ClusterFile, defaults: list[Assumption]) -> tuple[Tier, Tier]:

@@ -26,6 +26,7 @@ from lightloom.spec.catalogue.parts import (
 from lightloom.spec.catalogue.switches import COMMODITY_RELOCK_S, Switch
 from lightloom.spec.costs import CostTerms
 from lightloom.spec.faults import FaultSettings
+from lightloom.spec.job import JobSection
 from lightloom.spec.recovery import Checkpoint, RecoverySettings
 from lightloom.spec.section import Assumption, Section, key, required
 from lightloom.spec.values import count, entry_of, number, size
@@ -150,6 +151,7 @@ class Cluster:
     defaults: tuple[Assumption, ...]
     measured: "Measured | None" = None
     compute_scale: float = 1.0  # of all compute times, once `measured` has been worked out
+    open_job: JobSection | None = None  # what the file says of the job, while its layout is yet to be chosen
 
 
 class Measured(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ class Group:
     axes: tuple[tuple[int, int], ...]
 
     @classmethod
+    @lru_cache(2**14)  # A search asks for the same few groups again and again.
     def of(cls, name: str, *axes: tuple[int, int]) -> Self:
         """Axes that continue one another become one, so that groups with the same members are equal."""
         merged: list[tuple[int, int]] = []

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from itertools import accumulate
 from operator import mul
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from lightloom.base.errors import choose
 from lightloom.model.iteration import Group, Pipelining
@@ -73,6 +73,11 @@ class Parallel(Section):
     expert_tensor: int | None = key(_DEGREE, None, "GPUs that share each expert, if not as many as tensor.")
     shard: int | None = key(_DEGREE, None, "Replicas that share one copy of what ZeRO shards, if not all.")
     order: tuple[str, ...] = key(Value(_order, _AXIS_LIST, "-".join), AXES, "Innermost first.", source=None)
+    auto: bool = key(ON_OFF, False, "Search for whatever the layout leaves out.", source=None)
+
+    @classmethod
+    def expanded(cls, content: Any) -> object:
+        return {"auto": True} if isinstance(content, str) and content.strip().lower() == "auto" else content
 
     @property
     def ranks(self) -> int:
@@ -128,13 +133,24 @@ class Parallel(Section):
             groups |= {f"{prefix}shard": replicas.first(ways), f"{prefix}copies": replicas.beyond(ways)}
         # Users know the parts of the data axis by its own name.
         return {
-            name: Group(re.sub("shard|copies", "data", name), group.axes) for name, group in groups.items()
+            name: Group(name.replace("shard", "data").replace("copies", "data"), group.axes)
+            for name, group in groups.items()
         }
+
+
+def even_layers(layers: int, multi_token: int, chunks: int) -> tuple[int, ...]:
+    """The output and the embedding load the two ends, so those are the first to get a layer fewer."""
+    most = -(-(layers + multi_token) // chunks)
+    if multi_token and most * (chunks - 1) <= layers:  # The last one also runs the extra heads.
+        return (*[most] * (chunks - 1), layers - most * (chunks - 1))
+    most = -(-layers // chunks)
+    lighter = set([chunks - 1, *range(chunks - 1)][: most * chunks - layers])
+    return tuple(most - (chunk in lighter) for chunk in range(chunks))
 
 
 class Job(Section):
     model: Transformer
-    parallel: Parallel = required(Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis.")
+    parallel: Parallel = required(Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis, or auto.")
     micro_batch: int = key(count(1, 2**16), 1, "Sequences in one pass.")
     interleave: int = key(count(1, 1024), 1, "Chunks of layers on each stage.")
     sequence: int = key(count(1, 2**24), 8192, "Tokens in a sequence.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -75,7 +75,11 @@ class Packing:
 
     def of_blocks(self, group: Group) -> Group:
         """The blocks that each set of the group touches, as a group of blocks."""
-        count = len(self.edges) - 1
-        split = [(count, 1)] * (group.between(self.unit, self.period).size > 1)
-        outer = group.between(self.period, self.spans[-1]).axes
-        return Group.of("", *split, *((size, stride // self.period * count) for size, stride in outer))
+        return _of_blocks(group, self.unit, self.period, len(self.edges) - 1, self.spans[-1])
+
+
+@lru_cache(2**14)
+def _of_blocks(group: Group, unit: int, period: int, count: int, ranks: int) -> Group:
+    split = [(count, 1)] * (group.between(unit, period).size > 1)
+    outer = group.between(period, ranks).axes
+    return Group.of("", *split, *((size, stride // period * count) for size, stride in outer))

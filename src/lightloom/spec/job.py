@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from lightloom.base.errors import InputError
-from lightloom.model.job import AXES, MAX_PASSES, Job, Parallel, TracedJob
+from lightloom.model.job import AXES, MAX_PASSES, Job, Parallel, TracedJob, even_layers
 from lightloom.model.transformer import Transformer
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.catalogue.reliability import DAY_S
@@ -40,7 +40,9 @@ class JobSection(Job):
     total_tokens: float | None = key(number(1, 1e20), None, "To train on in all.", name="tokens")
 
     def checked(self) -> Self:
-        if self.parallel.pipeline == 1 and self.interleave > 1:
+        if self.parallel.auto and (fixed := self.given & {"trace", "compute"}):
+            raise refusal(min(fixed), "holds for one layout only. Remove it, or give job.parallel in full.")
+        if self.parallel.pipeline == 1 and self.interleave > 1 and not self.parallel.auto:
             raise refusal("interleave", "needs a pipeline. Remove it, or raise job.parallel.pipeline.")
         if self.measured is not None and (stated := self.given & {"compute", "efficiency"}):
             raise refusal(
@@ -69,6 +71,15 @@ class JobSection(Job):
         self, gpus: int, load: Callable[[Any], Transformer], defaults: list[Assumption]
     ) -> Job | TracedJob:
         """The job on this many GPUs. `load` finds a model by its name or path."""
+        if self.parallel.auto:
+            # Until the search has run, plain replicas stand for the job.
+            return self.into(
+                Job,
+                model=load(self.model),
+                parallel=Parallel(data=gpus),
+                batch=self.batch or _usual_batch(gpus, self.sequence),
+                gradients=self.gradients or self.software.gradients,
+            )
         parallel = _spread(self.parallel, gpus)
         if self.trace:
             assumed = replace(self, parallel=parallel).assumed("job")
@@ -97,6 +108,12 @@ class JobSection(Job):
         return job
 
 
+def _usual_batch(gpus: int, sequence: int) -> int:
+    """About 16 million tokens, or 1,024 for each GPU if that is more, and at most 32 sequences for each."""
+    odd, sequences = gpus // (gpus & -gpus), min(32 * gpus, max(2**24, 1024 * gpus) / sequence)
+    return odd << max(0, round(math.log2(sequences / odd)))
+
+
 def _spread(parallel: Parallel, gpus: int) -> Parallel:
     """`data` takes the GPUs that the other axes leave."""
     others = parallel.ranks // parallel.data
@@ -108,7 +125,7 @@ def _spread(parallel: Parallel, gpus: int) -> Parallel:
             f"× pipeline {parallel.pipeline} × data {parallel.data} is {parallel.ranks:,} GPUs, "
             f"but gpus.count is {gpus:,}. {repair} gpus.count to {parallel.ranks}."
         )
-    parallel = replace(parallel, order=_whole_order(parallel))
+    parallel = replace(parallel, order=whole_order(parallel))
     _check_groups(parallel)
     return parallel
 
@@ -142,7 +159,7 @@ def _check_groups(parallel: Parallel) -> None:
             )
 
 
-def _whole_order(parallel: Parallel) -> tuple[str, ...]:
+def whole_order(parallel: Parallel) -> tuple[str, ...]:
     order = list(parallel.order)
     for place, axis in enumerate(AXES):
         if order.count(axis) > 1:
@@ -221,13 +238,7 @@ def _layers(job: Job) -> tuple[int, ...]:
             f"{layers} layers, the embedding and the output can fill. Lower one of them."
         )
     if "layers" not in job.given:
-        # The output and the embedding load the two ends, so those are the first to get a layer fewer.
-        most = -(-(layers + job.multi_token) // chunks)
-        if job.multi_token and most * (chunks - 1) <= layers:  # The last one also runs the extra heads.
-            return (*[most] * (chunks - 1), layers - most * (chunks - 1))
-        most = -(-layers // chunks)
-        lighter = set([chunks - 1, *range(chunks - 1)][: most * chunks - layers])
-        return tuple(most - (chunk in lighter) for chunk in range(chunks))
+        return even_layers(layers, job.multi_token, chunks)
     if len(job.layers) != chunks or sum(job.layers) != layers:
         problem = f"needs {chunks} counts, one for each chunk, that add up to {layers}"
         raise InputError(f"job.layers: {problem}. Correct the list.")

@@ -19,8 +19,12 @@ _MOST_SCALE = 10.0  # A measurement further from the model than this is of some 
 
 
 def place(cluster: Cluster) -> tuple[Cluster, PlacedJob]:
-    """Also returns the cluster with its calibrations read and its recomputation chosen."""
+    """Also returns the cluster with its calibrations read, and its layout and recomputation chosen."""
     cluster = with_measurement(with_calibrations(cluster))
+    if cluster.open_job:
+        from lightloom.study.design.auto import fastest_layout  # which places each layout that it tries
+
+        cluster = fastest_layout(cluster).cluster
     if isinstance(cluster.job, Job):
         cluster = replace(cluster, job=with_recompute_settled(cluster.job, cluster.gpus.kind))
     iteration = iteration_of(cluster)

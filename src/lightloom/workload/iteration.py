@@ -34,27 +34,15 @@ def derive_iteration(job: Job, gpu: Gpu) -> Iteration:
         stages=tuple(_stage(layers, stage) for stage in range(parallel.pipeline)),
         micro_batches=job.micro_batches // job.directions,
         schedule=job.schedule,
-        handoff_bytes=layers.activation_bytes / parallel.tensor if parallel.pipeline > 1 else 0.0,
+        handoff_bytes=float(layers.activation_bytes) / parallel.tensor if parallel.pipeline > 1 else 0.0,
         handoff_blocks="pipeline" not in job.overlap,
         tokens=job.batch * job.sequence,
     )
 
 
 def _stage(layers: Layers, stage: int) -> Stage:
-    job, layout = layers.job, layers.operators.layout
-    parameters, gradient_bytes = stage_parameters(job, stage), job.gradient_bytes
-    if job.zero == 0:
-        reduce = layers.weights("gradients", "all-reduce", gradient_bytes, parameters, "data")
-    else:
-        scatter = layers.weights("gradients", "reduce-scatter", gradient_bytes, parameters, "shard")
-        across = layers.weights(
-            "gradients", "all-reduce", gradient_bytes / float(layout.shard), parameters, "copies"
-        )
-        reduce = scatter + across if job.zero == 1 else across
-    updated, held = (parameters.held(layout, sharded=job.zero >= least) for least in (1, 2))
-    update = Compute("optimizer", float(layers.operators.optimizer_s(updated, held)))
-    gather = layers.gather_weights(parameters) if job.zero in (1, 2) else ()
-    return Stage(tuple(map(layers.chunk, job.chunks_of(stage))), gather, (*reduce, update))
+    parameters, chunks = stage_parameters(layers.job, stage), layers.job.chunks_of(stage)
+    return Stage(tuple(map(layers.chunk, chunks)), layers.opening(parameters), layers.closing(parameters))
 
 
 def _with_compute(iteration: Iteration, measured_s: float) -> Iteration:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
-from lightloom.model.iteration import Chunk, Collective, Compute, Op
+from lightloom.base.arrays import Amount
+from lightloom.model.iteration import Chunk, Collective, Compute, Group, Op
 from lightloom.model.job import Job
 from lightloom.model.transformer import Attention, Experts, Layer
 from lightloom.spec.catalogue.parts import Gpu
@@ -21,33 +23,54 @@ class Layers:
 
     job: Job
     gpu: Gpu
+    # Many in place of the job's own. Times and sizes are then arrays, and a group is only its name.
+    layouts: Layout | None = None
 
     @cached_property
     def operators(self) -> Operators:
-        return Operators(self.job, self.gpu, Layout.of(self.job))
+        return Operators(self.job, self.gpu, self.layouts or Layout.of(self.job))
 
     @cached_property
-    def activation_bytes(self) -> float:
+    def activation_bytes(self) -> Amount:
         """Of a micro-batch, in one tensor group."""
-        return float(self.operators.tokens) * self.job.model.hidden * self.job.value_bytes
+        return self.operators.tokens * self.job.model.hidden * self.job.value_bytes
 
     def chunk(self, number: int) -> Chunk:
-        parts = [self._kinds[layer] for layer in self.job.layers_of(number)]
-        first = [self._embedding()] if number == 0 else []
-        last = [self._output()] if number == len(self.job.layers) - 1 else []
-        return _joined([self._computed("hand-off", self.operators.handoff()), *first, *parts, *last])
+        parts = [self.kinds[layer] for layer in self.job.layers_of(number)]
+        first = [self.embedding()] if number == 0 else []
+        last = [self.output()] if number == len(self.job.layers) - 1 else []
+        return _joined([self.handoff(), *first, *parts, *last])
 
-    def weights(self, name: str, kind: str, value_bytes: float, parameters: Parameters, among: str) -> Ops:
+    def handoff(self) -> Chunk:
+        return self._computed("hand-off", self.operators.handoff())
+
+    def opening(self, parameters: Parameters) -> Ops:
+        """What a stage with these parameters does before its first pass."""
+        return self.gather_weights(parameters) if self.job.zero in (1, 2) else ()
+
+    def closing(self, parameters: Parameters) -> Ops:
+        """What it does after its last pass."""
+        job, layout, gradient_bytes = self.job, self.operators.layout, self.job.gradient_bytes
+        if job.zero == 0:
+            reduce = self.weights("gradients", "all-reduce", gradient_bytes, parameters, "data")
+        else:
+            scatter = self.weights("gradients", "reduce-scatter", gradient_bytes, parameters, "shard")
+            across = self.weights("gradients", "all-reduce", gradient_bytes / layout.shard, parameters, "copies")
+            reduce = scatter + across if job.zero == 1 else across
+        updated, held = (parameters.held(layout, sharded=job.zero >= least) for least in (1, 2))
+        return (*reduce, Compute("optimizer", self._amount(self.operators.optimizer_s(updated, held))))
+
+    def weights(self, name: str, kind: str, value_bytes: Amount, parameters: Parameters, among: str) -> Ops:
         """A collective over the replicas of some parameters: `among` is data, shard or copies."""
-        parallel, (common, routed) = self.job.parallel, map(float, parameters)
-        split = parallel.expert * (parallel.expert_tensor or parallel.tensor)
-        if split == parallel.tensor:
-            common, routed = common + routed, 0.0
+        layout, (common, routed) = self.operators.layout, parameters
+        split = layout.expert * layout.expert_tensor
+        merged = routed * (split == layout.tensor)  # Experts that are split as the rest is travel with it.
+        common, routed = common + merged, routed - merged
         of_experts = self._collective(
             f"expert {name}", kind, value_bytes * routed / split, f"expert-{among}", "data"
         )
         return (
-            self._collective(name, kind, value_bytes * common / parallel.tensor, among, "data") + of_experts
+            self._collective(name, kind, value_bytes * common / layout.tensor, among, "data") + of_experts
         )
 
     def gather_weights(self, parameters: Parameters) -> Ops:
@@ -55,16 +78,19 @@ class Layers:
         value_bytes = 1 if self.job.precision == "fp8" else self.job.value_bytes
         return self.weights("weights", "all-gather", value_bytes, parameters, "shard")
 
-    def _collective(self, name: str, kind: str, size_bytes: float, group: str, *axes: str) -> Ops:
+    def _amount(self, amount: Amount) -> Any:
+        return amount if self.layouts else float(amount)
+
+    def _collective(self, name: str, kind: str, size_bytes: Amount, group: str, *axes: str) -> Ops:
         """Nothing, if it has nobody to talk to or nothing to say. It is overlapped if any of `axes` is."""
-        members, exposed = self.job.parallel.group(group), self.operators.exposed(*axes)
-        op = Collective(name, kind, size_bytes, members)
+        members = Group(group, ()) if self.layouts else self.job.parallel.group(group)
+        op, exposed = Collective(name, kind, self._amount(size_bytes), members), self.operators.exposed(*axes)
         if exposed < 1:
             op = replace(op, background=True, exposed=exposed)
-        return (op,) if members.size > 1 and size_bytes else ()
+        return (op,) if self.layouts or (members.size > 1 and size_bytes) else ()
 
     @cached_property
-    def _kinds(self) -> dict[Layer, Chunk]:
+    def kinds(self) -> dict[Layer, Chunk]:
         return {layer: self._layer(layer) for layer in self.job.model.kinds}
 
     def _layer(self, layer: Layer) -> Chunk:
@@ -81,7 +107,8 @@ class Layers:
 
     def _attention(self, attention: Attention, times: OperatorTimes) -> Chunk:
         job, inside = self.job, self._computed("attention", times)
-        kv_bytes = job.micro_batch * job.sequence * attention.kv_width * job.value_bytes / job.parallel.tensor
+        layout = self.operators.layout
+        kv_bytes = layout.micro_batch * job.sequence * attention.kv_width * job.value_bytes / layout.tensor
         keys = self._collective("keys and values", "all-gather", kv_bytes, "context", "context")
         gradients = self._collective(
             "key and value gradients", "reduce-scatter", kv_bytes, "context", "context"
@@ -92,7 +119,7 @@ class Layers:
 
     def _experts(self, experts: Experts, times: OperatorTimes) -> Chunk:
         job, inside = self.job, self._computed("experts", times)
-        values = float(self.operators.routed_values(experts))
+        values = self.operators.routed_values(experts)
 
         def exchange(name: str, value_bytes: float) -> Ops:
             ops = self._collective(name, "all-to-all", values * value_bytes, "expert", "expert")
@@ -101,19 +128,19 @@ class Layers:
                 replace(op, routed=routed, fanout=fanout) for op in ops if isinstance(op, Collective)
             )
 
-        split_bytes = values * job.value_bytes * (job.parallel.expert_tensor or job.parallel.tensor)
+        split_bytes = values * job.value_bytes * self.operators.layout.expert_tensor
         before = exchange("tokens to experts", self.operators.dispatched_bytes)
         before += self._collective("activations", "all-gather", split_bytes, "expert-tensor")
         after = self._collective("activations", "reduce-scatter", split_bytes, "expert-tensor")
         after += exchange("tokens from experts", job.value_bytes)
         return Chunk(before + inside.forward + after, before + inside.backward + after, inside.weights)
 
-    def _embedding(self) -> Chunk:
+    def embedding(self) -> Chunk:
         backward = self._computed("embedding", self.operators.embedding())
         whole = Chunk(self._scatter("tensor"), self._gather("tensor") + backward.backward, backward.weights)
         return self._sharded(whole, Parameters(self.job.model.embedding_parameters, 0))
 
-    def _output(self) -> Chunk:
+    def output(self) -> Chunk:
         inside = self._computed("output", self.operators.output())
         whole = Chunk(
             self._gather("tensor") + inside.forward, inside.backward + self._scatter("tensor"), inside.weights
@@ -156,9 +183,9 @@ class Layers:
 
     def _computed(self, name: str, times: OperatorTimes) -> Chunk:
         def ops(label: str, seconds: float) -> Ops:
-            return (Compute(label, seconds),) if seconds else ()
+            return (Compute(label, seconds),) if self.layouts or seconds else ()
 
-        forward_s, backward_s, weights_s = map(float, (times.forward_s, times.backward_s, times.weights_s))
+        forward_s, backward_s, weights_s = map(self._amount, (times.forward_s, times.backward_s, times.weights_s))
         if self.job.schedule == "1f1b":
             backward_s, weights_s = backward_s + weights_s, 0.0
         return Chunk(ops(name, forward_s), ops(name, backward_s), ops(f"{name} weights", weights_s))

@@ -1,6 +1,6 @@
 """The order in which the stages of a pipeline run their passes."""
 
-from collections import deque
+from collections import Counter, deque
 from functools import lru_cache
 
 import numpy as np
@@ -47,7 +47,7 @@ def _dualpipe(stage: int, stages: int, micro_batches: int) -> list[tuple[int, in
     words += ["f0", "B1", "f1", "B0"] * (micro_batches - stages + inner) + ["B1", "f1", "B0"] * outer
     words += [f"{'B' if turn < inner else 'b'}{1 - turn % 2}" for turn in range(2 * inner)]
     words += ["w0", "b0"] * outer + ["w0"] * inner
-    done, put_off, passes = np.zeros((2, 2), int), deque[tuple[int, int, int]](), []
+    done, put_off, passes = Counter[tuple[int, int]](), deque[tuple[int, int, int]](), []
     for letter, way in map(tuple, words):
         if letter == "w":
             passes.append(put_off.popleft())

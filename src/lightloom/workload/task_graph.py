@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Bools, Ints
-from lightloom.model.iteration import Collective, Compute, Iteration, Op, Stage
+from lightloom.model.iteration import Collective, Compute, Iteration, Op, Pipelining, Stage
 from lightloom.network.network import Network
 from lightloom.workload.pipeline import FORWARD, NONE, all_passes
 from lightloom.workload.placement import HANDOFF, Demand, Leg, handoff_leg, legs_of
@@ -57,6 +57,15 @@ def pass_slot(chunk: int, kind: int, outermost: int) -> int:
     return FIRST_PASS_SLOT + 6 * chunk + 2 * kind + outermost
 
 
+def slot_rows(stages: int, interleave: int, micro_batches: int, schedule: Pipelining) -> Ints:
+    """The `rows` of `TaskArrays`."""
+    stage, kind, chunk, micro, source = all_passes(stages, interleave, micro_batches, schedule).T
+    slot = pass_slot(chunk, kind, micro == (kind != FORWARD) * (micro_batches - 1))
+    before, after = ([(each, edge, NONE) for each in range(stages)] for edge in (BEFORE_PASSES, AFTER_PASSES))
+    passes = np.stack((stage, slot, np.where(source == NONE, NONE, source + stages)), axis=1)
+    return np.concatenate((before, passes, after))
+
+
 class TaskGraph:
     """All the ranks of a stage run the same tasks, so none is listed by rank."""
 
@@ -78,7 +87,7 @@ class TaskGraph:
             np.isin(np.arange(len(self.tasks)), list(self._background)),
             *_as_runs(kinds),
             np.array([kinds[lists] for lists in stages]),
-            self._rows(),
+            slot_rows(len(stages), iteration.interleave, iteration.micro_batches, iteration.schedule),
             self._sharers(),
             iteration.handoff_blocks,
         )
@@ -134,22 +143,6 @@ class TaskGraph:
                     counts.update(dict.fromkeys(task.leg, 0 if is_second_part else times * repeats))
                     self.repeated.update(task.leg if index >= FIRST_PASS else ())
         self.counts |= counts
-
-    def _rows(self) -> Ints:
-        iteration, stages, micro_batches = (
-            self.iteration,
-            len(self.iteration.stages),
-            self.iteration.micro_batches,
-        )
-        stage, kind, chunk, micro, source = all_passes(
-            stages, iteration.interleave, micro_batches, iteration.schedule
-        ).T
-        slot = pass_slot(chunk, kind, micro == (kind != FORWARD) * (micro_batches - 1))
-        before, after = (
-            [(each, edge, NONE) for each in range(stages)] for edge in (BEFORE_PASSES, AFTER_PASSES)
-        )
-        passes = np.stack((stage, slot, np.where(source == NONE, NONE, source + stages)), axis=1)
-        return np.concatenate((before, passes, after))
 
     def _sharers(self) -> Ints:
         """Stages that sit in one pod compete for its uplinks."""

@@ -1,6 +1,6 @@
 """A job on a network, ready to be timed under many sets of costs."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
@@ -11,7 +11,7 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.model.iteration import Compute, Group, Iteration
 from lightloom.model.plan import Plan
-from lightloom.network.levels.level import Level
+from lightloom.network.levels.level import Level, Path
 from lightloom.network.levels.torus import TorusLevel
 from lightloom.network.network import Network
 from lightloom.planning.online.estimate import skew_factor
@@ -63,6 +63,29 @@ def along_axes(demand: Demand, working: float = 1.0) -> Cost | None:
     return slowest and replace(slowest, algorithm="bucket")
 
 
+def level_path(level: Level, group: Group, *, neighbours: bool) -> Path:
+    return level.path(group, neighbours=neighbours)
+
+
+def by_packets(demand: Demand, working: float = 1.0, path_of: Callable[..., Path] = level_path) -> Cost:
+    """By the best direct algorithm, with ideal spraying. `working` is the share of links that is up."""
+    level, kind, members = demand.level, demand.kind, demand.shape.size
+    if cost := along_axes(demand, working):
+        return cost
+    path = path_of(level, demand.shape, neighbours=kind in (HANDOFF, "send-receive"))
+    latency_s, whole_s = (
+        level.tier.startup_s + path.latency_s,
+        demand.size_bytes / (path.bytes_per_s * working),
+    )
+    exchange_s = latency_s + whole_s * (members - 1) / members * (
+        skew_factor(members) if demand.routed else 1
+    )
+    if kind in ("all-reduce", "broadcast"):
+        two_steps_s = 2 * exchange_s if kind == "all-reduce" else 2 * latency_s + whole_s
+        return Cost(min(two_steps_s, latency_s + whole_s * (members - 1)))
+    return Cost(exchange_s if kind in (*REDUCIBLE, "all-to-all") else latency_s + whole_s)
+
+
 class Piece(NamedTuple):
     """A task, a part of one, or the change of circuits for one. Times are from the start of its slot."""
 
@@ -90,10 +113,7 @@ class PlacedJob:
         sharers = zip(network.levels, self.graph.arrays.sharers.tolist(), strict=True)
         self._shared = {level for level, first in sharers if len(set(first)) < len(first)}
         self._stream = {level: stream for stream, levels in enumerate(network.tiers, 1) for level in levels}
-        self._engine, self._path = (
-            Engine(self.graph),
-            cache(lambda level, *rest, **keys: level.path(*rest, **keys)),
-        )
+        self._engine, self._path = Engine(self.graph), cache(level_path)
 
     @property
     def optical_levels(self) -> list[Level]:
@@ -115,22 +135,7 @@ class PlacedJob:
         return tiers[stream][0] if stream < len(tiers) and not tiers[stream][0].switch else None
 
     def by_packets(self, demand: Demand, working: float = 1.0) -> Cost:
-        """By the best direct algorithm, with ideal spraying. `working` is the share of links that is up."""
-        level, kind, members = demand.level, demand.kind, demand.shape.size
-        if cost := along_axes(demand, working):
-            return cost
-        path = self._path(level, demand.shape, neighbours=kind in (HANDOFF, "send-receive"))
-        latency_s, whole_s = (
-            level.tier.startup_s + path.latency_s,
-            demand.size_bytes / (path.bytes_per_s * working),
-        )
-        exchange_s = latency_s + whole_s * (members - 1) / members * (
-            skew_factor(members) if demand.routed else 1
-        )
-        if kind in ("all-reduce", "broadcast"):
-            two_steps_s = 2 * exchange_s if kind == "all-reduce" else 2 * latency_s + whole_s
-            return Cost(min(two_steps_s, latency_s + whole_s * (members - 1)))
-        return Cost(exchange_s if kind in (*REDUCIBLE, "all-to-all") else latency_s + whole_s)
+        return by_packets(demand, working, self._path)
 
     def by_nics(self, demand: Demand) -> Cost:
         nics = self.way_round(demand.level)
