@@ -1,48 +1,43 @@
 """Errors from 128 MiB up on the real H100 logs: python -m benchmarks.calibrate
 
-Held out: fitted on every other size, the worse of the two halves' medians on the rest.
-Planned: `plan` with the converted values, against the log.
+Held out: `plan`, calibrated on every other size, against the rest; the median and the worst, both ways round.
+Line: the same median for the straight line, which a cluster file uses.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.inputs import DATA
-from lightloom.model.fabric import Fabric
 from lightloom.planning.calibration.fit import calibrate, fit_line
 from lightloom.planning.planner import plan_collective
 
 LEAST_BYTES = 0.999 * 2**27
 
 
-def held_out_error(sizes, times, half):
-    latency, slope = fit_line(sizes[half::2], times[half::2])
-    rest = (np.arange(len(sizes)) % 2 != half) & (sizes >= LEAST_BYTES)
-    return np.median(np.abs((latency + slope * sizes[rest]) / times[rest] - 1))
-
-
-def planned_s(values, size):
+def planned_s(fit, size):
     """A switch with no delay stands for the packet fabric that was measured."""
-    latencies = {"startup_s": values.startup_s, "hop_s": values.hop_s, "reconfig_s": 0.0}
-    fabric = Fabric(nodes=values.nodes, ports=values.ports, bytes_per_s=values.bytes_per_s, **latencies)
-    return plan_collective(
-        values.collective, size, fabric, algorithm=values.algorithm, baselines=False
-    ).time_s
+    fabric, algorithm = fit.fabric(size, 0.0), fit.calibration.algorithm
+    return plan_collective(fit.collective, size, fabric, algorithm=algorithm, baselines=False).time_s
+
+
+def held_out(fit, half):
+    """The errors of the plans and of the line on the sizes between those that are kept."""
+    sizes, times = np.array(fit.sizes_bytes), np.array(fit.times_s)
+    kept = replace(fit, sizes_bytes=fit.sizes_bytes[half::2], times_s=fit.times_s[half::2])
+    latency, slope = fit_line(sizes[half::2], times[half::2])
+    for i in range(half + 1, len(sizes) - 1, 2):
+        if sizes[i] >= LEAST_BYTES:
+            yield planned_s(kept, sizes[i]) / times[i] - 1, (latency + slope * sizes[i]) / times[i] - 1
 
 
 def main():
-    print(f"{'':58}{'held out':>9}{'planned':>9}{'worst':>7}")
+    print(f"{'':58}{'held out':>9}{'worst':>7}{'line':>7}")
     for fit in calibrate(sorted((DATA / "nccl-tests").glob("h100*.log"))).fits:
         name = f"{Path(fit.where).name.split(',')[0]:42}{fit.collective:16}"
-        if fit.problem:
-            print(name, fit.problem)
-            continue
-        sizes, times = np.array(fit.sizes_bytes), np.array(fit.times_s)
-        held_out = max(held_out_error(sizes, times, half) for half in (0, 1))
-        large = sizes >= LEAST_BYTES
-        errors = np.abs([planned_s(fit.calibration, size) for size in sizes[large]] / times[large] - 1)
-        print(f"{name}{held_out:9.1%}{np.median(errors):9.1%}{errors.max():7.1%}")
+        planned, line = np.abs([*held_out(fit, 0), *held_out(fit, 1)]).T
+        print(f"{name}{np.median(planned):9.1%}{planned.max():7.1%}{np.median(line):7.1%}")
 
 
 if __name__ == "__main__":

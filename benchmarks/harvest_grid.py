@@ -1,16 +1,17 @@
 """Plan quality against an independent implementation of Harvest, and outside its grid.
 
-python -m benchmarks.harvest_grid [harvest] [auto] [outside] [overlap] [claims]
+python -m benchmarks.harvest_grid [harvest] [auto] [outside] [measured] [overlap] [claims]
 """
 
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
 
 import lightloom
-from benchmarks.inputs import REFERENCE
+from benchmarks.inputs import DATA, REFERENCE
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size, format_time
 from lightloom.collectives.library import algorithm_names
@@ -77,21 +78,41 @@ def auto():
     show(dict(sorted(groups.items())))
 
 
-def outside():
-    """`auto` against our own `harvest` with the best plain algorithm, at settings drawn at random."""
-    rng, groups = np.random.default_rng(2027), defaultdict(list)
-    for case in progress(range(100), "Cases"):
+def gains(seed, cases, **costs):
+    """`auto` against our own `harvest` with the best plain algorithm, at settings drawn at random.
+
+    The part of the gain that needs reconfiguring is that of `auto` over its own best static plan.
+    """
+    rng, groups = np.random.default_rng(seed), defaultdict(list)
+    for case in progress(range(cases), "Cases"):
         collective = ("all-reduce", "reduce-scatter", "all-gather", "all-to-all", "broadcast")[case % 5]
         nodes, ports = rng.choice([6, 12, 17, 24, 36, 48, 72, 100]), rng.choice([1, 3, 5, 6, 8])
-        fabric = usual_fabric(int(nodes), int(ports), 10 ** rng.uniform(-8.5, 0))
+        fabric = replace(usual_fabric(int(nodes), int(ports), 10 ** rng.uniform(-8.5, 0)), **costs)
         size_bytes = round(2 ** rng.uniform(10, 30))
-        plan = plan_collective(collective, size_bytes, fabric, baselines=False)
-        rivals = (
-            plan_collective(collective, size_bytes, fabric, algorithm=name, method="harvest", baselines=False)
+        plan = plan_collective(collective, size_bytes, fabric)
+        harvest_s = min(
+            plan_collective(
+                collective, size_bytes, fabric, algorithm=name, method="harvest", baselines=False
+            ).time_s
             for name in algorithm_names(collective)
         )
-        groups[f"gain, {collective}"].append(min(r.time_s for r in rivals) / lightloom.check(plan).time_s)
-    show(groups)
+        for name in (collective, "all"):
+            groups[f"gain, {name}"].append(harvest_s / lightloom.check(plan).time_s)
+            groups[f"gain without reconfiguring, {name}"].append(harvest_s / plan.baselines["best-static"])
+            groups[f"gain from reconfiguring, {name}"].append(plan.baselines["best-static"] / plan.time_s)
+    show(dict(sorted(groups.items())))
+
+
+def outside():
+    gains(2027, 100)
+
+
+def measured():
+    """With the costs of a call and of a message that two logs of eight A100s show."""
+    fit = lightloom.calibrate(sorted((DATA / "nccl-tests").glob("a100*.log"))).fits[0]
+    costs = {"call_s": fit.terms_s(fit.sizes_bytes[0])[0], "message_s": fit.calibration.message_s}
+    print({name: format_time(time_s) for name, time_s in costs.items()})
+    gains(2028, 100, **costs)
 
 
 def claims():
@@ -130,6 +151,6 @@ def overlap():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (harvest, auto, outside, overlap, claims)}
+    parts = {part.__name__: part for part in (harvest, auto, outside, measured, overlap, claims)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -35,32 +35,29 @@ def timed_plan(collective, algorithm, nodes, ports, method="best", size="64 MiB"
     return time.process_time() - started, plan
 
 
-def interval_lp(steps, circuits, nodes):
-    """One flow LP for an interval on one topology. Flows are merged by source and have no hop limit."""
+def step_lp(step, circuits, nodes):
+    """The least load of one step on one topology. Flows are merged by source and have no hop limit."""
     src, dst = np.tile(np.arange(nodes), len(circuits)), np.concatenate(circuits)
     src, dst = src[dst >= 0], dst[dst >= 0]
     hops = shortest_path(sparse.csr_array((np.ones(len(src)), (src, dst)), (nodes, nodes)), unweighted=True)
-    if any(np.isinf(hops[step[:2]]).any() for step in steps):
+    senders, receivers, size_bytes = step.transfers()
+    if np.isinf(hops[senders, receivers]).any():
         return None
-    identity = sparse.eye_array(nodes, format="csc")
-    incidence, balances, loads, supplies = identity[:, src] - identity[:, dst], [], [], []
-    for senders, receivers, _ in steps:
-        demand = np.zeros((nodes, nodes))
-        demand[senders, receivers] = 1
-        supply = (np.diag(demand.sum(axis=1)) - demand)[np.unique(senders)]
-        flows = sparse.kron(sparse.eye_array(len(supply)), incidence)
-        balances.append(sparse.hstack([flows, sparse.csr_array((flows.shape[0], 1))]))
-        loads.append(sparse.hstack([*[sparse.eye_array(len(src))] * len(supply), -np.ones((len(src), 1))]))
-        supplies.append(supply.ravel())
-    cost = np.concatenate([np.arange(block.shape[1]) == block.shape[1] - 1 for block in loads])
-    limits = np.zeros(len(steps) * len(src))
-    return linprog(
-        cost, sparse.block_diag(loads), limits, sparse.block_diag(balances), np.concatenate(supplies)
-    )
+    identity, demand = sparse.eye_array(nodes, format="csc"), np.zeros((nodes, nodes))
+    demand[senders, receivers] = size_bytes / step.peak_bytes
+    supply = (np.diag(demand.sum(axis=1)) - demand)[np.unique(senders)]
+    flows = sparse.kron(sparse.eye_array(len(supply)), identity[:, src] - identity[:, dst])
+    balance = sparse.hstack([flows, sparse.csr_array((flows.shape[0], 1))])
+    loads = sparse.hstack([*[sparse.eye_array(len(src))] * len(supply), -np.ones((len(src), 1))])
+    cost = np.arange(loads.shape[1]) == loads.shape[1] - 1
+    return linprog(cost, loads, np.zeros(len(src)), balance, supply.ravel())
 
 
 def paper():
-    """The peer is stopped after PATIENCE_S; its ratio is then a lower bound."""
+    """The peer solves each distinct step on each distinct topology once, and its dynamic program is free.
+
+    It is stopped after PATIENCE_S; its ratio is then a lower bound.
+    """
     cases = [("all-reduce", "recursive-doubling"), ("all-reduce", "swing"), ("all-reduce", "ring")]
     cases += [
         ("all-to-all", "pairwise"),
@@ -72,20 +69,17 @@ def paper():
         for collective, algorithm in cases:
             ours_s, plan = timed_plan(collective, algorithm, nodes, 2, "harvest")
             own = filter(None, (topologies.own_pairs(step, 2) for step in plan.schedule.steps))
-            candidates = dict.fromkeys(
-                [*topologies.raised_bases(nodes, 2), *own, topologies.digit_shifts(nodes, 2)[0]]
-            )
-            steps = [step.transfers() for step in plan.schedule.steps]
-            work = [
-                (a, b, c) for a in range(len(steps)) for b in range(a + 1, len(steps) + 1) for c in candidates
-            ]
+            listed = [*topologies.raised_bases(nodes, 2), *own, topologies.digit_shifts(nodes, 2)[0]]
+            candidates = {candidate.graph.key: candidate for candidate in listed}.values()
+            steps = {step.pattern: step for step in plan.schedule.steps}.values()
+            work = [(step, candidate) for step in steps for candidate in candidates]
             started, done = time.process_time(), 0
             while done < len(work) and time.process_time() - started < PATIENCE_S:
-                first, end, candidate = work[done]
-                interval_lp(steps[first:end], [circuit.receivers for circuit in candidate.circuits], nodes)
+                step, candidate = work[done]
+                step_lp(step, [circuit.receivers for circuit in candidate.circuits], nodes)
                 done += 1
             peer_s = time.process_time() - started
-            times = f"{ours_s * 1e3:.0f} ms against {peer_s:.1f} s ({done} of {len(work)} LPs)"
+            times = f"{ours_s * 1e3:.1f} ms against {peer_s:.2f} s ({done} of {len(work)} LPs)"
             print(f"{algorithm}, {nodes} nodes: {times}: {peer_s / ours_s:.0f}x", flush=True)
 
 

@@ -22,8 +22,7 @@ from lightloom.planning.search.overlap import overlapped
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.planning.topologies import families as topologies
 from lightloom.planning.topologies.circulants import searched_circulants
-from lightloom.planning.topologies.duplex import low_diameter_duplex
-from lightloom.planning.topologies.irregular import low_diameter, searched_irregular
+from lightloom.planning.topologies.irregular import low_diameter, random_rings, searched_irregular
 
 
 class Method(StrEnum):
@@ -53,7 +52,7 @@ def standard_topologies(table: CostTable) -> list[Topology]:
     thinning = math.ceil(sum(len(step.src) for step in table.patterns) * nodes / 2e8) or 1
     wide = ports > 1 and any(step.fan > ports for step in table.patterns)
     if table.ports.duplex:
-        dense = [low_diameter_duplex(nodes, ports)]
+        dense = [random_rings(nodes, ports, True)]
     else:
         dense = [*topologies.digit_shifts(nodes, ports), *(low_diameter(nodes, ports) if wide else [])]
     return [*table.ports.completions(raised[0]), *raised[::thinning], *_own_links(table), *dense]

@@ -21,8 +21,8 @@ from lightloom.planning.synthesis.collectives import (
     synthesise,
 )
 from lightloom.planning.synthesis.links import Links
-from lightloom.planning.topologies.duplex import low_diameter_duplex
-from lightloom.planning.topologies.families import digit_shifts, raised_bases, split_into_matchings
+from lightloom.planning.topologies.families import raised_bases, split_into_matchings
+from lightloom.planning.topologies.irregular import random_rings
 
 
 def made_for_topology(
@@ -37,7 +37,7 @@ def made_for_topology(
     if is_broadcast and not ports.duplex and not any(ports.dark):
         found.append(_disjoint_trees(size_bytes, fabric))
     elif is_broadcast or any(ports.dark):
-        topologies.append((low_diameter_duplex if ports.duplex else _kautz)(nodes, fabric.ports))
+        topologies.append(random_rings(nodes, fabric.ports, ports.duplex))
     # Where a retune is quick, a better topology is as good as free.
     if any(ports.held) and fabric.reconfig_s > 0.02 * sending_s:
         topologies.append(ports.allowed(ports.completions(raised_bases(nodes, fabric.ports)[0])[0]))
@@ -53,10 +53,6 @@ def made_for_topology(
         ):
             partitions.append(_partition(made, topology, fabric, ports))
     return min(partitions, key=lambda partition: partition.time_s, default=None)
-
-
-def _kautz(nodes: int, ports: int) -> Topology:
-    return digit_shifts(nodes, ports)[0]
 
 
 def _partition(made: RoutedSchedule, topology: Topology, fabric: Fabric, ports: PortState) -> Partition:

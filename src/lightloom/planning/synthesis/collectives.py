@@ -77,7 +77,7 @@ def synthesise(
     for _ in progress(range(6), "Timing trees"):
         lookups = steps * len(roots) * (len(connections.link) + links.ranks)
         timing = time_trees(
-            connections, chunk_s, sides, forest, steps, int(np.clip(_TIMING_EFFORT / lookups, 4, 16))
+            connections, chunk_s, sides, forest, steps, int(np.clip(_TIMING_EFFORT / lookups, 4, 12))
         )
         if (time_s := timing.sending_s + steps * step_s) >= best_s:
             break
@@ -95,15 +95,17 @@ def synthesise(
 def _roots(collective: str, links: Links, steps_worth: float) -> tuple[Ints, Ints]:
     """The root and the side of every tree. Blocks are cut finely only where bytes outweigh latency."""
     ranks, halves = links.ranks, 1 + (collective == "all-reduce")
-    parts = int(np.clip(min(_USUAL_MOVES / (halves * ranks * ranks), 4 + steps_worth / 4), 1, _MOST_PARTS))
-    parts = max(parts, min(4, _MOST_MOVES // (halves * ranks * ranks))) if steps_worth > 100 else parts
+    # Rounding loses up to a chunk in every step, and an all-reduce takes many steps, so it is cut finer.
+    wanted = min(_MOST_PARTS * halves**2, 4 + halves * steps_worth / 4)
+    affordable = max(_USUAL_MOVES / ranks**2, min(4 * halves, _MOST_MOVES / (halves * ranks**2)))
+    parts = max(1, int(min(wanted, affordable)))
     if collective != "all-reduce":
         roots = np.arange(ranks).repeat(parts)
         return roots, np.full(len(roots), OUTWARD if collective == "all-gather" else INWARD)
     # A rank need not send the chunks that it sums itself, nor receive their result, so one that is short of
     # links sums more of them.
     rates = links.rank_rates().min(axis=0)
-    extra = 0.6 * np.maximum(1 - rates / np.median(rates), 0)
+    extra = 0.9 * np.maximum(1 - rates / np.median(rates), 0)
     counts = np.rint(parts * (1 + ranks * extra / max(1, 3 * extra.sum()))).astype(np.int64)
     roots = np.arange(ranks).repeat(counts)
     return np.random.default_rng(0).permutation(roots).repeat(2), np.tile([INWARD, OUTWARD], len(roots))

@@ -28,10 +28,10 @@ def time_trees(
 ) -> Timing:
     """Fit the trees into `steps`. An inward tree and the outward one after it all-reduce one chunk."""
     via, moment, load_s = forest.via.copy(), forest.depth - 1, np.zeros((len(chunk_s), steps))
-    last = 3 / chunk_s[forest.load_s.argmax()]
+    last = 5 / chunk_s[forest.load_s.argmax()]
     best = Timing(np.inf, via, moment)
     for sweep, steepness in enumerate(
-        np.geomspace(min(20 * steps / forest.load_s.max(), last / 3), last, sweeps)
+        np.geomspace(min(20 * steps / forest.load_s.max(), last / 5), last, sweeps)
     ):
         # At first all steps are held to one length, which staggers the chunks as a pipeline does.
         level = sweep < sweeps // 4

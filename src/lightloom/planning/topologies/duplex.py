@@ -11,8 +11,6 @@ import numpy as np
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.network.routing.topology import Circuit, Topology
 
-_MOST_DRAWS = 32
-
 
 def is_duplex(topology: Topology) -> bool:
     period, nodes = topology.period, topology.nodes
@@ -60,22 +58,3 @@ def without_dark_links(topology: Topology, dark: tuple[frozenset[int], ...]) -> 
             links[u, v] -= 1
             receivers[plane, u] = NO_RECEIVER
     return Topology.from_receivers(receivers)
-
-
-@lru_cache(64)
-def low_diameter_duplex(nodes: int, ports: int) -> Topology:
-    """Two-way rings in random orders, and random pairs on an odd port: the draw with the shortest paths."""
-    rng = np.random.default_rng(0)
-
-    def draw() -> Topology:
-        receivers = np.full((ports, nodes), NO_RECEIVER)
-        for port in range(0, ports - 1, 2):
-            order = rng.permutation(nodes)
-            receivers[port, order], receivers[port + 1, order] = np.roll(order, -1), np.roll(order, 1)
-        if ports % 2:
-            pairs = rng.permutation(nodes)[nodes % 2 :].reshape(-1, 2)
-            receivers[-1, pairs] = pairs[:, ::-1]
-        return Topology.from_receivers(receivers)
-
-    draws = max(1, min(_MOST_DRAWS, 2**20 // (nodes * nodes * ports)))
-    return min((draw() for _ in range(draws)), key=lambda topology: topology.graph.distance.mean())

@@ -8,11 +8,13 @@ import numpy as np
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.model.fabric import Fabric
+from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.step import Step
 from lightloom.network.routing.topology import Topology, fill_distances
 from lightloom.planning.topologies.families import digit_shifts
 
 _MOST_MOVES = 4000
+_MOST_DRAWS = 32
 
 
 def searched_irregular(
@@ -43,6 +45,31 @@ def low_diameter(nodes: int, ports: int) -> list[Topology]:
     fabric = Fabric(nodes=nodes, ports=ports, bytes_per_s=1, startup_s=0, hop_s=1e-6, reconfig_s=0)
     everyone = Step.shifts(nodes, np.arange(1, nodes), 1.0)
     return searched_irregular([everyone], fabric, digit_shifts(nodes, ports)[0], 1e8)
+
+
+@lru_cache(64)
+def random_rings(nodes: int, ports: int, duplex: bool) -> Topology:
+    """Rings in random orders, which have no narrow cut: the draw with the shortest paths.
+
+    Duplex rings take two ports each, and an odd port pairs the nodes off.
+    """
+    rng = np.random.default_rng(0)
+
+    def draw() -> Topology:
+        receivers = np.full((ports, nodes), NO_RECEIVER)
+        for port in range(ports):
+            order = rng.permutation(nodes)
+            if duplex and port % 2:
+                receivers[port] = np.argsort(receivers[port - 1])
+            elif duplex and port == ports - 1:
+                pairs = order[nodes % 2 :].reshape(-1, 2)
+                receivers[port, pairs] = pairs[:, ::-1]
+            else:
+                receivers[port, order] = np.roll(order, -1)
+        return Topology.from_receivers(receivers)
+
+    draws = max(1, min(_MOST_DRAWS, 2**20 // (nodes * nodes * ports)))
+    return min((draw() for _ in range(draws)), key=lambda topology: topology.graph.distance.mean())
 
 
 @kernel
