@@ -74,6 +74,7 @@ def _stopped_early(nodes: int, size_bytes: float) -> Iterator[Schedule]:
 def _broadcasts(size_bytes: float, fabric: Fabric, stride_sets: list[tuple[int, ...]]) -> Iterator[Schedule]:
     nodes, ports = fabric.nodes, fabric.ports
     gathers = [f"breadth-first:{','.join(map(str, strides))}" for strides in stride_sets]
+    gathers += ["swing", "round-robin"] if fabric.duplex and ports == 1 else []
     for radix in sorted({2, min(ports + 1, nodes), nodes}):
         for gather in [*gathers, f"bruck:{radix}"]:
             yield families.scatter_gather(nodes, size_bytes, radix, gather)

@@ -138,7 +138,7 @@ def _broadcast(
     ):
         chunk_s, roots = size_bytes / count / links.bytes_per_s, np.zeros(count, np.int64)
         passes = int(np.clip(2e7 / (count * (ranks * ranks + 20 * len(connections.link))), 1, 200))
-        for price in (100.0, 1.0, 0.5, 0.2):
+        for price in (100.0, 1.0, 0.5, 0.2, 0.005):
             for forest in islice(
                 packings(connections, chunk_s, roots, roots, price, bound_s), 1 if price > 1 else passes
             ):

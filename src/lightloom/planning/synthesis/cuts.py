@@ -1,5 +1,7 @@
 """Times that no algorithm can beat on fixed links, from their narrowest cuts and longest distances."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, dijkstra, maximum_flow
@@ -16,8 +18,8 @@ def cut_bound_s(collective: str, size_bytes: float, links: Links) -> float:
     ranks = links.ranks
     everyone, root = np.full(ranks, 1 / ranks), np.eye(1, ranks)[0]
     if collective == "all-reduce":
-        # A whole vector crosses every cut, and the ranks send 2(n - 1) vectors between them.
-        sending = links.rank_rates().sum(axis=1).min() / (2 * (ranks - 1))
+        # A whole vector crosses every cut, and any k groups of ranks send 2(k - 1) vectors between them.
+        sending = min(_summing_rate(links, group) for group in _groupings(links))
         return size_bytes / min(sending, spreading_rate(links, root), spreading_rate(links.reversed(), root))
     outward = links.reversed() if collective == "reduce-scatter" else links
     return size_bytes / spreading_rate(outward, root if collective == "broadcast" else everyone)
@@ -46,6 +48,25 @@ def spreading_rate(links: Links, shares: Floats) -> float:
                 break
             rate = float(leaving / shares[inside[rank]].sum())
     return rate
+
+
+def _groupings(links: Links) -> Iterator[Ints]:
+    """[node] -> its group, or -1: each rank alone, and then with the switch that its fastest link reaches."""
+    node = np.arange(links.nodes)
+    yield np.where(node < links.ranks, node, -1)
+    group = np.where(node < links.ranks, node, -1)
+    for link in np.argsort(links.bytes_per_s, kind="stable"):
+        if links.src[link] < links.ranks <= links.dst[link]:
+            group[links.src[link]] = links.dst[link]
+    switches = group[group >= links.ranks]
+    group[switches] = switches
+    yield group
+
+
+def _summing_rate(links: Links, group: Ints) -> float:
+    others = len(np.unique(group[: links.ranks])) - 1
+    leaving = (group[links.src] >= 0) & (group[links.src] != group[links.dst])
+    return float(links.bytes_per_s[leaving].sum() / (2 * others)) if others else np.inf
 
 
 def distances_s(links: Links, senders: Ints) -> Floats:
