@@ -1,5 +1,7 @@
+import json
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import lightloom
-from benchmarks.agreement import random_cluster
+from benchmarks.agreement import buildable_clusters, random_cluster
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.iteration import Group
 from lightloom.network.levels.clos import ClosLevel
@@ -38,6 +40,16 @@ def described(gpus=32, scale_up=(), scale_out=()):
 def test_billed_parts_links_and_failing_parts_are_the_same(seed):
     content = random_cluster(seed)
     content["scale_out"]["electrical_radix"] = (6, 8, 16, 64)[seed % 4]  # up to five tiers of switches
+    check_parts(content)
+
+
+@pytest.mark.parametrize("family", ["packet", "wired"])
+def test_so_they_are_on_rails_planes_sites_and_the_users_wiring(family):
+    for _, content in islice(buildable_clusters(family=family), 20):
+        check_parts(content)
+
+
+def check_parts(content):
     cluster, job = place(read_cluster(content))
     network = job.network
     graph, counts = network.graph(), {part.name: count for _, part, count in network.parts()}
@@ -53,10 +65,13 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
             found["electrical switch ports"] += count * bool(level.below)
         elif part.kind == "link":
             links = graph.parts[part.name][1]
+            ends = graph.bytes_per_s[links] / (level.tier.bytes_per_s * level.breakout)  # of whole ports
             found.update(
-                {"ends": len(links), "electrical switch ports": (graph.src[links] >= graph.ranks).sum()}
+                {"ends": ends.sum(), "electrical switch ports": ends @ (graph.src[links] >= graph.ranks)}
             )
-    assert billed == +found + Counter(NICs=graph.ranks)
+    # Split and slower ports are rounded to whole ones.
+    rounded = sum(level.breakout > 1 or bool(level.tier.wiring) for level in network.levels)
+    assert billed == pytest.approx(+found + Counter(NICs=graph.ranks), abs=1e-6 + rounded)
 
     # The simulator merges parallel cables, and has as much bandwidth between real switches.
     for levels in (levels for levels in network.tiers if not any(level.switch for level in levels)):
@@ -68,11 +83,11 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
         )
 
     if not job.optical_levels:
-        failing = inventory(job, cluster.gpus, [plan_circuits(job).static]).parts
+        failing = inventory(job, cluster, [plan_circuits(job).static]).parts
         outside = {p.name: n for level, p, n in network.parts() if not inside_servers(level, cluster.gpus)}
         assert {p.name: p.count for p in failing if p.kind != "laser"} == outside
     links = coo_array((graph.bytes_per_s, (graph.src, graph.dst)), shape=(len(graph.names),) * 2)
-    if network.level(UPLINKS).ports > 1:
+    if cluster.scale_out.ports > 1 and cluster.scale_out.topology not in ("rail-only", "custom"):
         assert len(set(connected_components(links)[1][: graph.ranks])) == 1
 
 
@@ -120,7 +135,7 @@ def test_a_fourth_level_carries_what_leaves_the_third():
     assert costs[gradients].seconds == pytest.approx(4 * 8.03e9 / 2 / 50e9, rel=0.01)
     simulated = run_traffic(*iteration_traffic(job, costs), Settings(routing="spray"))
     assert simulated.time_s == pytest.approx(job.time_s(costs), rel=0.02)
-    assert {p.name: p.count for p in inventory(job, cluster.gpus, [costs]).parts}["long links"] == 2
+    assert {p.name: p.count for p in inventory(job, cluster, [costs]).parts}["long links"] == 2
 
 
 @pytest.fixture
@@ -153,10 +168,29 @@ def test_a_new_level_is_one_class(star):
     assert "gpu0" in simulated.network.link_name(np.argmax(simulated.links.carried_bytes))
 
 
+def test_a_new_level_takes_chaos_experiments(star, tmp_path):
+    (tmp_path / "star.yaml").write_text(json.dumps(star))
+    experiment = {
+        "cluster": str(tmp_path / "star.yaml"),
+        "fabric": {"tier": "scale_up"},
+        "roce": {"profile": "tuned"},
+    }
+
+    def survives(spokes):
+        faults = [
+            {"kind": "pulled-port", "select": f"spokes {n}", "at": "5 s", "for": "10 min"} for n in spokes
+        ]
+        verdict = lightloom.run_experiment(experiment | {"faults": faults}).to_dict()
+        return next(check["passed"] for check in verdict["checks"] if check["name"] == "job_failures")
+
+    assert survives([4]), "each GPU has a second spoke"
+    assert not survives([4, 5])
+
+
 def test_a_topology_is_checked_against_its_switch_and_ports():
     for up, words in (
         ({"topology": "taurus"}, "Did you mean 'torus'"),
-        ({"topology": "torus", "switch": "mems"}, "cannot be built with the optical switch"),
+        ({"topology": "cabled", "switch": "mems"}, "cannot be built with the optical switch"),
         ({"topology": "ring", "ports": 3}, "ports in pairs"),
     ):
         with pytest.raises(lightloom.InputError, match=words):

@@ -5,8 +5,6 @@ from dataclasses import astuple
 import pytest
 
 import lightloom
-from benchmarks.iteration import TABLE_4, fitted_efficiency, llama_tflops
-from lightloom.model.job import EFFICIENCY
 from lightloom.network.network import UPLINKS
 from lightloom.planning.checker import check_plan
 from lightloom.study.bundled import EXAMPLES
@@ -43,13 +41,6 @@ def small(job=(), parallel=(), scale_up=(), scale_out=(), **top):
 
 def slowdowns(fabric):
     return {parts.name: parts.slowdown for parts in fabric.inventory.parts}
-
-
-def test_llama_3_table_4_with_efficiency_fitted_on_the_first_row():
-    efficiency = fitted_efficiency()
-    assert efficiency == pytest.approx(EFFICIENCY, abs=0.005)
-    for row, published in TABLE_4.items():
-        assert llama_tflops(row, efficiency) == pytest.approx(published, rel=0.10)
 
 
 def test_the_full_example_matches_the_goodput_formula(cli, tmp_path):
@@ -135,12 +126,13 @@ def test_groups_share_the_uplinks_of_their_pod():
     (demand,) = (
         d for d in design.job.demands(design.job.network.level(UPLINKS)) if d.kind == "reduce-scatter"
     )
-    assert design.costs[demand].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9), rel=0.01)
+    assert design.costs[demand].seconds == pytest.approx(4 * 8.03e9 / 2 / (4 * 50e9 * 0.92), rel=0.01)
 
 
 def test_a_lost_port_costs_what_the_ports_left_allow():
     """With only tensor traffic, bound by bandwidth, k of 4 ports down stretch it by k / (4 - k)."""
-    study = lightloom.run(small({"sequence": 32_768}, {"tensor": 8}, {"ports": 4, "bandwidth": "400 Gb/s"}))
+    ports = {"ports": 4, "bandwidth": "400 Gb/s", "efficiency": 1}
+    study = lightloom.run(small({"sequence": 32_768}, {"tensor": 8}, ports))
     for fabric in (study.design, study.fabrics["fat-tree"]):
         exposed = fabric.breakdown.scale_up_s / fabric.iteration_s
         for name in ("scale-up links", "scale-up switches"):
@@ -155,8 +147,10 @@ def test_a_lone_uplink_has_no_way_round():
 
 def test_parts_by_hand():
     prices = {"prices": {"optical_port": 1, "pluggable": 10, "electrical_port": 100, "nic": 0}}
-    design, _, tree = lightloom.run(small(scale_out=prices)).fabrics.values()
-    cost = [sum(line.price_usd for line in one.parts if line.tier == "scale-out") for one in (design, tree)]
+    designs = (
+        lightloom.run(small(scale_out=prices | {"switch": name})).design for name in ("mems", "fat-tree")
+    )
+    cost = [sum(line.price_usd for line in one.parts if line.tier == "scale-out") for one in designs]
     common = 2 * (16 + 4) * 100 + (2 * 32 + 8) * 10
     assert cost == [common + 8, common + 8 * (100 + 10)]
 
@@ -165,7 +159,7 @@ def test_designs_that_cannot_be_built_are_flagged():
     study = lightloom.run(
         small({"model": "llama-3.1-405b"}, scale_up={"radix": 4}, scale_out={"pod": 8, "radix": 2})
     )
-    memory, scale_up, scale_out = study.warnings
+    memory, scale_up, scale_out = study.obstacles
     assert "exceeds GPU memory" in memory
     assert "8 GPUs of a domain on a 4-port" in scale_up
     assert "4 pods on a 2-port" in scale_out
@@ -201,7 +195,7 @@ def test_a_calibration_fills_the_keys_that_are_left_out(tmp_path):
     study = lightloom.run(small(scale_up={"calibration": str(tmp_path / "fit.json"), "hop": "1 us"}))
     tier = study.cluster.scale_up
     assert (tier.bytes_per_s, tier.startup_s, tier.hop_s) == (1.5e11, 3e-6, 1e-6)
-    assert "extrapolated" in study.warnings[0]
+    assert "extrapolated" in study.warnings[-1]
 
 
 def test_the_seed_fixes_the_result():

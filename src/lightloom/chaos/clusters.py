@@ -9,6 +9,7 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.cluster import Cluster
 from lightloom.model.graph import LinkGraph
 from lightloom.network.network import Network
+from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.spec.experiment import TIERS, Workload
 from lightloom.spec.roce import Roce
 
@@ -25,13 +26,13 @@ class Bench(NamedTuple):
 
 
 def cluster_bench(source: PathLike | Mapping[str, object], hosts: int = 64, tier: str = "scale_out") -> Bench:
-    cluster = read_cluster(source)
+    cluster = with_calibrations(read_cluster(source))
     return Bench(part_of(tier_graph(cluster, tier), hosts), cluster.faults.roce, _workload(cluster), True)
 
 
 def tier_graph(cluster: Cluster, tier: str) -> LinkGraph:
     """Every cable and switch of `scale_up` or `scale_out`."""
-    return Network.of(cluster).graph(TIERS.index(tier))
+    return Network.of(cluster).graph(-TIERS.index(tier))  # A hybrid's packet switches are its last tier.
 
 
 def _workload(cluster: Cluster) -> Workload:

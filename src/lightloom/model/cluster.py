@@ -1,14 +1,17 @@
 """Everything that a cluster file says, with its defaults filled in."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from lightloom.model.calibration import Calibration
+from lightloom.model.edges import Edges
 from lightloom.model.job import MAX_GPUS as MAX_GPUS
 from lightloom.model.job import Job, TracedJob
 from lightloom.spec.catalogue.gpu_prices import gpu_price
+from lightloom.spec.catalogue.links import USUAL_OPTICS
 from lightloom.spec.catalogue.parts import (
     COPPER,
     COPPER_REACH_GPUS,
@@ -20,9 +23,10 @@ from lightloom.spec.catalogue.parts import (
     Gpu,
     PartCost,
 )
-from lightloom.spec.catalogue.switches import Switch
+from lightloom.spec.catalogue.switches import COMMODITY_RELOCK_S, Switch
 from lightloom.spec.costs import CostTerms
-from lightloom.spec.faults import Checkpoint, FaultSettings
+from lightloom.spec.faults import FaultSettings
+from lightloom.spec.recovery import Checkpoint, RecoverySettings
 from lightloom.spec.section import Assumption, Section, key, required
 from lightloom.spec.values import count, entry_of, number, size
 
@@ -75,10 +79,25 @@ class Tier:
     oversubscription: float
     link: str  # one of catalogue_parts.LINKS
     costs: Mapping[str, PartCost]  # by link, and of "nic", "electrical_port" and "optical_port"
+    efficiency: float = 1.0  # the share of the rate that a job's collectives reach
+    reduction: bool = False  # its packet switches add up an all-reduce
     topology: str | None = None  # as the file spells it; None lets the switch decide
     rails: int = 1  # GPUs of a domain whose NICs are on different leaves
     planes: int = 1  # separate fabrics, all of which each NIC is on
     nic_ports: int = 1  # which share the NIC's rate; a multiple of the planes
+    length_m: float | None = None  # of the longest cable; None leaves it to the size of each level
+    optics: str = USUAL_OPTICS
+    budget_db: float | None = None  # None leaves it to the optics
+    loss_db: float | None = None  # None leaves it to the switch
+    circulators: bool = False
+    duplex: bool | None = None  # as the file says; `two_way` has the outcome
+    forward_s: float = 0.0  # at each GPU that relays
+    forward_bytes_per_s: float = math.inf
+    shape: tuple[int, ...] = ()  # of a torus; none lets the job choose
+    cube: int = 64  # the nodes of a torus that copper joins
+    bypass: int = 2  # how many servers away a ring's transceivers reach
+    optical_nics: int = 0  # of a domain's NICs, those on circuits in a hybrid
+    wiring: Edges | None = None  # the user's own, of a domain or a site
     calibration_path: Path | None = None
     calibration: Calibration | None = None  # once that file has been read
 
@@ -86,6 +105,20 @@ class Tier:
     def key(self) -> str:
         """In the cluster file."""
         return self.name.replace("-", "_")
+
+    @property
+    def needs_duplex(self) -> str:
+        """What rules out one-way circuits, as the start of a sentence. Empty if nothing does."""
+        if self.circulators:
+            return "circulators need"
+        commodity = self.switch and self.switch.relock_s >= COMMODITY_RELOCK_S
+        return "commodity optics need" if commodity else ""
+
+    @property
+    def two_way(self) -> bool:
+        """Whether every circuit has its reverse."""
+        usual = self.switch is None or self.switch.duplex or self.needs_duplex
+        return bool(usual) if self.duplex is None else self.duplex
 
     def electrical(self) -> "Tier":
         """The same ports on packet switches, over copper where it reaches."""
@@ -104,6 +137,7 @@ class Cluster:
     job: Job | TracedJob
     compute_s: float | None  # measured, for one iteration on the busiest GPU
     checkpoint: Checkpoint
+    recovery: RecoverySettings
     gpus: Gpus
     scale_up: Tier
     scale_out: Tier
@@ -114,3 +148,12 @@ class Cluster:
     days: float  # of one simulated campaign
     runs: int
     defaults: tuple[Assumption, ...]
+    measured: "Measured | None" = None
+    compute_scale: float = 1.0  # of all compute times, once `measured` has been worked out
+
+
+class Measured(NamedTuple):
+    """A run of the user's own, which calibrates the predictions."""
+
+    cluster: Cluster
+    step_s: float

@@ -1,11 +1,11 @@
-"""The `faults:` section of a cluster file, and `job.checkpoint`."""
+"""The `faults:` section of a cluster file."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Final, Literal, Self, get_args
 
 from lightloom.base.units import format_time
 from lightloom.spec.catalogue.reliability import (
@@ -18,7 +18,7 @@ from lightloom.spec.catalogue.reliability import (
 )
 from lightloom.spec.roce import Roce
 from lightloom.spec.section import Each, Section, key, refusal, required
-from lightloom.spec.values import PATH, SHARE, count, number, one_of, time
+from lightloom.spec.values import PATH, SHARE, TEXT, count, number, one_of, or_off, time
 
 if TYPE_CHECKING:
     from lightloom.model.faults import Parts
@@ -31,32 +31,51 @@ CHEAPEST, REROUTE = get_args(Remedy)
 PREDICTORS = get_args(PredictorName)
 FROM_FILE: Final = "the cluster file"
 _YEAR_S = 365.25 * DAY_S
-_LASERS = count(1, 4096)
-
-
-class Checkpoint(Section, kw_only=False):
-    write_s: float = key(time(0, DAY_S), 30.0, "How long the job stops to write a checkpoint.")
-    restart_s: float = key(
-        time(0, 7 * DAY_S), 600.0, "Detection included.", source="Meta reports 5 to 20 min, second-hand"
-    )
-    interval_s: float | None = key(
-        time(1, 3650 * DAY_S),
-        None,
-        "The work between two checkpoints, without the write.",
-        absent="the optimum",
-        source="for the rate of interruptions",
-    )
+_LASERS, _RARELY = count(1, 4096), time(1, 1e6 * _YEAR_S)
+_LASER_START_S = 9.3  # an assumption
 
 
 class TraceSource(Section):
     path: Path = required(PATH, "faults.csv", "The file of recorded faults.")
     servers: int = required(count(1, 10**7), "400", "The servers recorded, failed or not.")
     span_s: float | None = key(time(1, 100 * _YEAR_S), None, "Of the recording; else up to its last event.")
+    columns: Mapping[str, str] = key(
+        Each(("server", "start", "end", "duration", "kind"), TEXT), {}, "A table's own heading for a column."
+    )
+    unit_s: float | None = key(
+        time(1e-3, _YEAR_S),
+        None,
+        "What a bare number means as a time or duration, such as 1 min.",
+        name="unit",
+    )
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.servers))
 
 
 class Flaps(Section):
-    every_s: float = required(time(1, 1e6 * _YEAR_S), "30 days", "The time between one link's flaps.")
+    every_s: float = required(or_off(_RARELY, math.inf), "30 days", "The time between one link's flaps.")
     lasts_s: float = key(time(1e-3, HOUR_S), 5.0, "The median length of a flap.")
+
+    @classmethod
+    def expanded(cls, content: Any) -> object:
+        return content if isinstance(content, Mapping | None) else {"every": content}
+
+
+class Stragglers(Section):
+    every_s: float = required(_RARELY, "90 days", "The time between one server's slow spells.")
+    lasts_s: float = key(time(1, _YEAR_S), HOUR_S, "Until the spell passes, or the server is found out.")
+    slowdown: float = key(number(0, 100), 0.1, "The share by which an iteration is longer meanwhile.")
+
+
+class Maintenance(Section):
+    every_s: float = required(time(HOUR_S, 100 * _YEAR_S), "1 day", "The time between planned stops.")
+    lasts_s: float = key(time(0, 30 * DAY_S), 0.0, "The work itself, without the checkpoint and the restart.")
+
+    def checked(self) -> Self:
+        if self.lasts_s >= self.every_s:
+            raise refusal("lasts", f"leaves no time to train. Give less than {format_time(self.every_s)}.")
+        return self
 
 
 class LaserSettings(Section):
@@ -81,6 +100,12 @@ class LaserSettings(Section):
             raise refusal("warm_switch", f"{warm} is longer than cold_switch. Give {cold} or less.")
         return self
 
+    def with_relock(self, relock_s: float) -> Self:
+        """For links that lock in this time, as they do when their circuits move."""
+        cold_s = max(self.warm_switch_s * ("warm_switch" in self.given), _LASER_START_S + relock_s)
+        filled = self.filled(cold_switch_s=cold_s)
+        return filled.filled(warm_switch_s=min(relock_s, filled.cold_switch_s))
+
 
 class RingSettings(Section):
     tracker_k_per_s: float | None = key(
@@ -103,7 +128,9 @@ class FaultSettings(Section):
     repair_s: Mapping[str, float] = key(Each(KINDS, time(0, _YEAR_S)), {}, "A kind's mean time to repair.")
     trace: TraceSource | None = key(TraceSource, None, "Recorded faults to replay.")
     remedy: Remedy = key(one_of(Remedy), CHEAPEST, "For a fault that the job could route round.")
-    flaps: Flaps | None = key(Flaps, None, "Short outages of optical links.")
+    flaps: Flaps | None = key(Flaps, None, "Short outages of optical links. Else the catalogue's rates.")
+    stragglers: Stragglers | None = key(Stragglers, None, "Servers that run slow for a while.")
+    maintenance: Maintenance | None = key(Maintenance, None, "Planned stops of the whole job.")
     lasers: LaserSettings = key(LaserSettings, LaserSettings(), "The pools of lasers of co-packaged optics.")
     rings: RingSettings | None = key(RingSettings, None, "Microrings that a GPU's heat can push out of lock.")
     budget: Budget = key(Budget, Budget(), "What predictive control may spend.")
@@ -118,6 +145,9 @@ class FaultSettings(Section):
         found = catalogue_reliability(kind, parts.technology)
         if self.mtbf_s is not None:
             found = replace(found, mtbf_s=self.mtbf_s[kind], source=FROM_FILE)
+        elif parts.size != 1:
+            source = f"in proportion to its size, {parts.size:.3g} times this rate: {found.source}"
+            found = replace(found, mtbf_s=found.mtbf_s / parts.size, source=source)
         if scale != 1:
             source = f"faults.scale multiplies by {scale:,g} this rate: {found.source}"
             found = replace(found, mtbf_s=found.mtbf_s / scale, source=source)

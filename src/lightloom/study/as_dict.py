@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from lightloom.network.outline import Outline
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.spec.costs import CostTerms
+from lightloom.study.break_even import break_evens, relock_limits
+from lightloom.study.model_error import RESOLUTION, is_decided, model_error
 from lightloom.study.result import FabricResult, Study
 from lightloom.workload.placement import Demand
 
@@ -26,11 +29,15 @@ def study_json(study: Study) -> dict[str, Any]:
         "gpus": study.iteration.ranks,
         "tokens_per_iteration": study.iteration.tokens,
         "iteration_s": study.iteration_s,
+        "model_error": asdict(error) if (error := model_error(study.cluster)) else None,
+        "model_resolution": RESOLUTION,
+        "compute_scale": study.cluster.compute_scale,
         "flops_per_s_per_gpu": study.flops_per_s_per_gpu,
         "recompute": job.recompute if job else None,
         "memory": asdict(memory) | {"total_bytes": memory.total_bytes} if memory else None,
         **campaign_json(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         "fabrics": {name: _fabric_json(fabric, study) for name, fabric in study.fabrics.items()},
+        "relock_limits": [limits._asdict() for limits in relock_limits(study)],
         "steering": [asdict(gain) for gain in study.steering],
         "warnings": list(study.warnings),
         "defaults": [asdict(default) for default in study.cluster.defaults],
@@ -58,9 +65,11 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "days_to_train": training and training.time_s / DAY_S,
         "usd_to_train": training and training.usd,
         "spare_servers": fabric.campaign.spare_servers,
+        "stranded_gpus": fabric.campaign.stranded_servers * study.cluster.gpus.per_server,
         "holdings": fabric.holdings._asdict(),
         "capital_usd": fabric.capital_usd,
         "usd_per_hour": fabric.usd_per_hour,
+        "scale_out": Outline.of(fabric.job.network)._asdict(),
         "parts": [asdict(line) for line in fabric.parts],
         "slowdown_of_one_fault": {
             p.name: p.slowdown[0] if p.slowdown else None for p in fabric.inventory.parts
@@ -70,7 +79,8 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
     if fabric is study.design:
         return result
     return result | {
-        "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies}
+        "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies},
+        "break_even": [found._asdict() for found in break_evens(study, fabric)],
     }
 
 
@@ -83,6 +93,7 @@ def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any
     lead = study.design.iterations_per_s(policy) - fabric.iterations_per_s(policy)
     interval = study.design.lead_ci95(fabric, policy)
     return {
+        "decided": is_decided(study.design.iterations_per_s(policy), fabric.iterations_per_s(policy)),
         "iterations_per_s": lead,
         "iterations_per_s_ci95": list(interval),
         "tokens_per_s": tokens * lead if tokens else None,

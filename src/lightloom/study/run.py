@@ -11,11 +11,13 @@ from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
+from lightloom.study.baseline import best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
+from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
-from lightloom.study.parts import holdings, inventory
+from lightloom.study.parts import holdings, inventory, recovery
 from lightloom.study.place import place
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
 from lightloom.workload.memory import peak_memory
@@ -41,13 +43,11 @@ def study_cluster(
     alternatives = [static] if planned is static else [planned, static]
     gains = steer_uplinks(job)
     fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
-    if baselines and job.optical_levels:
-        same = replace(fabrics[0], name=BEST_STATIC)
-        fabrics.append(
-            same if planned is static else _evaluate(BEST_STATIC, cluster, job, [static], seed, False, gains)
-        )
-        packets = PlacedJob(job.iteration, job.network.on_packet_switches())
-        fabrics.append(_evaluate(FAT_TREE, cluster, packets, [plan_circuits(packets).static], seed))
+    if baselines and is_switched_optically(job):
+        cabled = best_cabling(cluster, job, static)
+        fabrics.append(_evaluate(BEST_STATIC, cabled.cluster, cabled.job, [cabled.costs], seed))
+    if baselines:
+        fabrics.append(_fat_tree(cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
     obstacles = tuple(obstacles_to(cluster, job.network))
     return Study(
@@ -64,6 +64,15 @@ def study_cluster(
     )
 
 
+def _fat_tree(cluster: Cluster, design: FabricResult, seed: int) -> FabricResult:
+    """The best packet fabric, which may be the design itself."""
+    best = best_packet_fabric(cluster, design.job.iteration)
+    found = _evaluate(FAT_TREE, best.cluster, best.job, [best.costs], seed)
+    if not is_packet_tree(cluster) or any(obstacles_to(cluster, design.job.network)):
+        return found
+    return min(replace(design, name=FAT_TREE), found, key=FabricResult.usd_per_iteration)
+
+
 def _evaluate(
     name: str,
     cluster: Cluster,
@@ -73,15 +82,15 @@ def _evaluate(
     mechanisms: bool = False,
     gains: tuple[SteeringGain, ...] = (),
 ) -> FabricResult:
-    gpus, iteration_s = cluster.gpus, job.time_s(alternatives[0])
+    iteration_s = job.time_s(alternatives[0])
     if not iteration_s:
         raise InputError(
             "job.trace: holds no compute, and no collective among these GPUs. Give another trace."
         )
-    failing = inventory(job, gpus, alternatives)
+    failing = inventory(job, cluster, alternatives)
     campaign = simulate_campaign(
         failing,
-        cluster.checkpoint,
+        recovery(cluster, iteration_s),
         cluster.faults,
         days=cluster.days,
         runs=cluster.runs,

@@ -13,7 +13,9 @@ _CAUSES = {
     "lost_work": "lost work",
     "restarts": "restarts",
     "no_spare_server": "waiting for a spare server",
-    "slowdown": "running slower round faults",
+    "fewer_gpus": "running on fewer GPUs",
+    "maintenance": "planned maintenance",
+    "slowdown": "running slower",
     "stalls": "stalls for spare lasers and link flaps",
     "protection": "pauses for protection",
     "ring_lock": "microrings out of lock",
@@ -52,7 +54,7 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: flo
     if reactive.lost["no_spare_server"] >= _NOTABLE_WAIT:
         lines.append(
             f"The {campaign.spare_servers:,} spare servers run out for "
-            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers."
+            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers to wait less."
         )
     return [*filter(None, lines), *_mechanism_blocks(campaign)]
 

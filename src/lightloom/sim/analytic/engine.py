@@ -23,7 +23,7 @@ from lightloom.sim.analytic.streams import (
     run_list,
     run_now,
 )
-from lightloom.workload.pipeline import NONE
+from lightloom.workload.pipeline import NONE, WEIGHTS
 from lightloom.workload.task_graph import (
     AFTER_PASSES,
     BEFORE_PASSES,
@@ -57,7 +57,7 @@ class Engine:
     def __init__(self, graph: TaskGraph) -> None:
         arrays, iteration = graph.arrays, graph.iteration
         self._graph, self._longest = arrays, graph.longest_list
-        self._steps = _steps(iteration.interleave)
+        self._steps = _steps(iteration.interleave, iteration.schedule != "1f1b")
         streams, (levels, stages) = 1 + len(graph.network.tiers), arrays.sharers.shape
         slots = (len(arrays.lists), pass_slot(iteration.interleave, 0, 0))
         by_stage, following = np.argsort(arrays.rows[:, 0], kind="stable"), np.full(len(arrays.rows), NONE)
@@ -72,6 +72,7 @@ class Engine:
             np.zeros(len(arrays.rows)),
             following,
             np.zeros((levels, stages)),
+            np.zeros(1),
         )
         self._memory = np.zeros(streams, STREAM), np.zeros(2 * self._longest, WAITING), np.zeros(1, CLOCK)
         self._saved, self._loads = np.zeros(streams, STREAM), np.zeros(levels, LOAD)
@@ -88,20 +89,24 @@ class Engine:
 
     def _run(self, batch: Batch, pieces: Records) -> Floats:
         gpu = Gpu(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._loads, pieces)
-        times_s, shared = np.zeros(len(batch.costs)), bool(batch.level_s.any())
+        times_s, shared = (
+            np.zeros(len(batch.costs)),
+            bool(batch.level_s.any() or batch.costs["relayed_s"].any()),
+        )
         graph = self._graph._replace(sharers=batch.sharers)
         _time_batch(graph, batch, self._steps, gpu, self._saved, self._pipeline, shared, times_s)
         return times_s
 
 
 @cache
-def _steps(chunks: int) -> Ints:
+def _steps(chunks: int, puts_off_weights: bool) -> Ints:
     """Rows of (list, slot, what happens to the fillers).
 
     Iterations repeat, so each slot is timed after the list that comes before it, which leaves the circuits.
     The first passes are tried once, to find how much of the gathering has to go ahead of them.
     """
     forward, backward = [(chunk, 0) for chunk in range(chunks)], [(chunk, 1) for chunk in range(chunks)][::-1]
+    backward += [(chunk, WEIGHTS) for chunk, _ in backward if puts_off_weights]
 
     def passes(
         which: list[tuple[int, int]], outermost: int | None, first: int = _NOTHING
@@ -154,6 +159,7 @@ def _time_batch(
             stage["free_s"], stage["row"], stage["left"] = 0.0, number, 0.0
             for stream_number in range(len(streams)):
                 pipeline.sent_s[number, stream_number] = 0.0
+        pipeline.relays_free_s[0] = 0.0
         if shared:
             for row in range(len(graph.rows)):
                 pipeline.arrived_s[row] = np.inf
@@ -199,6 +205,7 @@ def _time_slot(
     if slot != NONE:
         timed, busy_s = pipeline.slots[kind, slot], clock["now_s"] - clock["began_s"]
         timed["busy_s"], timed["send_s"], timed["stream"] = busy_s, send_s, sender
+        timed["relayed_s"] = 0.0 if handoff == NONE else gpu.costs[handoff]["relayed_s"]
         pipeline.slack_s[kind, slot, sender] = min(pipeline.slack_s[kind, slot, sender], busy_s)
         pipeline.slack_s[kind, slot, COMPUTE] = np.inf
 

@@ -1,7 +1,7 @@
 """A job on a network, ready to be timed under many sets of costs."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -12,10 +12,12 @@ from lightloom.base.arrays import Floats
 from lightloom.model.iteration import Compute, Group, Iteration
 from lightloom.model.plan import Plan
 from lightloom.network.levels.level import Level
+from lightloom.network.levels.torus import TorusLevel
 from lightloom.network.network import Network
 from lightloom.planning.online.estimate import skew_factor
 from lightloom.sim.analytic.engine import Batch, Engine
 from lightloom.sim.analytic.streams import COMPUTE, COST
+from lightloom.workload.pipeline import BACKWARD, WEIGHTS
 from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand
 from lightloom.workload.task_graph import AFTER_PASSES, BEFORE_PASSES, TaskGraph, Transfer, pass_slot
 
@@ -38,9 +40,27 @@ class Cost:
     online: bool = False  # the online planner made the samples
     among: Group | None = None  # the plan's nodes, if it is for several groups side by side
     relayed_s: float = 0.0  # for how long it takes up circuits that all the stages share
+    forwarding_s: float = 0.0  # of `seconds`, what relaying through GPUs takes
+    algorithm: str = ""  # where no plan names it
 
 
 Costs = Mapping[Demand, Cost]
+
+
+def along_axes(demand: Demand, working: float = 1.0) -> Cost | None:
+    """By the bucket algorithm in the slowest block, if the level is a torus and the group lies along it."""
+    level, costs = demand.level, []
+    if not isinstance(level, TorusLevel) or demand.kind in (HANDOFF, "send-receive"):
+        return None
+    size_bytes = demand.size_bytes * (skew_factor(demand.shape.size) if demand.routed else 1)
+    for nodes in level.block_nodes:
+        if buckets := level.buckets(demand.kind, size_bytes, demand.shape, nodes):
+            steps = len(buckets.sent_bytes)
+            forwarding_s = level.forwarding_s(steps * buckets.relays, buckets.relayed_bytes)
+            latency_s = steps * (level.tier.startup_s + buckets.hops * level.tier.hop_s) + forwarding_s
+            costs.append(Cost(latency_s + buckets.sending_s / working, forwarding_s=forwarding_s))
+    slowest = max(costs, key=lambda cost: cost.seconds, default=None)
+    return slowest and replace(slowest, algorithm="bucket")
 
 
 class Piece(NamedTuple):
@@ -90,13 +110,15 @@ class PlacedJob:
         return level in self._shared and any(demand.kind != HANDOFF for demand in self.demands(level))
 
     def way_round(self, level: Level) -> Level | None:
-        """The first level of the next tier, which can carry this one's traffic in its place."""
+        """The first level of the next tier, if its packet switches can carry this one's traffic."""
         tiers, stream = self.network.tiers, self._stream[level]
-        return tiers[stream][0] if stream < len(tiers) else None
+        return tiers[stream][0] if stream < len(tiers) and not tiers[stream][0].switch else None
 
     def by_packets(self, demand: Demand, working: float = 1.0) -> Cost:
         """By the best direct algorithm, with ideal spraying. `working` is the share of links that is up."""
         level, kind, members = demand.level, demand.kind, demand.shape.size
+        if cost := along_axes(demand, working):
+            return cost
         path = self._path(level, demand.shape, neighbours=kind in (HANDOFF, "send-receive"))
         latency_s, whole_s = (
             level.tier.startup_s + path.latency_s,
@@ -130,6 +152,7 @@ class PlacedJob:
         """What each kind of stage does in each slot, and when."""
         batch, table = self._batch([costs], {}), {}
         seconds, stream = batch.costs[0]["seconds"].tolist(), batch.costs[0]["stream"].tolist()
+        shares = [task.share if isinstance(task, Transfer) else 1.0 for task in self.graph.tasks]
         for key, group in groupby(enumerate(self._engine.timetable(batch).tolist()), lambda row: row[1][:2]):
             rows = list(group)
             table[key] = [
@@ -140,7 +163,7 @@ class PlacedJob:
                     after - rows[0][0],
                     start,
                     end,
-                    (end - start) / seconds[task],
+                    (end - start) / seconds[task] * shares[task],
                 )
                 for _, (_, _, task, retune, after, start, end) in rows
             ]
@@ -150,7 +173,7 @@ class PlacedJob:
         """On the first stage: the opening, the first micro-batch forward, the last back, and the closing."""
         table, chunks, began_s = self.timetable(costs), range(self.iteration.interleave), 0.0
         passes = [pass_slot(chunk, 0, 1) for chunk in chunks] + [
-            pass_slot(chunk, 1, 1) for chunk in chunks[::-1]
+            pass_slot(chunk, kind, 1) for kind in (BACKWARD, WEIGHTS) for chunk in chunks[::-1]
         ]
         for slot in (BEFORE_PASSES, *passes, AFTER_PASSES):
             pieces = table.get((0, slot), [])
@@ -165,19 +188,23 @@ class PlacedJob:
         numbers: dict[Circuits, int] = {frozenset(): 0}
         level_s = np.zeros((len(candidates), len(tasks), len(levels)))
 
-        def cost_of(candidate: int, number: int, task: Compute | Transfer) -> tuple[float, int, int, int]:
+        def cost_of(
+            candidate: int, number: int, task: Compute | Transfer
+        ) -> tuple[float, int, int, int, float]:
             if isinstance(task, Compute):
-                return task.seconds, COMPUTE, 0, 0
+                return task.seconds, COMPUTE, 0, 0, 0.0
             parts = [candidates[candidate][demand] for demand in task.leg]
-            for demand, part in zip(task.leg, parts, strict=True):
-                shared_s = part.seconds * (demand.level in self._shared and not task.direction)
-                level_s[candidate, number, levels.index(demand.level)] = part.relayed_s or shared_s
+            for demand, part in zip(task.leg, parts, strict=True) if not task.direction else ():
+                shared_s = _sending_s(demand, part) if demand.level in self._shared else 0.0
+                busy_s = task.share * (part.relayed_s or shared_s)
+                level_s[candidate, number, levels.index(demand.level)] = busy_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
-                max(part.seconds for part in parts),
+                max(part.seconds for part in parts) * task.share,
                 self._stream[task.leg[0].level] + parts[0].by_nics,
                 numbers.setdefault(first, len(numbers)),
                 numbers.setdefault(last, len(numbers)),
+                parts[-1].relayed_s * abs(task.direction),
             )
 
         costs = [[cost_of(each, *task) for task in enumerate(tasks)] for each in range(len(candidates))]
@@ -185,7 +212,15 @@ class PlacedJob:
             max(reconfig_s.get(level, level.reconfig_s) for level in tier) for tier in self.network.tiers
         ]
         covers = np.array([[not held or needed <= held for needed in numbers] for held in numbers])
-        relayed = {d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s}
+        relayed = {
+            d.level for costs in candidates for d, cost in costs.items() if cost.relayed_s and cost.among
+        }
         sharers = self.graph.arrays.sharers * np.array([[level not in relayed] for level in levels])
         delays = np.tile([0.0, *delays_s], (len(candidates), 1))
         return Batch(np.array(costs, COST), level_s, delays, covers, sharers)
+
+
+def _sending_s(demand: Demand, cost: Cost) -> float:
+    """About how long a transfer has bytes on the links. Others may use them during its latencies."""
+    tier, steps = demand.level.tier, len(cost.plan.phases) if cost.plan else 1
+    return max(0.0, cost.seconds - steps * (tier.startup_s + 2 * tier.hop_s))

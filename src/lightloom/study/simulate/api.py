@@ -37,6 +37,7 @@ from lightloom.sim.flow.result import Simulation
 from lightloom.sim.flow.run import run_traffic
 from lightloom.sim.flow.schedules import distinct_shapes, schedule_traffic
 from lightloom.sim.flow.settings import Settings, rerouting_after, timeout_s
+from lightloom.sim.timers.transport import ack_timeout_s
 from lightloom.spec.roce import Roce
 from lightloom.study.bundled import cluster_path, example_names
 from lightloom.study.simulate.roce import run_roce
@@ -74,10 +75,12 @@ def simulate(options: SimulateOptions) -> Simulation:
     )
     routing = options.routing and choose("routing", options.routing, ROUTINGS)
     packets = choose("engine", options.engine, ("flow", "packet")) == "packet"
-    scene = _scene(options.work, _Given(options), routing)
+    scene = _scene(options.work, _Given(options, packets), routing)
     chosen = run_roce(scene.roce, options.roce or {}, packets=packets)
+    own_timers = (options.reroute, options.timeout) != (None, None) and "nccl.timeout" not in chosen.given
     settings = replace(
         settings,
+        retry_s=0.0 if own_timers else ack_timeout_s(chosen),
         routing=routing or ("ecmp" if packets and not chosen.reorder else scene.routing),
         timers=chosen
         if options.reroute is None
@@ -100,6 +103,7 @@ class _Given:
     """The caller's options. One that has no effect on the work is refused, not passed over."""
 
     options: SceneOptions
+    packets: bool
     _read: set[str] = field(default_factory=set)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -193,7 +197,7 @@ def _routed(
     hardware = Hardware.of(link, shaping)
     startup_s, reconfig_s = link.startup_s, link.reconfig_s
     connections = parse_count(given.get("connections", 1), "connections", 1, 1024)
-    network = fixed_network(fabric, hardware)
+    network = fixed_network(fabric, hardware, packets=given.packets)
     schedule = _schedule(source, network.ranks if network else None, given)
     given.refuse_others(f"this work on the fabric {str(fabric)!r}")
     network = network or sized_network(fabric, schedule.nodes, hardware)

@@ -1,0 +1,77 @@
+"""A design's rival with no optical switch: the best single topology, cabled once."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lightloom.model.cluster import Cluster
+from lightloom.network.levels.level import Level
+from lightloom.network.levels.torus import TorusLevel
+from lightloom.network.physics import copper_reaches
+from lightloom.sim.analytic.placed import Costs, PlacedJob
+from lightloom.spec.catalogue.parts import COPPER
+from lightloom.study.circuits.choose import plan_circuits
+from lightloom.study.circuits.static import ports_to_hold
+from lightloom.study.estimate import estimate
+from lightloom.study.layout import laid_out
+from lightloom.study.place import loaded_network
+
+
+def is_switched_optically(job: PlacedJob) -> bool:
+    return any(level.switch_ports and job.demands(level) for level in job.network.levels)
+
+
+class Cabling(NamedTuple):
+    cluster: Cluster
+    job: PlacedJob
+    costs: Costs
+
+
+def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> Cabling:
+    """The one that gives the cheapest token."""
+    options = [*_with_each_medium(cluster, job, static), *_smaller_tori(cluster, job)]
+    if len(options) == 1:
+        return options[0]
+    return min(options, key=lambda one: estimate(one.cluster, one.job, [one.costs]).usd_per_iteration)
+
+
+def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) -> Iterator[Cabling]:
+    """The design's own optics, and copper where that reaches."""
+    switched = [level for level in job.network.levels if level.switch_ports]
+    for copper in {False, any(_takes_copper(level) for level in switched)}:
+        changes = {level: _without_switch(job, level, copper) for level in switched}
+        rival = PlacedJob(job.iteration, job.network.with_levels(changes))
+        pairs = dict(zip(job.network.levels, rival.network.levels, strict=True))
+        if static and all((a.ports, a.tier.two_way) == (b.ports, b.tier.two_way) for a, b in pairs.items()):
+            yield Cabling(cluster, rival, {d._replace(level=pairs[d.level]): c for d, c in static.items()})
+        else:
+            yield Cabling(cluster, rival, plan_circuits(rival).static)
+
+
+def _smaller_tori(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
+    """One dead server stops a cabled torus, so its buyer would rather have several, down to one cube each."""
+    level = job.network.levels[0]
+    size = level.packing.size if isinstance(level, TorusLevel) and level.switch_ports else 0
+    while size > level.tier.cube:
+        size = -(-size // (2 * level.tier.cube)) * level.tier.cube
+        smaller = replace(cluster, scale_up=replace(cluster.scale_up, size=size))
+        placed = laid_out(PlacedJob(job.iteration, loaded_network(smaller, job.iteration)))
+        yield from _with_each_medium(smaller, placed, None)
+
+
+def _takes_copper(level: Level) -> bool:
+    """Copper cables are two-way, so a node needs two to be in a ring."""
+    return copper_reaches(level) and COPPER in level.tier.costs and level.ports > 1
+
+
+def _without_switch(job: PlacedJob, level: Level, copper: bool) -> dict[str, Any]:
+    tier = replace(level.tier, switch=None, circulators=False, duplex=level.tier.two_way)
+    if copper and _takes_copper(level):
+        tier = replace(tier, link=COPPER, duplex=True)
+    # Where the switch lends a NIC's ports to one group after another, cables need a port for each.
+    split = -(-ports_to_hold(job.demands(level)) // level.ports) if level.nics else 1
+    if split <= 1:
+        return {"tier": tier}
+    split = 1 << (split - 1).bit_length()
+    tier = replace(tier, bytes_per_s=tier.bytes_per_s / split)
+    return {"tier": tier, "ports": level.ports * split, "breakout": level.breakout * split}
