@@ -58,6 +58,7 @@ def cores():
 def peers(astra, htsim):
     races = [
         ["planner", "paper"],
+        ["synthesis", "tacos"],
         ["route", "highs"],
         ["route", "ssdo"],
         ["campaign"],

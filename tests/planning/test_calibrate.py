@@ -185,6 +185,14 @@ def test_fewer_steps_are_not_promised_less_latency_than_one_log_measured(cli):
     assert calibrated_us("all-reduce", "1KiB", "f.json", call="1us") < 10
 
 
+def test_a_cluster_s_calibration_keeps_its_latency_too():
+    scale_up = {"switch": "silicon-photonic", "size": 8, "calibration": str(LOGS / "flat_allreduce.log")}
+    cluster = {"job": {"model": "mixtral-8x7b"}, "gpus": {"count": 64}, "scale_up": scale_up}
+    assert lightloom.plan("all-reduce", size="1KiB", cluster=cluster).time_s == pytest.approx(
+        35e-6, rel=0.005
+    )
+
+
 def test_two_logs_tell_the_call_from_the_steps(cli):
     cli("calibrate", LOGS / "flat_allreduce.log", LOGS / "flat_allgather.log", "--out", "f.json")
     # What is left of 35 us after 14 hops is the call, and 126 hops follow it.

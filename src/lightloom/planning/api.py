@@ -80,7 +80,8 @@ def _on_circuits(work: Schedule | tuple[str, float, str], fabric: Fabric, option
         "method": choose("method", options.method, METHODS),
         "holding": None if options.holding is None else request.held_circuits(options.holding, fabric, names),
         "exact_seconds": request.delay(options.time_limit, "time_limit"),
-        "try_fewer_ports": True,
+        # Given steps have loose bounds, so on a large fabric this would often double a long search.
+        "try_fewer_ports": fabric.nodes <= 256 or (isinstance(work, tuple) and work[2] == "auto"),
     }
     if isinstance(work, Schedule):
         is_matrix = (
@@ -138,7 +139,8 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
 
     tiers = {"scale-up": [PORTS], "scale-out": [NICS, UPLINKS]}
     roles = tiers[choose("tier", options.tier, tiers)] if options.tier else [PORTS, NICS, UPLINKS]
-    level = Network.of(with_calibrations(read_cluster(options.cluster))).circuits(*roles)
+    cluster = with_calibrations(read_cluster(options.cluster))
+    level = Network.of(cluster).circuits(*roles)
     fabric = level.fabric()
     if fabric.nodes > level.switch.ports and not (options.switch or options.reconfig):
         raise InputError(
@@ -147,6 +149,13 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
         )
     if options.ports is None:
         parse_count(fabric.ports, f"cluster, the {level.name} of a node", 1, MAX_PORTS)
+    tier = cluster.scale_up if level.name == PORTS else cluster.scale_out
+    if (
+        tier.calibration
+        and tier.startup_s == tier.calibration.startup_s
+        and (fit := _read_fit(tier.calibration_path, None, None))
+    ):
+        return replace(fabric, least_latency_s=fit.terms_s(fit.sizes_bytes[0])[0])
     return fabric
 
 
