@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array, diags_array
 
-from lightloom.base.arrays import Floats, Ints
+from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.edges import Edges
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.wiring import Wiring
@@ -78,7 +78,7 @@ def _classes(edges: Edges, kinds: Ints) -> Ints:
     return classes
 
 
-def _numbered(*columns: Ints | Floats) -> Ints:
+def _numbered(*columns: Bools | Ints | Floats) -> Ints:
     """The same number for the same row, rising with the first column."""
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:

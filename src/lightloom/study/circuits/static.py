@@ -180,9 +180,10 @@ def _shared(job: PlacedJob, demands: list[Demand], ports: int) -> dict[Demand, C
         if pipeline and demand in job.graph.repeated:
             # The stages relay for each other. Each takes its share of what they all take at once.
             chains = members(pipeline[0]).T
-            peers = np.roll(chains, -demand.direction, axis=0) if demand.direction else [None] * len(chains)
+            onward = np.roll(chains, -demand.direction, axis=0)
+            peers = onward if demand.direction else [None] * len(chains)
             alone_s = max(map(partial(partial_s, plan), chains, peers)) * skew
-            together_s = partial_s(plan, chains.ravel(), np.ravel(peers) if demand.direction else None) * skew
+            together_s = partial_s(plan, chains.ravel(), onward.ravel() if demand.direction else None) * skew
             costs[demand] = replace(costs[demand], seconds=alone_s, relayed_s=together_s / len(chains))
     return {demand: with_forwarding(cost, demand.level) for demand, cost in costs.items()}
 
