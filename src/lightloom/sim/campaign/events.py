@@ -21,4 +21,4 @@ def rows_at(times_s: Floats, column: int = INTERRUPTS, values: ArrayLike = 0.0) 
 
 def in_order(events: Sequence[Floats]) -> Floats:
     rows = np.concatenate([np.zeros((0, EVENT_COLUMNS)), *events])
-    return rows[np.argsort(rows[:, TIME], kind="stable")]
+    return rows.take(np.argsort(rows[:, TIME], kind="stable"), axis=0)

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
+from lightloom.base.errors import InputError
 from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Seating
 from lightloom.sim.campaign.events import SERVERS, rows_at
@@ -101,19 +102,13 @@ class Fleet:
         """Numbers of usable servers, falling, and the share of time with each."""
         unit, kinds = self.seating.block if self.seating.shrinks else self.seating.group, list(self._kinds())
         most = sum(count * int(usable[0]) for count, usable, _ in kinds) // unit
-        outages = [(-(-lost // unit), mean) for lost, mean in self.outages]
-        points = 2 ** math.ceil(
-            math.log2(most + 2 + sum(n * (mean + 8 * mean**0.5 + 4) for n, mean in outages))
-        )
-        # Independent losses add up as their Fourier transforms multiply.
-        total = np.ones(points // 2 + 1, complex)
-        for count, usable, chances in kinds:
-            total *= np.fft.rfft(np.bincount((usable[0] - usable) // unit, chances), points) ** count
-        for groups, mean in outages:
-            total *= np.exp(mean * np.expm1(-2j * np.pi * groups * np.arange(len(total)) / points))
-        return np.maximum(most - np.arange(points), 0) * unit, np.fft.irfft(total, points).clip(0)
+        losses = [
+            (count, np.bincount((usable[0] - usable) // unit, chances)) for count, usable, chances in kinds
+        ]
+        shares = total_lost(losses, [(-(-lost // unit), mean) for lost, mean in self.outages])
+        return np.maximum(most - np.arange(len(shares)), 0) * unit, shares
 
-    @property
+    @cached_property
     def shortage(self) -> float:
         """The share of time with too few groups for the job."""
         servers, shares = self.usable
@@ -124,6 +119,33 @@ class Fleet:
         """The mean number of servers that are healthy, but cannot be part of a group."""
         usable = sum(count * float(servers @ chances) for count, servers, chances in self._kinds())
         return max(int(self.sizes.sum()) * math.exp(-self.down_share) - usable, 0.0)
+
+
+def total_lost(losses: Sequence[tuple[int, Floats]], outages: Sequence[tuple[int, float]]) -> Floats:
+    """The chance that 0, 1, 2 ... units are lost in all.
+
+    Each of `losses` is a number of like sources, and the chances for one. Each of `outages` is a number of
+    units lost at once, and the Poisson mean of such faults.
+    """
+    mean, variance, largest = 0.0, 0.0, 1
+    for count, chances in losses:
+        units = np.arange(len(chances))
+        own = float(units @ chances)
+        mean, variance = mean + count * own, variance + count * float((units - own) ** 2 @ chances)
+        largest = max(largest, len(chances))
+    for lost, faults in outages:
+        mean, variance, largest = mean + lost * faults, variance + lost**2 * faults, max(largest, lost)
+    points = 2 ** math.ceil(math.log2(mean + 8 * math.sqrt(variance) + 4 * largest))
+    if points > 2**23:
+        raise InputError(
+            "faults: millions of servers would be under repair. Give a longer mtbf or a shorter repair."
+        )
+    # Independent losses add up as their Fourier transforms multiply.
+    means = np.bincount([0, *(lost for lost, _ in outages)], [0.0, *(faults for _, faults in outages)])
+    total = np.exp(np.fft.rfft(means, points) - means.sum())
+    for count, chances in losses:
+        total *= np.fft.rfft(chances, points) ** count
+    return np.fft.irfft(total, points).clip(0)
 
 
 def _binomial(blocks: int, mean_faults: float) -> Floats:

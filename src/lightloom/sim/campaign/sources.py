@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -86,6 +87,7 @@ class TracedSource:
         stream, trace = Stream(seed, run, "trace"), self.trace
         return replay_faults(stream, self.servers, span_s, self.recorded, trace.servers, trace.span_s)
 
+    @cached_property
     def servers_down(self) -> Floats:
         """The share of the recording with 0, 1, 2 ... servers down."""
         times_s = np.concatenate([[0.0], self.recorded.start_s, self.recorded.end_s])

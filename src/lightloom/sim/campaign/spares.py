@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
+from numpy.polynomial import Polynomial
 
 from lightloom.base.arrays import Floats
-from lightloom.base.errors import InputError
 from lightloom.health.faults import Stream, draw_faults
 from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.faults import Inventory
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.events import INTERRUPTS, SERVERS, SLOWDOWN, TIME, in_order, rows_at
-from lightloom.sim.campaign.fleet import Fleet, cheapest, with_spares
+from lightloom.sim.campaign.fleet import Fleet, cheapest, total_lost, with_spares
 from lightloom.sim.campaign.sources import FaultSources, RatedSource
 from lightloom.spec.catalogue.reliability import Reliability, catalogue_reliability
 
 SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers may run out
 _SPARE_TRIES = 6
+_LEAST_GAIN = 5e-4  # of the job's time, for which servers are swapped
 _SHORTAGE_SIGMAS = 3.3  # the same, for a normal distribution
 
 
@@ -89,7 +89,7 @@ def spares_for(inventory: Inventory, sources: FaultSources) -> Spares:
     if sources.replayed:
         # A trace's faults come in bursts, so plan for the steady rate that has the same peaks.
         most = default_spares(replace(sources, rated=()))
-        shares = [(source.copies, source.servers_down()) for source in sources.replayed]
+        shares = [(source.copies, source.servers_down) for source in sources.replayed]
         mean = sum(copies * float(np.arange(len(each)) @ each) for copies, each in shares)
         scattered, peak = scattered + mean, peak + max(mean, most - _SHORTAGE_SIGMAS * math.sqrt(most))
     joint = tuple((lost, mean) for lost, mean in outages if lost > 1)
@@ -120,11 +120,13 @@ def with_cheapest_remedies(
     for index, rated in sorted(enumerate(sources.rated), key=lambda pair: -pair[1].slowed_share):
         parts = rated.parts
         restarts = 0.0 if parts.interrupts else rated.failures_per_s * interruption_s
-        if rated.slowed_share <= restarts:
+        if (gain := rated.slowed_share - restarts) < _LEAST_GAIN:
             continue
         swapped = replace(rated, parts=replace(parts, slowdown=()), fallback=parts.slowdown[0])
         changed = _with(sources, index, swapped)
-        ample = spares_for(inventory, changed).count
+        ample = min(
+            spares_for(inventory, changed).count, spares.count + gain * (sources.servers + spares.count)
+        )
         options = []
         for count in np.unique(
             np.linspace(spares.count, max(ample, spares.count), _SPARE_TRIES).astype(int)
@@ -165,21 +167,10 @@ def _outages(sources: FaultSources) -> list[tuple[int, float]]:
 
 def servers_down(sources: FaultSources) -> Floats:
     """The share of time with 0, 1, 2 ... servers under repair."""
-    outages = _outages(sources)
-    recorded = [(source.copies, source.servers_down()) for source in sources.replayed]
-    reach = sum(lost * (mean + 8 * math.sqrt(mean) + 4) for lost, mean in outages)
-    reach += sum(math.ceil(copies) * len(shares) for copies, shares in recorded)
-    points = 2 ** math.ceil(math.log2(reach + 2))
-    if points > 2**23:
-        raise InputError(
-            "faults: millions of servers would be under repair. Give a longer mtbf or a shorter repair."
-        )
-    # Independent counts add up as their generating functions multiply.
-    z = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points)
-    total = np.ones_like(z)
-    for copies, shares in recorded:
-        whole, share = divmod(copies, 1)
-        total *= polyval(z, shares) ** int(whole) * polyval(1 - share + share * z, shares)
-    for lost, mean in outages:
-        total *= np.exp(mean * (z**lost - 1))
-    return np.fft.irfft(total)
+    recorded = []
+    for source in sources.replayed:
+        shares, (whole, part) = source.servers_down, divmod(source.copies, 1)
+        # A part of a copy has each of the recorded servers with that chance.
+        thinned = Polynomial(shares)(Polynomial([1 - part, part])).coef
+        recorded += [(int(whole), shares), (1, thinned)]
+    return total_lost(recorded, _outages(sources))

@@ -64,8 +64,13 @@ class Trial:
             if lasers := self.sources.lasers:
                 faults = lasers.draw(self.seed, run, self.span_s)
                 counts[lasers.parts.name, lasers.parts.count] += int(faults.amount[faults.start_s >= 0].sum())
+            unaided: dict[bool, Floats] = {}  # With no laser to fail, policies differ only in steering.
             for key, policy in policies.items():
-                tally, events = tallies[key], rewired if key in steering else common
+                steers = key in steering and bool(self.steered)
+                tally, events = tallies[key], rewired if steers else common
+                if not policy and steers in unaided:
+                    tally.ledgers.append(unaided[steers])
+                    continue
                 if policy:
                     response = policy(faults, Stream(self.seed, run, "policy"))
                     events = [*events, response.events]
@@ -74,7 +79,7 @@ class Trial:
                 ledger = job.job_ledger(
                     events, self.recovery, tally.interval_s, self.spares.usable, self.span_s
                 )
-                tally.ledgers.append(ledger)
+                tally.ledgers.append(ledger if policy else unaided.setdefault(steers, ledger))
         faults_met = tuple(FaultCount(*parts, count / self.runs) for parts, count in counts.items())
         return {key: self._outcome(tally) for key, tally in tallies.items()}, faults_met
 
