@@ -256,10 +256,10 @@ class Operators:
             attention.key_dim + attention.value_dim,
         )
         if not job.flash_attention:
-            # Every score is written, masked, normalised and read again.
+            # Every score is written, and read and written again by the softmax and by dropout.
             scores = queries * job.sequence
             products_s = roofline.product_s(2 * scores * width, 2 * scores * job.value_bytes, narrow=False)
-            return OperatorTimes(products_s, 2 * products_s, launches=2) + self._stream(scores, 3, 4)
+            return OperatorTimes(products_s, 2 * products_s, launches=2) + self._stream(scores, 4.5, 5.5)
         # A context group meets the keys of one member at a time.
         keys = attention.flops(job.sequence) / (2 * attention.heads * width)
         forward_s = steps * roofline.attention_s(queries, keys / steps, width)
