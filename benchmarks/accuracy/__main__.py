@@ -72,7 +72,8 @@ def report(all_runs, arguments):
         lines["Ours on those, families held out"] = unseen[[*theirs]] - 1
     for name, errors in (lines | kernels.errors()).items():
         print(f"{name:44}{scores.summary(errors)}")
-    print(f"Median rank correlation in sweeps: {np.median(scores.rank_correlations(runs, unseen)):.2f}")
+    correlations = scores.rank_correlations(runs, unseen)
+    print(f"Rank correlation in sweeps: {np.median(correlations):.2f} median, of {np.round(correlations, 2)}")
     print(
         f"Runs that are said not to fit in memory: {scores.said_not_to_fit(all_runs, predictions) or 'none'}"
     )

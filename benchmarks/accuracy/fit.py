@@ -43,10 +43,8 @@ PRIORS = {
         }.items()
     },
 }
-PRIOR, _SPREAD = (
-    np.log([value for value, _ in PRIORS.values()]),
-    np.array([spread for _, spread in PRIORS.values()]),
-)
+PRIOR = np.log([value for value, _ in PRIORS.values()])
+_SPREAD = np.array([spread for _, spread in PRIORS.values()])
 _NOISE, _OUTLIER = 0.05, 0.04  # of one run, and the error beyond which its pull stops growing
 _HIGHEST = np.array([0 if name.endswith(("sustained", "leak")) else np.inf for _, name in PRIORS])  # shares
 _STEP = -0.05

@@ -16,7 +16,7 @@ from lightloom.workload.layout import Layout
 from lightloom.workload.operators import Operators
 from lightloom.workload.roofline import MEMORY_SHARE, Roofline
 
-_SHARES = {"bfloat16": ("matrix", 2), "fp8": ("fp8", 1), "fp8_block": ("fp8", 1), "nvfp4": ("fp4", 0.5)}
+_SHARES = {"bfloat16": ("matrix", 2), "fp8": ("fp8", 1), "fp8_block": ("mxfp8", 1), "nvfp4": ("fp4", 0.5)}
 _TRAINING_TOKENS = range(2048, 16_385)  # on one GPU, in one micro-batch
 _COLLECTIVES = {"all_gather": "all-gather", "reduce_scatter": "reduce-scatter", "alltoall": "all-to-all"}
 
@@ -79,7 +79,7 @@ def _attention_share(gpu, rows):
 
 
 def fitted_shares():
-    """(GPU, field of `Kernels`) -> its value, and the errors left. FP8 is the faster of two recipes."""
+    """(GPU, field of `Kernels`) -> its value, and the errors left."""
     products, found = [row for row in rows_of("gemm") if row["m"] in _TRAINING_TOKENS], {}
     attention = [
         row
@@ -89,8 +89,7 @@ def fitted_shares():
     for name, gpu in GPUS.items():
         for dtype, (share, operand) in _SHARES.items():
             if rows := [row for row in products if (row["gpu"], row["gemm_dtype"]) == (name, dtype)]:
-                fit = _product_share(gpu, rows, operand)
-                found[name, share] = max(fit, found.get((name, share), fit), key=lambda each: each[0])
+                found[name, share] = _product_share(gpu, rows, operand)
         if rows := [row for row in attention if row["gpu"] == name]:
             found[name, "attention"] = _attention_share(gpu, rows)
     return found
@@ -116,10 +115,8 @@ def collective_errors():
     errors = []
     for row in (row for row in rows_of("nccl") if row["message_size"] >= 2**22):
         cluster = _cluster(row["gpu"], row["num_gpus"], 8)
-        kind, call_s = (
-            _COLLECTIVES.get(row["op_name"], "all-reduce"),
-            _burst(cluster.gpus.kind, 1).collective_s(2 * row["message_size"], row["num_gpus"]),
-        )
+        kind = _COLLECTIVES.get(row["op_name"], "all-reduce")
+        call_s = _burst(cluster.gpus.kind, 1).collective_s(2 * row["message_size"], row["num_gpus"])
         errors.append(_alone_s(cluster, kind, 2 * row["message_size"], call_s) / row["latency"] * 1e3 - 1)
     return errors
 
@@ -142,10 +139,8 @@ def deepep_errors():
             experts = replace(cluster.job.model.experts, groups=servers, active_groups=min(servers, 4))
             fanout = Fanout(experts.active, experts.groups, experts.active_groups)
             for name, value_bytes in (("dispatch", 1), ("combine", 2)):
-                size_bytes, kernel_s = (
-                    operators.routed_values(experts) * value_bytes,
-                    operators.exchange_s(experts, value_bytes),
-                )
+                size_bytes = operators.routed_values(experts) * value_bytes
+                kernel_s = operators.exchange_s(experts, value_bytes)
                 errors.append(
                     _alone_s(cluster, "all-to-all", size_bytes, kernel_s, fanout)
                     / row[f"{name}_transmit_us"]
@@ -163,10 +158,8 @@ def nvl72_errors():
         if row["num_tokens"] in _TRAINING_TOKENS and name in ("dispatch", "combine"):
             shape = {"experts": row["num_experts"], "active": min(row["topk"], gpus)}
             cluster, operators = _operators(row, gpus, 72, "hybridep", tokens=row["num_tokens"], **shape)
-            experts, each = (
-                cluster.job.model.experts,
-                value_bytes[row["moe_dtype"]] if name == "dispatch" else 2,
-            )
+            experts = cluster.job.model.experts
+            each = value_bytes[row["moe_dtype"]] if name == "dispatch" else 2
             # The timed kernels also read each copy, which a job's model counts as sorting.
             size_bytes = operators.routed_values(experts) * each
             kernel_s = operators.exchange_s(experts, each) + operators.roofline.stream_s(size_bytes)

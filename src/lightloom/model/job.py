@@ -117,10 +117,8 @@ class Parallel(Section):
         }
         if self.is_folded:
             stage = along("tensor", "context", "data")
-            groups["expert-tensor"], groups["expert"] = (
-                stage.first(split),
-                stage.beyond(split).first(self.expert),
-            )
+            groups["expert-tensor"] = stage.first(split)
+            groups["expert"] = stage.beyond(split).first(self.expert)
             groups["expert-data"] = stage.beyond(split * self.expert)
         shard = self.shard or groups["data"].size
         for prefix, ways in (("", shard), ("expert-", max(1, self.tensor * shard // (split * self.expert)))):

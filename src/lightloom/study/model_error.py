@@ -18,9 +18,9 @@ class ModelError:
     p90: float
 
 
-_DENSE = ModelError("dense models", 0.06, 0.24)
-_EXPERTS = ModelError("models with experts", 0.08, 0.22)
-_CALIBRATED = ModelError("jobs calibrated on one run", 0.06, 0.23)
+_DENSE = ModelError("dense models", 0.055, 0.25)
+_EXPERTS = ModelError("models with experts", 0.068, 0.22)
+_CALIBRATED = ModelError("jobs calibrated on one run", 0.054, 0.23)
 
 
 def model_error(cluster: Cluster) -> ModelError | None:

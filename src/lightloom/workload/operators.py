@@ -180,10 +180,8 @@ class Operators:
 
     def _stream(self, values: Amount, forward: float, backward: float) -> OperatorTimes:
         """A memory-bound operator that reads or writes each value so many times in each direction."""
-        moved_bytes, stream_s = (
-            values * self.job.value_bytes * self.job.software.traffic,
-            self.roofline.stream_s,
-        )
+        moved_bytes = values * self.job.value_bytes * self.job.software.traffic
+        stream_s = self.roofline.stream_s
         forward_s, backward_s = (
             stream_s(each * moved_bytes) if each else 0.0 for each in (forward, backward)
         )
@@ -204,10 +202,8 @@ class Operators:
     def _linear(self, matrix: Matrix, rows: Amount, split: Amount, copies: Amount = 1) -> OperatorTimes:
         """So many copies of a matrix, each applied to `rows`, with the casts of a narrow precision."""
         job, is_inward, is_outward = self.job, matrix.split == "outputs", matrix.split == "inputs"
-        inputs, outputs = (
-            matrix.inputs / (split if is_outward else 1),
-            matrix.outputs / (split if is_inward else 1),
-        )
+        inputs = matrix.inputs / (split if is_outward else 1)
+        outputs = matrix.outputs / (split if is_inward else 1)
         rows = rows if is_inward or is_outward else self._own_tokens
         times = self._product(rows, inputs, outputs, narrow=True).scaled(copies)
         if self.operand_bytes < 2:
@@ -251,10 +247,8 @@ class Operators:
 
     def _scores(self, attention: Attention) -> OperatorTimes:
         job, roofline, steps = self.job, self.roofline, self.layout.context
-        queries, width = (
-            self.tokens * attention.heads / self.layout.tensor,
-            attention.key_dim + attention.value_dim,
-        )
+        queries = self.tokens * attention.heads / self.layout.tensor
+        width = attention.key_dim + attention.value_dim
         if not job.flash_attention:
             # Every score is written, and read and written again by the softmax and by dropout.
             scores = queries * job.sequence

@@ -28,9 +28,7 @@ class Roofline:
     bytes_per_s: float
     launch_s: float = 0.0  # the host's time for one operator
     jitter: float = 0.0
-    collective_ramp_s: float = (
-        30e-6  # what a collective's kernel takes to reach its full rate, on any network
-    )
+    collective_ramp_s: float = 30e-6  # for a collective's kernel to reach its full rate, on any network
     fixed_s: float = 3e-6  # to start and drain any kernel
     exposed_traffic: float = 0.35  # the share of a product's memory time that its arithmetic does not hide
     softmax_width: float = 100.0  # the softmax of one score costs as much as so many more dimensions
@@ -49,8 +47,7 @@ class Roofline:
         attention = kernels.attention * (kernels.portable if software.portable_attention else 1.0)
         return cls(
             wide_flops=sustained * kernels.matrix,
-            narrow_flops=sustained
-            * {1.0: kernels.fp8, 0.5: kernels.fp4}.get(operand_bytes(job), kernels.matrix),
+            narrow_flops=sustained * getattr(kernels, job.precision, kernels.matrix),
             attention_flops=sustained * attention * software.attention,
             bytes_per_s=gpu.memory_bytes_per_s * MEMORY_SHARE,
             launch_s=software.launch_s,
@@ -80,9 +77,8 @@ class Roofline:
 
     def attention_s(self, queries: Amount, keys: Amount, width: float) -> Amount:
         """Forward, for queries that each meet so many keys. `width` is that of a key and a value together."""
-        width = (
-            (width + self.softmax_width) * 256 / (256 + self.softmax_width)
-        )  # The rate is for heads of 128.
+        # The rate is that of heads of 128, whose key and value are 256 wide.
+        width = (width + self.softmax_width) * 256 / (256 + self.softmax_width)
         flops = 2 * (queries + self.ramp_queries) * (keys + self.ramp_keys) * width
         return self.fixed_s + flops / self.attention_flops
 

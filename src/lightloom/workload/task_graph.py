@@ -136,11 +136,9 @@ class TaskGraph:
         self.counts |= counts
 
     def _rows(self) -> Ints:
-        iteration, stages, micro_batches = (
-            self.iteration,
-            len(self.iteration.stages),
-            self.iteration.micro_batches,
-        )
+        iteration = self.iteration
+        stages = len(self.iteration.stages)
+        micro_batches = self.iteration.micro_batches
         stage, kind, chunk, micro, source = all_passes(
             stages, iteration.interleave, micro_batches, iteration.schedule
         ).T

@@ -11,6 +11,7 @@ from lightloom.formats.workloads.profiler import Message, Profile, read_profile
 from lightloom.model.iteration import Collective, Compute, Group, Op
 from lightloom.model.job import Parallel
 
+_MARGIN_S = 5e-6
 _AXES = ("data", "tensor", "expert", "context", "expert-data")
 
 
@@ -25,6 +26,9 @@ def profiled_ops(path: PathLike, parallel: Parallel) -> Iterator[Op]:
     edges_s = np.maximum.accumulate(np.stack((from_s, from_s + own_s), axis=1).ravel())
     done_s = np.stack((own_s.cumsum() - own_s, own_s.cumsum()), axis=1).ravel()
     beside_s = np.interp(end_s, edges_s, done_s) - np.interp(start_s, edges_s, done_s)
+    # A kernel that starts during a collective has not waited for it. The margin is for rounded clocks.
+    starts_s = start_s[computes]
+    started = starts_s.searchsorted(end_s - _MARGIN_S) > starts_s.searchsorted(start_s + _MARGIN_S)
     for is_compute, run in groupby(range(len(computes)), computes.__getitem__):
         if is_compute:
             yield Compute("compute", float(own_s[list(run)].sum()))
@@ -32,7 +36,7 @@ def profiled_ops(path: PathLike, parallel: Parallel) -> Iterator[Op]:
         for index in run:
             message = profile.kernels[index].message
             if message and message.kind and message.size_bytes and message.members > 1:
-                overlapped = bool(beside_s[index] > (end_s[index] - start_s[index]) / 2)
+                overlapped = bool(started[index] or beside_s[index] > (end_s[index] - start_s[index]) / 2)
                 group = _group(message, profile, parallel, path)
                 yield Collective(message.kind, message.kind, message.size_bytes, group, overlapped)
 

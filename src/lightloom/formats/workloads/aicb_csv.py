@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike
-from lightloom.formats.tables.table import Table, read_table
+from lightloom.base.files import PathLike, read_text
+from lightloom.formats.tables.table import Table, parse_table
 from lightloom.formats.workloads.aicb import MAX_WORKLOAD_BYTES
 
 _KINDS = {
@@ -26,6 +26,7 @@ _GROUPS = {
     "ep_tp_group": "expert-and-tensor",
     **dict.fromkeys(("all", "all_nodes"), "all"),
 }
+_SHAPES = re.compile(r"\(\([0-9, ()]{1,200}\)\)")
 _MOST_REPEATS = 1000
 
 
@@ -46,7 +47,9 @@ def read_aicb_csv(path: PathLike) -> list[Product | Call]:
     """The last iteration, since the first may only set the job up."""
     required = dict.fromkeys(("comm_type", "comm_group", "msg_size"), ())
     optional = dict.fromkeys(("comm_group_size", "additional", "elapsed_time", "count"), ())
-    table = read_table(path, required, optional, MAX_WORKLOAD_BYTES)
+    # Older files leave the commas in a product's shapes unquoted.
+    text = _SHAPES.sub(lambda shapes: shapes[0].replace(",", ""), read_text(path, MAX_WORKLOAD_BYTES))
+    table = parse_table(text, str(path), required, optional)
     kinds, groups = (
         [cell.lower().rpartition(".")[2] for cell in table.text(name)] for name in list(required)[:2]
     )

@@ -88,7 +88,7 @@ def _error_line(study: Study) -> str:
     if error is None:
         return "The model's error is unknown: no measured run is like this job."
     return (
-        f"For {error.jobs} this time has been off by {error.median:.0%} in the median, "
+        f"For {error.jobs} this time has been off by {error.median:.1%} in the median, "
         f"and by over {error.p90:.0%} once in ten."
     )
 
