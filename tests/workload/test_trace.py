@@ -238,5 +238,5 @@ def test_aicbs_csv_gives_its_last_iteration(tmp_path):
     )
     with pytest.raises(InputError, match="tensor groups have 2 GPUs, and the job's have 4"):
         read_trace(path, Parallel(tensor=4, data=2))
-    path.write_text(LISTED.replace("2000000", "None").replace("1 8192) (8192 ", "1, 8192), (8192, "))
+    path.write_text(LISTED.replace("2000000", "None"))
     assert 600e12 < 2 * 4096 * 8192 * 1024 / read_trace(path, job).compute_s < 989e12

@@ -26,7 +26,6 @@ _GROUPS = {
     "ep_tp_group": "expert-and-tensor",
     **dict.fromkeys(("all", "all_nodes"), "all"),
 }
-_SHAPES = re.compile(r"\(\([0-9, ()]{1,200}\)\)")
 _MOST_REPEATS = 1000
 
 
@@ -47,8 +46,9 @@ def read_aicb_csv(path: PathLike) -> list[Product | Call]:
     """The last iteration, since the first may only set the job up."""
     required = dict.fromkeys(("comm_type", "comm_group", "msg_size"), ())
     optional = dict.fromkeys(("comm_group_size", "additional", "elapsed_time", "count"), ())
-    # Older files leave the commas in a product's shapes unquoted.
-    text = _SHAPES.sub(lambda shapes: shapes[0].replace(",", ""), read_text(path, MAX_WORKLOAD_BYTES))
+    text = read_text(path, MAX_WORKLOAD_BYTES)
+    if "pp_stage" in text:
+        raise InputError(f"{path}: lists the stages of a pipeline. Give AICB's .txt workload for that job.")
     table = parse_table(text, str(path), required, optional)
     kinds, groups = (
         [cell.lower().rpartition(".")[2] for cell in table.text(name)] for name in list(required)[:2]
@@ -88,7 +88,7 @@ def _check_call(table: Table, row: int, kind: str, group: str, size: str) -> Non
         raise table.refusal(row, "comm_type", f"is not an operation. Give one of {', '.join(_KINDS)}.")
     if group not in _GROUPS:
         raise table.refusal(row, "comm_group", f"is not a group. Give one of {', '.join(_GROUPS)}.")
-    if not re.fullmatch(r"[0-9]{1,18}(\.0*)?", size):
+    if not re.fullmatch(r"[0-9]{1,18}(\.0*)?|[0-9](\.[0-9]+)?[eE]\+?[01]?[0-9]", size):
         raise table.refusal(row, "msg_size", "is not a size. Give whole bytes, in digits.")
 
 
