@@ -19,16 +19,17 @@ from lightloom.study.ownership import Holdings, usd_per_hour
 from lightloom.study.parts import recovery
 from lightloom.study.result import FabricResult, Study
 
-PRICE_RANGE, RATE_RANGE = 10, 100  # how many times higher or lower a value is tried
+PRICE_RANGE, RATE_RANGE = 20, 100  # how many times higher or lower a value is tried
 LONGEST_RELOCK_S = 10.0  # commodity optics take about 6 s
 _SHORTEST_RELOCK_S = 1e-9
 _LEAST_GAIN = 0.005
+Unit = Literal["usd", "s", "times the price", "times the rate"]
 Change = Callable[[FabricResult, float], float]  # a fabric's cost of an iteration, at a value
 
 
 class BreakEven(NamedTuple):
     name: str
-    unit: Literal["usd", "s", "times"]
+    unit: Unit
     assumed: float
     value: float
 
@@ -50,7 +51,7 @@ class RelockLimits(NamedTuple):
 
 class _Trial(NamedTuple):
     name: str
-    unit: Literal["usd", "s", "times"]
+    unit: Unit
     assumed: float
     probes: Sequence[Sequence[float]]  # going outwards from the assumed value, each way
     usd: Change
@@ -70,7 +71,7 @@ def break_evens(study: Study, rival: FabricResult) -> list[BreakEven]:
 
         for probes in trial.probes:
             if (
-                value := _first(turned, trial.assumed, probes, 7 if trial.unit == "times" else 14)
+                value := _first(turned, trial.assumed, probes, 7 if trial.unit == "times the rate" else 14)
             ) is not None:
                 found.append(BreakEven(trial.name, trial.unit, trial.assumed, value))
     return sorted(found, key=lambda each: each.factor)
@@ -111,18 +112,24 @@ def _usd(fabric: FabricResult, held: Holdings, terms: CostTerms) -> float:
 
 
 def _prices(design: FabricResult, rival: FabricResult) -> Iterator[_Trial]:
-    def trial(name: str, assumed: float, usd: Change) -> Iterator[_Trial]:
+    def trial(name: str, assumed: float, usd: Change, unit: Unit = "usd") -> Iterator[_Trial]:
         if assumed:
-            yield _Trial(name, "usd", assumed, ([assumed * PRICE_RANGE], [assumed / PRICE_RANGE]), usd)
+            yield _Trial(name, unit, assumed, ([assumed * PRICE_RANGE], [assumed / PRICE_RANGE]), usd)
 
-    def of_part(part: tuple[str, str], assumed: float, fabric: FabricResult, usd: float) -> float:
-        spent = sum(line.price_usd for line in fabric.parts if (line.tier, line.part) == part)
-        held = fabric.holdings._replace(network_usd=fabric.cost_usd + spent * (usd / assumed - 1))
+    def of_parts(parts: set[tuple[str, str]], assumed: float, fabric: FabricResult, value: float) -> float:
+        spent = sum(line.price_usd for line in fabric.parts if (line.tier, line.part) in parts)
+        held = fabric.holdings._replace(network_usd=fabric.cost_usd + spent * (value / assumed - 1))
         return _usd(fabric, held, fabric.terms)
 
     each = {(line.tier, line.part): line.price_usd / line.count for line in (*rival.parts, *design.parts)}
     for part, usd in each.items():
-        yield from trial(" ".join(part), usd, partial(of_part, part, usd))
+        yield from trial(" ".join(part), usd, partial(of_parts, {part}, usd))
+    for name, other in (
+        ("the parts that only yours has", rival),
+        ("the parts that yours does without", design),
+    ):
+        if len(own := each.keys() - {(line.tier, line.part) for line in other.parts}) > 1:
+            yield from trial(name, 1.0, partial(of_parts, own, 1.0), "times the price")
     held, terms = design.holdings, design.terms
     yield from trial("GPUs", held.gpu_usd, lambda f, usd: _usd(f, f.holdings._replace(gpu_usd=usd), terms))
     yield from trial("lasers", terms.laser, lambda f, usd: _usd(f, f.holdings, replace(terms, laser=usd)))
@@ -179,5 +186,5 @@ def _rates(cluster: Cluster, design: FabricResult, rival: FabricResult) -> Itera
     present = {"server"} | {parts.kind for fabric in (design, rival) for parts in fabric.inventory.parts}
     for kind in (kind for kind in KINDS if kind in present):
         yield _Trial(
-            kind, "times", 1.0, ([RATE_RANGE**0.5, RATE_RANGE], [1 / RATE_RANGE]), partial(usd, kind)
+            kind, "times the rate", 1.0, ([RATE_RANGE**0.5, RATE_RANGE], [1 / RATE_RANGE]), partial(usd, kind)
         )

@@ -154,9 +154,12 @@ def _what_turns(study: Study, other: FabricResult, brief: bool) -> Iterator[str]
 def _condition(found: BreakEven) -> str:
     name, rising = found.name, found.value > found.assumed
     side = "over" if rising else "under"
-    if found.unit == "times":
+    times = f"{float(f'{found.value:.2g}'):g} times"
+    if found.unit == "times the price":
+        return f"{name} all cost {side} {times} as much"
+    if found.unit == "times the rate":
         plural = "switches" if name == "switch" else f"{name}s"
-        return f"{plural} failed {side} {float(f'{found.value:.2g}'):g} times as often (faults.scale.{name})"
+        return f"{plural} failed {side} {times} as often (faults.scale.{name})"
     if found.unit == "s":
         return f"the {name} took {side} {_time(found.value)} to re-lock (now {_time(found.assumed)})"
     value, assumed = (f"${usd:,.0f}" if usd >= 10 else f"${usd:.3g}" for usd in (found.value, found.assumed))
