@@ -7,7 +7,7 @@ import argparse
 import json
 import math
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -97,16 +97,16 @@ def _scratch():
     return TemporaryDirectory()
 
 
-def random_wired_cluster(seed):
-    """One site of those packet fabrics as an edge list, with one cable in fifty at half its rate."""
+def random_wired_cluster(seed, slow=0.0):
+    """One site of those packet fabrics as an edge list, with a `slow` share of its cables at half their rate."""
     described, rng = random_packet_cluster(seed), np.random.default_rng([seed, 2])
     described.pop("scale_across", None)
     if "topology" not in described["scale_out"] or described["gpus"]["count"] > MOST_GPUS:
         return described | {"gpus": {"count": 0}}
     graph = Network.of(read_cluster(described)).graph(1)
-    rates = graph.bytes_per_s[::2] / (1 + (rng.random(len(graph.src) // 2) < 0.02))
+    rates = graph.bytes_per_s[::2] / (1 + (rng.random(len(graph.src) // 2) < slow))
     cables = zip(graph.src[::2], graph.dst[::2], rates, strict=True)
-    path = Path(_scratch().name) / f"{seed}.csv"
+    path = Path(_scratch().name) / f"{seed}-{slow}.csv"
     rows = (f"{graph.names[one]},{graph.names[other]},{rate:.0f} B/s" for one, other, rate in cables)
     path.write_text("\n".join(["src,dst,bandwidth", *rows]))
     return described | {"scale_out": {"wiring": str(path)}}
@@ -144,6 +144,7 @@ FAMILIES = {
     "pods": random_cluster,
     "packet": random_packet_cluster,
     "wired": random_wired_cluster,
+    "uneven": partial(random_wired_cluster, slow=0.02),
     "optical": random_optical_cluster,
 }
 

@@ -43,7 +43,7 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
     check_parts(content)
 
 
-@pytest.mark.parametrize("family", ["packet", "wired"])
+@pytest.mark.parametrize("family", ["packet", "uneven"])
 def test_so_they_are_on_rails_planes_sites_and_the_users_wiring(family):
     for _, content in islice(buildable_clusters(family=family), 20):
         check_parts(content)

@@ -65,7 +65,7 @@ def test_a_domain_takes_its_size_and_rate_from_the_file(listed):
 
 def test_merging_like_nodes_changes_no_rate():
     """Against routing every pair over every cable."""
-    for seed, content in islice(buildable_clusters(most_gpus=64, family="wired"), 8):
+    for seed, content in islice(buildable_clusters(most_gpus=64, family="uneven"), 8):
         level = Network.of(read_cluster(content)).level(NICS)
         stride = level.server
         if (group := Group.of("", (content["gpus"]["count"] // stride, stride))).size > 1:
