@@ -98,7 +98,7 @@ def _scratch():
 
 
 def random_wired_cluster(seed, slow=0.0):
-    """One site of those packet fabrics as an edge list, with a `slow` share of its cables at half their rate."""
+    """One site of those fabrics as an edge list, with a `slow` share of its cables at half their rate."""
     described, rng = random_packet_cluster(seed), np.random.default_rng([seed, 2])
     described.pop("scale_across", None)
     if "topology" not in described["scale_out"] or described["gpus"]["count"] > MOST_GPUS:

@@ -36,6 +36,7 @@ from lightloom.formats.steering.history import read_history
 from lightloom.formats.steering.risk import read_risks
 from lightloom.formats.steering.weights import read_weights
 from lightloom.formats.steps import read_schedule
+from lightloom.formats.topologies.read import read_topology
 from lightloom.formats.workloads.hf_config import read_config
 from lightloom.formats.workloads.power import read_power
 from lightloom.formats.workloads.token_counts import read_token_counts, tokens_between_ranks
@@ -65,6 +66,10 @@ class Sample(NamedTuple):
 def saved(save):
     save(buffer := io.BytesIO(), np.ones((2, 2, 2)))
     return buffer.getvalue()
+
+
+def topology(path):
+    return read_topology(path, 1.0, 0.0)
 
 
 def counts(path):
@@ -194,6 +199,19 @@ SAMPLES = [
         "edges.csv",
         lambda path: read_edges(path, 1.0, 0.0),
         "src,dst,gbps,delay ns\na,b,12.5,1.5\nb,c,2.5,3.5\n",
+    ),
+    Sample("Edge list", "simai", topology, "3 2 0 1 2 H100\n2\n0 2 400Gbps 0.5ms 0\n1 2 100Gbps 1.5ms 0\n"),
+    Sample(
+        "Edge list",
+        "astra.yml",
+        topology,
+        "topology: [Ring]\nnpus_count: [4]\nbandwidth: [5.5]\nlatency: [1]\n",
+    ),
+    Sample(
+        "Edge list",
+        "ibnetdiscover.txt",
+        topology,
+        'Switch 9 "S-a" # "leaf1"\n[1] "H-1"[1](1) # "gpu1" lid 2 4xNDR\nCa 1 "H-1" # "gpu1"\n',
     ),
     Sample(
         "Link events",

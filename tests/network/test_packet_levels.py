@@ -8,7 +8,10 @@ from scipy.sparse.csgraph import connected_components
 import lightloom
 from benchmarks.agreement import buildable_clusters
 from benchmarks.fabrics import network
+from lightloom.chaos.clusters import cluster_bench
+from lightloom.chaos.fabrics import equipped
 from lightloom.formats.cluster_file import read_cluster
+from lightloom.network.network import Network
 from lightloom.network.outline import Outline
 from lightloom.study.bundled import cluster_path
 
@@ -48,6 +51,14 @@ def test_a_second_port_rides_through_a_lost_link_or_leaf(topology, split):
     for name in ("NIC links", "leaf switches"):
         single, dual = (next(p for p in f.inventory.parts if p.name == name).slowdown for f in (one, two))
         assert single == () and len(dual) == 1 and dual[0] > 0
+
+
+def test_each_of_hpns_core_switches_joins_all_the_rails_of_one_plane():
+    graph = Network.of(read_cluster(cluster_path("alibaba-hpn"))).graph(1)
+    _, planes, leaves = zip(
+        *(name.split(".") for name in leaves_of(graph, len(graph.names) - 1)), strict=True
+    )
+    assert (len(leaves), len(set(planes)), len(set(leaves))) == (15 * 8, 1, 8)
 
 
 def test_planes_save_a_tier():
@@ -108,7 +119,9 @@ def test_simulate_can_change_rails_only_in_a_server():
 
 
 def test_a_chaos_bench_knows_of_the_second_port():
-    assert read_cluster(cluster_path("alibaba-hpn")).faults.roce.nic_ports == 2
+    bench = cluster_bench(described({"topology": "rail-optimised", "radix": 8, "planes": 2}), hosts=8)
+    _, graph = equipped(bench.fabric, bench.roce.nic_ports)
+    assert bench.roce.nic_ports == 2 and len(leaves_of(graph, 0)) == len(set(leaves_of(graph, 0))) == 2
 
 
 @pytest.mark.parametrize(

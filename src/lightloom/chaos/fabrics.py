@@ -86,7 +86,9 @@ def equipped(fabric: LinkGraph, nic_ports: int) -> tuple[Cabling, LinkGraph]:
     names = [*fabric.names[:hosts], *(f"{STORAGE}{n}" for n in range(len(leaves))), *fabric.names[hosts:]]
 
     # A new cable is a copy of one of the fabric's. A storage server's copies the first host's.
-    at_hosts = np.repeat(np.flatnonzero(lower < hosts), 1 if fabric.ranks_forward else nic_ports)
+    at_hosts = np.flatnonzero(lower < hosts)
+    if not fabric.ranks_forward:  # a dual-homed NIC has its ports in the fabric already
+        at_hosts = np.repeat(at_hosts, np.maximum(1, nic_ports // np.bincount(lower)[lower[at_hosts]]))
     copied = 2 * np.concatenate([at_hosts, 0 * storage, np.flatnonzero(lower >= hosts)])
     ends, to_storage = np.stack((fabric.src[copied], fabric.dst[copied]), 1), storage - hosts + len(at_hosts)
     ends[to_storage, 1] = leaves

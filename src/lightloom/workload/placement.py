@@ -82,7 +82,8 @@ def _demands(
     group, reach = op.group, levels[-1].packing
     for level in levels:
         blocks = level.below.packing if level.below else inner
-        shape = _shape(group, blocks, level.packing if level.below else reach)
+        # What goes further out crosses packet switches too, but leaves before any circuits.
+        shape = _shape(group, blocks, level.packing if level.below and level.switch else reach)
         if shape.size == 1:
             continue
         # Uneven blocks: a GPU of the emptiest has most to send, and a pod's uplinks carry most if it is full.

@@ -184,9 +184,12 @@ def cycles(
 
 
 def _with_nccl(nccl_version: str | None, options: dict[str, Any]) -> dict[str, Any]:
-    """As in NCCL itself, its variables override its release's defaults."""
+    """As in NCCL itself, its variables override its release's defaults. A cluster may name an example."""
     from lightloom.spec.roce import nccl_defaults, nccl_variables
+    from lightloom.study.bundled import cluster_path
 
+    if options.get("cluster"):
+        options = options | {"cluster": cluster_path(options["cluster"])}
     release = nccl_defaults(nccl_version, "--nccl-version") if nccl_version else {}
     return options | {"settings": {**release, **nccl_variables(os.environ), **options.get("settings", {})}}
 

@@ -16,7 +16,8 @@ _LINK = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+([\d.e+-]+ ?[a-z/]+)\s+([\d.e+-]+ ?
 
 
 def parse(text: str, where: str) -> Edges:
-    (_, header), *lines = ((n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip())
+    uncommented = (line.partition("#")[0].strip() for line in text.splitlines())
+    (_, header), *lines = ((n, line) for n, line in enumerate(uncommented, 1) if line)
     counts = [int(word) for word in header.split()[:5]]
     nodes, _, nvswitches, others, cables = counts if len(counts) == 5 else (counts[0], 0, 0, *counts[1:])
     check_cables(where, max(cables, nodes // 2))
@@ -64,4 +65,4 @@ def _link(line: str, where: str, nodes: int) -> tuple[float, ...]:
 def _figures(rate: str, delay: str, loss: str) -> tuple[float, float, float]:
     if not re.fullmatch(r"\d*\.?\d+(e[-+]?\d+)?", loss, re.I) or float(loss) >= 1:
         raise InputError(f"error rate: {loss!r} is no share of the packets. Give one from 0 to below 1.")
-    return parse_rate(rate), parse_time(delay, "delay"), float(loss)
+    return parse_rate(rate.replace("BPS", "bps")), parse_time(delay, "delay"), float(loss)

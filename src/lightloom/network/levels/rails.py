@@ -87,8 +87,11 @@ class RailLevel(Level):
         if not (wiring.physical or self._rails_meet):
             # These stand for the scale-up links, which are billed and fail with their own level.
             replace(rails, rails=self.rails).cross(wiring, ends[:, 0], self.crossing_bytes_per_s, 0.0, prefix)
-        # Trees take turns, so that even a few uplinks reach them all.
-        return np.stack(tops, axis=1).ravel()
+        if not (wiring.physical and self.uplinks):
+            return np.concatenate(tops)
+        # Each tree holds a run of the uplinks, so that a core switch serves one plane.
+        shares = np.array_split(np.arange(self.uplinks), len(tops))
+        return np.concatenate([np.resize(top, len(share)) for top, share in zip(tops, shares, strict=True)])
 
     @cached_property
     def _parts_by_tier(self) -> Parts:
