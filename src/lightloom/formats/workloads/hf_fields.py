@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lightloom.base.errors import InputError
+from lightloom.spec.values import count
 
 MOST_SIZE = 2**24
 
@@ -21,9 +22,7 @@ class Fields:
         """The first of the names that families use for one number. Null and 0 mean absent."""
         for name in names:
             if value := self.values.get(name):
-                if type(value) not in (int, float) or not 1 <= value <= most or value % 1:
-                    raise self.refusal(f"{name} is out of range. Give a whole number from 1 to {most:,}.")
-                return int(value)
+                return count(1, most)(value, f"{self.where}: {name}")
         if default is None:
             raise self.refusal(f"has no {names[0]}. Give the config.json of a decoder-only model.")
         return default
