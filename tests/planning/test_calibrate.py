@@ -187,7 +187,11 @@ def test_fewer_steps_are_not_promised_less_latency_than_one_log_measured(cli):
 
 def test_a_cluster_s_calibration_keeps_its_latency_too():
     scale_up = {"switch": "silicon-photonic", "size": 8, "calibration": str(LOGS / "flat_allreduce.log")}
-    cluster = {"job": {"model": "mixtral-8x7b"}, "gpus": {"count": 64}, "scale_up": scale_up}
+    cluster = {
+        "job": {"model": "mixtral-8x7b", "parallel": {"tensor": 8, "data": 8}},
+        "gpus": {"count": 64},
+        "scale_up": scale_up,
+    }
     assert lightloom.plan("all-reduce", size="1KiB", cluster=cluster).time_s == pytest.approx(
         35e-6, rel=0.005
     )

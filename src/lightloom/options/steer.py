@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from lightloom.control.steering.rules import Policy
+    from lightloom.formats.steering.circuits import CrossConnects
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class SteerOptions:
         Flag("The present time for --history: a date, or like '90 s'. Default: the clock."),
     ] = None
     current: Annotated[
-        "PathLike | ArrayLike | None",
+        "PathLike | ArrayLike | CrossConnects | None",
         Flag(
             "The present circuits: an earlier --out, or switch,src,dst rows. Default: an even mesh.",
             typed_as=Path,
@@ -59,6 +60,10 @@ class SteerOptions:
     interval: Annotated[str, Flag("The time between decisions.")] = "1 min"
     switch: Annotated[
         str | None, Flag("The switch technology, which sets the cost of a change. Default: mems.")
+    ] = None
+    duplex: Annotated[
+        bool | None,
+        Flag("Give every circuit its reverse. Default: where the switch needs it.", show_default=False),
     ] = None
     policy: Annotated["str | Policy", Flag("agents, failed-before, reactive or static.")] = "agents"
     weights: Annotated[PathLike | None, Flag("The agents' weights, from `train`.")] = None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike
-from lightloom.formats.tables.table import Table, read_table
+from lightloom.base.files import PathLike, read_text
+from lightloom.formats.tables.table import Table, parse_table
 from lightloom.formats.workloads.aicb import MAX_WORKLOAD_BYTES
 
 _KINDS = {
@@ -46,7 +46,10 @@ def read_aicb_csv(path: PathLike) -> list[Product | Call]:
     """The last iteration, since the first may only set the job up."""
     required = dict.fromkeys(("comm_type", "comm_group", "msg_size"), ())
     optional = dict.fromkeys(("comm_group_size", "additional", "elapsed_time", "count"), ())
-    table = read_table(path, required, optional, MAX_WORKLOAD_BYTES)
+    text = read_text(path, MAX_WORKLOAD_BYTES)
+    if "pp_stage" in text:
+        raise InputError(f"{path}: lists the stages of a pipeline. Give AICB's .txt workload for that job.")
+    table = parse_table(text, str(path), required, optional)
     kinds, groups = (
         [cell.lower().rpartition(".")[2] for cell in table.text(name)] for name in list(required)[:2]
     )
@@ -85,7 +88,7 @@ def _check_call(table: Table, row: int, kind: str, group: str, size: str) -> Non
         raise table.refusal(row, "comm_type", f"is not an operation. Give one of {', '.join(_KINDS)}.")
     if group not in _GROUPS:
         raise table.refusal(row, "comm_group", f"is not a group. Give one of {', '.join(_GROUPS)}.")
-    if not re.fullmatch(r"[0-9]{1,18}(\.0*)?", size):
+    if not re.fullmatch(r"[0-9]{1,18}(\.0*)?|[0-9](\.[0-9]+)?[eE]\+?[01]?[0-9]", size):
         raise table.refusal(row, "msg_size", "is not a size. Give whole bytes, in digits.")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,8 @@ class RatedSource:
     parts: Parts
     reliability: Reliability
     causes: tuple[Cause, ...]
-    swapped: bool = False  # the job could route round a fault, but moves to spare servers
+    fallback: float = 0.0  # If the job moves to spare servers by choice, the slowdown when none is free.
+    fallback_share: float = 0.0  # about what that costs, as a share of the job's time
 
     @property
     def failures_per_s(self) -> float:
@@ -38,7 +40,9 @@ class RatedSource:
     @property
     def slowed_share(self) -> float:
         """The share of the job's time that routing round these parts costs."""
-        slowdown = self.parts.slowdown[0] if self.parts.slowdown else 0.0
+        if not self.parts.slowdown:
+            return self.fallback_share
+        slowdown = self.parts.slowdown[0]
         return -math.expm1(-self.parts.count * self.reliability.down_share()) * slowdown / (1 + slowdown)
 
     def outages(self, faults: FaultEvents, servers: int) -> FaultEvents:
@@ -83,6 +87,7 @@ class TracedSource:
         stream, trace = Stream(seed, run, "trace"), self.trace
         return replay_faults(stream, self.servers, span_s, self.recorded, trace.servers, trace.span_s)
 
+    @cached_property
     def servers_down(self) -> Floats:
         """The share of the recording with 0, 1, 2 ... servers down."""
         times_s = np.concatenate([[0.0], self.recorded.start_s, self.recorded.end_s])
