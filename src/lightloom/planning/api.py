@@ -149,7 +149,7 @@ def _of_cluster(options: PlanOptions) -> Fabric | None:
         )
     if options.ports is None:
         parse_count(fabric.ports, f"cluster, the {level.name} of a node", 1, MAX_PORTS)
-    tier = cluster.scale_up if level.name == PORTS else cluster.scale_out
+    tier = cluster.scale_up if level.role == PORTS else cluster.scale_out
     if (
         tier.calibration
         and tier.startup_s == tier.calibration.startup_s
