@@ -55,8 +55,8 @@ def test_a_second_port_rides_through_a_lost_link_or_leaf(topology, split):
 
 def test_each_of_hpns_core_switches_joins_all_the_rails_of_one_plane():
     graph = Network.of(read_cluster(cluster_path("alibaba-hpn"))).graph(1)
-    _, planes, leaves = zip(
-        *(name.split(".") for name in leaves_of(graph, len(graph.names) - 1)), strict=True
+    planes, leaves = zip(
+        *(name.split(".")[-2:] for name in leaves_of(graph, len(graph.names) - 1)), strict=True
     )
     assert (len(leaves), len(set(planes)), len(set(leaves))) == (15 * 8, 1, 8)
 
