@@ -174,3 +174,15 @@ def test_a_swap_never_takes_a_spare_that_a_dead_server_needs():
     assert lost["no_spare_server"] == pytest.approx(alone.policies["reactive"].lost["no_spare_server"])
     # Over 5 of the two Poisson counts, each of mean 2, but not of the servers alone: 19.8% of the time.
     assert lost["slowdown"] == pytest.approx(0.198 / 3, rel=0.15)
+
+
+def test_spares_cover_a_switch_only_if_it_fails_often_enough_to_pay_for_them():
+    def spares(mtbf):
+        leaves = Parts("leaves", "switch", 64, servers_lost=32)
+        faults = {
+            "mtbf": {"server": "100 days", "switch": mtbf},
+            "repair": {"server": "1 day", "switch": "1 day"},
+        }
+        return campaign(Inventory(256, parts=(leaves,)), faults=faults, runs=2).spare_servers
+
+    assert spares("30 years") == campaign(Inventory(256), runs=2).spare_servers < 32 < spares("1 year")

@@ -64,7 +64,7 @@ def job_assumptions(
         value = f"{fleet.local:,} in each of the job's domains, and {fleet.apart:,} in further ones"
         yield Assumption("spare servers", value, source)
     elif inventory.spare_servers is None:
-        source = f"enough for the servers under repair {1 - SPARE_SHORTAGE:.2%} of the time, and any swaps"
+        source = f"enough for lone faults {1 - SPARE_SHORTAGE:.2%} of the time, and any more that pay"
         yield Assumption("spare servers", f"{spares.count:,}", source)
     if isinstance(recovery, DropReplica):
         source = "assumption: ZeRO shards only within a replica, and no fault stops them all"

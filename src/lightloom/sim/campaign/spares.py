@@ -13,7 +13,7 @@ from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.faults import Inventory
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.events import INTERRUPTS, SERVERS, SLOWDOWN, TIME, in_order, rows_at
-from lightloom.sim.campaign.fleet import Fleet, cheapest, total_lost, with_spares
+from lightloom.sim.campaign.fleet import WAIT_WEIGHT, Fleet, cheapest, total_lost, with_spares
 from lightloom.sim.campaign.sources import FaultSources, RatedSource
 from lightloom.spec.catalogue.reliability import Reliability, catalogue_reliability
 
@@ -152,8 +152,14 @@ def _with(sources: FaultSources, index: int, rated: RatedSource) -> FaultSources
 
 
 def default_spares(sources: FaultSources) -> int:
-    """The fewest spare servers that cover those under repair for all but SPARE_SHORTAGE of the time."""
-    return int(np.argmax(np.cumsum(servers_down(sources)) >= 1 - SPARE_SHORTAGE))
+    """The fewest spare servers that cover lone faults for all but SPARE_SHORTAGE of the time.
+
+    A switch takes many servers at once, and so seldom that spares are kept for it only if they pay.
+    """
+    lone = replace(sources, rated=tuple(r for r in sources.rated if r.parts.servers_lost == 1))
+    least = int(np.argmax(np.cumsum(servers_down(lone)) >= 1 - SPARE_SHORTAGE))
+    covered = np.cumsum(servers_down(sources))[least:].clip(1e-3, 1 - SPARE_SHORTAGE)
+    return least + int(np.argmin((sources.servers + least + np.arange(len(covered))) / covered**WAIT_WEIGHT))
 
 
 def _outages(sources: FaultSources) -> list[tuple[int, float]]:
