@@ -143,6 +143,43 @@ def h200_hour():
     return hourly["gpus"] / 8, (sum(hourly.values()) - hourly["gpus"]) / 8
 
 
+def cubes():
+    """Optical switches, and the ports in use on them."""
+    for count in (64, 144):
+        up = {"topology": "torus", "size": 64 * count, "switch": "mems-320"}
+        whole = network(64 * count, up, topology="clos")
+        yield next(n for level, part, n in whole.parts() if level.switch_ports and part.kind == "switch")
+        yield next(line.count for line in whole.bill() if line.part == "optical switch ports")
+
+
+def billed(whole, tier):
+    """Dollars and watts."""
+    return np.sum([(line.price_usd, line.power_w) for line in whole.bill() if line.tier == tier], axis=0)
+
+
+def opus_advantage(figure):
+    """Over a rail-optimised tree of three tiers. The paper leaves the NICs out."""
+    terms = {
+        "prices": {"electrical_port": 37_299 / 64, "pluggable": 879, "optical_port": 520, "nic": 0},
+        "power": {"electrical_port": 2524 / 64, "pluggable": 10, "optical_port": 0.39, "nic": 0},
+    }
+    tree = network(4096, topology="rail-optimised", radix=64, **terms)
+    rails = network(4096, topology="photonic-rails", switch="piezo", **terms)
+    return [(billed(tree, "scale-out") / billed(rails, "scale-out"))[figure]]
+
+
+def ring_over_nvl72():
+    """In percent, by dollars for each GB/s of a GPU."""
+    ring = Network.of(read_cluster(cluster_path("infinitehbd")))
+    up = {"topology": "switched", "size": 72, "ports": 18, "bandwidth": "50 GB/s"}
+    rack = network(72, up | {"prices": {"electrical_port": 18 * 28_000 / 1296}})
+    ours, theirs = (
+        billed(each, "scale-up")[0] / (each.gpus * each.levels[0].ports * each.levels[0].tier.bytes_per_s)
+        for each in (ring, rack)
+    )
+    return [100 * ours / theirs]
+
+
 CHECKS = [
     Check(
         1,
@@ -180,6 +217,7 @@ CHECKS = [
         (8192, 131072),
         partial(map, most_in_two_tiers, (128, 512)),
     ),
+    Check(8, "64 and 144 TPU cubes: optical switches, ports", (48, 6144, 48, 13824), cubes),
     Check(
         9,
         "TPU v4's goodput in slices of 2,048 and 3,072, hosts 99% and 99.5% up, %",
@@ -187,6 +225,9 @@ CHECKS = [
         lambda: [slices_percent(chips, down) for chips in (2048, 3072) for down in (0.01, 0.005)],
         1.5,
     ),
+    Check(10, "A rail-optimised tree's cost over Opus's", (4,), partial(opus_advantage, 0), 0.4),
+    Check(10, "A rail-optimised tree's power over Opus's", (23,), partial(opus_advantage, 1), 2.3),
+    Check(11, "InfiniteHBD's dollars for a GB/s over NVL72's, %", (31,), ring_over_nvl72, 1),
     Check(12, "GPUs stranded at TP 32 in domains of 72 and 64, %", (10.04, 7.56), stranded_percent, 0.5),
     Check(
         13,

@@ -14,6 +14,7 @@ from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.iteration import Group
 from lightloom.network.levels.clos import ClosLevel
 from lightloom.network.levels.level import TOPOLOGIES, Level, Role
+from lightloom.network.levels.nic_circuits import SharedNics
 from lightloom.network.network import PORTS, UPLINKS, Network, wire_tier
 from lightloom.network.wiring import Part, Wiring
 from lightloom.sim.analytic.placed import PlacedJob
@@ -43,8 +44,8 @@ def test_billed_parts_links_and_failing_parts_are_the_same(seed):
     check_parts(content)
 
 
-@pytest.mark.parametrize("family", ["packet", "uneven"])
-def test_so_they_are_on_rails_planes_sites_and_the_users_wiring(family):
+@pytest.mark.parametrize("family", ["packet", "uneven", "optical"])
+def test_so_they_are_on_every_other_family(family):
     for _, content in islice(buildable_clusters(family=family), 20):
         check_parts(content)
 
@@ -60,12 +61,13 @@ def check_parts(content):
     for line in network.bill():
         billed["ends" if "transceivers" in line.part or "ends" in line.part else line.part] += line.count
     for level, part, count in network.parts():
-        if part.kind == "link" and level.switch:
-            found.update({"ends": count, "optical switch ports": count})
+        if part.kind == "link" and level.switch_ports and not part.link:
+            found.update({"ends": count / level.breakout, "optical switch ports": count})
             found["electrical switch ports"] += count * bool(level.below)
         elif part.kind == "link":
             links = graph.parts[part.name][1]
             ends = graph.bytes_per_s[links] / (level.tier.bytes_per_s * level.breakout)  # of whole ports
+            ends = np.ones(len(links)) if isinstance(level, SharedNics) else ends  # its rate is a GPU's share
             found.update(
                 {"ends": ends.sum(), "electrical switch ports": ends @ (graph.src[links] >= graph.ranks)}
             )
@@ -75,6 +77,8 @@ def check_parts(content):
 
     # The simulator merges parallel cables, and has as much bandwidth between real switches.
     for levels in (levels for levels in network.tiers if not any(level.switch for level in levels)):
+        if isinstance(levels[0], SharedNics):  # a domain that is partly filled still has whole NICs
+            continue
         merged = Wiring.of_ranks(graph.ranks)
         wire_tier(merged, levels)
         merged, whole = merged.graph("", ranks_forward=False), network.graph(network.tiers.index(levels))

@@ -47,6 +47,12 @@ def test_random_files_agree():
         assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.05), seed
 
 
+def test_random_optical_files_agree():
+    for seed, described in islice(buildable_clusters(most_gpus=64, family="optical"), 12):
+        simulated = simulate(described)
+        assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.05), seed
+
+
 def test_more_hardware_is_never_slower_on_random_files():
     for seed, described in islice(buildable_clusters(most_gpus=32), 8):
         limit_s = 1.005 * iteration_s(described)

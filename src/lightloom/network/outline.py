@@ -24,7 +24,7 @@ class Outline(NamedTuple):
                 -(-count // (level.breakout if kind == "link" else 1))
                 for level in levels
                 for part, count in level.parts[0].items()
-                if part.kind == kind and optical in (None, bool(level.switch))
+                if part.kind == kind and optical in (None, bool(level.switch_ports))
             )
 
         tier = (core or levels[0]).tier

@@ -86,7 +86,7 @@ class RegionLevel(AcrossDomains):
     def wire(self, wiring: Wiring, ends: Ints, prefix: str) -> Ints:
         whole = replace(self, tier=replace(self.tier, bytes_per_s=self.tier.bytes_per_s * self.domain))
         owners = _owners(ends, self.domain, np.arange(self.domain - self.ports, self.domain))
-        whole.join(wiring, owners, Part(self.role.switches, "switch", self.ports, len(ends)))
+        whole.join(wiring, owners, Part(self.role.switches, "switch", self.ports, self.packing.size))
         return ends[:, 0]
 
 

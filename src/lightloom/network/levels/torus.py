@@ -159,7 +159,12 @@ class TorusLevel(Level):
             peers.append(np.tile(beside, faces.shape[1]))
         ports = sum(face.shape[1] for face in ends)
         places = np.hstack(peers) * ports + (np.arange(ports) ^ 1)
-        switch = Part(self.role.switches, "switch", ports, grid.size, 2)
+        fullest = self._cube(self.layout_of().sides)
+        width = sum(
+            2 * n * math.prod(fullest) // edge
+            for n, edge in zip(self._pairs(len(fullest)), fullest, strict=True)
+        )
+        switch = Part(self.role.switches, "switch", width, self.packing.size, 2)
         wiring.circuits(np.hstack(ends), places, self.tier.bytes_per_s, self.tier.hop_s, fibre, switch)
 
 

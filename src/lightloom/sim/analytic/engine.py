@@ -22,12 +22,14 @@ from lightloom.sim.analytic.streams import (
     enqueue,
     run_list,
     run_now,
+    serve,
 )
-from lightloom.workload.pipeline import NONE, WEIGHTS
+from lightloom.workload.pipeline import BACKWARD, FORWARD, NONE, WEIGHTS
 from lightloom.workload.task_graph import (
     AFTER_PASSES,
     BEFORE_PASSES,
     CLOSING,
+    FIRST_PASS,
     GATHERING,
     OPENING,
     REDUCING,
@@ -186,6 +188,8 @@ def _time_slot(
         drain(gpu, FILLER)
         _requeue(gpu, step[2] == _GATHER)
     run_list(graph, gpu, kind, number)
+    if step[2] == _GATHER:
+        _join_pipeline(graph, gpu)
     if final:
         drain(gpu, FILLER)
     if slot != NONE:
@@ -208,6 +212,28 @@ def _time_slot(
         timed["relayed_s"] = 0.0 if handoff == NONE else gpu.costs[handoff]["relayed_s"]
         pipeline.slack_s[kind, slot, sender] = min(pipeline.slack_s[kind, slot, sender], busy_s)
         pipeline.slack_s[kind, slot, COMPUTE] = np.inf
+
+
+@lean_kernel
+def _join_pipeline(graph: TaskArrays, gpu: Gpu) -> None:
+    """Move to the hand-offs' circuits before the passes, as all the stages can do at once.
+
+    To hide some gathering behind the first pass, each stage would have to move in its turn after it.
+    """
+    clock = gpu.clock[0]
+    handoff = graph.lists[clock["kind"], FIRST_PASS + FORWARD, 2]
+    if handoff == NONE:
+        handoff = graph.lists[clock["kind"], FIRST_PASS + BACKWARD, 2]
+    cost = gpu.costs[handoff]
+    if handoff == NONE or gpu.covers[gpu.streams[cost["stream"]]["holding"], cost["needs"]]:
+        return
+    hidden_s = 0.0
+    for index in range(clock["fillers"]):
+        hidden_s += gpu.queue[index]["left_s"]
+    if hidden_s < gpu.streams[cost["stream"]]["reconfig_s"] * (len(graph.kind_of) - 1):
+        drain(gpu, FILLER)
+        clock["now_s"] = serve(gpu, handoff, clock["now_s"], 0.0, NONE, 1)
+        gpu.streams[cost["stream"]]["usual"] = cost["leaves"]
 
 
 @lean_kernel

@@ -23,6 +23,7 @@ from lightloom.sim.analytic.placed import Circuits, Cost, PlacedJob
 from lightloom.study.circuits.relaying import with_forwarding
 from lightloom.workload.placement import HANDOFF, Demand
 
+_SYNTHESIS_NODES = 64  # in a larger group, making an algorithm for the circuits would take minutes
 _PLANES, _ALL_TO_ALL_PLANES = 8, 32
 
 
@@ -102,8 +103,9 @@ class PortGroup:
     def _held_on(self, topology: tuple[bytes, ...]) -> dict[Demand, Cost]:
         circuits = [np.frombuffer(row, np.int64) for row in topology]
         keys, costs = circuit_keys(self.demands[0].shape, circuits), {}
+        method = "best-static" if self.fabric.nodes <= _SYNTHESIS_NODES else "static"
         for demand in self.demands:
-            plan = _plan(demand.kind, demand.size_bytes, self._frozen, "best-static", topology)
+            plan = _plan(demand.kind, demand.size_bytes, self._frozen, method, topology)
             samples = skewed_plans(demand, np.array(circuits), self.fabric) if demand.routed else ()
             cost = Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
             costs[demand] = with_forwarding(one_way(demand, cost), demand.level)
