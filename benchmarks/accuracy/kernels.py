@@ -95,6 +95,25 @@ def fitted_shares():
     return found
 
 
+def expert_errors():
+    """One GPU's share of a fused layer of evenly loaded experts, in 16 bits. It is in no fit."""
+    errors = []
+    for row in rows_of("moe_forward"):
+        if (row["moe_dtype"], row["distribution"]) == ("bfloat16", "balanced") and row["num_tokens"] >= 4096:
+            gpu, hidden, width = GPUS[row["gpu"]], row["hidden_size"], row["inter_size"]
+            roofline, gated = _burst(gpu, gpu.kernels.matrix), "nongated" not in row["kernel_source"]
+            held, each = (
+                row["num_experts"] / row["moe_ep_size"],
+                row["num_tokens"] * row["topk"] / row["num_experts"],
+            )
+            seconds = roofline.stream_s(2 * held * each * ((2 + gated) * width + 2 * hidden))
+            for inputs, outputs in ((hidden, (1 + gated) * width), (width, hidden)):
+                moved_bytes = 2 * (each * (inputs + outputs) + inputs * outputs)
+                seconds += held * roofline.product_s(2 * each * inputs * outputs, moved_bytes, narrow=False)
+            errors.append(seconds / row["latency"] * 1e3 - 1)
+    return errors
+
+
 def _cluster(gpu, gpus, domain, **job):
     job = {"model": "llama-3.1-8b", "parallel": {}} | job
     network = {"scale_up": {"size": domain}, "scale_out": {"topology": "clos"}}
@@ -172,6 +191,7 @@ def errors():
     return {
         "Matrix products": np.concatenate([left for (_, share), (_, left) in fits if share != "attention"]),
         "Attention": np.concatenate([left for (_, share), (_, left) in fits if share == "attention"]),
+        "Layers of experts": expert_errors(),
         "Collectives in a server": collective_errors(),
         "DeepEP dispatch and combine": deepep_errors(),
         "NVL72 dispatch and combine": nvl72_errors(),
