@@ -148,7 +148,9 @@ def even_layers(layers: int, multi_token: int, chunks: int) -> tuple[int, ...]:
 
 class Job(Section):
     model: Transformer
-    parallel: Parallel = required(Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis, or auto.")
+    parallel: Parallel = required(
+        Parallel, "{tensor: 8, pipeline: 4, data: 8}", "The degree of each axis, or auto."
+    )
     micro_batch: int = key(count(1, 2**16), 1, "Sequences in one pass.")
     interleave: int = key(count(1, 1024), 1, "Chunks of layers on each stage.")
     sequence: int = key(count(1, 2**24), 8192, "Tokens in a sequence.")

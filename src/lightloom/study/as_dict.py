@@ -53,6 +53,7 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
     training = fabric.training(study.cluster.tokens)
     result = {
         "iteration_s": fabric.iteration_s,
+        "layout": fabric.layout,
         "breakdown": asdict(fabric.breakdown),
         "policies": campaign_json(fabric.campaign, fabric.fault_free_tokens_per_s, fabric.power_w)[
             "policies"

@@ -40,6 +40,7 @@ class Training(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FabricResult:
     name: str
+    layout: dict[str, Any] | None  # as the keys of a cluster file's job; None for a trace
     job: PlacedJob
     costs: Costs
     iteration_s: float
@@ -118,6 +119,7 @@ class Study:
     warnings: tuple[str, ...]  # those first
     assumptions: tuple[Assumption, ...]  # of the model, beside the file's defaults
     seed: int
+    searched_layouts: bool = False  # each fabric has its own
 
     @property
     def buildable(self) -> bool:

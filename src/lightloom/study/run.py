@@ -9,6 +9,7 @@ from lightloom.base.files import PathLike
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.cluster import Cluster
 from lightloom.model.job import Job
+from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.baseline import best_packet_fabric, is_packet_tree
@@ -16,9 +17,11 @@ from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
+from lightloom.study.design.baselines import cabled_on_own_layout, packets_on_own_layout
+from lightloom.study.design.layouts import keys_of
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
 from lightloom.study.parts import holdings, inventory, recovery
-from lightloom.study.place import place
+from lightloom.study.place import place, with_measurement
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
 from lightloom.workload.memory import peak_memory
 
@@ -37,6 +40,7 @@ def run(
 def study_cluster(
     cluster: Cluster, *, seed: int = 0, mechanisms: bool = False, baselines: bool = True
 ) -> Study:
+    asked = cluster = with_measurement(with_calibrations(cluster))
     cluster, job = place(cluster)
     circuitry = plan_circuits(job)
     static, planned = circuitry.static, circuitry.planned
@@ -45,9 +49,10 @@ def study_cluster(
     fabrics = [_evaluate(DESIGN, cluster, job, alternatives, seed, mechanisms, gains)]
     if baselines and is_switched_optically(job):
         cabled = best_cabling(cluster, job, static)
+        cabled = cabled_on_own_layout(asked, cabled) if asked.open_job else cabled
         fabrics.append(_evaluate(BEST_STATIC, cabled.cluster, cabled.job, [cabled.costs], seed))
     if baselines:
-        fabrics.append(_fat_tree(cluster, fabrics[0], seed))
+        fabrics.append(_fat_tree(asked, cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
     obstacles = tuple(obstacles_to(cluster, job.network))
     return Study(
@@ -61,12 +66,14 @@ def study_cluster(
         warnings=(*obstacles, *warnings_about(job)),
         assumptions=tuple(model_assumptions(cluster, job)),
         seed=seed,
+        searched_layouts=asked.open_job is not None,
     )
 
 
-def _fat_tree(cluster: Cluster, design: FabricResult, seed: int) -> FabricResult:
+def _fat_tree(asked: Cluster, cluster: Cluster, design: FabricResult, seed: int) -> FabricResult:
     """The best packet fabric, which may be the design itself."""
     best = best_packet_fabric(cluster, design.job.iteration)
+    best = packets_on_own_layout(asked, best) if asked.open_job else best
     found = _evaluate(FAT_TREE, best.cluster, best.job, [best.costs], seed)
     if not is_packet_tree(cluster) or any(obstacles_to(cluster, design.job.network)):
         return found
@@ -101,6 +108,7 @@ def _evaluate(
     bill = job.network.bill()
     return FabricResult(
         name=name,
+        layout=keys_of(cluster.job) if isinstance(cluster.job, Job) else None,
         job=job,
         costs=alternatives[0],
         iteration_s=iteration_s,

@@ -55,7 +55,9 @@ class Layers:
             reduce = self.weights("gradients", "all-reduce", gradient_bytes, parameters, "data")
         else:
             scatter = self.weights("gradients", "reduce-scatter", gradient_bytes, parameters, "shard")
-            across = self.weights("gradients", "all-reduce", gradient_bytes / layout.shard, parameters, "copies")
+            across = self.weights(
+                "gradients", "all-reduce", gradient_bytes / layout.shard, parameters, "copies"
+            )
             reduce = scatter + across if job.zero == 1 else across
         updated, held = (parameters.held(layout, sharded=job.zero >= least) for least in (1, 2))
         return (*reduce, Compute("optimizer", self._amount(self.operators.optimizer_s(updated, held))))
@@ -69,9 +71,7 @@ class Layers:
         of_experts = self._collective(
             f"expert {name}", kind, value_bytes * routed / split, f"expert-{among}", "data"
         )
-        return (
-            self._collective(name, kind, value_bytes * common / layout.tensor, among, "data") + of_experts
-        )
+        return self._collective(name, kind, value_bytes * common / layout.tensor, among, "data") + of_experts
 
     def gather_weights(self, parameters: Parameters) -> Ops:
         """Weights with one scale for a whole matrix travel in 8 bits."""
@@ -185,7 +185,9 @@ class Layers:
         def ops(label: str, seconds: float) -> Ops:
             return (Compute(label, seconds),) if self.layouts or seconds else ()
 
-        forward_s, backward_s, weights_s = map(self._amount, (times.forward_s, times.backward_s, times.weights_s))
+        forward_s, backward_s, weights_s = map(
+            self._amount, (times.forward_s, times.backward_s, times.weights_s)
+        )
         if self.job.schedule == "1f1b":
             backward_s, weights_s = backward_s + weights_s, 0.0
         return Chunk(ops(name, forward_s), ops(name, backward_s), ops(f"{name} weights", weights_s))

@@ -35,7 +35,9 @@ class LayoutTable:
 
     @cached_property
     def layout(self) -> Layout:
-        tensor, context, pipeline, data, *rest = self.degrees[self.rows["parallel"]].T.astype(float, order="C")
+        tensor, context, pipeline, data, *rest = self.degrees[self.rows["parallel"]].T.astype(
+            float, order="C"
+        )
         interleave, micro_batch = (self.rows[name].astype(float) for name in ("interleave", "micro_batch"))
         micro_batches = self.settings[0].batch / (data * micro_batch)
         return Layout(tensor, context, pipeline, data, *rest, interleave, micro_batch, micro_batches)
@@ -64,7 +66,9 @@ class Cutter:
 
     def cut(self, stages: int, interleave: int, schedule: Pipelining) -> Cut:
         job, count = self._job, stages * interleave
-        edges = np.cumsum([0, *(job.layers or even_layers(len(self._stack), job.multi_token, count))]).tolist()
+        edges = np.cumsum(
+            [0, *(job.layers or even_layers(len(self._stack), job.multi_token, count))]
+        ).tolist()
         parts = [self._stack[edges[chunk] : edges[chunk + 1]] for chunk in range(count)]
         parts[0].insert(0, EMBEDDING_PART)
         parts[-1] += [*self._stack[-1:] * job.multi_token, OUTPUT_PART]

@@ -15,6 +15,7 @@ from lightloom.study.break_even import (
     break_evens,
     relock_limits,
 )
+from lightloom.study.design.layouts import in_words
 from lightloom.study.model_error import is_decided
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, FabricResult, Study
 
@@ -26,6 +27,9 @@ _NOTICEABLE = 5e-5
 
 def verdict_blocks(study: Study, *, brief: bool) -> Iterator[Block]:
     yield _fabrics_table(study)
+    for name, fabric in study.fabrics.items() if study.searched_layouts else ():
+        is_same = name != DESIGN and fabric.layout == study.design.layout
+        yield f"Layout on {FABRICS[name]}: {'the same' if is_same else in_words(fabric.layout or {})}."
     if FAT_TREE in study.fabrics:
         yield from _against_fat_tree(study, brief)
     if BEST_STATIC in study.fabrics:

@@ -90,7 +90,9 @@ class _Batch:
             sent_bytes[rows] = layers.activation_bytes / layout.tensor
         return parts, ends, sent_bytes
 
-    def _summed(self, lists: Sequence[Iterable[Op]], places: Ints, kinds: int, fillers: bool = False) -> Floats:
+    def _summed(
+        self, lists: Sequence[Iterable[Op]], places: Ints, kinds: int, fillers: bool = False
+    ) -> Floats:
         """With `fillers`, the background transfers are not served: the backlog is all of them."""
         summaries, lines = np.zeros((len(lists), 4, self._rates.streams, kinds, len(places))), {}
         summaries[:, NEEDED] = _NEVER_S
@@ -152,7 +154,9 @@ def _slots(cut: Cut, parts: Floats, ends: Floats, streams: Floats) -> tuple[Floa
     busy_s = np.empty((len(cut.stages), FIRST_PASS_SLOT + 6 * cut.stages.shape[1], len(streams)))
     slots_slack_s = np.zeros_like(busy_s)
     for slots, each_s in ((busy_s, pass_s), (slots_slack_s, (slack_s * sending).sum(1))):
-        slots[:, FIRST_PASS_SLOT:] = each_s[cut.stages].reshape(len(slots), -1, len(streams)).repeat(2, axis=1)
+        slots[:, FIRST_PASS_SLOT:] = (
+            each_s[cut.stages].reshape(len(slots), -1, len(streams)).repeat(2, axis=1)
+        )
     busy_s[:, BEFORE_PASSES] = opening[LENGTH, 0] + ahead_s.max(0).clip(0)
     busy_s[:, AFTER_PASSES] = closing[LENGTH, 0] + left_s.max(0).clip(0)
     return busy_s, slots_slack_s

@@ -36,13 +36,17 @@ class Rates:
             lines = []
             for parallel, network in zip(self._parallels, self._networks, strict=True):
                 # The stages matter only to how much of a pod's uplinks each gets.
-                stages = parallel.axes["pipeline"] if network.levels[-1].packing.blocks < self._pods(network) else (1, 1)
+                stages = (
+                    parallel.axes["pipeline"]
+                    if network.levels[-1].packing.blocks < self._pods(network)
+                    else (1, 1)
+                )
                 lines.append(self._collective(network, parallel.group(key[0]).axes, stages, *key[1:]))
             self._tables[key] = np.stack(lines, axis=-1)
         return self._tables[key]
 
     def handoffs(self) -> tuple[Floats, Floats]:
-        """[latency or time a byte, stage, none or next or previous, parallel], and the outermost stream used."""
+        """[latency or time a byte, stage, none or next or previous, parallel], and their outermost stream."""
         lines, streams = np.zeros((2, max(p.pipeline for p in self._parallels), 3, len(self._parallels))), []
         between = cache(self._between_stages)
         for number, (parallel, network) in enumerate(zip(self._parallels, self._networks, strict=True)):
@@ -75,14 +79,20 @@ class Rates:
         routed: bool,
         fanout: Fanout | None,
     ) -> Floats:
-        lines, op = np.zeros((2, self.streams)), Collective("", kind, 1.0, Group("", axes), False, routed, 0, fanout)
+        lines, op = (
+            np.zeros((2, self.streams)),
+            Collective("", kind, 1.0, Group("", axes), False, routed, 0, fanout),
+        )
         for leg in legs_of(op, self._pipeline(*stages), network) if axes else ():
             lines[:, self._stream(network, leg)] += self._line(leg)
         return lines
 
     def _between_stages(self, network: Network, stages: int, stride: int) -> tuple[Floats, int]:
         lines, stream, first_ranks = np.zeros((2, stages, 3)), 0, np.arange(stages) * stride
-        blocks, pipeline = np.array([level.packing.block_of(first_ranks) for level in network.levels]), self._pipeline(stages, stride)
+        blocks, pipeline = (
+            np.array([level.packing.block_of(first_ranks) for level in network.levels]),
+            self._pipeline(stages, stride),
+        )
         for step in (1, -1) if stages > 1 else ():
             crossed = 2 ** np.arange(len(blocks)) @ (blocks != blocks[:, (np.arange(stages) + step) % stages])
             for levels in set(crossed.tolist()):

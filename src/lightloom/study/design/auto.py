@@ -1,7 +1,7 @@
 """`parallel: auto`: the fastest layout that fits in memory.
 
-All the layouts are timed at once as if optical switches were packet switches, which is a lower bound. They are
-then placed on the real network one by one, the most promising first, until no other could win.
+All the layouts are timed at once as if optical switches were packet switches, which is a lower bound. They
+are then placed on the real network one by one, the most promising first, until no other could win.
 """
 
 from collections.abc import Callable, Iterator
@@ -86,7 +86,9 @@ class Ranking:
         What one layout loses against its bound, others that send the same traffic are expected to lose too.
         """
         expected_s, rows, layout = self.bounds_s.copy(), self.table.rows, self.table.layout
-        orders = np.array([parallel.order[-1] == "data" for parallel in self.table.parallels])[rows["parallel"]]
+        orders = np.array([parallel.order[-1] == "data" for parallel in self.table.parallels])[
+            rows["parallel"]
+        ]
         zero = np.array([job.zero > 1 for job in self.table.settings])[rows["settings"]]
         traits = np.array([layout.tensor, layout.context, layout.expert, layout.pipeline, orders, zero])
         traits = np.vstack((traits, traits[0] * traits[1], np.asarray(layout.interleave) > 1))

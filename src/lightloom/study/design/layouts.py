@@ -65,7 +65,9 @@ def keys_of(job: Job) -> dict[str, Any]:
     """The layout of a job, as a cluster file would state it."""
     parallel = job.parallel
     degrees: dict[str, Any] = {axis: getattr(parallel, axis) for axis in AXES if getattr(parallel, axis) > 1}
-    degrees |= {name: getattr(parallel, name) for name in ("expert_tensor", "shard") if getattr(parallel, name)}
+    degrees |= {
+        name: getattr(parallel, name) for name in ("expert_tensor", "shard") if getattr(parallel, name)
+    }
     degrees |= {"order": list(parallel.order)} if parallel.order != AXES else {}
     settings = ("micro_batch", "interleave", "schedule", "recompute", "zero", "batch")
     return {"parallel": degrees or {"data": 1}} | {name: getattr(job, name) for name in settings}
@@ -104,13 +106,14 @@ def nothing_fits(cluster: Cluster, table: LayoutTable) -> InputError:
     gpus, job = cluster.gpus, table.settings[0]
     if not len(table):
         return InputError(
-            f"job.parallel: no layout shares {job.batch:,} sequences and this model evenly among {gpus.count:,} "
-            "GPUs with the keys given. Raise job.batch, state fewer keys, or change gpus.count."
+            f"job.parallel: no layout shares {job.batch:,} sequences and this model evenly among "
+            f"{gpus.count:,} GPUs. Raise job.batch, state fewer keys, or change gpus.count."
         )
     least_bytes = max(needed_bytes(table).min(), gpus.memory_bytes)
     return InputError(
-        f"job: GPU memory is short. On {gpus.count:,} GPUs the leanest layout needs over {format_size(least_bytes)} "
-        f"of {format_size(gpus.memory_bytes)} on each. Give more GPUs, or a kind with more memory."
+        f"job: GPU memory is short. On {gpus.count:,} GPUs the leanest layout needs over "
+        f"{format_size(least_bytes)} of {format_size(gpus.memory_bytes)} on each. "
+        "Give more GPUs, or a kind with more memory."
     )
 
 
@@ -195,7 +198,7 @@ def _divides_well(section: JobSection, table: LayoutTable) -> Bools:
     if section.layers:
         fits &= chunks == len(section.layers)
     elif "interleave" not in section.given:
-        # Frameworks interleave only whole rounds. Of the interleaves that give one size of chunk, one will do.
+        # Frameworks interleave only whole rounds. Of those that give one size of chunk, one will do.
         most = np.ceil(layers / chunks)
         is_least = most < np.ceil(layers / (stages * np.maximum(interleave - 1, 1)))
         is_even = most * interleave <= _MOST_PADDING * np.ceil(layers / stages)
