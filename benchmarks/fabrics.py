@@ -113,11 +113,11 @@ def usable_percent(servers):
     return 100 * usable @ shares / servers.sizes.sum()
 
 
-def slices_percent(chips, down, *, switched=True):
-    """Of 64 cubes of 16 hosts, those in whole slices. Static wiring loses a slice with any of its hosts."""
+def slices_percent(chips, down):
+    """Of 64 cubes of 16 hosts, those in whole slices."""
     hosts = chips // 4
     working = 1024 // hosts * hosts
-    seats = Seating(filled=(working,), places=1024, group=hosts, block=16 if switched else hosts)
+    seats = Seating(filled=(working,), places=1024, group=hosts, block=16)
     return usable_percent(Fleet(seats, 1024 - working, down_share=-math.log1p(-down)))
 
 

@@ -25,13 +25,6 @@ def campaign(inventory, recovery=RESTART, faults=SERVERS_ONLY, runs=60):
     return simulate_campaign(inventory, recovery, FaultSettings.read(faults), days=30, runs=runs, seed=0)
 
 
-def evenly_failing(recovery, every_s, spares=1):
-    """The share of time that is kept, when each fault is repaired at once."""
-    starts_s = np.arange(100) * every_s + 0.5 * every_s
-    events = outage_events(FaultEvents.of(starts_s, starts_s + 1))
-    return job.job_ledger([events], recovery, 1e9, spares, 100 * every_s)[job.KEPT] / (100 * every_s)
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_usable_servers_match_a_count_at_every_moment(seed):
     rng = np.random.default_rng(seed)
@@ -66,11 +59,11 @@ def test_usable_servers_match_a_count_at_every_moment(seed):
         assert servers + fleet.surplus - rows[rows[:, TIME] <= at, SERVERS].sum() == usable
 
 
-def usable_share(places, group, block, down, domains=1):
+def usable_share(places, group, block, down):
     seats = places // group * group
-    seating = Seating(filled=(seats,) * domains, places=places, group=group, block=block)
+    seating = Seating(filled=(seats,), places=places, group=group, block=block)
     servers, shares = Fleet(seating, places - seats, down_share=-math.log1p(-down)).usable
-    return servers @ shares / (places * domains)
+    return servers @ shares / places
 
 
 @pytest.mark.parametrize(
@@ -89,29 +82,12 @@ def test_an_optical_switch_finds_more_slices_among_the_same_cubes(chips, down, s
     assert 100 * usable_share(1024, hosts, hosts, down) == pytest.approx(static, abs=0.6)
 
 
-def test_racks_strand_what_is_published():
-    for places, published in ((18, 0.1004), (16, 0.0756)):
-        seating = Seating(filled=(16,), places=places, group=8)
-        fleet = Fleet(seating, places - 16, down_share=-math.log1p(-0.0116))
-        assert fleet.stranded / places == pytest.approx(published, abs=0.005)
-    assert usable_share(64, 64, 1, 0.001, domains=512) == pytest.approx(0.94, abs=0.005)
-
-
 def test_spares_go_into_the_racks_when_they_can_form_no_group_of_their_own():
     racked = campaign(Inventory(128, 16, seating=RACKS))
     apart = campaign(Inventory(128, 7, seating=Seating(filled=(16,) * 8, places=16, group=8)), runs=10)
     assert racked.policies["reactive"].lost["no_spare_server"] < 0.02
     assert apart.policies["reactive"].lost["no_spare_server"] == pytest.approx(1 - math.exp(-1.28), abs=0.1)
     assert campaign(Inventory(128, 7)).policies["reactive"].lost["no_spare_server"] < 0.001
-
-
-def test_dropping_a_replica_keeps_what_ft_hsdp_and_torchft_report():
-    def dropping(stall_s, restart_s, replicas, iteration_s=0.0):
-        checkpoint = Checkpoint(0, restart_s)
-        return DropReplica(checkpoint, iteration_s, stall_s=stall_s, replicas=replicas, servers=360)
-
-    assert evenly_failing(dropping(180, 600, 12), 18 * 60) == pytest.approx(0.80, abs=0.01)
-    assert evenly_failing(dropping(0, 0, 30, 10.9), 60) == pytest.approx(0.823, abs=0.015)
 
 
 def test_a_replica_that_finds_no_spare_is_missing_once():

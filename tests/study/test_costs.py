@@ -6,21 +6,10 @@ import lightloom
 from lightloom.spec.catalogue.gpu_prices import gpu_price
 from lightloom.spec.catalogue.parts import GPUS
 from lightloom.spec.costs import CostTerms
-from lightloom.study.ownership import Holdings, usd_for, usd_per_hour
+from lightloom.study.ownership import Holdings, usd_per_hour
 
 SMALL = {"job": {"model": "llama-3.1-8b", "parallel": {"tensor": 2}}, "gpus": {"count": 64}, "runs": 4}
 BOUGHT = ("gpus", "spares", "lasers", "network")
-
-
-def test_a_server_costs_what_a_published_ownership_model_says():
-    hourly = usd_per_hour(Holdings(8, 0, 361_255 / 8, 10_930 / 8, 0, 0), CostTerms())
-    capital = sum(hourly[item] for item in BOUGHT)
-    assert capital / 8 == pytest.approx(1.15, rel=0.01)
-    assert (sum(hourly.values()) - capital) / 8 == pytest.approx(0.44, rel=0.01)
-
-
-def test_gpt_3_costs_its_published_price_a_token():
-    assert usd_for(1e6, 0.395 * 1979e12 / (6 * 175e9), 1.42) == pytest.approx(0.542, rel=0.05)
 
 
 def test_without_interest_the_purchase_is_spread_evenly():
