@@ -12,6 +12,10 @@ from lightloom.options.execute import ExecuteOptions
 from lightloom.runtime.execute import execute_all
 
 METHODS = ("best", "static", "every-step")
+LAB_CASES = [
+    ("all-reduce", "recursive-doubling", 1, ("20ms", "300ms", "1200ms")),
+    ("all-to-all", "pairwise", 2, ("20ms", "400ms", "1200ms")),
+]
 
 
 def seeded_plan(collective, ranks, seed):
@@ -81,53 +85,31 @@ def exact(count=100):
 
 
 def lab(megabits=8):
-    """The lab is calibrated on ring all-gathers of two sizes, which none of the timed plans is."""
-    lab_rate = megabits * 1e6 / 8
-
-    def timed(plans, bytes_per_s):
-        options = ExecuteOptions(plans[0], target="lab", bandwidth=f"{bytes_per_s}B/s", repeats=3)
-        done = execute_all(plans, options)
-        assert all(each.correct for each in done), done
-        return done
-
-    for ports in (1, 2):
-        base = {"nodes": 8, "ports": ports, "bandwidth": f"{lab_rate}B/s"}
-        rings = [
-            lightloom.plan("all-gather", size=size, algorithm="ring", method="static", **base)
-            for size in (2**16, 2**21)
-        ]
-        small, large = timed(rings, lab_rate)
-        sending_s = [sum(p.busiest_bytes for p in plan.all_phases()) / lab_rate for plan in rings]
-        efficiency = (sending_s[1] - sending_s[0]) / (large.time_s - small.time_s)
-        hop_s = max(0.0, small.time_s - sending_s[0] / efficiency) / 7
-        print(f"{ports} ports of {megabits} Mb/s: {efficiency:.1%} of the rate, {format_time(hop_s)} a hop")
-        costs = base | {"startup": "0s", "hop": f"{hop_s}s"}
-        cases = [
-            (collective, algorithm, size * ports, reconfig)
-            for collective, algorithm, size, delays in CASES[ports]
-            for reconfig in delays
-        ]
-        plans = [
-            lightloom.plan(
-                collective, algorithm=algorithm, size=size, reconfig=reconfig, method=method, **costs
+    """A small ring all-gather calibrates the cost of a hop. The rate and delays are the lab's settings."""
+    for collective, algorithm, ports, delays in LAB_CASES:
+        fabric = {"nodes": 8, "ports": ports, "bandwidth": f"{megabits}Mb/s", "startup": "0s"}
+        ring = lightloom.plan(
+            "all-gather", size="1KiB", algorithm="ring-multiport", method="static", **fabric
+        )
+        hop_s = _timed([ring])[0].time_s / len(ring.phases)
+        print(f"{collective} by {algorithm}, {ports} x {megabits} Mb/s, {format_time(hop_s)} a hop")
+        work = fabric | {"algorithm": algorithm, "size": ports * 2**20, "hop": f"{hop_s}s"}
+        plans = [lightloom.plan(collective, reconfig=d, method=m, **work) for d in delays for m in METHODS]
+        for done in _timed(plans):
+            print(
+                f"  {format_time(done.plan.fabric.reconfig_s):>7} {done.plan.method:11}{done.time_s:5.2f} s, "
+                f"planned {done.planned_s:.2f} s ({done.time_s / done.planned_s - 1:+.1%}), "
+                f"{done.reconfigurations} reconfigurations",
+                flush=True,
             )
-            for collective, algorithm, size, reconfig in cases
-            for method in METHODS
-        ]
-        done = iter(timed(plans, lab_rate))
-        for collective, algorithm, _, reconfig in cases:
-            cells = [
-                f"{method} {each.time_s:.2f} s ({each.planned_s:.2f} s, "
-                f"{each.time_s / each.planned_s - 1:+.1%}, {each.reconfigurations} retunes)"
-                for method, each in zip(METHODS, done, strict=False)
-            ]
-            print(f"  {collective} by {algorithm}, {reconfig}:", "; ".join(cells), flush=True)
 
 
-CASES = {
-    1: [("all-reduce", "recursive-doubling", 2**20, ("20ms", "300ms", "1200ms"))],
-    2: [("all-to-all", "pairwise", 2**20, ("20ms", "400ms", "1200ms"))],
-}
+def _timed(plans):
+    done = execute_all(plans, ExecuteOptions(plans[0], target="lab", repeats=3))
+    for each in done:
+        assert each.correct, each.problem
+    return done
+
 
 if __name__ == "__main__":
     {"exact": exact, "lab": lab}[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -48,6 +48,16 @@ def test_apply_leaves_the_switches_holding_the_answer(cli, switches, journals):
     assert not cli(*STEER, "--apply", "--json", "--current", "now.json").json["port_changes"]
 
 
+@pytest.mark.parametrize("rows", [{}, {f"{n}A-{n}B": {"a_side": f"{n}A", "b_side": f"{n}B"} for n in RING}])
+def test_switches_that_are_empty_or_looped_back_get_their_first_circuits(cli, switches, rows):
+    for switch in switches:
+        switch.rows = dict(rows)
+    answer = cli(*STEER, "--apply", "--json").json
+    assert answer["before"]["cut_off_pairs"] == 4 and not answer["cut_off_pairs"]
+    for switch, row in zip(switches, answer["circuits"], strict=True):
+        assert switch.circuits == {u + 1: v + 1 for u, v in enumerate(row) if v is not None}
+
+
 def test_switches_that_differ_from_current_are_left_alone(cli, switches):
     Path("now.json").write_text(json.dumps([[1, 2, 3, 0]] * 2 + [[2, 3, 0, 1]]))
     write(driver="sonic", plaintext=True, switches={n: s.address for n, s in enumerate(switches)})

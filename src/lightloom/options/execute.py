@@ -20,7 +20,7 @@ class ExecuteOptions:
     )
     bandwidth: Annotated[
         str | None,
-        Flag("Of a port in the lab. The plan's times stretch to match.  [default: the plan's, to 100Mb/s]"),
+        Flag("Of a port in the lab. The plan's times stretch to match.  [default: 40Mb/s, or a slow plan's]"),
     ] = None
     repeats: Annotated[int, Flag("Run it this often, and report the median run.")] = 1
     timeout: Annotated[

@@ -25,6 +25,7 @@ from lightloom.runtime.controller import Controller, preset
 from lightloom.runtime.engine import Collective, Combine, Passage, agree
 from lightloom.runtime.links import Links, RankError
 from lightloom.runtime.plans import Planner, PlanSource, element_counts, program_of
+from lightloom.runtime.script import Wire
 
 _SUM = dist.ReduceOp.SUM
 _REDUCTIONS = {
@@ -54,7 +55,7 @@ class Runtime:
         apply: bool = False,
         interfaces: Sequence[str] = (),
         timeout: str = "10 min",
-        least_bytes: int = 0,
+        wire: Wire | None = None,
         **options: Any,
     ) -> None:
         if not dist.is_initialized():
@@ -67,7 +68,7 @@ class Runtime:
             raise InputError("timeout: is zero. Give the longest wait for another rank, like '10 min'.")
         self._planner = Planner(plans, dist.get_world_size(group), options)
         self._group, self._interfaces = group, interfaces
-        self._links = Links(group, interfaces, timeout_s, least_bytes)
+        self._links = Links(group, interfaces, timeout_s, wire or Wire())
         self._controller: Controller | None = None
         self._stack = ExitStack()
         self._prepared = lru_cache(_PREPARED)(self._prepare)
@@ -112,6 +113,8 @@ class Runtime:
         with self._failing_together(group):
             _fill(output, self._run("reduce-scatter", input, op=op))
         return _done(output, async_op)
+
+    all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatter_tensor
 
     def all_to_all_single(
         self,

@@ -47,7 +47,7 @@ class Passage:
     def __init__(self, plan: Plan, moved: Sequence[Transfers], links: Links, item_bytes: int) -> None:
         self.plan, self._links, self._meetings = plan, links, meetings(plan)
         self.steps = [
-            step_script(plan, phases, transfers, links.rank, item_bytes)
+            step_script(plan, phases, transfers, links.rank, item_bytes, links.wire)
             for phases, transfers in zip(plan.phases, moved, strict=True)
         ]
         self._first_phase = [0, *accumulate(map(len, plan.phases))]
@@ -57,6 +57,7 @@ class Passage:
         self._word = word_of(
             plan.schedule.algorithm,
             plan.fabric,
+            links.wire,
             plan.holding,
             plan.circuits.astype(np.int64),
             *(word_of(*each) for each in (*routed, *moved)),

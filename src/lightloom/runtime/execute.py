@@ -39,7 +39,8 @@ from lightloom.runtime.plans import node_names, program_of, read_plan
 from lightloom.runtime.script import members_of
 
 MAX_RANKS, MAX_LAB_RANKS, MAX_LAB_PORTS, MAX_PLANNED_S = 64, 32, 8, 3600.0
-_LAB_BYTES_PER_S = 12.5e6  # Two cores can shape 16 such ports.
+# The lab keeps a plan's own rate up to the first of these, and slows a faster plan to the second.
+_KEPT_BYTES_PER_S, _SLOWED_BYTES_PER_S = 12.5e6, 5e6
 _LAB_RATES = (1.25e4, 1.25e9)
 _LEAST_TIMEOUT_S = 20.0
 _WORKING_COPIES = 7  # of a rank's data, beside its slots: the input, the answer, and a step's buffers
@@ -179,7 +180,8 @@ def _lab(plan: Plan, bandwidth: str | None) -> CircuitLab:
         raise InputError(
             f"plan: the lab has at most {MAX_LAB_RANKS} nodes of {MAX_LAB_PORTS} ports. Plan for fewer."
         )
-    bytes_per_s = parse_rate(bandwidth) if bandwidth else min(fabric.bytes_per_s, _LAB_BYTES_PER_S)
+    usual = fabric.bytes_per_s if fabric.bytes_per_s <= _KEPT_BYTES_PER_S else _SLOWED_BYTES_PER_S
+    bytes_per_s = parse_rate(bandwidth) if bandwidth else usual
     if not _LAB_RATES[0] <= bytes_per_s <= _LAB_RATES[1]:
         least, most = map(format_rate, _LAB_RATES)
         raise InputError(f"bandwidth: the lab's ports run at {least} to {most}. Give such a --bandwidth.")

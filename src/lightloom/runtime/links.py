@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from lightloom.base.errors import CheckError
-from lightloom.runtime.script import Message
+from lightloom.runtime.script import Message, Wire
 
 Parcel = tuple[Message, torch.Tensor]
 _FAILURE = "lightloom/failure"
@@ -31,10 +31,10 @@ class RankError(CheckError):
 class Links:
     """The groups are private, so the script's own messages cannot be mistaken for ours."""
 
-    def __init__(self, group: Any, interfaces: Sequence[str], timeout_s: float, least_bytes: int) -> None:
-        """With `interfaces`, each port gets a gloo group of its own. Messages are padded to `least_bytes`."""
+    def __init__(self, group: Any, interfaces: Sequence[str], timeout_s: float, wire: Wire) -> None:
+        """With `interfaces`, each port gets a gloo group of its own."""
         self.rank, self.ranks = dist.get_rank(group), dist.get_world_size(group)
-        self.timeout_s, self.failure, self._least_bytes = timeout_s, "", least_bytes
+        self.timeout_s, self.failure, self.wire = timeout_s, "", wire
         members = dist.get_process_group_ranks(group or dist.group.WORLD)
         is_part = len(members) < dist.get_world_size()
 
@@ -67,8 +67,8 @@ class Links:
                     if not len(part):
                         continue
                     carried = part
-                    if part.nbytes < self._least_bytes:
-                        carried = torch.cat([part, part.new_zeros(self._least_bytes // part.itemsize)])
+                    if part.nbytes < self.wire.least_bytes:
+                        carried = torch.cat([part, part.new_zeros(self.wire.least_bytes // part.itemsize)])
                         short += [(part, carried)] * (call is dist.irecv)
                     operation = dist.P2POp(call, carried, group=self._ports[port], group_peer=message.peer)
                     batches[port].append((operation, message.peer))

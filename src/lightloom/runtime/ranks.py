@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from multiprocessing.connection import wait
@@ -23,9 +24,11 @@ from lightloom.runtime.answers import ITEM_BYTES, Answers
 from lightloom.runtime.collectives import Runtime
 from lightloom.runtime.job import JOB, Job, RankReport, Run
 from lightloom.runtime.plans import element_counts, program_of
-from lightloom.runtime.script import members_of
+from lightloom.runtime.script import Wire, members_of
 
-_GRACE_S = 30.0  # for the others to report, and to restore the switches, after one rank has ended
+_TICK_S = 5e-3  # where many ranks share a few cores
+# Once one rank has ended, the others have this long to report, or to restore real switches.
+_GRACE_S, _RESTORING_S = 30.0, 600.0
 
 
 def main(folder: Path) -> None:
@@ -39,8 +42,9 @@ def main(folder: Path) -> None:
     if not job.lab:  # The lab's processes end with its shell.
         threading.Thread(target=_end_with_parent, args=[ranks], daemon=True).start()
     wait([process.sentinel for process in ranks])
+    deadline_s = time.monotonic() + (_RESTORING_S if job.switches else _GRACE_S)
     for process in ranks:
-        process.join(_GRACE_S)
+        process.join(max(0.0, deadline_s - time.monotonic()))
         process.kill()
 
 
@@ -81,7 +85,7 @@ def _runs(job: Job, rank: int, folder: Path) -> Iterator[Run]:
         apply=True,
         interfaces=lab.interfaces if lab else (),
         timeout=f"{job.timeout_s} s",
-        least_bytes=2 * emulated.RETURN_BYTES if lab else 0,
+        wire=Wire(_TICK_S, job.slowdown(job.plans[0]), 2 * emulated.RETURN_BYTES if lab else 0),
     ) as runtime:
         for number, plan in enumerate(job.plans):
             for repeat in range(job.repeats):

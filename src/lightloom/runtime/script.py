@@ -16,7 +16,14 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.model.plan import Phase, Plan, Routes
 
 _SLICE_COUNTS = (1, 2, 4, 8, 16, 32)
-_LEAST_TICK_S = 1e-4  # what Python adds to a tick, however fast the links are
+
+
+class Wire(NamedTuple):
+    """How the real links differ from a plan's."""
+
+    tick_s: float = 1e-4  # what software adds to a tick, however fast they are
+    slowdown: float = 1.0  # the plan's rate over theirs
+    least_bytes: int = 0  # to which each message is padded
 
 
 class Transfers(NamedTuple):
@@ -60,7 +67,7 @@ def members_of(plan: Plan) -> Ints:
 
 
 def step_script(
-    plan: Plan, phases: Sequence[Phase], moved: Transfers, rank: int, item_bytes: int
+    plan: Plan, phases: Sequence[Phase], moved: Transfers, rank: int, item_bytes: int, wire: Wire
 ) -> StepScript:
     ranks = len(members_of(plan))
     paths = [_Paths.of(plan, phase.routes) for phase in phases]
@@ -71,10 +78,15 @@ def step_script(
     sent, received = moved.elements * (moved.src == rank), moved.elements * (moved.dst == rank)
     spans = np.array([start + (np.cumsum(own) - own)[transfer] for own in (sent, received)] + [length])
     by_phase = np.split(spans, np.cumsum([len(each.split) for each in paths])[:-1], axis=1)
-    return StepScript(
-        int(received.sum()),
-        [list(_ticks(plan, *each, rank, item_bytes)) for each in zip(phases, paths, by_phase, strict=True)],
-    )
+    ticks = [
+        list(
+            _ticks(
+                plan, phase, routes, own, rank, _slice_count(plan, phase, routes, own[2] * item_bytes, wire)
+            )
+        )
+        for phase, routes, own in zip(phases, paths, by_phase, strict=True)
+    ]
+    return StepScript(int(received.sum()), ticks)
 
 
 @dataclass(frozen=True)
@@ -116,10 +128,7 @@ def _apportioned(transfer: Ints, weight: Floats, elements: Ints) -> tuple[Ints, 
     return start[back], (end - start)[back]
 
 
-def _ticks(
-    plan: Plan, phase: Phase, paths: _Paths, spans: Ints, rank: int, item_bytes: int
-) -> Iterator[Tick]:
-    slices = _slice_count(plan, phase, paths, spans[2] * item_bytes)
+def _ticks(plan: Plan, phase: Phase, paths: _Paths, spans: Ints, rank: int, slices: int) -> Iterator[Tick]:
     found: dict[int, list[dict[int, list[Piece]]]] = defaultdict(
         lambda: [defaultdict(list), defaultdict(list)]
     )
@@ -147,7 +156,7 @@ def _ports(plan: Plan, phase: Phase, sender: int, receiver: int) -> tuple[int, .
     return tuple(port for port, receivers in lit if receivers[sender] == receiver) or (0,)
 
 
-def _slice_count(plan: Plan, phase: Phase, paths: _Paths, route_bytes: Ints) -> int:
+def _slice_count(plan: Plan, phase: Phase, paths: _Paths, route_bytes: Ints, wire: Wire) -> int:
     """The count that ends the phase soonest, if each tick lasts as long as its busiest link needs."""
     depth = int(paths.hops.max(initial=1))
     if depth == 1 or not route_bytes.any():
@@ -162,6 +171,6 @@ def _slice_count(plan: Plan, phase: Phase, paths: _Paths, route_bytes: Ints) -> 
     def phase_s(slices: int) -> float:
         so_far = np.pad(load, ((0, 0), (slices, slices - 1))).cumsum(axis=1)
         busiest_s = (so_far[:, slices:] - so_far[:, :-slices]).max(axis=0) / slices
-        return float((busiest_s + max(plan.fabric.hop_s, _LEAST_TICK_S)).sum())
+        return float((busiest_s + max(plan.fabric.hop_s, wire.tick_s / wire.slowdown)).sum())
 
     return min(_SLICE_COUNTS, key=phase_s)
