@@ -42,7 +42,9 @@ def read_topology(
 
 def _read(path: PathLike, bytes_per_s: float, latency_s: float) -> Edges:
     if Path(path).suffix.lower() not in (".csv", ".tsv"):
-        text = read_text(path, LIMIT_BYTES)
+        # What is copied from a terminal or a web page brings colours, hard spaces and other line ends.
+        text = re.sub(r"\x1b\[[\d;]*m", "", read_text(path, LIMIT_BYTES)).replace("\xa0", " ")
+        text = "\n".join([*text.splitlines(), ""])
         if ibnetdiscover.NODE.search(text):
             return ibnetdiscover.parse(text, str(path), bytes_per_s, latency_s)
         if astra.SIGN.search(text) or Path(path).suffix.lower() in (".yml", ".yaml"):
