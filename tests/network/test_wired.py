@@ -63,6 +63,12 @@ def test_a_domain_takes_its_size_and_rate_from_the_file(listed):
     assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.02)
 
 
+def test_a_group_that_ends_early_is_no_faster_than_a_nic(listed):
+    rows = [f"gpu{gpu},switch" for gpu in range(16)]
+    level = Network.of(read_cluster(described(scale_out=listed(rows)))).level(NICS)
+    assert level.path(Group.of("", (2, 12))).bytes_per_s == 50e9
+
+
 def test_merging_like_nodes_changes_no_rate():
     """Against routing every pair over every cable."""
     for seed, content in islice(buildable_clusters(most_gpus=64, family="uneven"), 8):

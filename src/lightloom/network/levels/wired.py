@@ -133,9 +133,9 @@ class WiredLevel(Level):
             latency_s, byte_s, whole = self._load.of_pairs(
                 *(a[np.maximum(src, dst) < ranks] for a in (src, dst))
             )
-        # A group that lies in other sites alone still has to leave by its own cables.
-        own_rate = self.ports * self.tier.bytes_per_s
-        rate = (1 if neighbours else group.size - 1) / byte_s if byte_s else own_rate
+        # Sets that the block cuts short send less, but no member sends faster than its own cables.
+        own_rate = float(np.bincount(self._edges.src, self._edges.bytes_per_s)[:ranks].min())
+        rate = min(own_rate, (1 if neighbours else group.size - 1) / byte_s) if byte_s else own_rate
         if whole:
             return Path(latency_s, rate)
         inside = not neighbours and group.span <= self.server
