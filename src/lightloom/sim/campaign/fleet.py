@@ -103,7 +103,8 @@ class Fleet:
         unit, kinds = self.seating.block if self.seating.shrinks else self.seating.group, list(self._kinds())
         most = sum(count * int(usable[0]) for count, usable, _ in kinds) // unit
         losses = [
-            (count, np.bincount((usable[0] - usable) // unit, chances)) for count, usable, chances in kinds
+            (count, np.bincount((usable[0] - usable) // unit, chances).astype(np.float64))
+            for count, usable, chances in kinds
         ]
         shares = total_lost(losses, [(-(-lost // unit), mean) for lost, mean in self.outages])
         return np.maximum(most - np.arange(len(shares)), 0) * unit, shares

@@ -173,10 +173,10 @@ def _outages(sources: FaultSources) -> list[tuple[int, float]]:
 
 def servers_down(sources: FaultSources) -> Floats:
     """The share of time with 0, 1, 2 ... servers under repair."""
-    recorded = []
+    recorded: list[tuple[int, Floats]] = []
     for source in sources.replayed:
         shares, (whole, part) = source.servers_down, divmod(source.copies, 1)
         # A part of a copy has each of the recorded servers with that chance.
-        thinned = Polynomial(shares)(Polynomial([1 - part, part])).coef
+        thinned = Polynomial(shares)(Polynomial([1 - part, part])).coef.astype(np.float64)
         recorded += [(int(whole), shares), (1, thinned)]
     return total_lost(recorded, _outages(sources))
