@@ -65,6 +65,8 @@ if TYPE_CHECKING:
     from lightloom.sim.flow.result import Simulation as Simulation
     from lightloom.sim.pods.episode import draw_episode as draw_episode
     from lightloom.sim.pods.play import Play as Play
+    from lightloom.study.design.api import design as design
+    from lightloom.study.design.result import Designs as Designs
     from lightloom.study.result import Study as Study
     from lightloom.study.run import run as run
     from lightloom.study.simulate.api import simulate as simulate

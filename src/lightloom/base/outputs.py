@@ -41,6 +41,7 @@ def stored(schema: str) -> bytes:
 _XML_PROLOGUE = rb"(?:<\?xml.*?\?>\s*|<!--.*?-->\s*)*+"
 
 CALIBRATION = FileKind("a calibration", stored("calibration"))
+DESIGN = FileKind("a cluster file that design wrote", rb"# Written by lightloom design")
 JUNIT = FileKind("JUnit XML", _XML_PROLOGUE + rb"<testsuite")
 MONITORING = FileKind("Lightloom's rules or dashboard", rb'# Alerts on .*`lightloom|\{\s*"uid": "lightloom')
 MSCCL = FileKind("MSCCL XML", _XML_PROLOGUE + rb"<algo\b")

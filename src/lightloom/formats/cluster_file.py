@@ -74,7 +74,10 @@ def parse_cluster(content: object, folder: Path) -> Cluster:
 
 
 def _measured(content: object, changes: object, folder: Path) -> Measured:
-    """The run that was measured is the file's own, but for the keys that `job.measured` gives."""
+    """The run that was measured is the file's own, but for the keys that `job.measured` gives.
+
+    A tier that names its topology there is another network, and takes nothing from the file's.
+    """
     where = "job.measured"
     sections: dict[str, type[Section]] = {"gpus": Gpus, "scale_up": ScaleUp, "scale_out": ScaleOut}
     job_keys = [key.name for key in JobSection.declared().values() if key.name not in _NOT_MEASURED]
@@ -88,7 +91,8 @@ def _measured(content: object, changes: object, folder: Path) -> Measured:
     run = {} if "gpus" in given else {"scale_across": top.get("scale_across")}
     for name, section in sections.items():
         names = [key.name for key in section.declared().values()]
-        run[name] = spelled(top.get(name), names) | spelled(given.pop(name, None), names, f"{where}.{name}")
+        own = spelled(given.pop(name, None), names, f"{where}.{name}")
+        run[name] = own if "topology" in own else spelled(top.get(name), names) | own
     job = spelled(top["job"], [*job_keys, *_NOT_MEASURED])
     # A list of layers fits only its own model and pipeline.
     dropped = ("measured", "layers") if given.keys() & {"parallel", "interleave", "model"} else ("measured",)

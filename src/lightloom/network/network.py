@@ -29,7 +29,7 @@ _OTHER_NAMES = {
     "rail": "rail-optimised",
     "railoptimized": "rail-optimised",
 }
-_HARDWARE = {
+HARDWARE = {
     "nic": "NICs",
     "electrical_port": "electrical switch ports",
     "optical_port": "optical switch ports",
@@ -133,7 +133,7 @@ class Network:
         return tuple(
             Line(name, label, count, count * tier.costs[key].price_usd, count * tier.costs[key].power_w)
             for name, tier in tiers.items()
-            for key, label in _HARDWARE.items()
+            for key, label in HARDWARE.items()
             if (count := counts[name][key])
         )
 

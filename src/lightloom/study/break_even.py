@@ -81,7 +81,7 @@ def relock_limits(study: Study) -> Iterator[RelockLimits]:
     """For each level whose retuning shortens the iteration noticeably."""
     for level in study.circuitry.between:
         assert level.switch
-        time_s, assumed_s = cache(partial(_iteration_s, study, level)), level.switch.relock_s
+        time_s, assumed_s = cache(partial(relocked_s, study, level)), level.switch.relock_s
         fixed_s = time_s(1e6)
         gain = fixed_s / study.iteration_s - 1
         if gain >= _LEAST_GAIN:
@@ -140,7 +140,7 @@ def _prices(design: FabricResult, rival: FabricResult) -> Iterator[_Trial]:
 
 def _relocks(study: Study) -> Iterator[_Trial]:
     def usd(level: Level, fabric: FabricResult, relock_s: float) -> float:
-        longer = _iteration_s(study, level, relock_s) / study.iteration_s if fabric is study.design else 1.0
+        longer = relocked_s(study, level, relock_s) / study.iteration_s if fabric is study.design else 1.0
         return fabric.usd_per_iteration() * longer
 
     for level in study.circuitry.between:
@@ -150,7 +150,7 @@ def _relocks(study: Study) -> Iterator[_Trial]:
         yield _Trial(level.name, "s", relock_s, probes, partial(usd, level))
 
 
-def _iteration_s(study: Study, level: Level, relock_s: float) -> float:
+def relocked_s(study: Study, level: Level, relock_s: float) -> float:
     """By the fastest of the plans already made. A retune within a collective pays the change in full."""
     assert level.switch
     job, planned, more_s = study.design.job, study.circuitry.planned, relock_s - level.switch.relock_s

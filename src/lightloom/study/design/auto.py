@@ -5,9 +5,10 @@ are then placed on the real network one by one, the most promising first, until 
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from lightloom.workload.operators import Operators
 TOLERANCE = 0.002  # a gain that is not worth a further try
 TRIES = 12  # layouts that are placed on the real network
 _MEMORY_DOUBT = 1.1  # the closed form takes all stages to be alike, so it may be out by about this much
-_FIRST_BATCH = 2000
+_FIRST_BATCH, _SHORTLISTED = 2000, 40
 _SLOWEST = 1.25  # Layouts with more compute than this times the best iteration are not timed.
 
 
@@ -75,35 +76,64 @@ class Ranking:
 
     def best_s(self) -> float:
         """On packet switches."""
-        for row, bound_s in enumerate(self.bounds_s):
+        return float(self.bounds_s[self.best_row()])
+
+    def best_row(self) -> int:
+        for row in np.argsort(self.bounds_s, kind="stable").tolist():
             if self.keys(row):
-                return float(bound_s)
+                return int(row)
         raise self.refusal
 
-    def promising(self, time_s: Callable[[int], float], below_s: float = np.inf) -> Iterator[int]:
+    def row_of(self, keys: dict[str, Any]) -> int:
+        """Of a layout that `keys` has given."""
+        return next((row for row, own in self._keys.items() if own == keys), 0)
+
+    def shortlist(self) -> Self:
+        """The fastest few, and the fastest of many ways to split the model, which other fabrics may prefer."""
+        fitting = np.flatnonzero(self.bounds_s <= 2 * self.best_s())
+        layout, rows = self.table.take(fitting).layout, self.table.rows[fitting]
+        inner = (layout.tensor * 2048 + layout.context) * 2048 + layout.expert
+        ways = rows["parallel"] * 2 + (rows["interleave"] > 1), inner * 2 + (layout.pipeline > 1)
+        kept = {*fitting[:_SHORTLISTED].tolist(), self.best_row()}
+        for way in ways:
+            for first in np.sort(np.unique(way, return_index=True)[1])[:_SHORTLISTED]:
+                kept.update(islice(filter(self.keys, fitting[way == way[first]][:4].tolist()), 1))
+        short, order = copy(self), np.array(sorted(kept))
+        short.table, short.bounds_s = self.table.take(order), self.bounds_s[order]
+        short._keys = {new: self._keys[old] for new, old in enumerate(order.tolist()) if old in self._keys}
+        return short
+
+    def on(self, cluster: Cluster) -> Self:
+        """The same rows on another network."""
+        other = copy(self)
+        other.bounds_s = _placeable_times_s(loaded(on_packet_switches(cluster)), self.table)
+        return other
+
+    def promising(
+        self, time_s: Callable[[int], float], below_s: float = np.inf, losses: Floats | None = None
+    ) -> Iterator[int]:
         """Rows that could beat both `below_s` and those before them, each given once `time_s` has timed it.
 
         What one layout loses against its bound, others that send the same traffic are expected to lose too.
+        `losses` are the shares that are expected already, and get what is learnt.
         """
-        expected_s, rows, layout = self.bounds_s.copy(), self.table.rows, self.table.layout
+        rows, layout, untried = self.table.rows, self.table.layout, np.ones(len(self.table), bool)
+        losses = np.zeros(len(rows)) if losses is None else losses
         orders = np.array([parallel.order[-1] == "data" for parallel in self.table.parallels])[
             rows["parallel"]
         ]
         zero = np.array([job.zero > 1 for job in self.table.settings])[rows["settings"]]
         traits = np.array([layout.tensor, layout.context, layout.expert, layout.pipeline, orders, zero])
         traits = np.vstack((traits, traits[0] * traits[1], np.asarray(layout.interleave) > 1))
-        while (hopeful := np.flatnonzero(expected_s[: self._beating(below_s)] < np.inf)).size:
-            row = int(hopeful[expected_s[hopeful].argmin()])
-            expected_s[row] = np.inf
+        while (hopeful := np.flatnonzero(untried & (self.bounds_s < below_s * (1 - TOLERANCE)))).size:
+            row = int(hopeful[(self.bounds_s * (1 + losses))[hopeful].argmin()])
+            untried[row] = False
             if self.keys(row):
                 found_s = time_s(row)
                 below_s, lost = min(below_s, found_s), min(found_s / self.bounds_s[row] - 1, 10.0)
                 alike = 0.5 ** (traits != traits[:, row, None]).sum(0)
-                np.maximum(expected_s, self.bounds_s * (1 + lost * alike), out=expected_s)
+                np.maximum(losses, lost * alike, out=losses)
                 yield row
-
-    def _beating(self, time_s: float) -> int:
-        return int(np.searchsorted(self.bounds_s, time_s * (1 - TOLERANCE)))
 
 
 def fastest_layout(cluster: Cluster, timer: Callable[[Cluster], Timed] = timed, tries: int = TRIES) -> Timed:

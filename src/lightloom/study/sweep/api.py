@@ -18,8 +18,8 @@ from lightloom.base.units import parse_count
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.study.bundled import cluster_path
 from lightloom.study.sweep.grid import POLICY, Axis, axes_of, combinations, replaced, shown
-from lightloom.study.sweep.point import Design, Figures
-from lightloom.study.sweep.workers import evaluated
+from lightloom.study.sweep.point import Setup, Figures, evaluate
+from lightloom.study.workers import finished
 
 SCHEMA = "lightloom.sweep/1"
 
@@ -101,7 +101,7 @@ def sweep(
     if not isinstance(cluster, Mapping):
         content, folder = read_yaml(cluster_path(cluster)), cluster_path(cluster).resolve().parent
     grid = combinations(axes)
-    designs = [Design(replaced(content, settings), folder, seed) for settings in grid]
+    designs = [Setup(replaced(content, settings), folder, seed) for settings in grid]
     distinct = {design.key: design for design in progress(designs, "Listing the points")}
     known = {key: figures for key, design in distinct.items() if (figures := design.kept())}
     resumed = len(known)
@@ -110,7 +110,8 @@ def sweep(
             known[key] = {"problem": problem}
     _refuse_hopeless(grid, [known.get(design.key, {}).get("problem") for design in designs])
     waiting = [design for key, design in distinct.items() if key not in known]
-    for design, figures in progress(evaluated(waiting, workers, scheduler), "Sweeping", len(waiting)):
+    done = finished(evaluate, waiting, workers, scheduler, "Finished points are kept: run the sweep again.")
+    for design, figures in progress(done, "Sweeping", len(waiting)):
         known[design.key] = figures
         if "problem" not in figures and not design.keep(figures):
             warnings.warn(f"{cache_folder()} cannot be written, so this sweep cannot resume.", stacklevel=2)

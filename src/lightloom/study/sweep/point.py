@@ -19,7 +19,7 @@ Figures = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Setup:
     content: Any  # of a cluster file
     folder: Path  # that its paths are relative to
     seed: int
@@ -64,7 +64,7 @@ class Design:
                 yield from sorted(filter(Path.is_file, named))
 
 
-def evaluate(design: Design) -> Figures:
+def evaluate(design: Setup) -> Figures:
     """The worker keeps the result too, so that it outlives a client that is killed meanwhile."""
     from lightloom.study.run import study_cluster  # a client that only collects results never loads this
 

@@ -1,38 +1,43 @@
-"""Where a sweep's designs run: this process, the local cores, or a Dask cluster."""
+"""Where a search's work runs: this process, the local cores, or a Dask cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import contextmanager
+from typing import TypeVar
 
 from lightloom.base.errors import CheckError, InputError
 from lightloom.base.extras import require_extra
-from lightloom.study.sweep.point import Design, Figures, evaluate
 
-_RESUME = "Finished points are kept: run the sweep again."
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
-def evaluated(
-    designs: Sequence[Design], workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Design, Figures]]:
-    """Each design with its figures, in the order in which they finish."""
-    if not designs or (not scheduler and (workers == 1 or len(designs) == 1)):
-        yield from ((design, evaluate(design)) for design in designs)
+def finished(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    workers: int | None,
+    scheduler: str | None,
+    repair: str,
+) -> Iterator[tuple[Task, Result]]:
+    """Each task with its result, in the order in which they finish. `repair` is for when workers die."""
+    if not tasks or (not scheduler and (workers == 1 or len(tasks) == 1)):
+        yield from ((task, work(task)) for task in tasks)
         return
-    with _dask(scheduler) if scheduler else _local(workers, len(designs)) as executor:
-        futures = {executor.submit(evaluate, design): design for design in designs}
+    with _dask(scheduler, repair) if scheduler else _local(workers, len(tasks)) as executor:
+        futures = {executor.submit(work, task): task for task in tasks}
         try:
             yield from ((futures[future], future.result()) for future in as_completed(futures))
         except (BrokenExecutor, CancelledError):
-            raise CheckError(f"sweep: its workers stopped, perhaps for lack of memory. {_RESUME}") from None
+            raise CheckError(f"The workers stopped, perhaps for lack of memory. {repair}") from None
 
 
 @contextmanager
-def _local(workers: int | None, designs: int) -> Iterator[Executor]:
+def _local(workers: int | None, tasks: int) -> Iterator[Executor]:
     import loky  # unlike multiprocessing, it needs no __main__ guard in the caller's script
 
     quiet = {"TQDM_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     # With a time-out, workers end by themselves if this process is killed.
-    executor = loky.ProcessPoolExecutor(min(workers or loky.cpu_count(), designs), timeout=10, env=quiet)
+    executor = loky.ProcessPoolExecutor(min(workers or loky.cpu_count(), tasks), timeout=10, env=quiet)
     try:
         yield executor
     finally:
@@ -40,8 +45,8 @@ def _local(workers: int | None, designs: int) -> Iterator[Executor]:
 
 
 @contextmanager
-def _dask(address: str) -> Iterator[Executor]:
-    require_extra("sweep --scheduler", "cluster", "distributed")
+def _dask(address: str, repair: str) -> Iterator[Executor]:
+    require_extra("--scheduler", "cluster", "distributed")
     from distributed import Client, KilledWorker
 
     try:
@@ -55,4 +60,4 @@ def _dask(address: str) -> Iterator[Executor]:
         except TimeoutError:
             raise InputError(f"--scheduler {address}: no worker joined within 60 s. Start one.") from None
         except KilledWorker:
-            raise CheckError(f"sweep: one point stopped several workers in turn. {_RESUME}") from None
+            raise CheckError(f"One task stopped several workers in turn. {repair}") from None
