@@ -201,7 +201,11 @@ def main():
                 name: max(0, iteration_s(more) / before_s - 1) for name, more in with_more_hardware(described)
             }
         else:
-            simulated = simulate(described)
+            try:
+                simulated = simulate(described)
+            except InputError as error:
+                print(f"seed {seed} is refused: {error}")
+                continue
             found = {"simulate": simulated.time_s / simulated.planned_s - 1}
         changes += found.values()
         for name, change in found.items():

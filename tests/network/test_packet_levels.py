@@ -129,6 +129,10 @@ def test_a_chaos_bench_knows_of_the_second_port():
     [
         (described({"topology": "clos", "rails": 4}), "needs the topology rail-optimised or rail-only"),
         (described({"topology": "rail-only", "rails": 3}), "do not divide a domain of 8"),
+        (
+            described({"topology": "rail-only", "radix": 8}, scale_up={"switch": "piezo", "ports": 1}),
+            "scale-up ports cannot join the tensor",
+        ),
         (described({"planes": 2, "nic_ports": 1}), "cannot be shared by 2 planes"),
         (described({"topology": "rail-only", "radix": 4, "pod": 32, "uplinks": 2}), "cannot serve"),
         (described({}, scale_across=FAR | {"sites": 3}), "cannot be shared equally by 3"),

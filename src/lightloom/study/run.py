@@ -15,7 +15,7 @@ from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.baseline import best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
-from lightloom.study.circuits.choose import plan_circuits
+from lightloom.study.circuits.choose import plan_design
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.design.baselines import cabled_on_own_layout, packets_on_own_layout
 from lightloom.study.design.layouts import keys_of
@@ -42,7 +42,7 @@ def study_cluster(
 ) -> Study:
     asked = cluster = with_measurement(with_calibrations(cluster))
     cluster, job = place(cluster)
-    circuitry = plan_circuits(job)
+    circuitry = plan_design(job)
     static, planned = circuitry.static, circuitry.planned
     alternatives = [static] if planned is static else [planned, static]
     gains = steer_uplinks(job)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
+from lightloom.network.levels.circuits import NEVER_S
 from lightloom.network.levels.level import Level
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.study.circuits.port_groups import PortGroup, by_shape
@@ -42,6 +43,17 @@ def plan_circuits(job: PlacedJob) -> Circuitry:
     if between:
         planned = _fastest(job, planned, *(_with_help_from_nics(job, costs) for costs in (planned, direct)))
     return Circuitry(static, planned, between)
+
+
+def plan_design(job: PlacedJob) -> Circuitry:
+    """For the user's own design, which is refused if some of its traffic has no way at all."""
+    circuitry = plan_circuits(job)
+    for demand in (demand for demand, cost in circuitry.planned.items() if cost.seconds >= NEVER_S):
+        raise InputError(
+            f"{demand.level.tier.key}: its {demand.level.name} cannot join the {job.graph.labels[demand]}, "
+            "and there is no way round. Give more ports, or a scale_out whose rails meet."
+        )
+    return circuitry
 
 
 def _held(job: PlacedJob) -> Costs:

@@ -132,13 +132,13 @@ def _scene(work: Work, given: _Given, routing: str | None) -> Scene:
 def _iteration(source: Path | dict[str, Any]) -> Scene:
     """On the circuits that `run` chooses."""
     from lightloom.formats.cluster_file import read_cluster
-    from lightloom.study.circuits.choose import plan_circuits
+    from lightloom.study.circuits.choose import plan_design
     from lightloom.study.flags import obstacles_to
     from lightloom.study.place import place
     from lightloom.study.simulate.iteration import iteration_traffic
 
     cluster, job = place(read_cluster(source))
-    costs, obstacles = plan_circuits(job).planned, tuple(obstacles_to(cluster, job.network))
+    costs, obstacles = plan_design(job).planned, tuple(obstacles_to(cluster, job.network))
     return Scene(
         *iteration_traffic(job, costs), "spray", job.time_s(costs), None, cluster.faults.roce, obstacles
     )
