@@ -29,7 +29,7 @@ class Cabling(NamedTuple):
 
 def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> Cabling:
     """The one that gives the cheapest token."""
-    options = [*_with_each_medium(cluster, job, static), *_smaller_tori(cluster, job)]
+    options = [*_with_each_medium(cluster, job, static), *_smaller_domains(cluster, job)]
     if len(options) == 1:
         return options[0]
     return min(options, key=lambda one: estimate(one.cluster, one.job, [one.costs]).usd_per_iteration)
@@ -48,12 +48,15 @@ def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) ->
             yield Cabling(cluster, rival, plan_circuits(rival).static)
 
 
-def _smaller_tori(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
-    """One dead server stops a cabled torus, so its buyer would rather have several, down to one cube each."""
+def _smaller_domains(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
+    """One dead server stops a whole cabled domain, so its buyer may prefer smaller ones."""
     level = job.network.levels[0]
-    size = level.packing.size if isinstance(level, TorusLevel) and level.switch_ports else 0
-    while size > level.tier.cube:
-        size = -(-size // (2 * level.tier.cube)) * level.tier.cube
+    if isinstance(level, TorusLevel):
+        cubes = -(-level.packing.size // level.tier.cube)
+        sizes = {-(-cubes // 2**halvings) * level.tier.cube for halvings in range(cubes.bit_length() + 1)}
+    else:
+        sizes = {max(span, cluster.gpus.per_server) for span in level.packing.spans}
+    for size in sorted(size for size in sizes if size < level.packing.size and level.switch_ports):
         smaller = replace(cluster, scale_up=replace(cluster.scale_up, size=size))
         placed = laid_out(PlacedJob(job.iteration, loaded_network(smaller, job.iteration)))
         yield from _with_each_medium(smaller, placed, None)

@@ -1,10 +1,9 @@
 # The same cubes, cabled for good into slices of 128 chips. One dead server stops its whole slice.
 job:
   model: llama-3.1-70b
-  parallel: {tensor: 16, data: 192}
+  parallel: {tensor: 32, data: 96}
   sequence: 4096
   batch: 1536
-  zero: 3
 gpus: {count: 3072, kind: tpu-v4, per_server: 4}
 scale_up:
   topology: torus

@@ -2,10 +2,9 @@
 # The job takes 48 of them, and any of the others can be switched in as a spare.
 job:
   model: llama-3.1-70b
-  parallel: {tensor: 16, data: 192}
+  parallel: {tensor: 32, data: 96}
   sequence: 4096
   batch: 1536
-  zero: 3
 gpus: {count: 3072, kind: tpu-v4, per_server: 4}
 scale_up:
   topology: torus
