@@ -92,6 +92,16 @@ def test_gradients_cross_the_long_link_once():
     }
 
 
+def test_the_flight_comes_after_the_nics_have_sent():
+    """The NICs are slower than the long links here, so the delay cannot hide behind the slowest level."""
+    content = described(
+        {"topology": "clos", "bandwidth": "100 Gb/s"}, scale_across=FAR | {"bandwidth": "25.6 Tb/s"}
+    )
+    content["job"] |= {"zero": 3, "overlap": False}
+    simulated = lightloom.simulate(content)
+    assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.02)
+
+
 def test_sites_meet_only_at_the_long_links():
     graph = lightloom.run(described({"pod": 16}, scale_across=FAR)).design.job.network.graph(1)
     long = graph.parts["long links"][1]

@@ -166,6 +166,11 @@ class Level(ABC):
         return False
 
     @property
+    def flight_s(self) -> float:
+        """Its delay, if that is so long that the levels within have to allow for it."""
+        return 0.0
+
+    @property
     def node_gpus(self) -> int:
         return self.below.packing.size if self.below else 1
 

@@ -34,6 +34,10 @@ class SitesLevel(Level):
         return (*levels, across)
 
     @property
+    def flight_s(self) -> float:
+        return self.tier.hop_s
+
+    @property
     def _links_a_pair(self) -> int:
         return self.ports // (self.places - 1)
 

@@ -18,7 +18,7 @@ from lightloom.planning.online.estimate import skew_factor
 from lightloom.sim.analytic.engine import Batch, Engine
 from lightloom.sim.analytic.streams import COMPUTE, COST
 from lightloom.workload.pipeline import BACKWARD, WEIGHTS
-from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand
+from lightloom.workload.placement import HANDOFF, REDUCIBLE, Demand, Leg
 from lightloom.workload.task_graph import AFTER_PASSES, BEFORE_PASSES, TaskGraph, Transfer, pass_slot
 
 RETUNE = "retuning"
@@ -211,7 +211,7 @@ class PlacedJob:
                 level_s[candidate, number, levels.index(demand.level)] = busy_s
             first, last = (frozenset().union(*(getattr(p, end) for p in parts)) for end in ("first", "last"))
             return (
-                max(part.seconds for part in parts) * task.share,
+                _leg_s(task.leg, parts) * task.share,
                 self._stream[task.leg[0].level] + parts[0].by_nics,
                 numbers.setdefault(first, len(numbers)),
                 numbers.setdefault(last, len(numbers)),
@@ -234,7 +234,23 @@ def _relayed_levels(costs: Costs) -> frozenset[Level]:
     return frozenset(demand.level for demand, cost in costs.items() if cost.relayed_s and cost.among)
 
 
+def _leg_s(leg: Leg, parts: Sequence[Cost]) -> float:
+    """The slowest level counts. An inner one's last byte may still have a long link to fly."""
+    seconds, far = max(part.seconds for part in parts), leg[-1]
+    if not far.level.flight_s:
+        return seconds
+    flight_s, sites = (
+        far.level.flight_s * (1 + (far.kind in ("all-reduce", "broadcast"))),
+        max(2, far.shape.size),
+    )
+    for demand, part in zip(leg[:-1], parts, strict=False):
+        # Flows share a link equally, and those that leave the site are the smaller, so they end first.
+        near = -(-demand.shape.size // sites)
+        seconds = max(seconds, part.seconds * (near + sites - 2) / (near * sites - 1) + flight_s)
+    return seconds
+
+
 def _sending_s(demand: Demand, cost: Cost) -> float:
     """About how long a transfer has bytes on the links. Others may use them during its latencies."""
     tier, steps = demand.level.tier, len(cost.plan.phases) if cost.plan else 1
-    return max(0.0, cost.seconds - steps * (tier.startup_s + 2 * tier.hop_s))
+    return max(0.0, cost.seconds - steps * (tier.startup_s + (demand.level.flight_s or 2 * tier.hop_s)))
