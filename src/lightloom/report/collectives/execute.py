@@ -28,7 +28,7 @@ def execution_blocks(done: Execution) -> list[Block]:
     notes = ["Local processes are not held to the plan's links. To compare times, use --target lab."]
     if is_lab:
         rate = format_rate(plan.fabric.bytes_per_s / done.slowdown)
-        stretched = f", so the plan's times are multiplied by {done.slowdown:,.4g}" * (done.slowdown != 1)
+        stretched = f", so the plan's times are multiplied by {done.slowdown:,.6g}" * (done.slowdown != 1)
         notes = [f"The lab's ports ran at {rate}{stretched}."]
     if len(done.steps_s) > _ROWS:
         notes.append(f"--json gives all {len(done.steps_s):,} steps.")
