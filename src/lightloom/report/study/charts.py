@@ -104,9 +104,10 @@ def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> 
 
 def delay_blocks(study: Study) -> Iterator[Block]:
     job = study.design.job
-    if not job.optical_levels:
+    level = next((level for level in job.optical_levels if level.tier.switch), None)
+    if level is None:
         return
-    level, maps = job.optical_levels[0], delay_maps(job)
+    maps = delay_maps(job, level)
     yield Heading("When reconfiguring pays")
     yield (
         f"Within one collective on the {level.name}: how many times faster the plan is than the best static "

@@ -7,6 +7,7 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.base.progress import progress
 from lightloom.model.fabric import Fabric
+from lightloom.network.levels.circuits import CircuitLevel
 from lightloom.network.levels.level import Level
 from lightloom.planning.planner import plan_collective
 from lightloom.sim.analytic.placed import PlacedJob
@@ -27,16 +28,14 @@ class DelayMap:
     gains: Floats  # [size, delay]: the best static topology's time over the plan's
 
 
-def delay_maps(job: PlacedJob) -> list[DelayMap]:
-    """On the innermost optical tier: the job's heaviest collective, and two among all the tier's nodes."""
-    level = job.optical_levels[0]
-    everyone = max(level.block_nodes)
+def delay_maps(job: PlacedJob, level: Level) -> list[DelayMap]:
+    """The job's heaviest collective on the level, and two among all its nodes."""
+    assert isinstance(level, CircuitLevel)
+    everyone, most = level.mesh_nodes, 2 if level.two_way and level.ports == 1 else _MOST_NODES
     own = [(demand.kind, demand.shape.size) for demand in job.demands(level) if demand.kind != HANDOFF]
     cases = [*own[:1], ("all-reduce", everyone), ("all-to-all", everyone)]
     maps = []
-    for kind, nodes in progress(
-        dict.fromkeys((kind, min(nodes, _MOST_NODES)) for kind, nodes in cases), "Mapping"
-    ):
+    for kind, nodes in progress(dict.fromkeys((kind, min(nodes, most)) for kind, nodes in cases), "Mapping"):
         fabric = bundled(level, nodes, level.ports)
         maps.append(DelayMap(kind, fabric, np.array([_gains(kind, size, fabric) for size in SIZES_BYTES])))
     return maps

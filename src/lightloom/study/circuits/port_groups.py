@@ -104,8 +104,17 @@ class PortGroup:
         circuits = [np.frombuffer(row, np.int64) for row in topology]
         keys, costs = circuit_keys(self.demands[0].shape, circuits), {}
         method = "best-static" if self.fabric.nodes <= _SYNTHESIS_NODES else "static"
+        made: dict[str, Plan] = {}
         for demand in self.demands:
-            plan = _plan(demand.kind, demand.size_bytes, self._frozen, method, topology)
+            like = made.get(demand.kind)
+            if like and like.schedule.size_bytes and _is_mostly_sending(like, demand.size_bytes):
+                plan = routed_over(
+                    _resized(like.schedule, demand.size_bytes), np.array(circuits), self._frozen
+                )
+            else:
+                plan = made[demand.kind] = _plan(
+                    demand.kind, demand.size_bytes, self._frozen, method, topology
+                )
             samples = skewed_plans(demand, np.array(circuits), self.fabric) if demand.routed else ()
             cost = Cost(mean_s(samples or [plan]), keys, keys, plan, self.ports, samples=samples)
             costs[demand] = with_forwarding(one_way(demand, cost), demand.level)
@@ -204,6 +213,17 @@ def routed_over(schedule: Schedule, circuits: Ints, fabric: Fabric) -> Plan:
         assert routed, "the topology was planned for these steps"
         choices.append([PhaseChoice(1.0, list(circuits), routed)])
     return assemble(schedule, fabric, choices, method="best-static")
+
+
+def _is_mostly_sending(plan: Plan, size_bytes: float) -> bool:
+    """Whether latency is under 3% of its time at both sizes, so that its algorithm suits the other too."""
+    sending_s = sum(phase.busiest_bytes for phase in plan.all_phases()) / plan.fabric.bytes_per_s
+    return plan.time_s - sending_s < 0.03 * sending_s * min(1, size_bytes / plan.schedule.size_bytes)
+
+
+def _resized(schedule: Schedule, size_bytes: float) -> Schedule:
+    scaled = {step: step.scaled(size_bytes / schedule.size_bytes) for step in set(schedule.steps)}
+    return replace(schedule, size_bytes=size_bytes, steps=tuple(scaled[step] for step in schedule.steps))
 
 
 def _topology(plan: Plan) -> tuple[bytes, ...]:
