@@ -1,6 +1,6 @@
 """The figures of docs/design.md and docs/choosing-a-fabric.md.
 
-python -m benchmarks.design race CALCULON_CHECKOUT | auto | small [PROBLEMS] | sweeps | search JOBS GPUS [KIND]
+Commands: race CALCULON_CHECKOUT | auto | small [PROBLEMS] | sweeps | search JOBS GPUS [KIND]
 """
 
 import json

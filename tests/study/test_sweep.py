@@ -58,16 +58,24 @@ def test_points_are_the_main_jobs_and_the_front_is_unbeaten(points):
     found = lightloom.sweep(CLUSTER, GRID, workers=2)
     last = lightloom.run(CLUSTER | {"scale_out": {"pod": 32, "switch": "fat-tree", "uplinks": 32}}).design
     assert found.points[-1].iterations_per_s == last.iterations_per_s("predictive")
-    losses = [(-p.tokens_per_s, p.network_cost_usd, p.power_w) for p in found.points]
+    assert found.points[-1].usd_per_million_tokens == pytest.approx(last.usd_per_million_tokens("predictive"))
+    losses = [
+        (1 / p.tokens_per_s, p.usd_per_million_tokens, p.network_cost_usd, p.power_w) for p in found.points
+    ]
     for point, own in zip(found.points, losses, strict=True):
-        beaten = any(
-            other != own and all(a <= b for a, b in zip(other, own, strict=True)) for other in losses
-        )
-        assert point.pareto == (point.buildable and not beaten)
+        ratios = [[a / b for a, b in zip(other, own, strict=True)] for other in losses]
+        assert not point.pareto or not any(max(each) <= 1 and min(each) < 0.95 for each in ratios)
+        assert point.pareto or any(max(each) < 1.05 and min(each) < 0.999 for each in ratios)
     influences = {one.key: one for one in found.influences}
     assert influences["policy"].network_cost == 0 < influences["scale_out.uplinks"].network_cost
     again = lightloom.sweep(CLUSTER, GRID)
     assert (found.resumed, again.resumed, again.points) == (0, 4, found.points)
+
+
+def test_a_difference_within_the_noise_is_a_tie(points):
+    delays = lightloom.sweep(CLUSTER, {"scale_out.startup": ["10 us", "11 us", "500 ms"]}, workers=1).points
+    assert delays[0].tokens_per_s > delays[1].tokens_per_s
+    assert [(point.pareto, point.tie) for point in delays] == [(True, True), (True, True), (False, False)]
 
 
 def test_tables_hold_every_point_and_keep_text_as_text(points, cli, tmp_path):

@@ -35,12 +35,10 @@ class LayoutTable:
 
     @cached_property
     def layout(self) -> Layout:
-        tensor, context, pipeline, data, *rest = self.degrees[self.rows["parallel"]].T.astype(
-            float, order="C"
-        )
+        degrees = self.degrees[self.rows["parallel"]].T.astype(float, order="C")
         interleave, micro_batch = (self.rows[name].astype(float) for name in ("interleave", "micro_batch"))
-        micro_batches = self.settings[0].batch / (data * micro_batch)
-        return Layout(tensor, context, pipeline, data, *rest, interleave, micro_batch, micro_batches)
+        micro_batches = self.settings[0].batch / (degrees[Layout._fields.index("data")] * micro_batch)
+        return Layout._make((*degrees, interleave, micro_batch, micro_batches))
 
     def by_settings(self) -> list[tuple[Job, Ints]]:
         """Each with its rows."""

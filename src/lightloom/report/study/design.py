@@ -107,7 +107,8 @@ def _differences(ours: Design, theirs: Design) -> str:
     )
     kept = ours.goodput / theirs.goodput - 1
     return (
-        f"runs {_change(speed, 'faster', 'slower', 'as fast')}, keeps {_change(kept, 'more', 'less', 'as much')} "
+        f"runs {_change(speed, 'faster', 'slower', 'as fast')}, "
+        f"keeps {_change(kept, 'more', 'less', 'as much')} "
         f"of its work, and costs {_change(hourly, 'more', 'less', 'as much')} to own"
     )
 
@@ -118,7 +119,7 @@ def _change(share: float, more: str, less: str, same: str) -> str:
 
 def _how_sure(found: Designs, contest: Contest) -> Iterator[str]:
     tied = [design.family for design, own in zip(contest.designs, contest.standings, strict=True) if own.ties]
-    wins = f"wins {contest.standings[0].wins:.0%} of {found.draws:,} draws of prices, failure rates, re-lock times and model error"
+    wins = f"wins {contest.standings[0].wins:.0%} of {found.draws:,} draws of the uncertain figures"
     yield f"It is a tie with {', '.join(tied)}. It {wins}." if tied else f"It {wins}."
     for turn in contest.turns[:_MOST_TURNS]:
         side = "above" if turn.factor > 1 else "below"

@@ -54,7 +54,9 @@ def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Bloc
         f"{len(sweep.front):,} of {len(sweep.points):,} designs are on the Pareto front (simulated)"
     )
     policy = "" if POLICY in ran[0].settings else " Faults are met by the reactive policy."
-    yield f"No other design beats one marked * in speed, network cost and power at once.{policy}"
+    yield f"No design beats one marked * in speed, cost of a token, network cost and power.{policy}"
+    if any(point.tie for point in sweep.front):
+        yield "Those marked *= tie with another: the difference is within the simulation's noise or 0.5%."
     ranked = sorted(ran, key=lambda point: (not point.pareto, not point.buildable, -point.speed))
     yield _table(ranked[:most_rows])
     if len(ranked) > most_rows:
@@ -76,7 +78,7 @@ def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Bloc
 
 def sweep_page(sweep: Sweep) -> Iterator[Block]:
     yield Heading("Speed against cost and power")
-    yield "Blue designs are on the Pareto front of all three. Hover over one for its settings."
+    yield "Blue designs are on the Pareto front of speed, both costs and power. Hover over one for its settings."
     yield _scatter(sweep, "network_cost_usd", "Network cost, million USD")
     yield _scatter(sweep, "power_w", "Power of servers and network, MW")
     yield from sweep_blocks(sweep, _PAGE_ROWS)
@@ -86,17 +88,19 @@ def _table(points: Sequence[Point]) -> Table:
     keys = list(points[0].settings)
     rows = [
         [
-            "*" if point.pareto else "" if point.buildable else "!",
+            "*" + "=" * point.tie if point.pareto else "" if point.buildable else "!",
             *map(shown, point.settings.values()),
             f"{point.speed:,.0f}" if point.tokens_per_s else f"{point.speed:.4g}",
             format_time(point.iteration_s or 0),
             f"{point.goodput:.1%}",
             f"{(point.network_cost_usd or 0) / 1e6:,.2f}",
             f"{(point.power_w or 0) / 1e6:,.3f}",
+            f"{usd:.4g}" if (usd := point.usd_per_million_tokens or point.usd_per_iteration) else "",
         ]
         for point in points
     ]
     header = ["", *keys, _speed_name(points), "Iteration", "Goodput", "Network M$", "MW"]
+    header.append("$/M tokens" if any(point.tokens_per_s for point in points) else "$/iteration")
     return Table(header, rows, range(len(keys) + 1, len(header)))
 
 

@@ -41,7 +41,7 @@ def layout_times_s(cluster: Cluster, table: LayoutTable) -> Floats:
     handoffs, cutter, layout = rates.handoffs(), Cutter(table.settings[0]), table.layout
     schedules = np.unique([job.schedule for job in table.settings], return_inverse=True)[1]
     shapes = (layout.pipeline * 2048 + layout.interleave) * 4 + schedules[table.rows["settings"]]
-    order = np.lexsort((layout.micro_batches, shapes))
+    order = np.lexsort(np.array((layout.micro_batches, shapes)))
     for rows in np.array_split(order, -(-len(order) // _AT_ONCE)):
         batch = _Batch(cluster, table.take(rows), places[rows], rates)
         times_s[rows] = batch.times_s(cutter, np.flatnonzero(np.diff(shapes[rows], prepend=-1)), *handoffs)
@@ -59,7 +59,7 @@ class _Batch:
         spans = [slice(*edges) for edges in zip(starts, [*starts[1:], len(table)], strict=True)]
         jobs = [table.settings[number] for number in table.rows["settings"][starts]]
         pipelines = np.array((layout.pipeline, layout.interleave), int)[:, starts].T.tolist()
-        cuts = [cutter.cut(*shape, job.schedule) for shape, job in zip(pipelines, jobs, strict=True)]
+        cuts = [cutter.cut(n, chunks, job.schedule) for (n, chunks), job in zip(pipelines, jobs, strict=True)]
         parameters = np.zeros((2, max(len(cut.stages) for cut in cuts), len(table)))
         for span, cut in zip(spans, cuts, strict=True):
             parameters[:, : len(cut.stages), span] = cut.parameters[..., None]
@@ -168,13 +168,14 @@ def _pipelines_s(
     """For layouts with one shape of pipeline, in the order of their micro-batches."""
     stages, times_s = len(cut.kind_of), np.empty(len(micro_batches))
     shape, steady = (stages, cut.stages.shape[1], job.schedule), _ROUNDS * stages
+    blocks = float("pipeline" not in job.overlap)
 
     def played_s(count: int, first: int, end: int) -> Floats:
         rows, lanes = _rows(*shape, count), slice(first, end)
         clocks = np.zeros((2, stages, end - first))
         arrived_s = np.zeros((rows[:, 2:4].max() + 1, end - first))
-        own = (np.ascontiguousarray(each[..., lanes]) for each in (busy_s, slack_s, send_s))
-        _play(rows, cut.kind_of, *own, float("pipeline" not in job.overlap), *clocks, arrived_s)
+        busy, slack, send = (np.ascontiguousarray(each[..., lanes]) for each in (busy_s, slack_s, send_s))
+        _play(rows, cut.kind_of, busy, slack, send, blocks, clocks[0], clocks[1], arrived_s)
         return clocks[0].max(0)
 
     long = int(np.searchsorted(micro_batches, steady + stages))

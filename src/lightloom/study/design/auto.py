@@ -89,15 +89,17 @@ class Ranking:
         return next((row for row, own in self._keys.items() if own == keys), 0)
 
     def shortlist(self) -> Self:
-        """The fastest few, and the fastest of many ways to split the model, which other fabrics may prefer."""
+        """The fastest few, and the fastest of many ways to split the model, which other fabrics may need."""
         fitting = np.flatnonzero(self.bounds_s <= 2 * self.best_s())
         layout, rows = self.table.take(fitting).layout, self.table.rows[fitting]
         inner = (layout.tensor * 2048 + layout.context) * 2048 + layout.expert
         ways = rows["parallel"] * 2 + (rows["interleave"] > 1), inner * 2 + (layout.pipeline > 1)
         kept = {*fitting[:_SHORTLISTED].tolist(), self.best_row()}
-        for way in ways:
+        for way in map(np.asarray, ways):
             for first in np.sort(np.unique(way, return_index=True)[1])[:_SHORTLISTED]:
-                kept.update(islice(filter(self.keys, fitting[way == way[first]][:4].tolist()), 1))
+                kept.update(
+                    islice((row for row in fitting[way == way[first]][:4].tolist() if self.keys(row)), 1)
+                )
         short, order = copy(self), np.array(sorted(kept))
         short.table, short.bounds_s = self.table.take(order), self.bounds_s[order]
         short._keys = {new: self._keys[old] for new, old in enumerate(order.tolist()) if old in self._keys}

@@ -5,6 +5,7 @@ The designs stay as they are, but for their spares. Every range is an assumption
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def contest(problem: Problem, designs: Sequence[Design]) -> Contest:
     for design, share, gaps in zip(ranked, wins.tolist(), behind, strict=True):
         gap, beats = design.score / ranked[0].score - 1 if ranked[0].score else 0.0, float((gaps < 0).mean())
         ties = design is not ranked[0] and (gap < LEAST_GAP or beats > 1 - SURE)
-        standings.append(Standing(share, beats, gap, *np.percentile(gaps, (5, 95)).tolist(), ties))
+        low, high = np.percentile(gaps, (5, 95)).tolist()
+        standings.append(Standing(share, beats, gap, low, high, ties))
     return Contest(ranked, tuple(standings), _turns(problem, ranked))
 
 
@@ -103,25 +105,17 @@ def _scores(problem: Problem, design: Design, places: dict[str, Floats], own: Fl
     times = {name: factor(name, place) for name, place in places.items()}
     times[NEW_OPTICS] = times[NEW_OPTICS] * times[TRANSCEIVERS]
     token_s = sum(job.share * _token_s(job, places, times, _OWN_TRAFFIC**own, luck) for job in design.jobs)
-    held, more_usd = (
-        design.holdings,
-        {name: usd * (times[name] - 1) for name, usd in design.doubted_usd.items()},
-    )
-    spares = np.prod(
-        [_between(own.spares, places[name]) for name, own in design.jobs[0].responses.items()], axis=0
-    )
-    gpu_usd, kwh_usd = (
-        held.gpu_usd + more_usd.pop(GPU, 0.0),
-        design.terms.electricity + more_usd.pop(ELECTRICITY, 0.0),
-    )
-    drawn = {
-        "gpu_usd": gpu_usd,
-        "network_usd": held.network_usd + sum(more_usd.values()),
-        "spare_gpus": held.spare_gpus * spares,
+    more_usd = {name: usd * (times[name] - 1) for name, usd in design.doubted_usd.items()}
+    spares = [_between(each.spares, places[name]) for name, each in design.jobs[0].responses.items()]
+    # The sums of ownership are plain arithmetic, so they take an array where they declare a number.
+    kwh_usd: Any = design.terms.electricity + more_usd.pop(ELECTRICITY, 0.0)
+    drawn: dict[str, Any] = {
+        "gpu_usd": design.holdings.gpu_usd + more_usd.pop(GPU, 0.0),
+        "network_usd": design.holdings.network_usd + sum(more_usd.values()),
+        "spare_gpus": design.holdings.spare_gpus * np.prod(spares, axis=0),
     }
-    return np.asarray(
-        problem.score(token_s, held._replace(**drawn), replace(design.terms, electricity=kwh_usd))
-    )  # type: ignore[arg-type]
+    terms = replace(design.terms, electricity=kwh_usd)
+    return np.asarray(problem.score(token_s, design.holdings._replace(**drawn), terms))
 
 
 def _token_s(

@@ -155,7 +155,7 @@ def _parallels(section: JobSection, job: Job, cluster: Cluster) -> Iterator[Para
             if section.recovery.method == DROP_REPLICA and data < 2 * expert:
                 continue
             degrees = {"tensor": tensor, "context": context, "pipeline": pipeline, "data": data}
-            parallel = Parallel(**degrees, expert=expert, expert_tensor=split, shard=shard, order=order)  # type: ignore[arg-type]
+            parallel = Parallel(**degrees, expert=expert, expert_tensor=split, shard=shard, order=order)
             if "order" in stated.given:
                 try:
                     parallel = replace(parallel, order=whole_order(parallel))

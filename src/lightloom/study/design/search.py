@@ -112,9 +112,9 @@ class FamilySearch:
         for choice in choices:
             if choice not in self._offers and self._pricer.work > work:
                 continue
-            if self._may_pass(choice, daring) and (offer := self._offers[choice]):
-                if self._tries.get(repr(offer.hardware), 0) < tries:
-                    promises[choice] = self._promise(offer, offer.bounds_s())
+            offer = self._may_pass(choice, daring) and self._offers[choice]
+            if offer and self._tries.get(repr(offer.hardware), 0) < tries:
+                promises[choice] = self._promise(offer, offer.bounds_s())
         hopeful = [
             choice for choice in promises if promises[choice] < self.best[daring].score * (1 - TOLERANCE / 2)
         ]
@@ -275,5 +275,5 @@ def _expected_losses(rival: Tried | None, job: int, ranking: Ranking) -> Floats:
 
 
 def dearest(results: Sequence[Estimate | FabricResult]) -> Holdings:
-    """Jobs fill the racks in their own ways, so their bills may differ a little. The most of each is bought."""
+    """Jobs fill the racks in their own ways, so their bills may differ. The most of each is bought."""
     return Holdings(*map(max, zip(*(own.holdings for own in results), strict=True)))

@@ -18,10 +18,11 @@ from lightloom.base.units import parse_count
 from lightloom.formats.yaml_file import read_yaml
 from lightloom.study.bundled import cluster_path
 from lightloom.study.sweep.grid import POLICY, Axis, axes_of, combinations, replaced, shown
-from lightloom.study.sweep.point import Setup, Figures, evaluate
+from lightloom.study.sweep.point import Figures, Setup, evaluate
 from lightloom.study.workers import finished
 
 SCHEMA = "lightloom.sweep/1"
+TIE_MARGINS = (0.005, 0.005, 0.001, 0.001)  # of speed, the cost of a token, network cost and power
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +40,11 @@ class Point:
     network_power_w: float | None = None
     power_w: float | None = None
     tokens_per_s_per_mw: float | None = None
+    usd_per_million_tokens: float | None = None  # None also if no work is kept
+    usd_per_iteration: float | None = None
     buildable: bool = False
-    pareto: bool = False  # no buildable point is as fast, cheap and frugal, and better in one of these
+    pareto: bool = False  # no buildable point is as fast, cheap and frugal, and clearly better in one
+    tie: bool = False  # another point on the front cannot be told from it
     note: str = ""
 
     @property
@@ -140,6 +144,7 @@ def _point(settings: Mapping[str, Any], figures: Figures) -> Point:
         return Point(settings=settings, note=figures["problem"])
     goodput, low, high = figures["goodput"][settings.get(POLICY, "reactive")]
     rate, tokens = goodput / figures["iteration_s"], figures["tokens"]
+    usd = figures["usd_per_hour"] / 3600 / rate if rate else None
     same = ("iteration_s", "network_cost_usd", "network_power_w", "power_w", "buildable")
     return Point(
         settings=settings,
@@ -149,20 +154,49 @@ def _point(settings: Mapping[str, Any], figures: Figures) -> Point:
         goodput_ci95_low=low,
         goodput_ci95_high=high,
         tokens_per_s_per_mw=tokens * rate / (figures["power_w"] / 1e6) if tokens else None,
+        usd_per_million_tokens=1e6 * usd / tokens if tokens and usd is not None else None,
+        usd_per_iteration=usd,
         note=" ".join(figures["warnings"]),
         **{name: figures[name] for name in same},
     )
 
 
 def _with_front(points: list[Point]) -> list[Point]:
-    losses = {i: (-p.speed, p.network_cost_usd, p.power_w) for i, p in enumerate(points) if p.buildable}
-    front = np.empty((0, 3))
-    # In this order, whatever beats a point comes before it.
-    for i in sorted(losses, key=losses.__getitem__):
-        own = np.array(losses[i], float)
-        if not ((front <= own).all(axis=1) & (front < own).any(axis=1)).any():
-            front, points[i] = np.vstack((front, own)), replace(points[i], pareto=True)
+    """Figures within their margins count as equal, so noise neither makes nor breaks a place on the front."""
+    places = [place for place, point in enumerate(points) if point.buildable]
+    figures = [
+        (
+            1 / p.speed if p.speed else np.inf,
+            p.usd_per_million_tokens or p.usd_per_iteration or 0,
+            p.network_cost_usd,
+            p.power_w,
+        )
+        for p in map(points.__getitem__, places)
+    ]
+    losses = np.log(np.array(figures, float).reshape(-1, 4).clip(1e-300, 1e300))
+    noise = np.array([_noise(points[place]) for place in places])
+    margins = np.stack((noise, noise, 0 * noise, 0 * noise), axis=1).clip(TIE_MARGINS)
+
+    def compared(own: int, others: list[int]) -> tuple[bool, bool]:
+        """Whether one of the others beats it, and whether one ties with it."""
+        gaps = (losses[own] - losses[others]) / np.maximum(margins[own], margins[others])
+        no_worse, better = (gaps >= -1).all(axis=1), (gaps > 1).any(axis=1)
+        return bool((no_worse & better).any()), bool((no_worse & ~better).any())
+
+    front: list[int] = []
+    for own in np.argsort(losses.sum(axis=1), kind="stable").tolist():
+        if not compared(own, front)[0]:
+            front.append(own)
+    front = [own for own in front if not compared(own, front)[0]]
+    for own in front:
+        tie = compared(own, [other for other in front if other != own])[1]
+        points[places[own]] = replace(points[places[own]], pareto=True, tie=tie)
     return points
+
+
+def _noise(point: Point) -> float:
+    """Half the goodput's interval, as a share of it."""
+    return ((point.goodput_ci95_high or 0) - (point.goodput_ci95_low or 0)) / (2 * (point.goodput or 1))
 
 
 def _influence(axis: Axis, points: Sequence[Point]) -> Influence:

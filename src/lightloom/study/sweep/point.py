@@ -81,6 +81,7 @@ def evaluate(design: Setup) -> Figures:
         "network_cost_usd": fabric.cost_usd,
         "network_power_w": fabric.network_power_w,
         "power_w": fabric.power_w,
+        "usd_per_hour": sum(fabric.usd_per_hour.values()),
         "buildable": study.buildable,
         "warnings": list(study.warnings),
         "goodput": {name: [one.goodput, *one.goodput_ci95] for name, one in fabric.campaign.policies.items()},
