@@ -190,7 +190,9 @@ def test_a_trace_runs_without_a_token_count(cli, data, tmp_path):
 def test_a_calibration_fills_the_keys_that_are_left_out(tmp_path):
     fit = {"collective": "all-reduce", "algorithm": "ring", "tier": "scale-up", "nodes": 8, "ports": 1}
     fit |= {"bytes_per_s": 3e11, "startup_s": 3e-6, "hop_s": 0, "least_bytes": 1, "most_bytes": 2}
-    fits = [{"collective": "all-reduce", "problem": None, "calibration": fit}]
+    line = {"where": "", "ranks": 8, "servers": 1, "sizes_bytes": [1, 2], "times_s": [4.2e-5] * 2}
+    line |= {"latency_s": 4.2e-5, "algbw_bytes_per_s": 3e11 / 1.75, "busbw_bytes_per_s": 3e11}
+    fits = [line | {"collective": "all-reduce", "problem": None, "calibration": fit}]
     (tmp_path / "fit.json").write_text(json.dumps({"schema": "lightloom.calibration/1", "fits": fits}))
     study = lightloom.run(small(scale_up={"calibration": str(tmp_path / "fit.json"), "hop": "1 us"}))
     tier = study.cluster.scale_up
