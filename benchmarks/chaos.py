@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from lightloom.chaos.api import checklist
-from lightloom.chaos.locate import suspects
+from lightloom.health.blame import suspects
 from lightloom.network.routing.ecmp import Router
 from lightloom.network.shapes import fat_tree
 from lightloom.sim.packet.fabric import PacketFabric, entries

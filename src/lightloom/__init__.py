@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from lightloom.control.steering.rules import REACTIVE as REACTIVE
     from lightloom.control.thermal.api import thermal as thermal
     from lightloom.control.triage.api import triage as triage
+    from lightloom.diagnosis.api import diagnose as diagnose
+    from lightloom.diagnosis.result import Diagnosis as Diagnosis
     from lightloom.formats.steps import read_schedule as read_schedule
     from lightloom.health.faults import Stream as Stream
     from lightloom.health.laser import LaserModel as LaserModel

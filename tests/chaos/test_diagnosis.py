@@ -6,8 +6,8 @@ import pytest
 from benchmarks.chaos import drawn_trial, traffic
 from lightloom.chaos.api import load_bench
 from lightloom.chaos.cycles import find_cycles
-from lightloom.chaos.locate import suspects
 from lightloom.chaos.search import search
+from lightloom.health.blame import suspects
 from lightloom.network.shapes import fat_tree, torus
 from lightloom.network.wiring import Wiring
 from lightloom.sim.timers.transport import outage_limit_s

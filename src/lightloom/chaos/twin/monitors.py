@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightloom.base.arrays import Floats
-from lightloom.chaos.locate import suspects
 from lightloom.chaos.twin.testbed import Avoided, Pairs, Testbed, path_loss
+from lightloom.health.blame import suspects
 from lightloom.health.faults import Stream
 from lightloom.health.fec import lost_codewords_per_s
 from lightloom.model.fault_events import FaultEvents

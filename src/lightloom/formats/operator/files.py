@@ -34,9 +34,12 @@ _HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
-def read_fleet(paths: Sequence[PathLike]) -> Fleet:
-    """Files may cover other modules, other times or other channels, and may overlap."""
-    captures, understood, skipped = _read_all(paths)
+def read_fleet(paths: Sequence[PathLike], root: Path | None = None) -> Fleet:
+    """Files may cover other modules, other times or other channels, and may overlap.
+
+    Paths below `root` name hosts and ports. It defaults to the folder that holds them all.
+    """
+    captures, understood, skipped = _read_all(paths, root)
     undated = [path for path, capture in zip(understood, captures, strict=True) if not capture.dated]
     if undated and any(c.dated and (c.events or c.all_rows()) for c in captures):
         captures = [capture for capture in captures if capture.dated]
@@ -71,8 +74,10 @@ def read_cabling(paths: PathLike | Sequence[PathLike]) -> Cabling:
     return found
 
 
-def _read_all(paths: Sequence[PathLike]) -> tuple[list[Capture], dict[str, str], dict[str, str]]:
-    root = common_folder(paths)
+def _read_all(
+    paths: Sequence[PathLike], root: Path | None = None
+) -> tuple[list[Capture], dict[str, str], dict[str, str]]:
+    root = root or common_folder(paths)
     captures, understood, skipped = [], {}, {}
     files = list_files(paths)
     thinner = Thinner(sum(path.stat().st_size * (_PACKING if path.suffix == ".gz" else 1) for path in files))

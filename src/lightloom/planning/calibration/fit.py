@@ -58,7 +58,11 @@ def calibrate(options: CalibrateOptions) -> Calibrations:
         ports=parse_count(options.ports, "ports", 1, MAX_PORTS),
         hop_s=parse_time(options.hop, "hop"),
     )
-    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
+    paths = [logs] if isinstance(logs, str | os.PathLike) else list(logs)
+    for folder in filter(os.path.isdir, paths):
+        raise InputError(
+            f"{folder}: is a folder. Name its logs, or to compare pairs of hosts run `lightloom diagnose`."
+        )
     results = [_result(test, path, stated) for path in paths for test in read_tests(path)]
     fits = tuple(result for result in results if isinstance(result, Fit))
     known = sorted({name for fit in fits if fit.calibration for name in _algorithms(fit.collective)})

@@ -24,6 +24,8 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
             yield _chart(fits)
     for failure in found.failures:
         yield f"{failure.where} ({failure.collective or 'unnamed'}): {failure.reason}"
+    if len({fit.where.rsplit(", line ", 1)[0] for fit in found.fits if fit.servers == 2}) > 2:
+        yield "These are tests of pairs of hosts. To find a slow host or link, run `lightloom diagnose`."
 
 
 def _remarks(fits: Sequence[Fit]) -> Iterator[str]:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from lightloom.chaos.cycles import CycleSearch
-from lightloom.chaos.locate import Suspects
 from lightloom.chaos.search import FAULT_S, Threshold
+from lightloom.health.blame import Suspects
 from lightloom.report.document import Block, Heading, Table
 
 _LISTED = 10

@@ -1,0 +1,1 @@
+"""Who is at fault when a job hangs or is slow."""

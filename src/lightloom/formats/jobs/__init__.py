@@ -1,0 +1,1 @@
+"""What a training job leaves behind: its logs and its flight-recorder dumps."""
