@@ -78,7 +78,7 @@ def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Bloc
 
 def sweep_page(sweep: Sweep) -> Iterator[Block]:
     yield Heading("Speed against cost and power")
-    yield "Blue designs are on the Pareto front of speed, both costs and power. Hover over one for its settings."
+    yield "Blue designs are on the Pareto front of speed, costs and power. Hover over one for its settings."
     yield _scatter(sweep, "network_cost_usd", "Network cost, million USD")
     yield _scatter(sweep, "power_w", "Power of servers and network, MW")
     yield from sweep_blocks(sweep, _PAGE_ROWS)
