@@ -15,7 +15,7 @@ def page(tmp_path, blocks, title="Title"):
 
 
 def charts_of(text):
-    return json.loads(re.search(r"^ *(\[\{\"data\".*\])\.forEach", text, re.MULTILINE)[1])
+    return json.loads(re.search(r"^const charts = (.*);$", text, re.MULTILINE)[1])
 
 
 def test_users_text_stays_text(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 from lightloom.base.errors import InputError
 from lightloom.base.outputs import PathLike as PathLike
 from lightloom.base.outputs import note_input
+from lightloom.base.provenance import invocation
 from lightloom.base.units import format_size
 
 
@@ -21,6 +22,7 @@ def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
     note_input(path)
     if max(size_bytes, len(data)) > limit_bytes:
         raise InputError(f"{path}: is over the limit of {format_size(limit_bytes)}. Give a smaller file.")
+    invocation().note_file(path, data)
     return data
 
 

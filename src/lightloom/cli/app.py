@@ -19,6 +19,7 @@ import typer
 
 from lightloom.base.errors import CheckError, InputError, printable
 from lightloom.base.outputs import batch
+from lightloom.base.provenance import invoked_with
 from lightloom.cli import commands
 
 
@@ -62,7 +63,7 @@ def _lightloom(
 def run_cli(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        with batch() as files:
+        with batch() as files, invoked_with(arguments):
             status = _status(arguments)
             if status > 1:
                 files.discard()

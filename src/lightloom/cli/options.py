@@ -9,6 +9,7 @@ import typer
 
 from lightloom.base.errors import InputError
 from lightloom.base.outputs import REPORT, FileKind, batch
+from lightloom.base.provenance import invocation
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,11 @@ class Claim:
     kind: FileKind
     names: str | None  # for a folder, the glob of the files that are written there
 
-    def __call__(self, option: typer.CallbackParam, path: Path | None) -> Path | None:
+    def __call__(self, context: typer.Context, option: typer.CallbackParam, path: Path | None) -> Path | None:
+        if self.kind is REPORT:
+            given = invocation()
+            given.options, given.writes_page = context.params, path is not None
+            given.flags = {str(each.name): each.opts[0] for each in context.command.params}
         with batch() as files:
             if path and self.names:
                 files.claim_folder(path, self.kind, self.names, option.opts[0])
@@ -40,6 +45,7 @@ def default_report(path: Path) -> Path | None:
     except InputError:
         warnings.warn(f"{path} cannot be written here. For a report, give --report FILE.", stacklevel=2)
         return None
+    invocation().writes_page = True
     return path
 
 

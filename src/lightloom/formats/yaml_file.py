@@ -6,6 +6,7 @@ import yaml
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_text
+from lightloom.base.provenance import invocation
 
 LIMIT_BYTES = 256 * 1024
 MAX_VALUES, MAX_CHARACTERS = 100_000, 2_000_000  # with every alias expanded
@@ -29,7 +30,8 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 
 
 def read_yaml(path: PathLike) -> Any:
-    return parse_yaml(read_text(path, LIMIT_BYTES), path)
+    text = invocation().quoted[str(path)] = read_text(path, LIMIT_BYTES)
+    return parse_yaml(text, path)
 
 
 def parse_yaml(text: str, path: PathLike) -> Any:

@@ -1,7 +1,7 @@
 """Blocks as one HTML page that opens offline."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib import resources
 from typing import Any
@@ -10,23 +10,60 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightloom.base.files import PathLike
 from lightloom.base.outputs import REPORT, write_output
-from lightloom.report.document import Block, Chart, Heading
+from lightloom.report.colours import SERIES
+from lightloom.report.document import Answer, Block, Cards, Chart, Folded, Heading, Table
+from lightloom.report.glossary import terms_in
+from lightloom.report.provenance import provenance_blocks, quoted_files
+
+# Cells that say only this are marked, so that failures show at a glance.
+_TONES = {
+    "passed": "good",
+    "FAILED": "bad",
+    "FAILED (assumed)": "bad",
+    "assumed": "doubt",
+    "not run": "doubt",
+}
+_SEARCHED_ROWS = 200
 
 
 def write_html(path: PathLike, title: str, blocks: Iterable[Block]) -> None:
+    """Every page ends with the terms that it uses, and with how it was made."""
     listed = list(blocks)
+    if listed and isinstance(listed[0], Heading):  # A terminal's headline is a page's verdict.
+        listed[0] = Answer(listed[0].text)
+    terms = terms_in("\n".join(_words(listed)))
+    listed += [*([Heading("Terms"), terms] if terms.rows else []), *provenance_blocks()]
     environment = Environment(
         loader=PackageLoader("lightloom.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    charts = [_figure(block) for block in listed if isinstance(block, Chart)]
+    environment.filters["kind"] = lambda block: type(block).__name__
+    charts = [_figure(block) for block in _unfolded(listed) if isinstance(block, Chart)]
     page = environment.get_template("page.html").render(
         title=title,
-        blocks=[(type(block).__name__, block) for block in listed],
-        headings=[block.text for block in listed if isinstance(block, Heading)],
+        blocks=listed,
+        quoted=quoted_files(),
+        tones=_TONES,
         charts=charts,
+        series=SERIES,
         plotly=_plotly_source() if charts else "",
     )
     write_output(path, page, REPORT)
+
+
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from _unfolded(block.blocks) if isinstance(block, Folded) else [block]
+
+
+def _words(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in _unfolded(blocks):
+        match block:
+            case str(text) | Answer(text) | Heading(text):
+                yield text
+            case Table(header, rows):
+                yield from map(" ".join, (header, *rows[:_SEARCHED_ROWS]))
+            case Cards(cards):
+                yield from (" ".join((card.title, *card.lines)) for card in cards)
 
 
 def _plotly_source() -> str:

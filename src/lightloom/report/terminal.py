@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lightloom.base.errors import printable
-from lightloom.report.document import Block, Heading, Table
+from lightloom.report.document import Answer, Block, Heading, Table
 
 
 def print_json(result: Any) -> None:
@@ -24,8 +24,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if isinstance(block, str):
             console.print(_text(block), soft_wrap=True)
-        elif isinstance(block, Heading):
-            console.print(_text(block.text), style="bold")
+        elif isinstance(block, Heading | Answer):
+            console.print(_text(block.text), style="bold", soft_wrap=True)
         elif isinstance(block, Table):
             console.print(_table(block))
 

@@ -1,0 +1,35 @@
+"""The terms that a page explains, if it uses them."""
+
+import re
+
+from lightloom.report.document import Table
+
+_TERMS = {
+    "best static": "The best single topology for this traffic, set up once and never changed. In a study of "
+    "a cluster it is cabled directly, so it pays for no optical switch.",
+    "bubble": "The time that a pipeline stage waits for the other stages.",
+    "circuit": "A light path through an optical switch. In a plan, one setting of a port on all the nodes.",
+    "critical path": "The chain of waits and transfers that set the finishing time.",
+    "domain": "The GPUs that the scale-up network joins, such as a server or a rack.",
+    "ECMP": "Equal-cost multipath: a hash puts each flow on one of the shortest paths.",
+    "fat tree": "A fabric of electrical packet switches. As a baseline, the one with the cheapest token.",
+    "goodput": "The share of the time that goes into training that is kept, after faults and checkpoints.",
+    "lower bound": "A time that no plan on this fabric can beat.",
+    "MLU": "Maximum link utilisation: the load on the busiest link over its capacity. Lower is better.",
+    "Pareto front": "The designs that no other design beats on every count at once.",
+    "PFC": "Priority flow control: a full switch port asks its sender to pause.",
+    "pod": "The domains under one group of scale-out switches. Uplinks join the pods.",
+    "predictive": "The policy that acts on telemetry before a part fails.",
+    "rank": "One GPU's process in a job, counted from 0.",
+    "reactive": "The policy that acts only after a part has failed.",
+    "re-lock": "The time that a receiver needs to carry data again after its circuit has changed.",
+    "scale-out": "The network between domains, which a GPU reaches through its NIC.",
+    "scale-up": "The fast network within a domain, such as NVLink.",
+}
+
+
+def terms_in(text: str) -> Table:
+    def is_used(term: str) -> bool:
+        return bool(re.search(rf"\b{term.replace(' ', '[ -]')}s?\b", text, re.IGNORECASE))
+
+    return Table(["Term", "Meaning"], [(term, meaning) for term, meaning in _TERMS.items() if is_used(term)])
