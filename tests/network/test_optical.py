@@ -191,7 +191,7 @@ def test_best_static_pays_for_no_optical_switch():
     ("tiers", "words"),
     [
         ({"scale_up": {"size": 4096}}, "only a torus"),
-        ({"scale_up": TORUS | {"shape": "4x4x4"}}, "multiply to"),
+        ({"scale_up": TORUS | {"shape": "4x4x2"}}, "multiply to"),
         ({"scale_up": TORUS | {"shape": "4 by 32"}}, "is not a shape"),
         ({"scale_up": TORUS | {"shape": "4x4x8", "ports": 4}}, "has 3 sides"),
         ({"scale_up": {"bypass": 2}}, "only to the topology ring"),

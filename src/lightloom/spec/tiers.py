@@ -183,10 +183,10 @@ class ScaleUp(TierSection):
         topology = letters(self.topology or "")
         if topology != "torus" and size > MAX_DOMAIN:
             raise InputError(f"scale_up.size: only a torus can have {size:,}. Give {MAX_DOMAIN:,} or fewer.")
-        if self.shape and (math.prod(self.shape) != size or size > MAX_TORUS):
+        if self.shape and not math.prod(self.shape) <= size <= MAX_TORUS:
             raise InputError(
-                f"scale_up.shape: holds {math.prod(self.shape):,} GPUs. Give sides that multiply to "
-                f"scale_up.size, which is at most {MAX_TORUS:,}."
+                f"scale_up.shape: holds {math.prod(self.shape):,} GPUs. Give sides that multiply to at most "
+                f"scale_up.size, which is up to {MAX_TORUS:,}."
             )
         if topology == "ring" and "bypass" in self.given and self.bypass > per_server:
             raise InputError(

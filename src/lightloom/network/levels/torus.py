@@ -48,6 +48,11 @@ class TorusLevel(Level):
                 f"{tier.key}.shape: has {len(tier.shape)} sides, and this {self.topology} has ports for "
                 f"{self._dimensions}. Give fewer sides, or two ports for each."
             )
+        if tier.shape and math.prod(tier.shape) not in (tier.size, self.packing.size):
+            raise InputError(
+                f"{tier.key}.shape: holds {math.prod(tier.shape):,} GPUs. Give sides that multiply to "
+                f"{self.packing.size:,}, which is what the job fills of each torus."
+            )
 
     @property
     def lost_together(self) -> int:

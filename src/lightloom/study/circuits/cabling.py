@@ -57,7 +57,7 @@ def _smaller_domains(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
     else:
         sizes = {max(span, cluster.gpus.per_server) for span in level.packing.spans}
     for size in sorted(size for size in sizes if size < level.packing.size and level.switch_ports):
-        smaller = replace(cluster, scale_up=replace(cluster.scale_up, size=size))
+        smaller = replace(cluster, scale_up=replace(cluster.scale_up, size=size, shape=()))
         placed = laid_out(PlacedJob(job.iteration, loaded_network(smaller, job.iteration)))
         yield from _with_each_medium(smaller, placed, None)
 
