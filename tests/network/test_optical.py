@@ -68,6 +68,13 @@ def test_a_torus_takes_the_shape_that_suits_the_job():
     assert free_s < long_s and sorted(layout.sides) == [4, 4, 8] and math.prod(layout.boxes[0]) == 16
 
 
+def test_rings_that_are_filled_unevenly_run_the_bucket_algorithm_in_both_engines():
+    content = described(20, {"topology": "ring", "size": 16, "ports": 2, "bandwidth": "1 GB/s"}, tensor=4)
+    content["job"] |= {"parallel": {"tensor": 1, "context": 4}, "zero": 3}
+    simulated = lightloom.simulate(content)
+    assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.05)
+
+
 def test_switched_cubes_are_the_same_torus_as_cabled_ones():
     switched, cabled = (described(128, TORUS | more) for more in ({"switch": "mems"}, {}))
     faces = {"copper cable ends": 2 * 2 * 144, "pluggable transceivers": 2 * 96}

@@ -103,7 +103,10 @@ class TorusLevel(Level):
     def buckets(self, kind: str, size_bytes: float, group: Group, nodes: int = 0) -> Buckets | None:
         """The collective in a block of so many nodes. None if its sets do not lie along the axes."""
         layout = self.layout_of(nodes)
-        within = group.between(1, math.prod(layout.sides))
+        nodes, within = math.prod(layout.sides), group
+        if nodes % group.span:  # Blocks that are filled unevenly each hold their own part of the outer axis.
+            *inner, (_, stride) = group.axes
+            within = Group.of("", *inner, (nodes // stride, stride)).between(1, nodes)
         if group.span > self.packing.size or within.size < 2:
             return None
         return Buckets.of(kind, size_bytes, within, layout, self._rates(layout))
