@@ -43,6 +43,7 @@ def in_time(graph: TaskArrays, pipeline: Pipeline) -> None:
     now_s = 0.0
     while True:
         next_s = np.inf
+        _run_ahead(graph, pipeline)
         for stage in pipeline.stages:
             if stage["row"] != NONE and stage["left"] == 0:
                 ready_s = _ready_s(graph, pipeline, stage["row"])
@@ -64,6 +65,25 @@ def in_time(graph: TaskArrays, pipeline: Pipeline) -> None:
             elif stage["left"] > 0:
                 stage["left"] = max(stage["left"] - (next_s - now_s) / stage["takes_s"], 1e-300)
         now_s = next_s
+
+
+@lean_kernel
+def _run_ahead(graph: TaskArrays, pipeline: Pipeline) -> None:
+    """End every slot whose start is known and which shares nothing, as no other can change its length."""
+    moved = True
+    while moved:
+        moved = False
+        for number in range(len(pipeline.stages)):
+            stage, kind = pipeline.stages[number], graph.kind_of[number]
+            while stage["row"] != NONE and stage["left"] == 0:
+                slot, ready_s = graph.rows[stage["row"], 1], _ready_s(graph, pipeline, stage["row"])
+                shared_s = pipeline.slots[kind, slot]["relayed_s"]
+                for level in range(len(graph.sharers)):
+                    shared_s += pipeline.loads[kind, slot, level]["full_s"]
+                if shared_s > 0 or ready_s == np.inf:
+                    break
+                _end(graph, pipeline, stage["row"], ready_s + pipeline.slots[kind, slot]["busy_s"])
+                stage["row"], moved = pipeline.following[stage["row"]], True
 
 
 @lean_kernel

@@ -66,6 +66,10 @@ class Pricer:
 
     def has_caveats(self, tiers: Content) -> bool:
         """False also where the tiers make no cluster, which `offer` then explains."""
+        out = {
+            name: own for name, own in tiers["scale_out"].items() if name in ("topology", "switch", "link")
+        }
+        tiers = tiers | {"scale_out": out}
         if (key := repr(tiers)) not in self._caveats:
             try:
                 cluster = self._cluster(0, self.hardware(tiers, self.problem.sample.gpus.count))
