@@ -7,7 +7,7 @@ import numpy as np
 from lightloom.control.steering.topology import usable
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.graph import Paths
-from lightloom.model.traffic import Pattern, Stage, Traffic
+from lightloom.model.traffic import Activity, Pattern, Traffic
 from lightloom.network.network import NICS, Network
 from lightloom.network.wiring import Wiring, occurrence
 from lightloom.sim.flow.run import run_traffic
@@ -75,7 +75,7 @@ def _simulate(network, per_pair, pinned, settings):
         connection=np.arange(len(src)),
         pinned=pinned,
     )
-    stage = Stage(label="hand-offs", track="pods", kind="startup", after=(), delay_s=0.0, pattern=pattern)
+    stage = Activity(label="hand-offs", track="pods", kind="startup", after=(), delay_s=0.0, pattern=pattern)
     result = run_traffic(network, Traffic("hand-offs", flows.pods, (stage,)), settings)
     assert result.completed
     even_bytes = flows.demand().sum(1).max() / tier.ports

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.model.graph import Paths
-from lightloom.model.traffic import Pattern, Stage, Traffic
+from lightloom.model.traffic import Activity, Pattern, Traffic
 from lightloom.network.wiring import Wiring
 from lightloom.sim.flow.heap import least, new_heap, pop, put
 from lightloom.sim.flow.run import run_traffic
@@ -124,7 +124,7 @@ def random_case(seed):
         for flows in rng.integers(1, 12, 4)
     ]
     stages = [
-        Stage(
+        Activity(
             label="",
             track="",
             kind="startup",

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from lightloom.devices.change import Record
 from lightloom.devices.journal import Journal
-from lightloom.devices.lab_layout import Layout, batch
-from lightloom.devices.lab_rank import Job
+from lightloom.devices.lab_layout import LabLayout, batch
+from lightloom.devices.lab_rank import HostJob
 from lightloom.devices.lab_shell import LabShell
 from lightloom.devices.observations import Observations
 from lightloom.devices.tether import Tether
@@ -26,7 +26,7 @@ _LOSS_STEPS = 10**9
 
 
 class Lab:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: LabLayout) -> None:
         self.layout = layout
         self.holds: Counter[tuple[str, str]] = Counter()  # faults that keep each port down
 
@@ -36,7 +36,7 @@ class Lab:
             self.shell.run(self.layout.build_script())
             yield
 
-    def start_job(self, job: Job) -> None:
+    def start_job(self, job: HostJob) -> None:
         ended = shlex.quote(json.dumps(["failures", None, "a rank of the all-reduce exited"]))
         for rank, host in enumerate(self.layout.hosts):
             command = [

@@ -31,7 +31,7 @@ class End(NamedTuple):
     peer_address: IPv4Address
 
 
-class Layout:
+class LabLayout:
     def __init__(self, cabling: Cabling, roce: Roce) -> None:
         self.cabling, self.roce = cabling, roce
         self.hosts = {name: _HOSTS + 1 + i for i, name in enumerate(cabling.devices(HOST))}

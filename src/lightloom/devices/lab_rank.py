@@ -27,7 +27,7 @@ Vector = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Job:
+class HostJob:
     names: list[str]
     addresses: list[str]
     flows: int  # of each kind, from a host to the next
@@ -160,7 +160,7 @@ def _keep_sessions(sessions: list[socket.socket], pair: str, timeout_s: float, e
                 _report("lost_sessions", time.monotonic(), f"a session from {pair} got no answer")
 
 
-def main(rank: int, job: Job) -> None:
+def main(rank: int, job: HostJob) -> None:
     end_s, after = time.monotonic() + job.lifetime_s, (rank + 1) % len(job.names)
     own, following, flows = job.addresses[rank], job.addresses[after], job.flows
     threading.Thread(target=_probe, args=[own, following, flows, end_s]).start()
@@ -184,4 +184,4 @@ def main(rank: int, job: Job) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Job(**json.loads(sys.argv[2])))
+    main(int(sys.argv[1]), HostJob(**json.loads(sys.argv[2])))

@@ -21,14 +21,14 @@ _LATE_S = 5.0  # an assumption: for a request that a killed program had sent
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class UserProgram:
     arguments: tuple[str, ...]  # {env:NAME} is filled in only as the program starts
     folder: str
 
     def __str__(self) -> str:
         return shlex.join(self.arguments)
 
-    def filled(self, values: Mapping[str, str]) -> "Program":
+    def filled(self, values: Mapping[str, str]) -> "UserProgram":
         texts = (re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), text) for text in self.arguments)
         return replace(self, arguments=tuple(texts))
 
@@ -55,9 +55,9 @@ class Program:
 class Programs:
     """A change that the user's programs make. `verifier` exits with 0 if the device is as it should be."""
 
-    injector: Program
-    undoer: Program
-    verifier: Program
+    injector: UserProgram
+    undoer: UserProgram
+    verifier: UserProgram
     timeout_s: float
     journal: Journal
 
@@ -81,7 +81,7 @@ class Programs:
     def from_record(record: Record, journal: Journal) -> "Programs":
         """One that can only be undone."""
         undoer, verifier = (
-            Program(tuple(record[name]["arguments"]), record[name]["folder"])
+            UserProgram(tuple(record[name]["arguments"]), record[name]["folder"])
             for name in ("undoer", "verifier")
         )
         undoer.check()
@@ -99,11 +99,11 @@ class Programs:
     def restored(self) -> bool:
         return self._status(self.verifier) == 0
 
-    def _succeed(self, program: Program) -> None:
+    def _succeed(self, program: UserProgram) -> None:
         if status := self._status(program):
             raise DeviceError(f"`{program}` exited with status {status}")
 
-    def _status(self, program: Program) -> int:
+    def _status(self, program: UserProgram) -> int:
         with Tether(self.journal) as tether:
             try:
                 return program.start(tether).wait(self.timeout_s)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from lightloom.devices.change import DeviceError
 from lightloom.devices.journal import Journal
 from lightloom.devices.observations import Observations
-from lightloom.devices.programs import Program
+from lightloom.devices.programs import UserProgram
 from lightloom.devices.tether import Tether
 from lightloom.formats.nccl_tests import line_outcome
 
@@ -17,7 +17,9 @@ _LONGEST_LINE = 4096
 
 
 @contextmanager
-def running_workload(program: Program, endless: bool, journal: Journal, seen: Observations) -> Iterator[None]:
+def running_workload(
+    program: UserProgram, endless: bool, journal: Journal, seen: Observations
+) -> Iterator[None]:
     """An iteration is one run of the program or, if it is `endless`, one row of its results."""
     ended, starting = threading.Event(), threading.Lock()
 

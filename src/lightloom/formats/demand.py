@@ -16,7 +16,7 @@ from lightloom.formats.arrays import read_array
 from lightloom.formats.tables.cells import CellError, is_missing, is_number, parse_times, plain_name
 from lightloom.formats.tables.grid import Grid, parse_grid
 from lightloom.formats.tables.measures import TOTALS, name_columns, quantities, seconds
-from lightloom.formats.tables.table import MAX_TABLE_BYTES, Quantity, Table, find_table
+from lightloom.formats.tables.table import MAX_TABLE_BYTES, InputTable, Quantity, find_table
 from lightloom.formats.tables.units import TIME, Dimension, traffic_in
 from lightloom.model.schedule import MAX_NODES
 
@@ -44,7 +44,7 @@ _MAX_VALUES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class DemandSeries:
     """One or more matrices between the same nodes, in order of time."""
 
     series: Floats  # bytes [matrix, sender, receiver], finite and not negative
@@ -74,12 +74,12 @@ class Demand:
         return self.placed(names, names.distinct_places(self.names))
 
 
-def read_demand(path: PathLike, noun: str = "node", interval_s: float | None = None) -> Demand:
+def read_demand(path: PathLike, noun: str = "node", interval_s: float | None = None) -> DemandSeries:
     """A table of rates gives what they carry in `interval_s`."""
     return _read(path, noun, traffic_in(interval_s), flattened=Path(path).suffix.lower() == ".hist")
 
 
-def read_traffic(path: PathLike, interval_s: float = 1.0) -> Demand:
+def read_traffic(path: PathLike, interval_s: float = 1.0) -> DemandSeries:
     """A series between pods. Unlike a demand, a grid holds one flattened matrix a line."""
     demand = _read(path, "pod", traffic_in(interval_s), flattened=True)
     return replace(demand, series=checked_traffic(demand.series, str(path)))
@@ -124,11 +124,11 @@ def _refuse_negative(series: Floats, where: str) -> None:
         )
 
 
-def _read(path: PathLike, noun: str, dimension: Dimension, flattened: bool) -> Demand:
+def _read(path: PathLike, noun: str, dimension: Dimension, flattened: bool) -> DemandSeries:
     where = str(path)
     if Path(path).suffix.lower() == ".npy":
         values = read_array(path, MAX_TABLE_BYTES)
-        return Demand(
+        return DemandSeries(
             checked_traffic(values, where) if flattened else checked_demand(values, where)[None], None
         )
     text = read_text(path, MAX_TABLE_BYTES)
@@ -141,7 +141,7 @@ def _read(path: PathLike, noun: str, dimension: Dimension, flattened: bool) -> D
     return _from_matrix(grid, noun, dimension)
 
 
-def _from_list(table: Table, noun: str, dimension: Dimension) -> Demand:
+def _from_list(table: InputTable, noun: str, dimension: Dimension) -> DemandSeries:
     if "bytes" not in table:
         raise InputError(
             f"{table.where}: lists transfers, but no column is known to hold their sizes. "
@@ -173,7 +173,7 @@ def _from_list(table: Table, noun: str, dimension: Dimension) -> Demand:
     _refuse_large(shape, names)
     series = np.zeros(shape)
     np.add.at(series, (matrix, src, dst), sizes)
-    return Demand(series, names, times_s, is_list=True)
+    return DemandSeries(series, names, times_s, is_list=True)
 
 
 def _refuse_large(shape: tuple[int, int, int], names: Names) -> None:
@@ -183,7 +183,7 @@ def _refuse_large(shape: tuple[int, int, int], names: Names) -> None:
         raise InputError(f"{names.where}: spans over {_MAX_VALUES:,} pairs in all. Give fewer matrices.")
 
 
-def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> Demand:
+def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> DemandSeries:
     may_be_list = _may_be_list(grid)
     _take_numbered_labels(grid)
     rows_receive = _rows_receive(grid)
@@ -210,7 +210,7 @@ def _from_matrix(grid: Grid, noun: str, dimension: Dimension) -> Demand:
     if len(empty):
         line = grid.lines[empty[0, 0]]
         raise InputError(f"{grid.where}, line {line}: a value is missing. Write 0 for no traffic.")
-    return Demand(checked_demand(values.T if rows_receive else values, grid.where)[None], names)
+    return DemandSeries(checked_demand(values.T if rows_receive else values, grid.where)[None], names)
 
 
 def _rows_receive(grid: Grid) -> bool:
@@ -281,7 +281,7 @@ def _without_totals(values: Floats, where: str) -> Floats:
     return values[:-1]
 
 
-def _from_flattened(grid: Grid, noun: str, dimension: Dimension) -> Demand:
+def _from_flattened(grid: Grid, noun: str, dimension: Dimension) -> DemandSeries:
     """One matrix a line, perhaps after its time, and perhaps under headings such as `pod0>pod1`."""
     if not grid.sides and grid.width > 1 and _first_column_is_time(grid):
         grid.take_sides()
@@ -293,13 +293,13 @@ def _from_flattened(grid: Grid, noun: str, dimension: Dimension) -> Demand:
     if not pairs or not all(pairs):
         if any(map(_LIST_WORDS.fullmatch, grid.tops)):
             raise InputError(f"{grid.where}: looks like a list. Head it with time,src,dst,bytes.")
-        return Demand(checked_traffic(values, grid.where), None, times_s)
+        return DemandSeries(checked_traffic(values, grid.where), None, times_s)
     names = Names.mentioned((end for pair in pairs for end in pair), noun, grid.where)
     _refuse_large((len(values), len(names), len(names)), names)
     src, dst = (names.places(ends, grid.where) for ends in zip(*pairs, strict=True))
     series = np.zeros((len(values), len(names), len(names)))
     np.add.at(series, (np.arange(len(values))[:, None], src, dst), values)
-    return Demand(checked_traffic(series, grid.where), names, times_s)
+    return DemandSeries(checked_traffic(series, grid.where), names, times_s)
 
 
 def _pair(label: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from lightloom.base.arrays import Bools, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.tables.measures import name_columns, quantities
-from lightloom.formats.tables.table import Quantity, Table, read_table
+from lightloom.formats.tables.table import InputTable, Quantity, read_table
 from lightloom.formats.tables.units import RATE, TIME
 from lightloom.model.edges import Edges, check_cables
 
@@ -59,7 +59,7 @@ def read_edges(path: PathLike, bytes_per_s: float, latency_s: float) -> Edges:
     )
 
 
-def _refuse_unread(table: Table) -> None:
+def _refuse_unread(table: InputTable) -> None:
     """A link must not get the default rate, latency or health where its row gives another."""
     table.refuse_unread(
         r"error|loss|drop|\bber\b", "Give the column 'error_rate' instead, as a share of the packets.", 0
@@ -75,7 +75,7 @@ def _refuse_unread(table: Table) -> None:
             table.refuse_unread(words, f"Give the column {name!r} instead, or remove this one.", 0)
 
 
-def _one_way(table: Table, src: Ints, dst: Ints) -> Bools:
+def _one_way(table: InputTable, src: Ints, dst: Ints) -> Bools:
     """A row is a cable, unless the file lists every link in both directions."""
     if "direction" in table:
         words = [word.lower().replace("-", " ") for word in table.text("direction")]

@@ -18,7 +18,7 @@ from lightloom.base.files import read_text
 from lightloom.base.units import format_time
 from lightloom.formats.tables.cells import is_missing, is_number
 from lightloom.formats.tables.measures import TOTALS, quantities
-from lightloom.formats.tables.table import Quantity, Table, parse_table
+from lightloom.formats.tables.table import InputTable, Quantity, parse_table
 from lightloom.formats.tables.units import TIME, split_cell
 from lightloom.model.fault_events import FaultEvents
 from lightloom.spec.catalogue.reliability import DAY_S, HOUR_S, KINDS
@@ -218,7 +218,7 @@ def _table_rows(text: str, source: TraceSource, notes: list[str]) -> list[_Row]:
     return list(compress(map(_Row, servers, start_s.tolist(), ends_s.tolist(), table.text("kind")), whole))
 
 
-def _table(text: str, source: TraceSource) -> Table:
+def _table(text: str, source: TraceSource) -> InputTable:
     """A column that the cluster file names has to be there, and no other heading stands for it."""
     own = source.columns
     required, optional = (
@@ -235,7 +235,7 @@ def _table(text: str, source: TraceSource) -> Table:
     return replace(table, places=others | places)
 
 
-def _ends_s(table: Table, start_s: Floats, unit_s: float | None, notes: list[str]) -> Floats:
+def _ends_s(table: InputTable, start_s: Floats, unit_s: float | None, notes: list[str]) -> Floats:
     """From the end, or else from the duration. Where a row has both, they must agree."""
     end_s = np.full(len(table), math.nan)
     for name in ("end", "duration"):
@@ -253,7 +253,7 @@ def _ends_s(table: Table, start_s: Floats, unit_s: float | None, notes: list[str
     return end_s
 
 
-def _unit_that_fits(table: Table, lengths_s: Floats, notes: list[str]) -> float | None:
+def _unit_that_fits(table: InputTable, lengths_s: Floats, notes: list[str]) -> float | None:
     """Of durations that are bare numbers, as the rows that also have an end show it."""
     bare, in_minutes = (quantities(table, "duration", TIME, unit_s) for unit_s in (1.0, 60.0))
     telling = (bare != in_minutes) & (bare > 0) & (lengths_s > 0)
@@ -265,7 +265,7 @@ def _unit_that_fits(table: Table, lengths_s: Floats, notes: list[str]) -> float 
     return unit_s
 
 
-def _seconds(table: Table, name: str, unit_s: float | None) -> Floats:
+def _seconds(table: InputTable, name: str, unit_s: float | None) -> Floats:
     """A column of dates, or of times with a unit. An empty cell gives NaN."""
     first = next((cell for cell in table.text(name) if not is_missing(cell)), "0")
     is_date = name != "duration" and not is_number(first) and not split_cell(first)[1]

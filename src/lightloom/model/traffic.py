@@ -38,7 +38,7 @@ class Pattern:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Stage:
+class Activity:
     """Each lane waits for its own part of the stages in `after`, then `delay_s`, then for its flows."""
 
     label: str
@@ -58,7 +58,7 @@ class Traffic:
 
     description: str
     lanes: int
-    stages: tuple[Stage, ...]
+    stages: tuple[Activity, ...]
 
 
 def check_flows(flows: float) -> None:

@@ -54,7 +54,7 @@ class Layout:
         return [Group.of("", *own) for own in parts]
 
 
-class Load(NamedTuple):
+class RingLoad(NamedTuple):
     """On one ring, for each byte that every member sends."""
 
     busiest: float  # bytes on one link
@@ -64,7 +64,7 @@ class Load(NamedTuple):
 
 
 @lru_cache(4096)
-def ring_load(side: int, group: Group, pattern: str) -> Load:
+def ring_load(side: int, group: Group, pattern: str) -> RingLoad:
     """All the group's sets send at once, by shortest paths. A tie is split evenly."""
     members = group.members(side)
     shifts = {ONE_WAY: [1], BOTH_WAYS: [1, -1], TO_ALL: range(1, group.size)}[pattern]
@@ -76,7 +76,9 @@ def ring_load(side: int, group: Group, pattern: str) -> Load:
         changes = np.bincount(first, share, 2 * side) - np.bincount(first + hops, share, 2 * side)
         busiest = max(busiest, changes.cumsum().reshape(2, side).sum(axis=0).max() / len(shifts))
     hops, apart = np.minimum(ahead, side - ahead), members[0] - members[0, 0]
-    return Load(busiest, float(hops.mean()) - 1, int(hops.max()), int(np.minimum(apart, side - apart).max()))
+    return RingLoad(
+        busiest, float(hops.mean()) - 1, int(hops.max()), int(np.minimum(apart, side - apart).max())
+    )
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Buckets:
     group: Group
     pattern: str
     sent_bytes: list[dict[int, float]]  # by step and axis, from each member
-    loads: dict[int, Load]  # by axis
+    loads: dict[int, RingLoad]  # by axis
     rates: Sequence[float]  # of the cables between two neighbours, by axis
 
     @classmethod

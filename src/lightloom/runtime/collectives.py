@@ -22,8 +22,8 @@ from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.runtime.chunks import sums_alike
 from lightloom.runtime.controller import Controller, preset
-from lightloom.runtime.engine import Collective, Combine, Passage, agree
-from lightloom.runtime.links import Links, RankError
+from lightloom.runtime.engine import Combine, Passage, RankCollective, agree
+from lightloom.runtime.links import PeerLinks, RankError
 from lightloom.runtime.plans import Planner, PlanSource, element_counts, program_of
 from lightloom.runtime.script import Wire
 
@@ -68,7 +68,7 @@ class Runtime:
             raise InputError("timeout: is zero. Give the longest wait for another rank, like '10 min'.")
         self._planner = Planner(plans, dist.get_world_size(group), options)
         self._group, self._interfaces = group, interfaces
-        self._links = Links(group, interfaces, timeout_s, wire or Wire())
+        self._links = PeerLinks(group, interfaces, timeout_s, wire or Wire())
         self._controller: Controller | None = None
         self._stack = ExitStack()
         self._prepared = lru_cache(_PREPARED)(self._prepare)
@@ -226,7 +226,7 @@ class Runtime:
         output = (result[self.rank] if name == "reduce-scatter" else result).reshape(-1)
         return output.div_(self.ranks) if reduction == "AVG" else output
 
-    def _prepare(self, plan: Plan, block: int, dtype: torch.dtype, device: torch.device) -> Collective:
+    def _prepare(self, plan: Plan, block: int, dtype: torch.dtype, device: torch.device) -> RankCollective:
         self._admit(plan)
         program = program_of(plan)
         rounds = dtype.is_floating_point or dtype.is_complex
@@ -236,7 +236,7 @@ class Runtime:
                 stacklevel=4,
             )
         chunks = program.chunks // (self.ranks if plan.schedule.collective in _IN_BLOCKS else 1)
-        return Collective(
+        return RankCollective(
             plan, program, self._links, -(-block // chunks), torch.empty(0, dtype=dtype, device=device)
         )
 

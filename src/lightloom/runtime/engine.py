@@ -14,7 +14,7 @@ from lightloom.model.plan import Plan
 from lightloom.model.program import Program
 from lightloom.runtime.chunks import RoundScript
 from lightloom.runtime.controller import Controller, Meeting, meetings, preset
-from lightloom.runtime.links import Links, RankError
+from lightloom.runtime.links import PeerLinks, RankError
 from lightloom.runtime.script import Message, Tick, Transfers, step_script
 
 Combine = Callable[..., torch.Tensor]  # such as torch.add, which takes `out`
@@ -28,7 +28,7 @@ def word_of(*parts: object) -> int:
     return int.from_bytes(sha256(text).digest()[:7])
 
 
-def agree(links: Links, call: str, word: int = 0, then: Callable[[], None] = lambda: None) -> None:
+def agree(links: PeerLinks, call: str, word: int = 0, then: Callable[[], None] = lambda: None) -> None:
     """Ranks that are not in the same call would exchange the wrong bytes, so they stop instead."""
 
     def lead(words: list[int]) -> None:
@@ -44,7 +44,7 @@ def agree(links: Links, call: str, word: int = 0, then: Callable[[], None] = lam
 class Passage:
     """The steps of a plan, as transfers of so many elements between ranks."""
 
-    def __init__(self, plan: Plan, moved: Sequence[Transfers], links: Links, item_bytes: int) -> None:
+    def __init__(self, plan: Plan, moved: Sequence[Transfers], links: PeerLinks, item_bytes: int) -> None:
         self.plan, self._links, self._meetings = plan, links, meetings(plan)
         self.steps = [
             step_script(plan, phases, transfers, links.rank, item_bytes, links.wire)
@@ -120,10 +120,12 @@ class Passage:
                     incoming[start : start + length] = part
 
 
-class Collective:
+class RankCollective:
     """A chunk program on rows of `width` elements, whose remote moves take the plan's routes."""
 
-    def __init__(self, plan: Plan, program: Program, links: Links, width: int, like: torch.Tensor) -> None:
+    def __init__(
+        self, plan: Plan, program: Program, links: PeerLinks, width: int, like: torch.Tensor
+    ) -> None:
         self.program, self.width = program, width
         self._rounds = [RoundScript.of(moves, links.rank, links.ranks) for moves in program.rounds]
         moved = [each.chunks_moved for each in self._rounds if each.chunks_moved]

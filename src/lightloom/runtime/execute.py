@@ -26,7 +26,7 @@ from lightloom.devices.journal import Journal
 from lightloom.devices.lab_shell import LabShell, lab_obstacle
 from lightloom.devices.optical.emulated import TOOLS, CircuitLab
 from lightloom.devices.optical.site import Site
-from lightloom.devices.optical.switch import Proposal, SwitchChanges
+from lightloom.devices.optical.switch import SwitchChange, SwitchChanges
 from lightloom.devices.tether import Tether
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import COLLECTIVES
@@ -34,7 +34,7 @@ from lightloom.options.declare import takes
 from lightloom.options.execute import ExecuteOptions
 from lightloom.planning.verdict import check
 from lightloom.runtime.controller import meetings, starting_circuits
-from lightloom.runtime.job import JOB, LOG, Job, RankReport, Run
+from lightloom.runtime.job import JOB, LOG, PlanRun, RankReport, Run
 from lightloom.runtime.plans import node_names, program_of, read_plan
 from lightloom.runtime.script import members_of
 
@@ -131,10 +131,10 @@ def execute_all(plans: Sequence[Plan], options: ExecuteOptions) -> list[Executio
     return [_outcome(job, number, target, reports) for number in range(len(plans))]
 
 
-def _job(plans: Sequence[Plan], target: str, options: ExecuteOptions) -> Job:
+def _job(plans: Sequence[Plan], target: str, options: ExecuteOptions) -> PlanRun:
     if options.bandwidth and target != "lab":
         raise InputError("bandwidth: only the lab limits its links. Leave it out, or use --target lab.")
-    job = Job(
+    job = PlanRun(
         plans=tuple(plans),
         lab=_lab(plans[0], options.bandwidth) if target == "lab" else None,
         switches=os.fspath(options.switches) if options.switches else None,
@@ -199,7 +199,7 @@ def _changes(plan: Plan, switches: PathLike) -> SwitchChanges:
         for retune in (starting_circuits(plan), *(each.retune for _, each in sorted(meetings(plan).items()))):
             for port, receivers in retune.items():
                 before, held[port] = held[port], site.planes[port].circuits(receivers)
-                proposals += [Proposal(site.planes[port], before, held[port])] * (before != held[port])
+                proposals += [SwitchChange(site.planes[port], before, held[port])] * (before != held[port])
     return SwitchChanges(tuple(proposals), applied=False)
 
 
@@ -247,7 +247,7 @@ def _report(folder: Path, rank: int) -> RankReport:
     return RankReport([Run(**run) for run in stored["runs"]], stored["problem"])
 
 
-def _outcome(job: Job, number: int, target: str, reports: list[RankReport]) -> Execution:
+def _outcome(job: PlanRun, number: int, target: str, reports: list[RankReport]) -> Execution:
     plan, first = job.plans[number], number * job.repeats
     outcome = Execution(plan=plan, target=target, correct=False, slowdown=job.slowdown(plan))
     runs = [report.runs[first : first + job.repeats] for report in reports]

@@ -9,7 +9,7 @@ JOB, LOG = "job", "log"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class PlanRun:
     """All of the plans have the same number of ranks. In the lab they have the same nodes and ports too."""
 
     plans: tuple[Plan, ...]

@@ -28,7 +28,7 @@ class RankError(CheckError):
     """A rank or a switch failed. Every rank raises it, with the first cause that any of them saw."""
 
 
-class Links:
+class PeerLinks:
     """The groups are private, so the script's own messages cannot be mistaken for ours."""
 
     def __init__(self, group: Any, interfaces: Sequence[str], timeout_s: float, wire: Wire) -> None:

@@ -22,7 +22,7 @@ from lightloom.model.plan import Plan
 from lightloom.model.schedule import COLLECTIVES
 from lightloom.runtime.answers import ITEM_BYTES, Answers
 from lightloom.runtime.collectives import Runtime
-from lightloom.runtime.job import JOB, Job, RankReport, Run
+from lightloom.runtime.job import JOB, PlanRun, RankReport, Run
 from lightloom.runtime.plans import element_counts, program_of
 from lightloom.runtime.script import Wire, members_of
 
@@ -32,7 +32,7 @@ _GRACE_S, _RESTORING_S = 30.0, 600.0
 
 
 def main(folder: Path) -> None:
-    job: Job = pickle.loads((folder / JOB).read_bytes())  # written a moment ago by our own parent
+    job: PlanRun = pickle.loads((folder / JOB).read_bytes())  # written a moment ago by our own parent
     fork = multiprocessing.get_context("fork")
     ranks = [
         fork.Process(target=_rank, args=[job, rank, folder]) for rank in range(len(members_of(job.plans[0])))
@@ -55,7 +55,7 @@ def _end_with_parent(ranks: list[multiprocessing.Process]) -> None:
         process.kill()
 
 
-def _rank(job: Job, rank: int, folder: Path) -> None:
+def _rank(job: PlanRun, rank: int, folder: Path) -> None:
     report = RankReport()
     try:
         for run in _runs(job, rank, folder):
@@ -65,7 +65,7 @@ def _rank(job: Job, rank: int, folder: Path) -> None:
     (folder / f"{rank}.json").write_text(json.dumps(asdict(report)))
 
 
-def _runs(job: Job, rank: int, folder: Path) -> Iterator[Run]:
+def _runs(job: PlanRun, rank: int, folder: Path) -> Iterator[Run]:
     members, lab = members_of(job.plans[0]), job.lab
     nodes, ports = (max(getattr(plan.fabric, size) for plan in job.plans) for size in ("nodes", "ports"))
     switches = [emulated.LabSwitch(p) if lab and not rank else emulated.PaperSwitch() for p in range(ports)]

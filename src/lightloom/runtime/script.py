@@ -34,7 +34,7 @@ class Transfers(NamedTuple):
     elements: Ints
 
 
-class Piece(NamedTuple):
+class RouteSlice(NamedTuple):
     """A slice of a route. At the route's ends it lies at `start` among the rank's own elements."""
 
     start: int | None
@@ -45,7 +45,7 @@ class Piece(NamedTuple):
 class Message(NamedTuple):
     peer: int
     ports: tuple[int, ...]  # those whose circuits join the two ranks
-    pieces: list[Piece]
+    pieces: list[RouteSlice]
 
 
 class Tick(NamedTuple):
@@ -129,7 +129,7 @@ def _apportioned(transfer: Ints, weight: Floats, elements: Ints) -> tuple[Ints, 
 
 
 def _ticks(plan: Plan, phase: Phase, paths: _Paths, spans: Ints, rank: int, slices: int) -> Iterator[Tick]:
-    found: dict[int, list[dict[int, list[Piece]]]] = defaultdict(
+    found: dict[int, list[dict[int, list[RouteSlice]]]] = defaultdict(
         lambda: [defaultdict(list), defaultdict(list)]
     )
     for side, (own, other) in enumerate([(paths.sender, paths.receiver), (paths.receiver, paths.sender)]):
@@ -140,7 +140,7 @@ def _ticks(plan: Plan, phase: Phase, paths: _Paths, spans: Ints, rank: int, slic
             for number in range(slices):
                 first, end = length * number // slices, length * (number + 1) // slices
                 if end > first:
-                    piece = Piece(start + first if is_end else None, end - first, (route, number))
+                    piece = RouteSlice(start + first if is_end else None, end - first, (route, number))
                     found[place + number][side][int(other[hop])].append(piece)
     nodes = members_of(plan)
     for _, (sends, receives) in sorted(found.items()):

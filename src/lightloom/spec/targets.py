@@ -102,7 +102,7 @@ class GnmiTarget(Connection, RealTarget):
     )
 
 
-class Action(Section):
+class Commands(Section):
     inject: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The injecting program.")
     undo: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The undoing program.")
     verify: tuple[str, ...] = required(_PROGRAM, "[./outlet, '{device}']", "The program that checks health.")

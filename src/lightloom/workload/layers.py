@@ -11,7 +11,7 @@ from lightloom.model.job import Job
 from lightloom.model.transformer import Attention, Experts, Layer
 from lightloom.spec.catalogue.parts import Gpu
 from lightloom.workload.layout import Layout
-from lightloom.workload.memory import Parameters, layer_parameters
+from lightloom.workload.memory import StageParameters, layer_parameters
 from lightloom.workload.operators import Operators, OperatorTimes, fanout_of
 
 Ops = tuple[Op, ...]
@@ -44,11 +44,11 @@ class Layers:
     def handoff(self) -> Chunk:
         return self._computed("hand-off", self.operators.handoff())
 
-    def opening(self, parameters: Parameters) -> Ops:
+    def opening(self, parameters: StageParameters) -> Ops:
         """What a stage with these parameters does before its first pass."""
         return self.gather_weights(parameters) if self.job.zero in (1, 2) else ()
 
-    def closing(self, parameters: Parameters) -> Ops:
+    def closing(self, parameters: StageParameters) -> Ops:
         """What it does after its last pass."""
         job, layout, gradient_bytes = self.job, self.operators.layout, self.job.gradient_bytes
         if job.zero == 0:
@@ -62,7 +62,9 @@ class Layers:
         updated, held = (parameters.held(layout, sharded=job.zero >= least) for least in (1, 2))
         return (*reduce, Compute("optimizer", self._amount(self.operators.optimizer_s(updated, held))))
 
-    def weights(self, name: str, kind: str, value_bytes: Amount, parameters: Parameters, among: str) -> Ops:
+    def weights(
+        self, name: str, kind: str, value_bytes: Amount, parameters: StageParameters, among: str
+    ) -> Ops:
         """A collective over the replicas of some parameters: `among` is data, shard or copies."""
         layout, (common, routed) = self.operators.layout, parameters
         split = layout.expert * layout.expert_tensor
@@ -73,7 +75,7 @@ class Layers:
         )
         return self._collective(name, kind, value_bytes * common / layout.tensor, among, "data") + of_experts
 
-    def gather_weights(self, parameters: Parameters) -> Ops:
+    def gather_weights(self, parameters: StageParameters) -> Ops:
         """Weights with one scale for a whole matrix travel in 8 bits."""
         value_bytes = 1 if self.job.precision == "fp8" else self.job.value_bytes
         return self.weights("weights", "all-gather", value_bytes, parameters, "shard")
@@ -138,14 +140,14 @@ class Layers:
     def embedding(self) -> Chunk:
         backward = self._computed("embedding", self.operators.embedding())
         whole = Chunk(self._scatter("tensor"), self._gather("tensor") + backward.backward, backward.weights)
-        return self._sharded(whole, Parameters(self.job.model.embedding_parameters, 0))
+        return self._sharded(whole, StageParameters(self.job.model.embedding_parameters, 0))
 
     def output(self) -> Chunk:
         inside = self._computed("output", self.operators.output())
         whole = Chunk(
             self._gather("tensor") + inside.forward, inside.backward + self._scatter("tensor"), inside.weights
         )
-        return self._sharded(whole, Parameters(self.job.model.embedding_parameters, 0))
+        return self._sharded(whole, StageParameters(self.job.model.embedding_parameters, 0))
 
     def _block(self, inside: Chunk) -> Chunk:
         """A block that tensor parallelism splits, with the collectives at its two ends."""
@@ -170,7 +172,7 @@ class Layers:
         kind = "reduce-scatter" if self.job.sequence_parallel else "all-reduce"
         return self._collective("activations", kind, self.activation_bytes, "tensor", *axes)
 
-    def _sharded(self, inside: Chunk, parameters: Parameters) -> Chunk:
+    def _sharded(self, inside: Chunk, parameters: StageParameters) -> Chunk:
         """With what ZeRO stages 2 and 3 add to every micro-batch."""
         job = self.job
         if job.zero < 2:

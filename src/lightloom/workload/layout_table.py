@@ -12,7 +12,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.iteration import Pipelining
 from lightloom.model.job import Job, Parallel, even_layers
 from lightloom.workload.layout import Layout
-from lightloom.workload.memory import Parameters, layer_parameters
+from lightloom.workload.memory import StageParameters, layer_parameters
 
 # The first two are places in the table's lists.
 ROW = np.dtype([("parallel", "i8"), ("settings", "i8"), ("interleave", "i8"), ("micro_batch", "i8")])
@@ -59,7 +59,7 @@ class Cutter:
     def __init__(self, job: Job) -> None:
         self._job, parts = job, {layer: part for part, layer in enumerate(job.model.kinds, FIRST_LAYER_PART)}
         self._stack = [parts[layer] for layer in job.model.stack]
-        table = Parameters(job.model.embedding_parameters, 0)
+        table = StageParameters(job.model.embedding_parameters, 0)
         self._parameters = np.array([(0, 0), table, table, *(layer_parameters(job, {k: 1}) for k in parts)])
 
     def cut(self, stages: int, interleave: int, schedule: Pipelining) -> Cut:

@@ -19,7 +19,7 @@ LIBRARY_BYTES = 2**30  # the GPU's context, and the workspaces of its matrix and
 RESERVE = 0.04  # what the allocator holds beyond the activations in use
 
 
-class Parameters(NamedTuple):
+class StageParameters(NamedTuple):
     """Of a pipeline stage, before they are split over its GPUs."""
 
     common: Amount
@@ -68,7 +68,7 @@ def peak_memory(job: Job) -> Memory:
     kind, chunk, _ = table.transpose(2, 0, 1)
     change = 1 * (kind == FORWARD) - (kind == kind.max())  # The last kind of pass frees them.
     waiting_bytes = np.cumsum(change * np.take_along_axis(chunk_bytes[chunks], chunk, 1), 1).max(1)
-    parameters = Parameters(*np.array([stage_parameters(job, stage) for stage in range(stages)]).T)
+    parameters = StageParameters(*np.array([stage_parameters(job, stage) for stage in range(stages)]).T)
     has_output = (chunks == len(job.layers) - 1).any(1)
     parts = np.array(np.broadcast_arrays(*_parts(job, layout, parameters, waiting_bytes, has_output)))
     return Memory(*parts[:, parts.sum(0).argmax()].tolist())
@@ -90,22 +90,22 @@ def memory_bytes(job: Job, layout: Layout) -> Amount:
     return np.maximum(total_bytes(stages - 1, stages == 1), total_bytes(0.0, 1.0))
 
 
-def stage_parameters(job: Job, stage: int) -> Parameters:
+def stage_parameters(job: Job, stage: int) -> StageParameters:
     chunks, last = job.chunks_of(stage), len(job.layers) - 1
     ends = 1 if job.model.tied and last == 0 else (0 in chunks) + (last in chunks)
     return layer_parameters(job, Counter(layer for chunk in chunks for layer in job.layers_of(chunk)), ends)
 
 
-def layer_parameters(job: Job, counts: Mapping[Layer, Amount], ends: Amount = 0) -> Parameters:
+def layer_parameters(job: Job, counts: Mapping[Layer, Amount], ends: Amount = 0) -> StageParameters:
     """Of so many layers of each kind, and so many tables the size of the embedding."""
     model = job.model
     common = sum(count * model.common_parameters(layer) for layer, count in counts.items())
     routed = sum(count * model.routed_parameters(layer) for layer, count in counts.items())
-    return Parameters(common + ends * model.embedding_parameters, routed)
+    return StageParameters(common + ends * model.embedding_parameters, routed)
 
 
 def _parts(
-    job: Job, layout: Layout, parameters: Parameters, waiting_bytes: Amount, has_output: Amount
+    job: Job, layout: Layout, parameters: StageParameters, waiting_bytes: Amount, has_output: Amount
 ) -> tuple[Amount, ...]:
     """The fields of `Memory`."""
     model, gradient_bytes = job.model, job.gradient_bytes

@@ -9,7 +9,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.workloads.aicb import Layer, Work, read_aicb
+from lightloom.formats.workloads.aicb import AicbRow, AicbStep, read_aicb
 from lightloom.formats.workloads.aicb_csv import Product, read_aicb_csv
 from lightloom.model.iteration import Chunk, Collective, Compute, Group, Iteration, Op, Stage
 from lightloom.model.job import Parallel
@@ -78,7 +78,7 @@ def _check_agreement(path: PathLike, header: Mapping[str, int], parallel: Parall
         )
 
 
-def _with_parameter_gathers(layer: Layer, parallel: Parallel) -> Layer:
+def _with_parameter_gathers(layer: AicbRow, parallel: Parallel) -> AicbRow:
     """The older dialect puts the gathering of sharded parameters in the tensor group's columns."""
     if parallel.tensor > 1 and not layer.weight_gradient.kind:
         return layer
@@ -89,7 +89,7 @@ def _with_parameter_gathers(layer: Layer, parallel: Parallel) -> Layer:
     return layer._replace(forward=forward, input_gradient=backward)
 
 
-def _repeated_block(path: PathLike, layers: list[Layer], repeats: int) -> tuple[list[Layer], ...]:
+def _repeated_block(path: PathLike, layers: list[AicbRow], repeats: int) -> tuple[list[AicbRow], ...]:
     """The rows before the micro-batches, one micro-batch with mean compute times, and the rows after."""
     numbers: dict[object, int] = {}
     shapes = np.array(
@@ -104,17 +104,17 @@ def _repeated_block(path: PathLike, layers: list[Layer], repeats: int) -> tuple[
     raise InputError(f"{path}: its rows do not repeat for 'ga: {repeats}' micro-batches. Correct the header.")
 
 
-def _mean(copies: Sequence[Layer]) -> Layer:
+def _mean(copies: Sequence[AicbRow]) -> AicbRow:
     columns = zip(*(layer[1:] for layer in copies), strict=True)
     means = (works[0]._replace(compute_s=sum(w.compute_s for w in works) / len(works)) for works in columns)
-    return Layer(copies[0].name, *means)
+    return AicbRow(copies[0].name, *means)
 
 
-def _forward(layers: Sequence[Layer], parallel: Parallel) -> tuple[Op, ...]:
+def _forward(layers: Sequence[AicbRow], parallel: Parallel) -> tuple[Op, ...]:
     return tuple(op for layer in layers for op in _ops(layer.name, layer.forward, parallel, "tensor", False))
 
 
-def _backward(layers: Sequence[Layer], parallel: Parallel, overlapped: bool) -> tuple[Op, ...]:
+def _backward(layers: Sequence[AicbRow], parallel: Parallel, overlapped: bool) -> tuple[Op, ...]:
     ops: list[Op] = []
     for layer in reversed(layers):
         ops += _ops(layer.name, layer.input_gradient, parallel, "tensor", False)
@@ -122,7 +122,7 @@ def _backward(layers: Sequence[Layer], parallel: Parallel, overlapped: bool) -> 
     return tuple(ops)
 
 
-def _ops(name: str, work: Work, parallel: Parallel, usual_group: str, background: bool) -> Iterator[Op]:
+def _ops(name: str, work: AicbStep, parallel: Parallel, usual_group: str, background: bool) -> Iterator[Op]:
     if work.compute_s:
         yield Compute(name, work.compute_s)
     group = parallel.group(work.scope or usual_group)

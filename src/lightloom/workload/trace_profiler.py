@@ -7,7 +7,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.workloads.profiler import Message, Profile, read_profile
+from lightloom.formats.workloads.profiler import Profile, ProfiledTransfer, read_profile
 from lightloom.model.iteration import Collective, Compute, Group, Op
 from lightloom.model.job import Parallel
 
@@ -41,7 +41,7 @@ def profiled_ops(path: PathLike, parallel: Parallel) -> Iterator[Op]:
                 yield Collective(message.kind, message.kind, message.size_bytes, group, overlapped)
 
 
-def _group(message: Message, profile: Profile, parallel: Parallel, path: PathLike) -> Group:
+def _group(message: ProfiledTransfer, profile: Profile, parallel: Parallel, path: PathLike) -> Group:
     """A purely data-parallel trace may run on any number of GPUs. Any other needs the recorded number."""
     if message.members == profile.ranks and parallel.data == parallel.ranks:
         return parallel.group("data")

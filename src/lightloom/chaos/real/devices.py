@@ -17,12 +17,12 @@ from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.gnmi_endpoint import Endpoint
 from lightloom.devices.journal import Journal, key_of
 from lightloom.devices.observations import Observations
-from lightloom.devices.programs import Program, Programs
+from lightloom.devices.programs import Programs, UserProgram
 from lightloom.devices.workload import running_workload
 from lightloom.model.cabling import Cable
 from lightloom.sim.timers.links import Span
 from lightloom.spec.experiment import Experiment, Fault, FaultKind
-from lightloom.spec.targets import Action, CommandTarget, Connection, GnmiTarget
+from lightloom.spec.targets import Commands, CommandTarget, Connection, GnmiTarget
 
 _JOURNAL = "devices"  # one for both, so that two experiments cannot add up to a cut
 _TOGGLES = (FaultKind.LINK_FLAP, FaultKind.POWER_CYCLE, FaultKind.PULLED_PORT, FaultKind.STORAGE_PATH)
@@ -78,8 +78,8 @@ def command_rig(experiment: Experiment, content: object, seed: int) -> Rig:
     aims, lacking = _aims(experiment, site, seed, lambda fault: fault.kind in target.actions)
     timed: list[tuple[Change, Sequence[Span]]] = []
     for aim in aims:
-        action = Action.read(target.actions[aim.fault.kind], f"targets.command.actions.{aim.fault.kind}")
-        templates = [Program(each, str(folder)) for each in (action.inject, action.undo, action.verify)]
+        action = Commands.read(target.actions[aim.fault.kind], f"targets.command.actions.{aim.fault.kind}")
+        templates = [UserProgram(each, str(folder)) for each in (action.inject, action.undo, action.verify)]
         for start, end, spans in _fillings(site, aim):
             inject, undo, verify = templates[0].filled(start), *(t.filled(end) for t in templates[1:])
             for program in (inject, undo, verify):

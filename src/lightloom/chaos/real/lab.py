@@ -16,8 +16,8 @@ from lightloom.chaos.selectors import select_cables, select_switches
 from lightloom.devices.change import Change, DeviceError
 from lightloom.devices.journal import Journal
 from lightloom.devices.lab import KIND, Lab, LinkDown, Loss
-from lightloom.devices.lab_layout import Layout
-from lightloom.devices.lab_rank import Job
+from lightloom.devices.lab_layout import LabLayout
+from lightloom.devices.lab_rank import HostJob
 from lightloom.devices.lab_shell import lab_obstacle
 from lightloom.devices.observations import Observations
 from lightloom.health.fec import codeword_error_ratio, frame_loss_ratio
@@ -54,7 +54,7 @@ def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
             select_switches(whole, fault, seed + i) if fault.kind == FaultKind.POWER_CYCLE else ends
         )
     lab, journal = (
-        Lab(Layout(_part(whole, needed, section), experiment.roce)),
+        Lab(LabLayout(_part(whole, needed, section), experiment.roce)),
         Journal(f"lab-{uuid.uuid4().hex}"),
     )
     job, built = _job(experiment, section, lab.layout), set(lab.layout.cabling.cables)
@@ -75,7 +75,7 @@ def lab_rig(experiment: Experiment, content: object, seed: int) -> Rig:
 
 
 @contextmanager
-def _running(lab: Lab, job: Job, journal: Journal, seen: Observations, wait: Wait) -> Iterator[None]:
+def _running(lab: Lab, job: HostJob, journal: Journal, seen: Observations, wait: Wait) -> Iterator[None]:
     if obstacle := lab_obstacle():
         raise InputError(obstacle)
 
@@ -118,12 +118,12 @@ def _part(whole: Cabling, needed: set[str], section: LabTarget) -> Cabling:
     return Cabling({name: role for name, role in whole.roles.items() if name in kept}, cables)
 
 
-def _job(experiment: Experiment, section: LabTarget, layout: Layout) -> Job:
+def _job(experiment: Experiment, section: LabTarget, layout: LabLayout) -> HostJob:
     workload, roce = experiment.workload, experiment.roce
     uplinks = sum(cable.role == UPLINK for cable in layout.cabling.cables)
     paths = max(uplinks / len(layout.hosts), roce.nic_ports)
     section = section.filled(size_bytes=min(workload.size_bytes, _SIZE_BYTES), compute_s=workload.compute_s)
-    return Job(
+    return HostJob(
         names=list(layout.hosts),
         addresses=[str(address) for address in layout.hosts.values()],
         flows=min(math.ceil(_FLOWS_A_PATH * paths), _MOST_FLOWS),
@@ -147,7 +147,7 @@ def _change(lab: Lab, experiment: Experiment, index: int, fault: Fault, cable: C
     return Loss(*place, 1.0, transit_only=False) if fault.carrier else LinkDown(*place)
 
 
-def _notes(built: Cabling, whole: Cabling, job: Job, experiment: Experiment) -> Iterator[str]:
+def _notes(built: Cabling, whole: Cabling, job: HostJob, experiment: Experiment) -> Iterator[str]:
     roce = experiment.roce
     hosts, leaves, spines = (
         f"{len(built.devices(role))}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from lightloom.base.errors import InputError, suggestion
 from lightloom.chaos.real.safety import Listed, Port, check_blast_radius, ends_of, listed_end
 from lightloom.chaos.selectors import select_cables, select_switches
-from lightloom.devices.programs import Program
+from lightloom.devices.programs import UserProgram
 from lightloom.formats.operator.files import read_cabling
 from lightloom.model.cabling import Cable, Cabling
 from lightloom.spec.experiment import Fault, FaultKind
@@ -33,7 +33,7 @@ class RealFabric:
     listed: Listed
     names: Mapping[str, str]  # of real devices, by the twin's
     blast_radius: float
-    workload: Program | None
+    workload: UserProgram | None
     endless: bool
 
     def aim(self, fault: Fault, seed: int) -> Selection:
@@ -66,7 +66,7 @@ class RealFabric:
 
 def site_of(target: RealTarget, where: str, folder: Path) -> RealFabric:
     cabling = read_cabling([target.cabling])
-    program = Program(target.workload.run, str(folder)) if target.workload else None
+    program = UserProgram(target.workload.run, str(folder)) if target.workload else None
     if program:
         program.check()
     return RealFabric(

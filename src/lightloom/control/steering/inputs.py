@@ -16,7 +16,7 @@ from lightloom.base.units import format_count, format_time, parse_time
 from lightloom.control.guard import GuardLimits, judge_risk
 from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.layout import PodLayout, find_layout
-from lightloom.formats.demand import Demand, checked_demand, read_demand, read_traffic
+from lightloom.formats.demand import DemandSeries, checked_demand, read_demand, read_traffic
 from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.steering.circuits import CrossConnects, checked_circuits, read_circuits
 from lightloom.formats.steering.history import UplinkLog, read_history
@@ -43,7 +43,7 @@ def layout_and_demand(
                 f"{where}: holds {len(found.series):,} matrices. Give the last, and the rest as --traffic."
             )
     else:
-        where, found = "demand", Demand(checked_demand(demand)[None], None)
+        where, found = "demand", DemandSeries(checked_demand(demand)[None], None)
     present = None
     if isinstance(current, str | os.PathLike):
         present = read_circuits(current)
@@ -65,7 +65,7 @@ def earlier_traffic(path: PathLike, layout: PodLayout, interval_s: float) -> tup
                 f"{path}: its matrices are {format_time(spacing_s)} apart, and the interval is "
                 f"{format_time(interval_s)}. Give --interval, or one matrix an interval."
             )
-    found = Demand(found.series[-_MATRICES:], found.names)
+    found = DemandSeries(found.series[-_MATRICES:], found.names)
     guessed = found.names is None and not layout.pods.are_positions
     return layout.traffic(found, str(path)), [
         f"{path} names no pods, so they follow the demand's rows."

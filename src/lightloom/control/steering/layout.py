@@ -9,7 +9,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.names import Names
 from lightloom.control.steering.hardware import PodHardware
 from lightloom.control.steering.topology import mesh
-from lightloom.formats.demand import Demand
+from lightloom.formats.demand import DemandSeries
 from lightloom.formats.steering.circuits import CrossConnects
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import MAX_PODS
@@ -27,7 +27,7 @@ class PodLayout:
     rows: Ints  # the pod of each row in a file that has no names: they follow the demand's rows
     notes: tuple[str, ...]
 
-    def traffic(self, demand: Demand, where: str) -> Floats:
+    def traffic(self, demand: DemandSeries, where: str) -> Floats:
         """`[matrix, sender, receiver]` among these pods, without what a pod sends to itself."""
         if demand.names is not None:
             places = self.pods.distinct_places(demand.names)
@@ -47,7 +47,7 @@ class PodLayout:
 
 
 def find_layout(
-    demand: Demand, where: str, present: CrossConnects | None, hardware: PodHardware
+    demand: DemandSeries, where: str, present: CrossConnects | None, hardware: PodHardware
 ) -> PodLayout:
     """Without `present` circuits, the switches hold an even mesh."""
     if demand.nodes > MAX_PODS:
@@ -104,7 +104,7 @@ def find_layout(
     return PodLayout(pods, switches, circuits, rows, tuple(notes))
 
 
-def _pods(demand: Demand, where: str, present: CrossConnects | None) -> Names:
+def _pods(demand: DemandSeries, where: str, present: CrossConnects | None) -> Names:
     """The present circuits know of pods that are idle, so their names lead if they cover the demand's."""
     own = demand.in_natural_order().names or Names.counted(demand.nodes, "pod", where)
     if present is None:

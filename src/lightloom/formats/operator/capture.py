@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.model.fleet.port import Flag, Limits, PortEvent, Trouble
+from lightloom.model.fleet.port import Limits, PortEvent, RaisedFlag, Trouble
 from lightloom.model.fleet.telemetry import LANE_CHANNELS, SURROUNDINGS, Telemetry
 
 # Outside these ranges a value is a monitor's way to say that it has none.
@@ -126,7 +126,7 @@ class Capture:
         limits = self._fact(port, time_s, "limits", {})
         limits[channel] = limits.get(channel, Limits())._replace(**{which: value})
 
-    def flag(self, port: str, time_s: float, raised: Iterable[Flag]) -> None:
+    def flag(self, port: str, time_s: float, raised: Iterable[RaisedFlag]) -> None:
         """With none raised, this says that the flags were read."""
         self.describe(port, time_s, flags=(*self._fact(port, time_s, "flags", ()), *raised))
 

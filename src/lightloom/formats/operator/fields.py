@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.names import Meaning, meaning, quantity, record, words
 from lightloom.formats.tables.cells import is_missing
-from lightloom.model.fleet.port import Flag, Trouble
+from lightloom.model.fleet.port import RaisedFlag, Trouble
 from lightloom.model.fleet.telemetry import LANE_CHANNELS, PORT_CHANNELS
 
 _DASHES = re.compile(r" *-{2,}(?: +-{2,})+ *")
@@ -89,7 +89,7 @@ def _note_flags(capture: Capture, port: str, time_s: float, lane: str, name: str
     """The text is one word, or one for each lane, as in `[ Yes, No, No, No ]`."""
     states = re.findall(r"\w+", text.lower())
     lanes = [lane] if len(states) == 1 else [str(number + 1) for number in range(len(states))]
-    raised = (Flag(own, name) for own, state in zip(lanes, states, strict=True) if state in _RAISED)
+    raised = (RaisedFlag(own, name) for own, state in zip(lanes, states, strict=True) if state in _RAISED)
     capture.flag(port, time_s, raised)
 
 

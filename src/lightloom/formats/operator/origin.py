@@ -62,7 +62,7 @@ class Origin:
         return self.of(self.port) if self.port else self.label or "module"
 
 
-class Section(NamedTuple):
+class DumpSection(NamedTuple):
     origin: Origin
     text: str
     line: int
@@ -79,13 +79,13 @@ def origin_of(path: PurePath, root: PurePath, modified_s: float) -> Origin:
     return Origin(host, ports[-1] if ports else "", stamps[-1] if stamps else modified_s, label)
 
 
-def sections(text: str, origin: Origin) -> Iterator[Section]:
+def sections(text: str, origin: Origin) -> Iterator[DumpSection]:
     """Split a transcript at its prompts, and at lines that hold only a port's name or the time."""
     start, line, command, own_port, own_name = 0, 1, "", origin.port, origin.label.rpartition("/")[2]
     for match in _BREAK.finditer(text):
         if match["port"] and _NAMED_BY_NXOS.match(text, match.end()):
             continue
-        yield Section(origin, text[start : match.start()], line, command)
+        yield DumpSection(origin, text[start : match.start()], line, command)
         start, line = match.end(), line + text.count("\n", start, match.end())
         if match["command"] is not None:
             command = match["command"].strip("-` ")
@@ -98,7 +98,7 @@ def sections(text: str, origin: Origin) -> Iterator[Section]:
         else:
             with suppress(CellError):
                 origin = replace(origin, time_s=float(parse_times([match["time"]])[0]))
-    yield Section(origin, text[start:], line, command)
+    yield DumpSection(origin, text[start:], line, command)
 
 
 def _commanded_port(command: str) -> str:

@@ -21,7 +21,7 @@ from lightloom.formats.operator.thinning import Thinner
 from lightloom.formats.tables.cells import is_missing
 from lightloom.formats.tables.codes import Block
 from lightloom.formats.tables.measures import TIME_HEADINGS, measure, seconds, with_units
-from lightloom.formats.tables.table import Table, find_table
+from lightloom.formats.tables.table import InputTable, find_table
 from lightloom.model.fleet.port import State
 from lightloom.model.fleet.telemetry import LANE_CHANNELS, PORT_CHANNELS, SURROUNDINGS
 
@@ -151,7 +151,7 @@ def _is_in_dbm(block: Block, columns: dict[str, dict[str, str]], capture: Captur
     return in_dbm
 
 
-def _facts(table: Table) -> dict[str, Meaning]:
+def _facts(table: InputTable) -> dict[str, Meaning]:
     """The columns of a module's part number, serial number and thresholds."""
     named = {h: what for h in table.header if h != table.heading("module") and (what := meaning(h))}
     return {
@@ -185,7 +185,7 @@ def _changes(block: Block, rows: Rows, name: str) -> Iterator[tuple[str, float, 
     )
 
 
-def _columns(table: Table) -> dict[str, dict[str, str]]:
+def _columns(table: InputTable) -> dict[str, dict[str, str]]:
     """The heading of each channel, by lane. Temperature alone shows no wear."""
     by_lane = _headings_by_lane(table)
     for heading in table.header:
@@ -195,7 +195,7 @@ def _columns(table: Table) -> dict[str, dict[str, str]]:
     return {lane: headings for lane, headings in by_lane.items() if set(headings) - set(SURROUNDINGS)}
 
 
-def _headings_by_lane(table: Table) -> dict[str, dict[str, str]]:
+def _headings_by_lane(table: InputTable) -> dict[str, dict[str, str]]:
     """Columns such as `tx1bias` or `Bias lane 2 (mA)` belong to a lane, which shares the temperature."""
     whole = {channel: table.heading(channel) for channel in _CHANNELS if channel in table}
     shared = {channel: heading for channel, heading in whole.items() if channel in SURROUNDINGS}
@@ -249,13 +249,13 @@ def _labels(block: Block, name: str) -> tuple[list[str], Ints]:
     return labels, places[codes]
 
 
-def _names(table: Table, column: str) -> list[str]:
+def _names(table: InputTable, column: str) -> list[str]:
     """Whole numbers that were saved as floats lose their `.0`."""
     names = table.text(column)
     return [name[:-2] for name in names] if all(re.fullmatch(r"\d+[.,]0", n) for n in set(names)) else names
 
 
-def _values(block: Block, name: str, read: Callable[[Table], Floats]) -> Floats:
+def _values(block: Block, name: str, read: Callable[[InputTable], Floats]) -> Floats:
     table, codes = block.column(name)
     return read(table)[codes]
 
@@ -294,7 +294,7 @@ def _metric(name: str) -> Meaning | None:
     return what if what and what.channel in (*LANE_CHANNELS, *PORT_CHANNELS) else None
 
 
-def _channel(table: Table, channel: str, heading: str, in_dbm: bool) -> Floats:
+def _channel(table: InputTable, channel: str, heading: str, in_dbm: bool) -> Floats:
     if channel not in LANE_CHANNELS:
         return _within(table, heading, table.numbers(heading), 0, 1e30, "Give a count, 0 or more.")
     if channel.endswith("power_dbm"):
@@ -318,7 +318,7 @@ def _channel(table: Table, channel: str, heading: str, in_dbm: bool) -> Floats:
     return _within(table, heading, table.numbers(heading), 0, 1, "Give an error rate from 0 to 1, like 2e-8.")
 
 
-def _light_dbm(table: Table, heading: str, in_dbm: bool) -> Floats:
+def _light_dbm(table: InputTable, heading: str, in_dbm: bool) -> Floats:
     values, unit = measure(table, heading, _LIGHT)
     if not unit and not in_dbm and (values >= 0).any() and not (values < 0).any():
         raise InputError(
@@ -331,7 +331,7 @@ def _light_dbm(table: Table, heading: str, in_dbm: bool) -> Floats:
     return _within(table, heading, values, -np.inf, 40, "Give an optical power of at most 40 dBm.")
 
 
-def _within(table: Table, name: str, values: Floats, least: float, most: float, repair: str) -> Floats:
+def _within(table: InputTable, name: str, values: Floats, least: float, most: float, repair: str) -> Floats:
     table.require(name, ~((values < least) | (values > most)), repair)
     return values
 

@@ -18,7 +18,7 @@ from lightloom.formats.operator.commands import (
     switch_optics,
     switch_ports,
 )
-from lightloom.formats.operator.origin import Origin, Section, sections
+from lightloom.formats.operator.origin import DumpSection, Origin, sections
 
 Reader = Callable[[Any, Origin, Capture], None]
 
@@ -60,7 +60,7 @@ def read_dump(text: str, origin: Origin, capture: Capture) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _read_section(section: Section, capture: Capture) -> Iterator[str]:
+def _read_section(section: DumpSection, capture: Capture) -> Iterator[str]:
     text = section.text
     if not text.strip():
         return

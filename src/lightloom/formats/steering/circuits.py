@@ -10,7 +10,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_json, read_text
 from lightloom.base.names import Names, stored_names
 from lightloom.formats.tables.measures import name_columns
-from lightloom.formats.tables.table import Table, parse_table
+from lightloom.formats.tables.table import InputTable, parse_table
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import MAX_PODS, MAX_UPLINKS
 
@@ -68,7 +68,7 @@ def checked_circuits(rows: object, where: str) -> CrossConnects:
     return CrossConnects(circuits, None, Names.counted(len(rows), "switch", where))
 
 
-def _from_table(table: Table) -> CrossConnects:
+def _from_table(table: InputTable) -> CrossConnects:
     if not len(table):
         raise InputError(f"{table.where}: has a header and no circuits. Add rows of switch,src,dst.")
     table.refuse_unread_down("Remove the row, or give its port a risk of 1.")

@@ -9,7 +9,7 @@ from lightloom.base.arrays import Ints
 from lightloom.base.names import Names
 from lightloom.formats.steering.cabling import UplinkPorts
 from lightloom.formats.tables.measures import name_cells
-from lightloom.formats.tables.table import Table
+from lightloom.formats.tables.table import InputTable
 from lightloom.model.fleet.port import port_id
 
 PORT_COLUMNS = {
@@ -40,7 +40,7 @@ def split_id(name: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def table_uplinks(table: Table, cabled: UplinkPorts | None) -> Uplinks:
+def table_uplinks(table: InputTable, cabled: UplinkPorts | None) -> Uplinks:
     if "pod" in table and "port" in table:
         return Uplinks(table.where, name_cells(table, "pod"), name_cells(table, "port"))
     column = next((name for name in ("id", "port") if name in table), None)

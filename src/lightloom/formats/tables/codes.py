@@ -13,7 +13,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.kernel import kernel, lean_kernel
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size
-from lightloom.formats.tables.table import Columns, Table, parse_table
+from lightloom.formats.tables.table import Columns, InputTable, parse_table
 
 SMALL_BYTES = 2**21  # below this, compiling the kernels would not pay
 BLOCK_BYTES = 2**24
@@ -31,9 +31,9 @@ Words = NDArray[np.uint64]
 class Block:
     """Some rows. `column(name)` gives a table with that column's cells, and each row's place among them."""
 
-    head: Table  # for the headings
+    head: InputTable  # for the headings
     lines: Ints
-    column: Callable[[str], tuple[Table, Ints]]
+    column: Callable[[str], tuple[InputTable, Ints]]
 
 
 def read_blocks(
@@ -79,11 +79,11 @@ def _decoded(data: bytes, where: str) -> str:
         raise InputError(f"{where}: is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _plain(table: Table) -> Block:
+def _plain(table: InputTable) -> Block:
     return Block(table, np.array(table.lines), lambda _: (table, np.arange(len(table))))
 
 
-def _coded(buffer: bytearray, size: int, head: Table, line: int) -> tuple[Block, int] | None:
+def _coded(buffer: bytearray, size: int, head: InputTable, line: int) -> tuple[Block, int] | None:
     """The block and its last line. None if a row lacks a cell, or repeats the headings."""
     width, octets = len(head.header), np.frombuffer(buffer, np.uint8)
     words = np.ndarray(size, "<u8", buffer, strides=1)  # These are the eight bytes from each place on.
@@ -110,14 +110,16 @@ def _coded(buffer: bytearray, size: int, head: Table, line: int) -> tuple[Block,
     if head.header[0].encode() in (cell.strip(b' "') for cell in columns[0][0].split(b"\n")):
         return None
 
-    def column(name: str) -> tuple[Table, Ints]:
+    def column(name: str) -> tuple[InputTable, Ints]:
         place = head.places[name]
         joined, first_lines = columns[place]
         text = _decoded(joined, head.where).replace("\r", "")
         cells = (re.sub(r'(?m)^ *"|" *$|"(?=")', "", text) if '"' in text else text).split("\n")[:-1]
         heading = head.header[place]
         places = {name: 0, heading: 0}
-        table = Table(head.where, head.separator, (heading,), places, cells, first_lines.tolist(), head.title)
+        table = InputTable(
+            head.where, head.separator, (heading,), places, cells, first_lines.tolist(), head.title
+        )
         return table, codes[place, :rows]
 
     return Block(head, lines, column), line + newlines

@@ -10,7 +10,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError, letters
 from lightloom.base.names import Names
 from lightloom.formats.tables.cells import CellError, is_missing, plain_name
-from lightloom.formats.tables.table import Table
+from lightloom.formats.tables.table import InputTable
 from lightloom.formats.tables.units import TIME, Dimension, parse_quantities, split_cell
 
 TOTALS = ("total", "totals", "sum", "grandtotal", "all")
@@ -29,12 +29,12 @@ TIME_HEADINGS = [
 ]
 
 
-def name_cells(table: Table, name: str) -> list[str]:
+def name_cells(table: InputTable, name: str) -> list[str]:
     names, codes = _distinct_names(table, name)
     return [names[code] for code in codes.tolist()]
 
 
-def name_columns(table: Table, columns: Iterable[str], noun: str) -> tuple[Names, list[Ints]]:
+def name_columns(table: InputTable, columns: Iterable[str], noun: str) -> tuple[Names, list[Ints]]:
     """The names that the columns share, and each row's place among them for each column."""
     distinct = [_distinct_names(table, column) for column in columns]
     mentions: Counter[str] = Counter()
@@ -45,7 +45,7 @@ def name_columns(table: Table, columns: Iterable[str], noun: str) -> tuple[Names
     return names, [names.places(spellings, table.where)[codes] for spellings, codes in distinct]
 
 
-def _distinct_names(table: Table, name: str) -> tuple[list[str], Ints]:
+def _distinct_names(table: InputTable, name: str) -> tuple[list[str], Ints]:
     """The name in each distinct cell of a column, and each row's place among those."""
     cells = table.text(name)
     codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
@@ -56,7 +56,7 @@ def _distinct_names(table: Table, name: str) -> tuple[list[str], Ints]:
 
 
 def quantities(
-    table: Table, name: str, dimension: Dimension, bare: float | None = None, may_mix: bool = False
+    table: InputTable, name: str, dimension: Dimension, bare: float | None = None, may_mix: bool = False
 ) -> Floats:
     """A column in SI units, with NaN where a value is missing.
 
@@ -69,7 +69,7 @@ def quantities(
         raise table.refusal(cells.index(error.cell), name, str(error)) from None
 
 
-def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, str]:
+def measure(table: InputTable, name: str, units: Collection[str]) -> tuple[Floats, str]:
     """A column's numbers, and which of `units` (in lower case) they are in, or "" if nothing says."""
     suffix = _cell_unit(table, name)
     stated = (
@@ -85,7 +85,7 @@ def measure(table: Table, name: str, units: Collection[str]) -> tuple[Floats, st
     return table.numbers(name, suffix), stated or implied
 
 
-def seconds(table: Table, name: str) -> tuple[Floats, bool]:
+def seconds(table: InputTable, name: str) -> tuple[Floats, bool]:
     """A column of times in seconds, and whether they are dates, which count from 1970."""
     suffix = _cell_unit(table, name)
     if name != "duration" and not suffix and not table.holds_numbers(name):
@@ -99,7 +99,7 @@ def seconds(table: Table, name: str) -> tuple[Floats, bool]:
     return values, dated
 
 
-def _unix_times(table: Table, name: str) -> Floats:
+def _unix_times(table: InputTable, name: str) -> Floats:
     values, heading = table.numbers(name), table.heading(name)
     for per_second in (1, 1e3, 1e6, 1e9):
         if not ((values < 1e9 * per_second) | (values > 5e9 * per_second)).any():
@@ -110,7 +110,7 @@ def _unix_times(table: Table, name: str) -> Floats:
     )
 
 
-def _stated_unit(table: Table, name: str, dimension: Dimension) -> str | list[str]:
+def _stated_unit(table: InputTable, name: str, dimension: Dimension) -> str | list[str]:
     """The unit of the whole column, or of each row. The statement nearest to the number wins."""
     heading = table.heading(name)
     rest, unit = dimension.split_heading(heading)
@@ -133,5 +133,5 @@ def _stated_unit(table: Table, name: str, dimension: Dimension) -> str | list[st
     return titled
 
 
-def _cell_unit(table: Table, name: str) -> str:
+def _cell_unit(table: InputTable, name: str) -> str:
     return split_cell(next((cell for cell in table.text(name) if not is_missing(cell)), ""))[1]

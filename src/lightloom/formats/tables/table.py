@@ -40,7 +40,7 @@ class Quantity(list[str]):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class InputTable:
     """The rows below a header. A column is named by its key in `places`, or by its heading."""
 
     where: str
@@ -124,11 +124,11 @@ class Table:
 
 def read_table(
     path: PathLike, required: Columns, optional: Columns | None = None, limit_bytes: int = MAX_TABLE_BYTES
-) -> Table:
+) -> InputTable:
     return parse_table(read_text(path, limit_bytes), str(path), required, optional)
 
 
-def parse_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> Table:
+def parse_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> InputTable:
     table = find_table(text, where, required, optional)
     if table is None:
         heads = (row for mark in SEPARATORS for _, row in islice(split_rows(text, where, mark), _SAMPLE_ROWS))
@@ -139,7 +139,9 @@ def parse_table(text: str, where: str, required: Columns, optional: Columns | No
     return table
 
 
-def find_table(text: str, where: str, required: Columns, optional: Columns | None = None) -> Table | None:
+def find_table(
+    text: str, where: str, required: Columns, optional: Columns | None = None
+) -> InputTable | None:
     """The table under the first row that names every required column, or None if no row does."""
     separators = sorted(SEPARATORS, key=lambda mark: mark not in text[:_SAMPLE_CELLS])
     # A row of one cell, such as "Power in kW", is a title if a wider row can be the header.
@@ -159,7 +161,7 @@ def find_table(text: str, where: str, required: Columns, optional: Columns | Non
 
 def _table(
     where: str, separator: str, heads: list[str], columns: Columns, cells: list[str], lines: list[int]
-) -> Table:
+) -> InputTable:
     width, header = len(heads), tuple(cell.strip() for cell in heads)
     named = _places(header, columns)
     _refuse_twins(where, header, named)
@@ -171,7 +173,7 @@ def _table(
         del cells[:width], lines[0]
     places = {heading: place for place, heading in enumerate(header)} | named
     unread = tuple(heading for heading in header if places[heading] not in named.values())
-    return Table(where, separator, header, places, cells, lines, unread=unread)
+    return InputTable(where, separator, header, places, cells, lines, unread=unread)
 
 
 def split_rows(text: str, where: str, separator: str) -> Iterator[tuple[int, list[str]]]:

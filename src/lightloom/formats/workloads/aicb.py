@@ -34,7 +34,7 @@ _FIELD = re.compile(r'[^\s,;:"]+')
 _TICK_S = 1e-9
 
 
-class Work(NamedTuple):
+class AicbStep(NamedTuple):
     """Compute, and then a collective unless `kind` is empty."""
 
     compute_s: float
@@ -43,17 +43,17 @@ class Work(NamedTuple):
     size_bytes: float
 
 
-class Layer(NamedTuple):
+class AicbRow(NamedTuple):
     name: str
-    forward: Work
-    input_gradient: Work
-    weight_gradient: Work
+    forward: AicbStep
+    input_gradient: AicbStep
+    weight_gradient: AicbStep
 
 
 @dataclass(frozen=True)
 class AicbWorkload:
     header: Mapping[str, int]  # those values of _KEYS that the file gives
-    layers: list[Layer]
+    layers: list[AicbRow]
 
 
 def read_aicb(path: PathLike) -> AicbWorkload:
@@ -100,21 +100,21 @@ def _header(fields: list[str], where: str) -> dict[str, int]:
     return {key: value for key, value in header.items() if value}
 
 
-def _layer(fields: list[str], where: str) -> Layer:
+def _layer(fields: list[str], where: str) -> AicbRow:
     if len(fields) != 12:
         raise InputError(f"{where}: has {len(fields)} fields. Give 12, as AICB writes them.")
     forward, input_gradient, weight_gradient = (_work(fields[at : at + 3], where) for at in (2, 5, 8))
     update_s = _amount(fields[11], where) * _TICK_S if weight_gradient.kind else 0.0
     weight_gradient = weight_gradient._replace(compute_s=weight_gradient.compute_s + update_s)
-    return Layer(fields[0], forward, input_gradient, weight_gradient)
+    return AicbRow(fields[0], forward, input_gradient, weight_gradient)
 
 
-def _work(fields: list[str], where: str) -> Work:
+def _work(fields: list[str], where: str) -> AicbStep:
     ticks, collective, size = fields
     kind, _, scope = collective.lower().partition("_")
     if kind not in _KINDS or scope not in _SCOPES:
         raise InputError(f"{where}: {collective[:40]!r} is not a collective. {suggestion(kind[:40], _KINDS)}")
-    return Work(_amount(ticks, where) * _TICK_S, _KINDS[kind], _SCOPES[scope], _amount(size, where))
+    return AicbStep(_amount(ticks, where) * _TICK_S, _KINDS[kind], _SCOPES[scope], _amount(size, where))
 
 
 def _amount(field: str, where: str) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike, read_text
-from lightloom.formats.tables.table import Table, parse_table
+from lightloom.formats.tables.table import InputTable, parse_table
 from lightloom.formats.workloads.aicb import MAX_WORKLOAD_BYTES
 
 _KINDS = {
@@ -79,7 +79,7 @@ def read_aicb_csv(path: PathLike) -> list[Product | Call]:
     return rows
 
 
-def _check_call(table: Table, row: int, kind: str, group: str, size: str) -> None:
+def _check_call(table: InputTable, row: int, kind: str, group: str, size: str) -> None:
     if kind in ("isend", "irecv") or group == "pp_group":
         raise table.refusal(
             row, "comm_type", "belongs to one stage of a pipeline. Give AICB's .txt workload."
@@ -92,7 +92,7 @@ def _check_call(table: Table, row: int, kind: str, group: str, size: str) -> Non
         raise table.refusal(row, "msg_size", "is not a size. Give whole bytes, in digits.")
 
 
-def _flops(table: Table, row: int, cell: str) -> float:
+def _flops(table: InputTable, row: int, cell: str) -> float:
     """Of a product, from the shapes of its two operands: `((4096 1 8192) (8192 1024))`."""
     shapes = [
         list(map(int, shape.split())) for shape in re.findall(r"\(([0-9]{1,9}(?: [0-9]{1,9}){0,4})\)", cell)

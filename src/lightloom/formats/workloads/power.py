@@ -6,7 +6,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.tables.measures import TIME_HEADINGS, quantities, seconds
-from lightloom.formats.tables.table import Quantity, Table, read_table
+from lightloom.formats.tables.table import InputTable, Quantity, read_table
 from lightloom.formats.tables.units import POWER, TIME
 from lightloom.model.ring import PowerSchedule, PowerTrace
 
@@ -46,7 +46,7 @@ def read_power(path: PathLike) -> PowerSchedule | list[PowerTrace]:
     return _traces(table, power_w)
 
 
-def _refuse_other_orders(table: Table, durations_s: Floats) -> None:
+def _refuse_other_orders(table: InputTable, durations_s: Floats) -> None:
     """A schedule is one GPU's phases, each played once and straight after the one before."""
     table.refuse_unread(r"\b(repeats?|count|times)\b", "Give each repeat a row.", 1)
     for name in ("gpu", "host"):
@@ -63,7 +63,7 @@ def _refuse_other_orders(table: Table, durations_s: Floats) -> None:
         table.require("time", np.append(True, max(follows, key=np.sum)), repair)
 
 
-def _traces(table: Table, power_w: Floats) -> list[PowerTrace]:
+def _traces(table: InputTable, power_w: Floats) -> list[PowerTrace]:
     time_s, _ = seconds(table, "time")
     named = "gpu" in table and len(set(table.text("gpu"))) < len(table)  # else it merely numbers the rows
     gpu = np.unique(table.text("gpu"), return_inverse=True)[1] if named else _gpus_in_turn(time_s)

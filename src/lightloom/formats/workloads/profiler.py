@@ -42,7 +42,7 @@ _VALUE_BYTES = {
 }
 
 
-class Message(NamedTuple):
+class ProfiledTransfer(NamedTuple):
     kind: str  # empty for a receive, which is the other end of a send
     size_bytes: float  # as nccl-tests counts it
     members: int
@@ -52,7 +52,7 @@ class Message(NamedTuple):
 class Kernel(NamedTuple):
     start_s: float
     end_s: float
-    message: Message | None  # None for compute
+    message: ProfiledTransfer | None  # None for compute
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _kernel(event: Mapping[str, Any], calls: Mapping[Any, Any], path: PathLike) 
     return Kernel(start_s, start_s + seconds, message)
 
 
-def _message(fields: Mapping[str, Any], where: str) -> Message:
+def _message(fields: Mapping[str, Any], where: str) -> ProfiledTransfer:
     if any(name not in fields for name in ("Collective name", "In msg nelems", "Group size", "dtype")):
         raise InputError(f"{where} does not say its size and group. Profile with a later PyTorch.")
     name, dtype = letters(fields["Collective name"]), letters(fields["dtype"])
@@ -140,4 +140,4 @@ def _message(fields: Mapping[str, Any], where: str) -> Message:
     ranks = [int(rank) for rank in re.findall("[0-9]+", str(fields.get("Process Group Ranks", "")))[:2]]
     stride = ranks[1] - ranks[0] if len(ranks) == 2 else fields.get("Global rank stride")
     size_bytes = values * value_bytes * (members if kind == "all-gather" else 1)
-    return Message(kind, float(size_bytes), members, int(stride) if stride and stride > 0 else None)
+    return ProfiledTransfer(kind, float(size_bytes), members, int(stride) if stride and stride > 0 else None)

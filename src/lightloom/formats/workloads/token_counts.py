@@ -9,7 +9,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.formats.arrays import parse_array, read_archive, read_array
-from lightloom.formats.tables.table import MAX_TABLE_BYTES, Table, read_table
+from lightloom.formats.tables.table import MAX_TABLE_BYTES, InputTable, read_table
 
 MAX_RANKS = 1024
 MAX_VALUES = 2**26
@@ -95,7 +95,7 @@ def _from_table(path: PathLike) -> Floats:
     )
 
 
-def _refuse_hidden_axis(table: Table, cell: Ints) -> None:
+def _refuse_hidden_axis(table: InputTable, cell: Ints) -> None:
     """Rows that add up must not differ in an unread column, which may be a layer or a direction."""
     _, first, group = np.unique(cell, return_index=True, return_inverse=True)
     for heading in table.unread if len(first) < len(cell) else ():

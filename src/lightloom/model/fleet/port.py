@@ -37,7 +37,7 @@ class Limits(NamedTuple):
     high_alarm: float = math.nan
 
 
-class Flag(NamedTuple):
+class RaisedFlag(NamedTuple):
     """An alarm, warning or fault that the module raises."""
 
     lane: str  # It is empty for the whole module.
@@ -53,7 +53,7 @@ class Port:
     kind: str = ""  # The module's type, such as 400GBASE-DR4.
     cage: str = ""  # Ports of one device with the same cage are legs of one module.
     limits: Mapping[str, Limits] = field(default_factory=dict)  # The keys are channels.
-    flags: tuple[Flag, ...] | None = None
+    flags: tuple[RaisedFlag, ...] | None = None
     troubles: Mapping[Trouble, str] = field(default_factory=dict)  # An empty text says that there is none.
     bytes_per_s: float = 0.0
     full_bytes_per_s: float = 0.0  # The most that it is set up for, or has been seen at.

@@ -16,7 +16,7 @@ from lightloom.sim.analytic.streams import (
     PIECE,
     STREAM,
     WAITING,
-    Gpu,
+    GpuState,
     Records,
     drain,
     enqueue,
@@ -90,7 +90,7 @@ class Engine:
         return pieces[:-1]
 
     def _run(self, batch: Batch, pieces: Records) -> Floats:
-        gpu = Gpu(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._loads, pieces)
+        gpu = GpuState(batch.costs[0], batch.level_s[0], batch.covers, *self._memory, self._loads, pieces)
         times_s, shared = (
             np.zeros(len(batch.costs)),
             bool(batch.level_s.any() or batch.costs["relayed_s"].any()),
@@ -135,7 +135,7 @@ def _time_batch(
     graph: TaskArrays,
     batch: Batch,
     steps: Ints,
-    memory: Gpu,
+    memory: GpuState,
     saved: Records,
     pipeline: Pipeline,
     shared: bool,
@@ -144,7 +144,7 @@ def _time_batch(
     clock, streams = memory.clock[0], memory.streams
     for candidate in range(len(times_s)):
         costs, level_s = batch.costs[candidate], batch.level_s[candidate]
-        gpu = Gpu(
+        gpu = GpuState(
             costs, level_s, batch.covers, streams, memory.queue, memory.clock, memory.loads, memory.pieces
         )
         clock["pieces"] = 0
@@ -174,7 +174,7 @@ def _time_batch(
 
 @lean_kernel
 def _time_slot(
-    graph: TaskArrays, gpu: Gpu, saved: Records, pipeline: Pipeline, step: Ints, final: bool
+    graph: TaskArrays, gpu: GpuState, saved: Records, pipeline: Pipeline, step: Ints, final: bool
 ) -> None:
     clock, number, slot = gpu.clock[0], step[0], step[1]
     kind = clock["kind"]
@@ -215,7 +215,7 @@ def _time_slot(
 
 
 @lean_kernel
-def _join_pipeline(graph: TaskArrays, gpu: Gpu) -> None:
+def _join_pipeline(graph: TaskArrays, gpu: GpuState) -> None:
     """Move to the hand-offs' circuits before the passes, as all the stages can do at once.
 
     To hide some gathering behind the first pass, each stage would have to move in its turn after it.
@@ -237,7 +237,7 @@ def _join_pipeline(graph: TaskArrays, gpu: Gpu) -> None:
 
 
 @lean_kernel
-def _handle_fillers(graph: TaskArrays, gpu: Gpu, saved: Records, action: int) -> None:
+def _handle_fillers(graph: TaskArrays, gpu: GpuState, saved: Records, action: int) -> None:
     clock = gpu.clock[0]
     if action == _REDUCE or action == _TRY_GATHERING:  # noqa: SIM109 (`in` compiles slowly)
         clock["queued"], clock["latest"] = 0, NONE
@@ -262,7 +262,7 @@ def _handle_fillers(graph: TaskArrays, gpu: Gpu, saved: Records, action: int) ->
 
 
 @lean_kernel
-def _requeue(gpu: Gpu, hidden: bool) -> None:
+def _requeue(gpu: GpuState, hidden: bool) -> None:
     """Issue the parts of the fillers that the passes will hide."""
     for index in range(gpu.clock[0]["fillers"] if hidden else 0):
         waiting = gpu.queue[index]

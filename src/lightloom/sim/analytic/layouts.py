@@ -19,7 +19,7 @@ from lightloom.model.job import Job
 from lightloom.sim.analytic.rates import Rates
 from lightloom.workload.layers import Layers
 from lightloom.workload.layout_table import Cut, Cutter, LayoutTable
-from lightloom.workload.memory import Parameters
+from lightloom.workload.memory import StageParameters
 from lightloom.workload.pipeline import BACKWARD, FORWARD, NONE
 from lightloom.workload.task_graph import AFTER_PASSES, BEFORE_PASSES, FIRST_PASS_SLOT, pass_slot, slot_rows
 
@@ -80,7 +80,10 @@ class _Batch:
         ends, sent_bytes = np.empty((2, *shape, *parameters.shape[1:])), np.empty(len(table))
         for job, rows in table.by_settings():
             layout, places = table.take(rows).layout, self._places[rows]
-            layers, held = Layers(job, self._cluster.gpus.kind, layout), Parameters(*parameters[..., rows])
+            layers, held = (
+                Layers(job, self._cluster.gpus.kind, layout),
+                StageParameters(*parameters[..., rows]),
+            )
             chunks = layers.handoff(), layers.embedding(), layers.output(), *layers.kinds.values()
             lists = [ops for chunk in chunks for ops in (chunk.forward, chunk.backward, chunk.weights)]
             found = np.reshape(self._summed(lists, places, 1), (len(chunks), 3, *shape, len(rows)))

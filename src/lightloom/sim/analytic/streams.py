@@ -71,7 +71,7 @@ CLOCK = np.dtype(
 )
 
 
-class Gpu(NamedTuple):
+class GpuState(NamedTuple):
     costs: Records  # by task
     level_s: Floats  # [task, level]: for how long it fills links that stages share
     covers: Bools  # [held, needed]: whether one set of circuits contains the other
@@ -83,7 +83,7 @@ class Gpu(NamedTuple):
 
 
 @lean_kernel
-def run_list(graph: TaskArrays, gpu: Gpu, kind: int, number: int) -> None:
+def run_list(graph: TaskArrays, gpu: GpuState, kind: int, number: int) -> None:
     """Run the tasks, and wait for those that they left in the background."""
     clock = gpu.clock[0]
     clock["queued"] = clock["fillers"]
@@ -103,7 +103,7 @@ def run_list(graph: TaskArrays, gpu: Gpu, kind: int, number: int) -> None:
 
 
 @lean_kernel
-def enqueue(gpu: Gpu, task: int) -> None:
+def enqueue(gpu: GpuState, task: int) -> None:
     clock = gpu.clock[0]
     waiting = gpu.queue[clock["queued"]]
     waiting["task"], waiting["after"] = task, clock["latest"]
@@ -112,7 +112,7 @@ def enqueue(gpu: Gpu, task: int) -> None:
 
 
 @lean_kernel
-def run_now(gpu: Gpu, task: int) -> None:
+def run_now(gpu: GpuState, task: int) -> None:
     clock, cost = gpu.clock[0], gpu.costs[task]
     stream = gpu.streams[cost["stream"]]
     _fill(gpu, cost["stream"], clock["now_s"], cost["needs"])
@@ -124,7 +124,7 @@ def run_now(gpu: Gpu, task: int) -> None:
 
 
 @lean_kernel
-def drain(gpu: Gpu, priority: int) -> None:
+def drain(gpu: GpuState, priority: int) -> None:
     """Wait for all that is left of the list's own background transfers, or of the fillers."""
     clock, end_s = gpu.clock[0], gpu.clock[0]["now_s"]
     for number in range(len(gpu.streams)):
@@ -141,7 +141,7 @@ def drain(gpu: Gpu, priority: int) -> None:
 
 
 @lean_kernel
-def _fill(gpu: Gpu, number: int, until_s: float, next_needs: int) -> None:
+def _fill(gpu: GpuState, number: int, until_s: float, next_needs: int) -> None:
     """Serve waiting transfers, so that the stream has `next_needs` in place by `until_s`."""
     while True:
         own, filler = _head(gpu, number, OWN), _head(gpu, number, FILLER)
@@ -158,7 +158,7 @@ def _fill(gpu: Gpu, number: int, until_s: float, next_needs: int) -> None:
 
 
 @lean_kernel
-def _head(gpu: Gpu, number: int, priority: int) -> int:
+def _head(gpu: GpuState, number: int, priority: int) -> int:
     """The stream's next waiting transfer, or NONE."""
     head, clock = gpu.streams[number]["head"], gpu.clock[0]
     while head[priority] < (clock["fillers"] if priority == FILLER else clock["queued"]):
@@ -170,7 +170,7 @@ def _head(gpu: Gpu, number: int, priority: int) -> int:
 
 
 @lean_kernel
-def _serve_until(gpu: Gpu, index: int, until_s: float, next_needs: int) -> bool:
+def _serve_until(gpu: GpuState, index: int, until_s: float, next_needs: int) -> bool:
     """As much of a waiting transfer as fits. True if that is all of it."""
     waiting = gpu.queue[index]
     cost = gpu.costs[waiting["task"]]
@@ -189,7 +189,7 @@ def _serve_until(gpu: Gpu, index: int, until_s: float, next_needs: int) -> bool:
 
 
 @lean_kernel
-def _ready_s(gpu: Gpu, task: int) -> float:
+def _ready_s(gpu: GpuState, task: int) -> float:
     stream = gpu.streams[gpu.costs[task]["stream"]]
     if gpu.covers[stream["holding"], gpu.costs[task]["needs"]]:
         return stream["free_s"]
@@ -197,7 +197,7 @@ def _ready_s(gpu: Gpu, task: int) -> float:
 
 
 @lean_kernel
-def serve(gpu: Gpu, task: int, earliest_s: float, seconds: float, after: int, waited_for: int) -> float:
+def serve(gpu: GpuState, task: int, earliest_s: float, seconds: float, after: int, waited_for: int) -> float:
     """Put a task, or a piece of one, on its stream. Returns when it ends."""
     cost = gpu.costs[task]
     stream, start_s = gpu.streams[cost["stream"]], max(earliest_s, _ready_s(gpu, task))
@@ -218,7 +218,7 @@ def serve(gpu: Gpu, task: int, earliest_s: float, seconds: float, after: int, wa
 
 
 @lean_kernel
-def _note(gpu: Gpu, task: int, retune: bool, after: int, start_s: float, seconds: float) -> None:
+def _note(gpu: GpuState, task: int, retune: bool, after: int, start_s: float, seconds: float) -> None:
     clock = gpu.clock[0]
     if len(gpu.pieces) and clock["slot"] != NONE and seconds > 0:
         piece = gpu.pieces[min(clock["pieces"], len(gpu.pieces) - 1)]

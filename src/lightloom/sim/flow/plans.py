@@ -16,17 +16,17 @@ from lightloom.model.traffic import Pattern, Traffic, check_flows
 from lightloom.network.routing.ecmp import check_hops
 from lightloom.network.wiring import Wiring
 from lightloom.sim.flow.schedules import Placer, describe, distinct_shapes, growth
-from lightloom.sim.flow.script import After, Cue, Script
+from lightloom.sim.flow.script import After, Caption, Script
 
 
 def plan_traffic(plan: Plan) -> tuple[LinkGraph, Traffic]:
     nodes, ports = plan.fabric.nodes, plan.fabric.ports
     names, script = plan.schedule.names, Script()
     if plan.network:
-        PlannedSteps(plan, np.arange(nodes)[None], plan.network).play(script, Cue("", "steps"), ())
+        PlannedSteps(plan, np.arange(nodes)[None], plan.network).play(script, Caption("", "steps"), ())
         return plan.network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
     wiring = Wiring(list(names.labels), nodes) if names else Wiring.of_ranks(nodes)
-    PlannedSteps(plan, np.arange(nodes)[None], CircuitLinks(wiring)).play(script, Cue("", "steps"), ())
+    PlannedSteps(plan, np.arange(nodes)[None], CircuitLinks(wiring)).play(script, Caption("", "steps"), ())
     network = wiring.graph(f"its planned circuits ({format_count(ports, 'port')})", ranks_forward=True)
     return network, Traffic(describe(plan.schedule), nodes, tuple(script.stages))
 
@@ -102,7 +102,7 @@ class PlannedSteps:
             for number, order, step, phase, key in listed
         ]
 
-    def play(self, script: Script, cue: Cue, after: After) -> After:
+    def play(self, script: Script, cue: Caption, after: After) -> After:
         """A port retunes once the last phase on its old circuit has ended. Its next phase waits for it."""
         held = list(self._plan.holding)
         if self._phases and (call_s := self._plan.fabric.call_s):
@@ -115,7 +115,7 @@ class PlannedSteps:
                     moving[freed[port]].append(port)
             for since, ports in moving.items():
                 track = cue.track if cue.label else f"port {', '.join(map(str, ports))}"
-                retune = Cue(f"retune for {label}", track, cue.repeats)
+                retune = Caption(f"retune for {label}", track, cue.repeats)
                 after += script.add(retune, since, "retune", self._plan.fabric.reconfig_s)
             named = cue._replace(label=label)
             after = script.add(named, after, "startup", phase.startup_s, phase.pattern, phase.scale)

@@ -9,14 +9,14 @@ from lightloom.base.units import format_size
 from lightloom.model.schedule import Schedule
 from lightloom.model.step import Step
 from lightloom.model.traffic import Pattern, Traffic, check_flows
-from lightloom.sim.flow.script import After, Cue, Script
+from lightloom.sim.flow.script import After, Caption, Script
 
 Placer = Callable[[Pattern], Pattern]  # turns flows among a schedule's nodes into flows among ranks
 
 
 def schedule_traffic(schedule: Schedule, startup_s: float, connections: int = 1) -> Traffic:
     script, members = Script(), np.arange(schedule.nodes)[None]
-    RoutedSteps(schedule, members, startup_s, connections).play(script, Cue("", "steps"), ())
+    RoutedSteps(schedule, members, startup_s, connections).play(script, Caption("", "steps"), ())
     return Traffic(describe(schedule), schedule.nodes, tuple(script.stages))
 
 
@@ -38,7 +38,7 @@ class RoutedSteps:
         self._startup_s = startup_s
         self._steps = [(patterns[shapes[step]], growth(step, shapes[step])) for step in schedule.steps]
 
-    def play(self, script: Script, cue: Cue, after: After) -> After:
+    def play(self, script: Script, cue: Caption, after: After) -> After:
         for number, (pattern, grown) in enumerate(self._steps):
             named = cue._replace(label=cue.label or f"step {number}")
             after = script.add(named, after, "startup", self._startup_s, pattern, grown)

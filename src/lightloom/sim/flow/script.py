@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lightloom.model.traffic import Pattern, Stage
+from lightloom.model.traffic import Activity, Pattern
 
 After = tuple[int, ...]  # the stages that whatever comes next has to wait for
 
 
-class Cue(NamedTuple):
+class Caption(NamedTuple):
     """Where in the timeline some stages go, and how many runs in a row they stand for."""
 
     label: str
@@ -18,11 +18,11 @@ class Cue(NamedTuple):
 
 @dataclass
 class Script:
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[Activity] = field(default_factory=list)
 
     def add(
         self,
-        cue: Cue,
+        cue: Caption,
         after: After,
         kind: str,
         delay_s: float,
@@ -30,7 +30,7 @@ class Script:
         scale: float = 1.0,
     ) -> After:
         self.stages.append(
-            Stage(
+            Activity(
                 label=cue.label,
                 track=cue.track,
                 repeats=cue.repeats,

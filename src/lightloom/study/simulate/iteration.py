@@ -16,14 +16,14 @@ from lightloom.model.iteration import Compute
 from lightloom.model.traffic import Traffic, check_stages
 from lightloom.network.network import describe
 from lightloom.sim.analytic.placed import Costs, Piece, PlacedJob
-from lightloom.sim.flow.script import After, Cue, Script
+from lightloom.sim.flow.script import After, Caption, Script
 from lightloom.study.simulate.legs import Legs
 from lightloom.workload.task_graph import Transfer
 
 _SAME_TIME_S = 1e-10
 
 
-class Section(NamedTuple):
+class Stretch(NamedTuple):
     """Pieces that nothing before or after them overlaps. Equal sections of a slot are played as one."""
 
     pieces: list[Piece]  # whose `after` counts from the first of these
@@ -36,7 +36,7 @@ def iteration_traffic(job: PlacedJob, costs: Costs) -> tuple[LinkGraph, Traffic]
     players = [StagePlayer(job, costs, legs, script, stage) for stage in range(len(iteration.stages))]
 
     @cache
-    def laid_out(kind: int, slot: int) -> tuple[list[Section], Piece | None]:
+    def laid_out(kind: int, slot: int) -> tuple[list[Stretch], Piece | None]:
         pieces = timetable.get((kind, slot), [])
         last = job.graph.tasks[pieces[-1].task] if pieces else None
         hands_off = isinstance(last, Transfer) and last.direction
@@ -63,7 +63,7 @@ class StagePlayer:
         self._free: dict[int, After] = defaultdict(tuple)  # by stream: its latest transfer
         self._circuits: dict[int, After] = defaultdict(tuple)  # and the latest use or change of its circuits
 
-    def play(self, sections: list[Section], handoff: Piece | None, arrived: After) -> After:
+    def play(self, sections: list[Stretch], handoff: Piece | None, arrived: After) -> After:
         """Returns what the receiver of the hand-off has to wait for."""
         self._now += arrived
         for pieces, repeats in sections:
@@ -87,15 +87,15 @@ class StagePlayer:
         task, stream = self._job.graph.tasks[piece.task], piece.stream
         track = f"stage {self._number} {self._job.streams[stream]}"
         if isinstance(task, Compute):
-            return self._script.add(Cue(task.name, track, repeats), after, "compute", task.seconds)
+            return self._script.add(Caption(task.name, track, repeats), after, "compute", task.seconds)
         if piece.retune:
             after += self._circuits[stream]
-            cue, seconds = Cue(f"retune for {task.label}", track, repeats), piece.end_s - piece.start_s
+            cue, seconds = Caption(f"retune for {task.label}", track, repeats), piece.end_s - piece.start_s
             self._circuits[stream] = self._script.add(cue, after, "retune", seconds)
             return self._circuits[stream]
         on_circuits = any(self._costs[demand].plan for demand in task.leg)
         after += self._free[stream] + self._circuits[stream] * on_circuits
-        cue = Cue(task.label, track, repeats * round(piece.share, 9))
+        cue = Caption(task.label, track, repeats * round(piece.share, 9))
         if forwarding_s := max(self._costs[demand].forwarding_s for demand in task.leg):
             after = self._script.add(cue, after, "startup", forwarding_s)
         self._free[stream] = (
@@ -106,15 +106,15 @@ class StagePlayer:
         return self._free[stream]
 
 
-def _sections(pieces: list[Piece]) -> list[Section]:
-    found: dict[tuple[object, ...], Section] = {}
+def _sections(pieces: list[Piece]) -> list[Stretch]:
+    found: dict[tuple[object, ...], Stretch] = {}
     for section in _between_lulls(pieces):
         began_s = max(0.0, section[0].start_s)
         key = tuple(
             (p.task, p.retune, max(p.after, -1), round(p.share, 6), round(p.start_s - began_s, 9))
             for p in section
         )
-        found[key] = Section(section, found[key].repeats + 1 if key in found else 1)
+        found[key] = Stretch(section, found[key].repeats + 1 if key in found else 1)
     return list(found.values())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.fields import blocks, bytes_per_s, note_counter, note_fields
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.fleet.port import Flag, State, Trouble
+from lightloom.model.fleet.port import RaisedFlag, State, Trouble
 
 _MODULE_SIGN = re.compile(r"^\s*(?:vendor-[ps]n *:|ch-\d+-[rt]x-power *:|channel-\d+:)", re.MULTILINE)
 _PORT = re.compile(r"^\s*(sw\w+\d):\s*$", re.MULTILINE)
@@ -22,7 +22,9 @@ def read_modules(text: str, origin: Origin, capture: Capture) -> None:
     for port, block in named or [(origin.module, text)]:
         for lane, parent, name, value in _nested(block):
             if name == "alarm":
-                raised = [Flag(lane, f"{parent.replace('-', ' ')} alarm")] if value.lower() != "off" else []
+                raised = (
+                    [RaisedFlag(lane, f"{parent.replace('-', ' ')} alarm")] if value.lower() != "off" else []
+                )
                 capture.flag(port, origin.time_s, raised)
             elif name == "error-status" and value != "N/A":
                 capture.trouble(port, origin.time_s, Trouble.MODULE, f"The switch reports '{value}'.")

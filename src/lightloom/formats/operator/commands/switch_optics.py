@@ -11,7 +11,7 @@ from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.commands.templates import parse, table_at
 from lightloom.formats.operator.fields import blocks, bytes_per_s, fields, note_counter, note_fields
 from lightloom.formats.operator.origin import Origin
-from lightloom.model.fleet.port import Flag, State
+from lightloom.model.fleet.port import RaisedFlag, State
 
 Named = Iterator[tuple[str, str]]
 
@@ -120,7 +120,7 @@ def read_iosxr(text: str, origin: Origin, capture: Capture) -> None:
         capture.describe(port, origin.time_s, state=state, bytes_per_s=speed, has_fec=has_fec)
         if alarms := re.search(r"DOM alarms:\n((?: {9,}\S.*\n)+)", block):
             lines = [line.strip().lower() for line in alarms[1].splitlines()]
-            capture.flag(port, origin.time_s, (Flag("", line) for line in lines if line != "no alarms"))
+            capture.flag(port, origin.time_s, (RaisedFlag("", line) for line in lines if line != "no alarms"))
 
 
 def _xr_state(said: dict[str, str], block: str) -> State | None:
