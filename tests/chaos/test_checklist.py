@@ -91,7 +91,7 @@ def test_refusals(cli, arguments, words):
 
 
 def test_a_test_that_cannot_run_fails_the_checklist_unless_it_is_skipped(cli):
-    line = ["chaos", "checklist", "--hosts", 8, "--set", "pfc.enabled=off", "--json"]
+    line = ["chaos", "checklist", "--hosts", 8, "--set", "pfc.enabled=off", "--skip", "incast", "--json"]
     outcome = cli(*line)
     assert outcome.failure["status"] == "not run" and "watchdog: some checks did not run" in outcome.err
     assert cli(*line, "--skip", "watchdog").json["status"] == "passed"

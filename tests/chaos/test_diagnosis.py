@@ -10,6 +10,7 @@ from lightloom.chaos.search import search
 from lightloom.health.blame import suspects
 from lightloom.network.shapes import fat_tree, torus
 from lightloom.network.wiring import Wiring
+from lightloom.options.chaos import BenchOptions
 from lightloom.sim.timers.transport import outage_limit_s
 from lightloom.spec.roce import Roce
 
@@ -90,7 +91,7 @@ def test_locate_reads_a_table_of_flows(cli, tmp_path):
 
 
 def test_search_finds_the_fec_cliff():
-    bench = load_bench(None, 16, "commodity", None, {"link.margin": 5})
+    bench, _ = load_bench(BenchOptions(hosts=16, profile="commodity", settings={"link.margin": 5}))
     attenuation, ber, flaps = search(bench, "uplink", 0.8, 0)
     assert 5 < attenuation.survives < attenuation.breaks < 6
     assert 4e-4 < ber.survives < ber.breaks < 1.5e-3
@@ -101,7 +102,9 @@ def test_search_finds_the_flap_that_outlasts_nccl():
     """A flap is down for half its period, so the slowest tried lasts 30 s."""
     assert outage_limit_s(Roce(ack_exponent=18)) < 30 < outage_limit_s(Roce(ack_exponent=22))
     for exponent, slowest_breaks in ((18, True), (22, False)):
-        bench = load_bench(None, 16, "commodity", None, {"nccl.timeout": exponent})
+        bench, _ = load_bench(
+            BenchOptions(hosts=16, profile="commodity", settings={"nccl.timeout": exponent})
+        )
         assert (list(search(bench, "host-port", 0, 0))[2].survives is None) == slowest_breaks
 
 

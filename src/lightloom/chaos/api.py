@@ -1,18 +1,21 @@
 """Experiments and the checklist, from Python."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 
 from lightloom.base.files import PathLike
 from lightloom.base.units import parse_count
-from lightloom.chaos.checklist import Checklist, run_items
+from lightloom.chaos.audit.run import audit, some
+from lightloom.chaos.checklist import Checklist, run_items, skipped_names
 from lightloom.chaos.clusters import Bench, cluster_bench
 from lightloom.chaos.experiment_file import parse_limits, read_experiment
 from lightloom.chaos.fabrics import leaf_spine
 from lightloom.chaos.twin.run import run_on_twin
 from lightloom.chaos.verdict import Verdict
-from lightloom.formats.operator.config_db import read_config_db
-from lightloom.options.chaos import ChecklistOptions, ExperimentOptions
+from lightloom.formats.operator.config_db import settings_of
+from lightloom.formats.operator.switches import Switches, read_switches
+from lightloom.options.chaos import BenchOptions, ChecklistOptions, ExperimentOptions
 from lightloom.options.declare import takes
 from lightloom.spec.experiment import MAX_HOSTS, Experiment, Workload
 from lightloom.spec.roce import PROFILES, Overrides, Roce, with_settings
@@ -30,54 +33,47 @@ def run_experiment(options: ExperimentOptions) -> Verdict:
 @takes(ChecklistOptions)
 def checklist(options: ChecklistOptions) -> Checklist:
     """Run the checklist on `hosts` servers of a cluster. `matrix` also runs it under each bundled profile."""
-    sources = options.profile, options.config_db, options.settings
-    bench = load_bench(options.cluster, options.hosts, *sources)
-    own = parse_limits(options.limits or {}, "--limit")
+    bench, switches = load_bench(options)
+    own, skip = parse_limits(options.limits or {}, "--limit"), skipped_names(bench, options.skip)
     others = {name: bench._replace(roce=bundled_profile(name)) for name in PROFILES if options.matrix}
     return Checklist(
         bench,
-        _origin(options.cluster, *sources),
-        run_items(bench, own, options.seed, fix=True, skip=options.skip),
-        {
-            name: run_items(other, own, options.seed, fix=False, skip=options.skip)
-            for name, other in others.items()
-        },
+        _origin(options),
+        run_items(bench, own, options.seed, fix=True, skip=skip),
+        {name: run_items(other, own, options.seed, fix=False, skip=skip) for name, other in others.items()},
+        audit(switches, bench.roce, skip) if switches.found else None,
     )
 
 
 def load_experiment(source: Source, profile: str | None, settings: Overrides | None) -> Experiment:
     experiment = read_experiment(source)
-    return replace(experiment, roce=_overridden(experiment.roce, profile, None, settings))
+    roce = bundled_profile(profile, "--profile") if profile else experiment.roce
+    return replace(experiment, roce=with_settings(roce, settings or {}, "--set"))
 
 
-def load_bench(
-    cluster: Source | None,
-    hosts: int,
-    profile: str | None,
-    config_db: PathLike | None,
-    settings: Overrides | None,
-) -> Bench:
+def load_bench(options: BenchOptions) -> tuple[Bench, Switches]:
     """With no cluster and nothing about its settings, the tuned profile is the example."""
-    hosts = parse_count(hosts, "--hosts", 4, MAX_HOSTS)
-    if cluster is not None:
-        bench = cluster_bench(cluster, hosts)
+    hosts, paths = parse_count(options.hosts, "--hosts", 4, MAX_HOSTS), _config_paths(options)
+    if options.cluster is not None:
+        bench = cluster_bench(options.cluster, hosts)
     else:
-        bench = Bench(leaf_spine(hosts), Roce() if config_db else bundled_profile("tuned"), Workload())
-    return bench._replace(roce=_overridden(bench.roce, profile, config_db, settings))
+        bench = Bench(leaf_spine(hosts), Roce() if paths else bundled_profile("tuned"), Workload())
+    roce = bundled_profile(options.profile, "--profile") if options.profile else bench.roce
+    switches, settings = read_switches([*roce.switch_files, *paths]), options.settings or {}
+    if paths:
+        dscp = with_settings(roce, {key: settings[key] for key in settings if "dscp" in key}, "--set").dscp
+        roce = with_settings(roce, settings_of(switches.found, dscp), some(list(map(str, paths))))
+    return bench._replace(roce=with_settings(roce, settings, "--set")), switches
 
 
-def _origin(
-    cluster: Source | None, profile: str | None, config_db: PathLike | None, settings: Overrides | None
-) -> str:
-    example = None if config_db else "the bundled tuned profile, as an example"
-    first = f"the {profile} profile" if profile else example if cluster is None else "the cluster file"
-    return "; then ".join(filter(None, [first, str(config_db or ""), ", ".join(settings or ())]))
+def _config_paths(options: BenchOptions) -> list[PathLike]:
+    given = options.config_db
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
-def _overridden(
-    roce: Roce, profile: str | None, config_db: PathLike | None, settings: Overrides | None
-) -> Roce:
-    roce = bundled_profile(profile, "--profile") if profile else roce
-    if config_db:
-        roce = with_settings(roce, read_config_db(config_db), str(config_db))
-    return with_settings(roce, settings or {}, "--set")
+def _origin(options: BenchOptions) -> str:
+    files = some(list(map(str, _config_paths(options))))
+    example = None if files else "the bundled tuned profile, as an example"
+    usual = example if options.cluster is None else "the cluster file"
+    first = f"the {options.profile} profile" if options.profile else usual
+    return "; then ".join(filter(None, [first, files, ", ".join(options.settings or ())]))

@@ -1,4 +1,4 @@
-"""Four methods and five checks to pass before a long training run."""
+"""The tests to pass before a long training run."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,21 +6,25 @@ from typing import Any
 
 from lightloom.base.errors import InputError, choose
 from lightloom.base.progress import progress
+from lightloom.chaos.audit.rules import RULES
+from lightloom.chaos.audit.run import Audit
 from lightloom.chaos.clusters import Bench
 from lightloom.chaos.fabrics import equipped
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.twin.run import run_on_twin
-from lightloom.chaos.verdict import Verdict, worst_status
-from lightloom.model.cabling import SPINE, STORAGE, UPLINK
+from lightloom.chaos.verdict import FAILED, PASSED, Status, Verdict, worst_of
+from lightloom.model.cabling import HOST_PORT, SPINE, STORAGE, UPLINK
+from lightloom.sim.timers.watchdog import promised_s
 from lightloom.spec.experiment import Experiment, Fault, Selector, Workload
 
 SCHEMA = "lightloom.checklist/1"
 BENCHMARK = Workload(compute_s=0.0)  # all-reduces back to back, so that no fault falls between two
 _DIRT_PAST_SENSITIVITY_DB = 2.0
+_ALL_PORTS = "storm on all ports"
 _NEEDS = {  # Storage servers are on the leaves, so a fabric without them has no switch queues to test.
     UPLINK: ["uplink pulled"],
     SPINE: ["spine power-cycle"],
-    STORAGE: ["watchdog", "storage failover", "pause storm", "buffer exhaustion"],
+    STORAGE: ["watchdog", "storage failover", "pause storm", _ALL_PORTS, "buffer exhaustion", "incast"],
 }
 
 
@@ -30,10 +34,16 @@ class Checklist:
     settings_from: str
     verdicts: tuple[Verdict, ...]
     matrix: Mapping[str, tuple[Verdict, ...]] = field(default_factory=dict)  # the same items, by profile
+    audit: Audit | None = None  # of the switches' configurations, if any were given
+
+    @property
+    def statuses(self) -> list[Status]:
+        simulated = [check.status for verdict in self.verdicts for check in verdict.checks]
+        return [*(self.audit.statuses.values() if self.audit else ()), *simulated]
 
     @property
     def failed(self) -> bool:
-        return any(verdict.failed for verdict in self.verdicts)
+        return FAILED in self.statuses or any(verdict.failed for verdict in self.verdicts)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -42,8 +52,9 @@ class Checklist:
             "fabric": self.bench.fabric.description,
             "not_applicable": inapplicable(self.bench),
             "settings_from": self.settings_from,
-            "status": worst_status([check for verdict in self.verdicts for check in verdict.checks]).value,
-            "checks": _check_dicts(self.verdicts),
+            "status": worst_of(self.statuses).value,
+            "checks": [*(_rule_dicts(self.audit) if self.audit else ()), *_check_dicts(self.verdicts)],
+            "audit": self.audit.to_dict() if self.audit else None,
             "matrix": {name: _check_dicts(verdicts) for name, verdicts in self.matrix.items()},
         }
 
@@ -53,10 +64,16 @@ def run_items(
 ) -> tuple[Verdict, ...]:
     """`limits` replace the usual ones wherever their probes appear. `skip` names tests to leave out."""
     named = {experiment.name: experiment for experiment in _experiments(bench, limits)}
-    skipped = {choose("--skip", name, named) for name in skip}.union(inapplicable(bench))
+    skipped = {*skip, *inapplicable(bench), *[_ALL_PORTS] * ("watchdog" in skip)}
     if not (experiments := [experiment for name, experiment in named.items() if name not in skipped]):
         raise InputError("--skip: leaves no test to run. Skip fewer.")
     return tuple(run_on_twin(experiment, seed, fix=fix) for experiment in progress(experiments, "Checklist"))
+
+
+def skipped_names(bench: Bench, skip: Iterable[str]) -> set[str]:
+    """Of tests and of the audit's rules."""
+    known = dict.fromkeys([*(experiment.name for experiment in _experiments(bench, {})), *RULES])
+    return {choose("--skip", name, known) for name in skip}
 
 
 def inapplicable(bench: Bench) -> list[str]:
@@ -92,13 +109,39 @@ def _experiments(bench: Bench, limits: Mapping[str, float]) -> Iterator[Experime
         yield item(f"flaps, {name}", "job_failures reroute", "link-flap", seconds, period_s=period_s)
     yield item("spine power-cycle", "job_failures reroute tcp_drops", "spine-power-cycle", 180)
     yield item("pause storm", "job_failures", "pause-storm", 60)
+    everywhere = {"select": Selector(role=HOST_PORT, count=None), "priorities": "all"}
+    storm_s = min(promised_s(bench.roce) + 1, 3600)  # It outlasts the watchdog, but no host hears meanwhile.
+    yield item(_ALL_PORTS, "job_failures drain_promised", "pause-storm", storm_s, **everywhere)
     yield item("buffer exhaustion", "queueing roce_drops", "buffer-exhaustion", 10)
+    yield item("incast", "job_failures roce_drops", "incast", 10)
     yield item("attenuation", "job_failures isolation", "attenuation", 360, **dirt)
+
+
+def _rule_dicts(audit: Audit) -> Iterator[dict[str, Any]]:
+    """In the form of the simulated checks. What is measured is the number of ports that fail."""
+    for rule, status in audit.statuses.items():
+        yield {
+            "name": f"config: {rule}",
+            "passed": {PASSED: True, FAILED: False}.get(status),
+            "status": status.value,
+            "measured": audit.counts[rule][FAILED],
+            "limit": 0,
+            "limit_is": "maximum",
+            "unit": "count",
+            "at_s": None,
+            "why": " ".join(audit.reasons(rule)),
+            "assumed": [],
+            "restates": [],
+            "fix": None,
+            "drawbacks": [],
+        }
 
 
 def _check_dicts(verdicts: tuple[Verdict, ...]) -> list[dict[str, Any]]:
     return [
-        check.to_dict() | {"name": f"{verdict.name}: {check.probe}", "fix": dict(verdict.fix) or None}
+        check.to_dict()
+        | {"name": f"{verdict.name}: {check.probe}", "fix": dict(verdict.fix) or None}
+        | {"drawbacks": list(verdict.drawbacks)}
         for verdict in verdicts
         for check in verdict.checks
     ]

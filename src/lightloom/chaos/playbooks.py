@@ -1,9 +1,12 @@
 """For each kind of fault: what to measure, the settings that decide it, and the changes worth trying."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from lightloom.sim.timers.transport import ack_timeout_s
+from lightloom.sim.timers.watchdog import promised_s
 from lightloom.spec.experiment import Experiment, FaultKind
 from lightloom.spec.roce import FIELDS, Overrides, Roce, with_settings
 
@@ -28,6 +31,11 @@ _BY_PROBE = {  # These probes rest on the same settings whatever the fault.
     "io_stall": _STORAGE,
 }
 
+_SUMMED = {  # These probes may be no more than a sum of such timers.
+    "reroute": ("link.hold_down", *_KEEP_ALIVE, *_ROUTING),
+    "io_stall": (*_STORAGE[1:], "storage.io_timeout"),
+}
+
 _TWO_PORTS: Overrides = {"nic.ports": 2}
 _DAMP: Overrides = {
     "damping.enabled": "on",
@@ -47,11 +55,13 @@ _REROUTE: tuple[Overrides, ...] = (
     {"link.hold_down": "0 s", "routing.repair": "1 ms", "routing.converge": "20 ms"},
     _TWO_PORTS,
     *_TIMEOUTS,
+    {"nic.failback": "on"},
 )
 _UNSTICK: tuple[Overrides, ...] = (
     {"watchdog.action": "drop"},
     {"watchdog.action": "drop", "watchdog.detect": "100 ms", "watchdog.poll": "100 ms"},
     {"watchdog.action": "drop", "watchdog.detect": "80 ms", "watchdog.poll": "10 ms"},
+    {"watchdog.unwatched": "none"},
     *_TIMEOUTS,
 )
 _ISOLATE: tuple[Overrides, ...] = (
@@ -66,6 +76,7 @@ _PRIORITISE: tuple[Overrides, ...] = (
     {"pfc.enabled": "on"},
     {"buffer.lossy_alpha": 0.25},
 )
+_CONTROL_FLOW = ({"qos.dscp": "on"}, {"pfc.enabled": "on"}, {"ecn.enabled": "on"})
 _FAIL_OVER = ({"storage.paths": 2}, {"storage.fast_io_fail_tmo": "off"}, {"storage.ctrl_loss_tmo": "off"})
 _STEADY = (_DAMP, {"link.hold_up": "10 s"}, *_REROUTE)
 
@@ -82,6 +93,7 @@ PLAYBOOKS = {
     FaultKind.POWER_CYCLE: Playbook(("stall", "tcp_drops"), _ROUTING, _REROUTE),
     FaultKind.PAUSE_STORM: Playbook(("stall",), _WATCHDOG, _UNSTICK),
     FaultKind.BUFFER_EXHAUSTION: Playbook(("queueing", "roce_drops"), _QUEUES, _PRIORITISE),
+    FaultKind.INCAST: Playbook(("roce_drops",), ("qos.dscp", "pfc.enabled", "ecn.enabled"), _CONTROL_FLOW),
     FaultKind.DEADLOCK: Playbook(("stall",), _WATCHDOG, _UNSTICK),
     FaultKind.ATTENUATION: Playbook(("alert_lead", "isolation"), (*_ISOLATION, "link.margin"), _ISOLATE),
     FaultKind.SILENT_DROP: Playbook(("throughput",), ("telemetry.probes",), _PROBE),
@@ -101,6 +113,8 @@ def assumed_settings(experiment: Experiment) -> dict[str, list[str]]:
 
     def rests_on(probe: str) -> tuple[str, ...]:
         own = _NCCL if probe in _OF_THE_JOB else ("tcp.timeout",) if probe == "tcp_drops" else ()
+        if probe == "steady_after" and experiment.roce.nic_ports > 1 and "routing.repair" in of_faults:
+            return (*own, *of_faults, "nic.failback")
         return _BY_PROBE.get(probe, (*own, *of_faults))
 
     roce = experiment.roce
@@ -113,6 +127,27 @@ def assumed_settings(experiment: Experiment) -> dict[str, list[str]]:
         probe: [key for key in dict.fromkeys(rests_on(probe)) if key not in given]
         for probe in experiment.limits
     }
+
+
+def restated_timers(roce: Roce, probe: str, measured: float | None) -> tuple[str, ...]:
+    """The timers from which a reading follows by arithmetic alone, whatever the fabric and its traffic."""
+    if not measured or math.isinf(measured):
+        return ()
+    if probe == "suppressed_after":
+        return _DAMPING[1:]
+    if probe in ("drain", "drain_promised"):
+        acted = roce.watchdog in ("drop", "forward") and roce.watchdog_detect_s <= measured <= promised_s(
+            roce
+        )
+        return _WATCHDOG[2:] * acted
+    if probe == "stall":
+        waits = measured / ack_timeout_s(roce)
+        return _NCCL[:1] * (waits > 0.5 and math.isclose(waits, round(waits), rel_tol=1e-3))
+    timers = _SUMMED.get(probe, ())
+    for keys in (keys for size in (1, 2, 3) for keys in combinations(timers, size)):
+        if math.isclose(sum(getattr(roce, FIELDS[key]) for key in keys), measured, rel_tol=1e-6):
+            return keys
+    return ()
 
 
 def possible_fixes(experiment: Experiment) -> Iterator[Overrides]:

@@ -1,7 +1,7 @@
 """What a target observed, and the verdict on it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
@@ -17,11 +17,12 @@ class Status(StrEnum):
 
     FAILED = "failed"
     NOT_RUN = "not run"
+    UNKNOWN = "unknown"  # A switch's configuration does not say.
     ASSUMED = "assumed"  # It holds, but on settings that nobody stated.
     PASSED = "passed"
 
 
-FAILED, NOT_RUN, ASSUMED, PASSED = Status
+FAILED, NOT_RUN, UNKNOWN, ASSUMED, PASSED = Status
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -56,6 +57,7 @@ class Check:
     at_s: float | None = None
     why: str = ""
     assumed: tuple[str, ...] = ()  # settings that it rests on, and that nobody stated
+    restates: tuple[str, ...] = ()  # timers that alone give its value, so that it shows nothing new
 
     def to_dict(self) -> dict[str, Any]:
         probe = PROBES[self.probe]
@@ -70,6 +72,7 @@ class Check:
             "at_s": self.at_s,
             "why": self.why,
             "assumed": list(self.assumed),
+            "restates": list(self.restates),
         }
 
 
@@ -80,6 +83,7 @@ class Verdict:
     checks: tuple[Check, ...]
     observed: Observed
     fix: Mapping[str, object] = field(default_factory=dict)  # settings with which a second run passed
+    drawbacks: tuple[str, ...] = ()  # what the fix would make worse
 
     @property
     def failed(self) -> bool:
@@ -88,7 +92,7 @@ class Verdict:
 
     @property
     def status(self) -> Status:
-        return worst_status(self.checks)
+        return worst_of(check.status for check in self.checks)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -98,13 +102,14 @@ class Verdict:
             "status": self.status.value,
             "checks": [check.to_dict() for check in self.checks],
             "fix": dict(self.fix) or None,
+            "drawbacks": list(self.drawbacks),
             "events": [{"at_s": e.at_s, "lane": e.track, "text": e.text} for e in self.observed.events],
             "notes": list(self.observed.notes),
         }
 
 
-def worst_status(checks: Sequence[Check]) -> Status:
-    return min((check.status for check in checks), key=list(Status).index)
+def worst_of(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=list(Status).index)
 
 
 def judge(

@@ -120,7 +120,8 @@ def roce_of(section: RoceSection, base: Roce) -> Roce:
     """A profile or else `base`, overridden by a config_db.json, and then by the rest of the section."""
     roce = section.profile or base
     if section.config_db:
-        roce = with_settings(roce, read_config_db(section.config_db), str(section.config_db))
+        roce = with_settings(roce, read_config_db(section.config_db, section.dscp), str(section.config_db))
+        roce = replace(roce, switch_files=(section.config_db,))
     return section.over(roce)
 
 

@@ -35,7 +35,8 @@ class BenchOptions(SettingsOptions):
     _: KW_ONLY
     hosts: Annotated[int, Flag("How many of the cluster's GPUs take part.")] = 64
     config_db: Annotated[
-        PathLike | None, Flag("Take the switches' settings from a SONiC config_db.json.")
+        PathLike | Sequence[PathLike] | None,
+        Flag("A SONiC config_db.json, or a folder of them. Repeat it for more.", typed_as=list[Path]),
     ] = None
 
 
@@ -46,6 +47,6 @@ class ChecklistOptions(BenchOptions):
     ] = None
     skip: Annotated[
         Sequence[str],
-        Flag("Leave out a test, like watchdog without PFC.", typed_as=list[str], metavar="TEST"),
+        Flag("Leave out a test or a rule, like watchdog without PFC.", typed_as=list[str], metavar="TEST"),
     ] = ()
     matrix: Annotated[bool, Flag("Also compare the three profiles.", "--matrix")] = False

@@ -23,6 +23,7 @@ class FaultKind(StrEnum):
     POWER_CYCLE = "spine-power-cycle"
     PAUSE_STORM = "pause-storm"
     BUFFER_EXHAUSTION = "buffer-exhaustion"
+    INCAST = "incast"
     DEADLOCK = "pfc-deadlock"
     ATTENUATION = "attenuation"
     SILENT_DROP = "silent-drop"
@@ -32,7 +33,7 @@ class FaultKind(StrEnum):
 
 
 # These live in queues, so they need packets.
-PACKET_FAULTS = (FaultKind.PAUSE_STORM, FaultKind.BUFFER_EXHAUSTION, FaultKind.DEADLOCK)
+PACKET_FAULTS = (FaultKind.PAUSE_STORM, FaultKind.BUFFER_EXHAUSTION, FaultKind.INCAST, FaultKind.DEADLOCK)
 TIERS = ("scale_up", "scale_out")
 MAX_HOSTS, MAX_FAULTS, MAX_PULSES, LONGEST_S = 1024, 64, 20_000, 6 * 3600
 
@@ -41,6 +42,8 @@ _OWN_FIELDS: dict[FaultKind, dict[str, object]] = {
     FaultKind.LINK_FLAP: {"period_s": 5.0, "pulse_s": None},
     FaultKind.BIT_ERRORS: {"ber": 1e-3, "period_s": 1.0, "burst_s": None},
     FaultKind.POWER_CYCLE: {"carrier": False},
+    FaultKind.PAUSE_STORM: {"priorities": "roce"},
+    FaultKind.INCAST: {"senders": 16},
     FaultKind.ATTENUATION: {"attenuation_db": 4.0, "ramp_s": 0.0},
     FaultKind.SILENT_DROP: {"loss": 0.01},
     FaultKind.CORRUPTION: {"loss": 0.01},
@@ -50,6 +53,7 @@ _USUAL_ROLES = {
     FaultKind.STORAGE_PATH: STORAGE_PORT,
     FaultKind.PAUSE_STORM: STORAGE_PORT,
     FaultKind.BUFFER_EXHAUSTION: HOST_PORT,
+    FaultKind.INCAST: HOST_PORT,
 }
 _DELAY, _LENGTH, _PERIOD = time(0, LONGEST_S), time(1e-6, LONGEST_S), time(1e-3, LONGEST_S)
 
@@ -94,6 +98,8 @@ class Fault(Section):
     attenuation_db: float = key(number(0, 60, "dB"), 0.0, "The light that is lost.", name="by")
     ramp_s: float = key(_DELAY, 0.0, "The time over which attenuation grows from nothing.")
     carrier: bool = key(ON_OFF, False, "The far end keeps seeing light, so only keep-alives notice.")
+    priorities: str = key(one_of(["roce", "all"]), "roce", "Those that a storm pauses.")
+    senders: int = key(count(2, MAX_HOSTS), 0, "Of an incast, as far as the fabric has them.")
 
     def checked(self) -> Self:
         own = _OWN_FIELDS.get(self.kind, {})

@@ -23,10 +23,18 @@ Alert = Literal["ber", "uncorrectable", "off"]
 _OFF = math.inf
 _DELAY, _PERIOD, _PENALTY = time(0, 86_400), time(1e-3, 86_400), number(0, 1e9)
 _DELAY_OR_OFF, _PERIOD_OR_OFF = or_off(_DELAY, _OFF), or_off(_PERIOD, _OFF)
-_EXPONENT, _RETRIES = count(0, 255), count(0, 7)
+_EXPONENT, _RETRIES, _PRIORITY = count(0, 255), count(0, 7), count(0, 7)
 _ACTION, _ALERT = or_off(one_of(WatchdogAction), "off"), or_off(one_of(Alert), "off")
 _VARIABLES = {"NCCL_IB_TIMEOUT": "nccl.timeout", "NCCL_IB_RETRY_CNT": "nccl.retries"}
 _TIMEOUT_SINCE = (((2, 23), 20), ((2, 14), 18), ((0, 0), 14))
+
+
+def _priorities(value: object, where: str) -> tuple[int, ...]:
+    listed = value if isinstance(value, list | tuple) else str(value).removeprefix("none").split(",")
+    return tuple(sorted({_PRIORITY(own, where) for own in listed if str(own).strip()}))
+
+
+PRIORITY_LIST = Value(_priorities, {"type": ["array", "string", "integer"]})
 
 
 def _key(name: str, kind: Value[Any], default: object, about: str) -> Any:
@@ -42,6 +50,8 @@ class Roce(Section):
     window_bytes: float = _key("nic.window", size(2**14, 2**26), 2**22, "Unacknowledged, on a queue pair.")
     ack_every: int = _key("nic.ack_every", count(1, 256), 16, "Packets for each ACK.")
     reorder: bool = _key("nic.reorder", ON_OFF, False, "The receiver accepts packets out of order.")
+    failback: bool = _key("nic.failback", ON_OFF, True, "Traffic returns to a host's port that comes back.")
+    dscp: int | None = _key("nic.dscp", count(0, 63), None, "Of RoCE, for checking switches' maps. Else 26.")
 
     ack_exponent: int = _key("nccl.timeout", _EXPONENT, 20, "A wait for an ACK is 4.096 us times 2 to this.")
     retries: int = _key("nccl.retries", _RETRIES, 7, "Retransmissions before a queue pair fails.")
@@ -65,6 +75,9 @@ class Roce(Section):
     watchdog_detect_s: float = _key("watchdog.detect", _PERIOD, 0.4, "How long a queue may stay paused.")
     watchdog_restore_s: float = _key("watchdog.restore", _PERIOD, 0.4, "The calm that ends the action.")
     watchdog_poll_s: float = _key("watchdog.poll", _PERIOD, 0.4, "How often the queues are looked at.")
+    unwatched: tuple[int, ...] = _key(
+        "watchdog.unwatched", PRIORITY_LIST, (), "Other priorities with PFC, which it does not cover."
+    )
 
     hold_down_s: float = _key("link.hold_down", _DELAY, 0.0, "How long a link is dark before it is down.")
     hold_up_s: float = _key("link.hold_up", _DELAY, 0.0, "How long a link has light before it is up.")
@@ -99,6 +112,7 @@ class Roce(Section):
     fast_fail_s: float = _key("storage.fast_io_fail_tmo", _DELAY_OR_OFF, _OFF, "Until waiting I/O fails.")
     io_timeout_s: float = _key("storage.io_timeout", _PERIOD, 30.0, "Of one I/O.")
 
+    switch_files: tuple[Path, ...] = ()  # the configurations that some of these settings came from
     given: frozenset[str] = frozenset()  # unlike in other sections it counts in ==, since verdicts rest on it
 
 
@@ -179,7 +193,10 @@ def nccl_defaults(version: object, where: str) -> Overrides:
 
 def nccl_variables(environment: Mapping[str, str]) -> Overrides:
     given = [name for name in _VARIABLES if environment.get(name)]
-    return {_VARIABLES[name]: _parsed(_VARIABLES[name], environment[name], name) for name in given}
+    found = {_VARIABLES[name]: _parsed(_VARIABLES[name], environment[name], name) for name in given}
+    if traffic_class := environment.get("NCCL_IB_TC"):  # Its two low bits are ECN's.
+        found["nic.dscp"] = count(0, 255)(traffic_class, "NCCL_IB_TC") >> 2
+    return found
 
 
 def _parsed(name: str, value: object, where: str) -> object:
@@ -201,7 +218,7 @@ _VERSION = Value(nccl_defaults, {"type": ["string", "number"]})
 
 class RoceSection(Roce):
     profile: Roce | None = key(Value(profile, {"enum": [*PROFILES]}), None, "Bundled settings to start from.")
-    config_db: Path | None = key(PATH, None, "A SONiC config_db.json, which overrides the profile.")
+    config_db: Path | None = key(PATH, None, "A SONiC config_db.json, or a folder. It overrides the profile.")
     version: Overrides | None = _key("nccl.version", _VERSION, None, "Sets timeout and retries as it does.")
     ib_timeout: int | None = _key("nccl.NCCL_IB_TIMEOUT", _EXPONENT, None, "The same as timeout.")
     ib_retries: int | None = _key("nccl.NCCL_IB_RETRY_CNT", _RETRIES, None, "The same as retries.")

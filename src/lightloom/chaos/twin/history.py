@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from lightloom.chaos.twin.effects import SILENT_FAULTS, as_losses, fault_events,
 from lightloom.chaos.twin.monitors import Alarm, fec_alarms, first_lost_codeword_s, probe_alarms
 from lightloom.chaos.twin.testbed import Avoided, Testbed
 from lightloom.health.optics import ber_at_margin
+from lightloom.model.cabling import HOST_PORT
 from lightloom.model.fault_events import Effect, FaultEvents
-from lightloom.sim.timers.links import Span, beliefs
+from lightloom.sim.timers.links import Belief, Span, beliefs
 from lightloom.spec.experiment import PACKET_FAULTS, Fault
 
 _NEGLIGIBLE_LOSS = 1e-15
@@ -49,6 +51,11 @@ class FabricHistory:
         noticeable = FaultEvents.joined([self.faults, lost_keep_alives(bed, self.faults)])
         drained = _drains(bed, sorted(self.alarms, key=lambda alarm: alarm.at_s))
         self.beliefs = beliefs(bed.roce, noticeable, ~bed.is_uplink, drained)
+        self.abandoned = [] if bed.roce.failback else _abandoned(bed, self.beliefs)
+        for cable in self.abandoned:
+            own = self.beliefs[cable]
+            local, everywhere = ([(spans[0][0], math.inf)] for spans in (own.local, own.everywhere))
+            self.beliefs[cable] = replace(own, local=local, everywhere=everywhere)
         self.times_s, self.states = map(list, zip(*self._epochs(), strict=True))
         self._usual_loss = packet_loss(bed, ber_at_margin(bed.roce.margin_db))
 
@@ -86,7 +93,20 @@ class FabricHistory:
             stretches += [("local", *span, cable, 1.0) for span in belief.local]
             stretches += [("everywhere", *span, cable, 1.0) for span in belief.everywhere]
         for aspect, start_s, end_s, cable, share in stretches:
-            yield from ((start_s, aspect, (cable, share), 1), (end_s, aspect, (cable, share), -1))
+            yield start_s, aspect, (cable, share), 1
+            if end_s < math.inf:
+                yield end_s, aspect, (cable, share), -1
+
+
+def _abandoned(bed: Testbed, believed: dict[int, Belief]) -> list[int]:
+    """The ports that hosts leave for another, in turn. A host keeps its last one."""
+    cables, left = bed.cabling.cables, []
+    ports = Counter(cable.lower for cable in cables)
+    for _, cable in sorted((own.local[0], cable) for cable, own in believed.items() if own.local):
+        if cables[cable].role == HOST_PORT and ports[cables[cable].lower] > 1:
+            ports[cables[cable].lower] -= 1
+            left.append(cable)
+    return left
 
 
 def _drains(bed: Testbed, alarms: Sequence[Alarm]) -> dict[int, list[Span]]:

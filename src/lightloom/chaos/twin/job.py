@@ -33,6 +33,7 @@ class Slowdown:
     start_s: float
     end_s: float
     factor: float
+    why: str
 
 
 @dataclass

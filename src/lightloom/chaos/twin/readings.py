@@ -8,7 +8,7 @@ import numpy as np
 from lightloom.base.units import format_time
 from lightloom.chaos.twin.conditions import Conditions
 from lightloom.chaos.twin.history import FabricHistory
-from lightloom.chaos.twin.job import JobLog
+from lightloom.chaos.twin.job import JobLog, Slowdown
 from lightloom.chaos.verdict import Reading
 from lightloom.model.cabling import STORAGE_PORT
 from lightloom.model.fault_events import Effect
@@ -18,14 +18,19 @@ from lightloom.sim.timers.transport import tcp_retry
 from lightloom.spec.experiment import Experiment
 
 Readings = dict[str, Reading]  # by probe
+_NOTICED = 0.05  # A packet window differs by less from the flow model even with no fault.
 
 
-def job_readings(experiment: Experiment, log: JobLog, healthy_s: float) -> Readings:
+def job_readings(
+    experiment: Experiment, log: JobLog, healthy_s: float, slowdown: Slowdown | None = None
+) -> Readings:
+    """`slowdown` is the worst that packets showed."""
     failure, first_s = log.failure, min(fault.start_s for fault in experiment.faults)
     steady_s = experiment.steady_s or healthy_s * (1 + experiment.tolerance)
     start_s, end_s = np.array(log.iterations).reshape(-1, 2).T
     longest = max(log.stalls, key=lambda stall: stall.end_s - stall.start_s, default=None)
-    why = longest.why if longest else "the all-reduce ran slower on the links that were left"
+    cause = longest or (slowdown if slowdown and slowdown.factor > 1 + _NOTICED else None)
+    why = cause.why if cause else "the all-reduce ran slower on links that were lossy, or fewer than before"
     stopped = Reading(math.inf, failure.end_s, "the job had failed", steady_s) if failure else None
 
     def lasting(index: int, why: str) -> Reading:

@@ -8,14 +8,16 @@ from itertools import islice
 
 from lightloom.base.errors import InputError
 from lightloom.base.progress import progress
-from lightloom.chaos.playbooks import assumed_settings, possible_fixes
+from lightloom.base.units import format_time
+from lightloom.chaos.drawbacks import drawbacks
+from lightloom.chaos.playbooks import assumed_settings, possible_fixes, restated_timers
 from lightloom.chaos.selectors import select_cables
 from lightloom.chaos.twin import readings
 from lightloom.chaos.twin.conditions import Conditions
 from lightloom.chaos.twin.history import FabricHistory
 from lightloom.chaos.twin.job import JobLog, play
 from lightloom.chaos.twin.testbed import Avoided, Testbed
-from lightloom.chaos.twin.window import reordering_slowdown, run_window
+from lightloom.chaos.twin.window import WindowResult, reordering_slowdown, run_window
 from lightloom.chaos.verdict import FAILED, Event, Observed, Verdict, judge
 from lightloom.model.cabling import HOST_PORT, UPLINK
 from lightloom.sim.timers.storage import Storage
@@ -30,12 +32,15 @@ _MOST_EVENTS = 400  # of one track
 def run_on_twin(experiment: Experiment, seed: int = 0, *, fix: bool = True) -> Verdict:
     """If it fails, the verdict's `fix` is the first change of settings with which a new run passed."""
     verdict = judge(experiment, observe(experiment, seed), TARGET, assumed_settings(experiment))
+    timers = (restated_timers(experiment.roce, check.probe, check.measured) for check in verdict.checks)
+    checks = (replace(check, restates=own) for check, own in zip(verdict.checks, timers, strict=True))
+    verdict = replace(verdict, checks=tuple(checks))
     if not (fix and verdict.status == FAILED):
         return verdict
     for settings in progress(islice(possible_fixes(experiment), _MOST_TRIES), "Trying fixes"):
         changed = replace(experiment, roce=with_settings(experiment.roce, settings))
         if not run_on_twin(changed, seed, fix=False).failed:
-            return replace(verdict, fix=settings)
+            return replace(verdict, fix=settings, drawbacks=drawbacks(experiment.roce, settings))
     return verdict
 
 
@@ -49,7 +54,12 @@ def observe(experiment: Experiment, seed: int) -> Observed:
     if roce.routing == "adaptive" and not roce.reorder:
         slowdowns.append(reordering_slowdown(bed))
     log = play(experiment, conditions, [hold for window in windows for hold in window.holds], slowdowns)
-    found = readings.job_readings(experiment, log, experiment.workload.compute_s + conditions.healthy_s)
+    healthy_s = experiment.workload.compute_s + conditions.healthy_s
+    worst = max(slowdowns, key=lambda slowdown: slowdown.factor, default=None)
+    found = readings.job_readings(experiment, log, healthy_s, worst)
+    if not log.failure and (why := next(_lasting_harm(experiment, history, windows), "")):
+        why = f"the job ran on, at {format_time(found['steady_after'].value)} an iteration, but {why}"
+        found["steady_after"] = replace(found["steady_after"], value=math.inf, why=why)
     found |= readings.routing_readings(conditions) | readings.monitor_readings(history)
     found |= readings.storage_readings(storage)
     if "tcp_drops" in experiment.limits:
@@ -64,6 +74,16 @@ def observe(experiment: Experiment, seed: int) -> Observed:
     if len(kept) < len(events):
         notes.append(f"Only the first {_MOST_EVENTS} events of each kind are listed.")
     return Observed(readings=found, events=kept, iterations=log.iterations, notes=notes)
+
+
+def _lasting_harm(
+    experiment: Experiment, history: FabricHistory, windows: Sequence[WindowResult]
+) -> Iterator[str]:
+    """What keeps a fabric from being steady after rollback, however fast the job runs on it."""
+    for window in windows:
+        if window.deadlocked_until_s > experiment.end_s:
+            yield f"the {window.deadlock} had not cleared"
+    yield from (f"traffic never returned to {history.bed.cable_name(cable)}" for cable in history.abandoned)
 
 
 def _aim(experiment: Experiment, bed: Testbed) -> tuple[list[tuple[Fault, list[int]]], list[str]]:

@@ -21,6 +21,7 @@ from lightloom.spec.experiment import Fault, FaultKind
 from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _STUCK_S = 1e-3  # no healthy pause lasts this long
+_CONGESTING = (FaultKind.BUFFER_EXHAUSTION, FaultKind.INCAST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,8 @@ class WindowResult:
     events: list[Event]
     holds: list[Stall]
     slowdowns: list[Slowdown]
+    deadlock: str
+    deadlocked_until_s: float
 
 
 def run_window(history: FabricHistory, fault: Fault, cables: list[int]) -> WindowResult:
@@ -43,7 +46,8 @@ def reordering_slowdown(bed: Testbed) -> Slowdown:
     fabric.post(flows, sample_bytes(bed) / bed.roce.connections)
     fabric.run(bed.roce.collective_timeout_s)
     taken_s = min(fabric.flows["done_s"].max(), fabric.now_s)
-    return Slowdown(-math.inf, math.inf, max(1.0, taken_s / _fluid_s(bed, bed.ring)))
+    why = "adaptive routing reordered packets, which the receivers had sent again"
+    return Slowdown(-math.inf, math.inf, max(1.0, taken_s / _fluid_s(bed, bed.ring)), why)
 
 
 def _fluid_s(bed: Testbed, pairs: Pairs) -> float:
@@ -73,7 +77,7 @@ class _Window:
         self.avoided: Avoided | None = None
         self.events: list[Event] = []
         self.stuck = Reading(0.0)
-        self.deadlock = ""
+        self.deadlock, self.cycle, self.deadlocked_until_s = "", list[int](), -math.inf
 
     def run(self) -> WindowResult:
         fabric, fault, roce = self.fabric, self.fault, self.bed.roce
@@ -139,8 +143,11 @@ class _Window:
             frozen = (stuck_s[waiting] >= _STUCK_S) & (stuck_s[awaited] >= _STUCK_S)
             if cycle := find_cycle(waiting[frozen], awaited[frozen], len(stuck_s)):
                 self.deadlock = f"deadlock of {', '.join(map(network.link_name, cycle))}"
+                self.cycle = list(cycle)
                 closed_s = self.fabric.now_s - float(stuck_s[cycle].min())
                 self.events.append(Event(closed_s, "network", self.deadlock))
+        if self.cycle and stuck_s[self.cycle].min() >= _STUCK_S:
+            self.deadlocked_until_s = self.fabric.now_s
 
     def _poll(self) -> None:
         fabric, roce = self.fabric, self.bed.roce
@@ -164,24 +171,64 @@ class _Window:
         failed = np.isfinite(job["failed_s"]).any()
         slowest = int(job["failed_s"].argmin() if failed else job["done_s"].argmax())
         end_s, name = float(job["done_s"][slowest]), self.bed.pair_name(self.pairs, slowest)
-        if fault.kind == FaultKind.BUFFER_EXHAUSTION and not failed and end_s < math.inf:
-            slowdown = Slowdown(fault.start_s, fault.end_s, max(1.0, (end_s - posted_s) / fluid_s))
-            return WindowResult(self._readings(), self.events, [], [slowdown])
+        if fault.kind in _CONGESTING and not failed and end_s < math.inf:
+            factor, why = max(1.0, (end_s - posted_s) / fluid_s), f"{name} {self._congestion()}"
+            return self._result([], [Slowdown(fault.start_s, fault.end_s, factor, why)])
         cause = "pauses that spread" if self.stuck.value else "lost packets"
+        cause += f" ({self._loss_cause()})" * (fault.kind in _CONGESTING and bool(self._drops()))
         cause = f"a {self.deadlock}" if self.deadlock else cause
         why = f"{name} was stopped by {cause}" + ", and ran out of retries" * bool(failed)
         end_s = end_s if failed else end_s - self.stress.lead_s - fluid_s
         stall = Stall(fault.start_s, end_s, why, fatal=bool(failed))
         holds = [stall] if end_s > fault.start_s + _STUCK_S else []
-        return WindowResult(self._readings(), self.events, holds, [])
+        return self._result(holds, [])
+
+    def _result(self, holds: list[Stall], slowdowns: list[Slowdown]) -> WindowResult:
+        stays = self.deadlocked_until_s == self.fabric.now_s  # Nothing was left that could clear it.
+        until_s = math.inf if stays else self.deadlocked_until_s
+        return WindowResult(self._readings(), self.events, holds, slowdowns, self.deadlock, until_s)
+
+    def _drops(self) -> int:
+        return int(self.fabric.tally["flow_drops"][ROCE_PRIORITY])
+
+    def _loss_cause(self) -> str:
+        roce = self.bed.roce
+        if not roce.trust_dscp:
+            return "RoCE is in the lossy queue, which has no flow control"
+        if not roce.pfc:
+            return f"there is no flow control, with {'PFC' if roce.ecn else 'PFC and ECN'} off"
+        return "flow control had too little headroom"
+
+    def _congestion(self) -> str:
+        roce = self.bed.roce
+        if self._drops():
+            return f"lost packets in a full buffer, as {self._loss_cause()}"
+        if self.fault.kind == FaultKind.INCAST:
+            return "shared its receiver's port with the incast"
+        queue = f"under {roce.scheduler} scheduling" if roce.trust_dscp else "in one queue"
+        lacking = "" if roce.pfc else ", and the job's own packets have no PFC either"
+        return f"shared its port, {queue}, with bursts that no flow control holds back{lacking}"
+
+    def _drain(self) -> Reading:
+        """The job sends nothing on the other priorities, so their queues need no packets."""
+        roce, fault = self.bed.roce, self.fault
+        if fault.priorities == "all" and roce.pfc and roce.unwatched and fault.length_s > self.stuck.value:
+            why = f"the queues of priority {roce.unwatched[0]} have no watchdog, and stayed paused throughout"
+            return Reading(fault.length_s, fault.end_s, why)
+        return self.stuck
 
     def _readings(self) -> dict[str, Reading]:
-        waits_s, at_s, stuck = self.fabric.flows["longest_wait_s"][self.job], self.fault.start_s, self.stuck
+        waits_s, at_s, stuck = (
+            self.fabric.flows["longest_wait_s"][self.job],
+            self.fault.start_s,
+            self._drain(),
+        )
         name = self.bed.pair_name(self.pairs, int(waits_s.argmax()))
-        drops = int(self.fabric.tally["flow_drops"][ROCE_PRIORITY])
         drains = {"drain": stuck, "drain_promised": replace(stuck, limit=promised_s(self.bed.roce))}
         waited = f"{name} waited behind other traffic in a switch"
         return (drains if stuck.value else {}) | {
             "queueing": Reading(float(waits_s.max()), at_s, waited),
-            "roce_drops": Reading(drops, at_s, "RoCE packets found their queue or the shared buffer full"),
+            "roce_drops": Reading(
+                self._drops(), at_s, f"RoCE packets found a buffer full, as {self._loss_cause()}"
+            ),
         }

@@ -14,6 +14,7 @@ from lightloom.spec.experiment import Fault, FaultKind
 from lightloom.spec.roce import BULK_DSCP, ROCE_DSCP
 
 _SENDERS = 7  # to each host under stress
+_MOST_STORMED = 2  # that get writers of their own, since the job itself sends to every host
 _DETOURS = 4  # flows on each of the four routes that close the cycle
 _JOB_SAMPLE_S = 200e-6
 
@@ -42,11 +43,17 @@ def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     if victims.max() >= bed.network.ranks:
         raise InputError(f"faults: {fault.kind} cannot act on the cables selected. Select 'role: host-port'.")
     if fault.kind == FaultKind.PAUSE_STORM:
-        pairs = _towards(bed, victims, victims, nearby=False)
+        idle = victims[victims >= bed.fabric.ranks]
+        written = np.union1d(idle, victims[:_MOST_STORMED])
+        pairs = _towards(bed, written, victims, nearby=False)
         return Stress(bed.ring, pairs, ROCE_DSCP, backlog_bytes, backlog_bytes / rate)
     job = Pairs(*(column[np.isin(bed.ring.dst, victims)] for column in bed.ring))
     if not len(job.src):
         raise InputError(f"faults: {fault.kind} needs a host of the job. Select 'role: host-port'.")
+    if fault.kind == FaultKind.INCAST:
+        pairs = _towards(bed, victims, np.append(victims, job.src), nearby=False, most=fault.senders)
+        size_bytes = max(2 * bed.roce.buffer_bytes * len(victims) / len(pairs.src), 2 * bed.roce.xoff_bytes)
+        return Stress(job, pairs, ROCE_DSCP, size_bytes, size_bytes / rate / bed.roce.nic_ports)
     if bed.in_cluster:  # The job's packets would queue at a thin uplink even with no fault.
         job = job._replace(
             src=np.array([_senders(bed, victim, victims, nearby=True)[0] for victim in job.dst])
@@ -56,9 +63,9 @@ def stress_of(bed: Testbed, fault: Fault, cables: list[int]) -> Stress:
     return Stress(job, pairs, BULK_DSCP, size_bytes, bed.roce.buffer_bytes / rate)
 
 
-def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool) -> Pairs:
+def _towards(bed: Testbed, victims: Ints, busy: Ints, *, nearby: bool, most: int = _SENDERS) -> Pairs:
     """Several flows to each victim."""
-    src = np.array([_senders(bed, victim, busy, nearby=nearby) for victim in victims])
+    src = np.array([_senders(bed, victim, busy, nearby=nearby)[:most] for victim in victims])
     return Pairs(src.ravel(), np.repeat(victims, src.shape[1]), np.full(src.size, bed.roce.connections + 1))
 
 
@@ -66,7 +73,7 @@ def _senders(bed: Testbed, victim: int, busy: Ints, *, nearby: bool) -> Ints:
     """Those on the victim's own leaf come first, or else those on other leaves. The `busy` come last."""
     ranks, leaf = np.arange(bed.network.ranks), first_hops(bed.network)
     order = np.lexsort(((leaf == leaf[victim]) != nearby, np.isin(ranks, busy)))
-    return order[order != victim][: min(_SENDERS, len(ranks) - 2)]
+    return order[order != victim][: len(ranks) - 2]
 
 
 def _detours(bed: Testbed, cable: int) -> tuple[Pairs, Paths]:

@@ -14,6 +14,7 @@ from lightloom.cli.shared import with_options
 from lightloom.options.chaos import BenchOptions, ChecklistOptions, ExperimentOptions
 
 if TYPE_CHECKING:
+    from lightloom.chaos.audit.run import Audit
     from lightloom.chaos.verdict import Verdict
     from lightloom.report.document import Block
 
@@ -41,7 +42,7 @@ def run(
 ) -> None:
     """Run one experiment. Exit status 1 if a check fails or does not run.
 
-    Bundled, each on a fabric that fails it: attenuation, bit-errors, buffer-exhaustion, link-flap,
+    Bundled, each on a fabric that fails it: attenuation, bit-errors, buffer-exhaustion, incast, link-flap,
     pause-storm, pfc-deadlock, pulled-port, silent-corruption, silent-drop, spine-power-cycle, storage-path.
     """
     from lightloom.chaos.api import load_experiment, run_experiment
@@ -91,17 +92,21 @@ def checklist(
 ) -> None:
     """Run the tests to pass before a long training run. Exit status 1 if one fails or does not run.
 
-    NCCL_IB_TIMEOUT and NCCL_IB_RETRY_CNT count if they are set in the environment.
+    Switches' configurations are also checked port by port.
+    NCCL_IB_TIMEOUT, NCCL_IB_RETRY_CNT and NCCL_IB_TC count if they are set in the environment.
     """
     from lightloom.chaos import api
+    from lightloom.chaos.verdict import FAILED
     from lightloom.report.html import write_html
     from lightloom.report.operations.verdict import checklist_page, checklist_summary
 
     result = api.checklist(**_with_nccl(nccl_version, options))
     if report:
         write_html(report, "Chaos checklist", checklist_page(result))
-    _write_junit(junit, result.verdicts)
+    _write_junit(junit, result.verdicts, result.audit)
     _show(json, result.to_dict, lambda: checklist_summary(result))
+    if FAILED in result.statuses:
+        raise typer.Exit(1)
     _conclude(result.verdicts, "If it does not apply to this fabric, name it with --skip.")
 
 
@@ -122,7 +127,7 @@ def search(
     from lightloom.report.operations.diagnosis import thresholds_blocks, thresholds_json
 
     given = BenchOptions(**_with_nccl(nccl_version, options))
-    bench = load_bench(given.cluster, given.hosts, given.profile, given.config_db, given.settings)
+    bench, _ = load_bench(given)
     found = list(search(bench, select, throughput, given.seed))
     _show(json, lambda: thresholds_json(found), lambda: thresholds_blocks(found, select, throughput))
 
@@ -200,11 +205,11 @@ def _show(json: bool, as_json: Callable[[], Any], as_blocks: Callable[[], "Seque
     print_json(as_json()) if json else print_blocks(as_blocks())
 
 
-def _write_junit(path: Path | None, verdicts: "Sequence[Verdict]") -> None:
+def _write_junit(path: Path | None, verdicts: "Sequence[Verdict]", audit: "Audit | None" = None) -> None:
     from lightloom.report.operations.verdict import junit
 
     if path:
-        write_output(path, junit(verdicts), JUNIT)
+        write_output(path, junit(verdicts, audit), JUNIT)
 
 
 def _conclude(verdicts: "Sequence[Verdict]", repair: str) -> None:

@@ -1,144 +1,128 @@
 """SONiC's config_db.json, as keys of a `roce:` section. Where ports differ, the weakest one counts."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from lightloom.base.errors import InputError
-from lightloom.base.files import PathLike, read_json
-from lightloom.spec.roce import Overrides
-from lightloom.spec.values import number
+from lightloom.base.files import PathLike
+from lightloom.formats.operator.switches import Entry, Switch, SwitchPort, likely_dscp, read_switches
+from lightloom.spec.roce import ROCE_DSCP, Overrides
 
-LIMIT_BYTES = 16 * 2**20
-_DAMPING = {
+DAMPING = {
     "flap_penalty": ("damping.penalty", ""),
     "suppress_threshold": ("damping.suppress", ""),
     "reuse_threshold": ("damping.reuse", ""),
     "decay_half_life": ("damping.half_life", " ms"),
     "max_suppress_time": ("damping.max_suppress", " ms"),
 }
-_TABLES = (
-    *("PORT", "PFC_WD", "DEVICE_METADATA", "PORT_QOS_MAP"),
-    *("QUEUE", "SCHEDULER", "WRED_PROFILE", "BGP_NEIGHBOR"),
-)
-_ACTIONS = ("drop", "forward", "alert")  # from the strongest
+_ACTIONS = ("drop", "forward", "alert", "off")  # from the strongest
 _Found = Iterator[tuple[str, object]]
 
 
-@dataclass(frozen=True)
-class _Entry:
-    where: str
-    fields: Mapping[str, Any]
-
-    def word(self, field: str, default: str = "") -> str:
-        return str(self.fields.get(field, default)).strip().lower()
-
-    def number(self, field: str, default: float = 0.0) -> float:
-        return number(0, 2**32)(self.fields.get(field, default), f"{self.where}: {field}")
+def read_config_db(path: PathLike, dscp: int | None = None) -> Overrides:
+    return settings_of(read_switches([path]).found, dscp)
 
 
-_Tables = dict[str, dict[str, _Entry]]
+def settings_of(switches: Sequence[Switch], dscp: int | None) -> Overrides:
+    """Only what the files state. A table that all lack leaves its settings assumed."""
+    dscp = likely_dscp(switches) if dscp is None else dscp
+    ports = [port for switch in switches for port in switch.roce_ports]
+    queues = [(port.switch, port.switch.of_port("QUEUE", port.name, _queue(port, dscp))) for port in ports]
+    found = (_watchdog(ports, dscp), _damping(ports), _classes(ports, dscp), _queues(queues), _bgp(switches))
+    return dict(item for items in found for item in items)
 
 
-def read_config_db(path: PathLike) -> Overrides:
-    """Only what the file states. A table that it lacks leaves its settings assumed."""
-    tables = _tables(read_json(path, LIMIT_BYTES), str(path))
-    if not any(tables.values()):
-        raise InputError(f"{path}: has no table such as PORT or PFC_WD. Give a SONiC config_db.json.")
-    return dict((*_watchdog(tables), *_damping(tables), *_queues(tables), *_ecn(tables), *_bgp(tables)))
-
-
-def _tables(content: object, where: str) -> _Tables:
-    given = {str(k).upper(): v for k, v in content.items()} if isinstance(content, Mapping) else {}
-    tables: _Tables = {}
-    for name in _TABLES:
-        table = given.get(name, {})
-        if not isinstance(table, Mapping) or not all(isinstance(row, Mapping) for row in table.values()):
-            raise InputError(f"{where}: {name} is not a table of entries. Save it with `config save`.")
-        tables[name] = {
-            key: _Entry(f"{where}: {name}|{key}", {field.lower(): value for field, value in row.items()})
-            for key, row in table.items()
-        }
-    return tables
-
-
-def _lossless_ports(tables: _Tables) -> list[str]:
-    return [port for port, entry in tables["PORT_QOS_MAP"].items() if "3" in entry.word("pfc_enable")]
-
-
-def _watchdog(tables: _Tables) -> _Found:
-    ports = {name: entry for name, entry in tables["PFC_WD"].items() if name.upper() != "GLOBAL"}
-    host = tables["DEVICE_METADATA"].get("localhost")
-    if ports:
-        yield from _stated_watchdog(tables, ports)
-    elif host and host.word("default_pfcwd_status") == "enable" and tables["PORT"]:
-        wait_ms = 200 * math.ceil(len(tables["PORT"]) / 32)
-        yield "watchdog.action", "drop"
-        yield from ((key, f"{wait_ms} ms") for key in ("watchdog.detect", "watchdog.restore"))
-        yield "watchdog.poll", f"{min(wait_ms, 1000)} ms"
-    elif host and host.word("default_pfcwd_status") == "disable":
-        yield "watchdog.action", "off"
-
-
-def _stated_watchdog(tables: _Tables, ports: dict[str, _Entry]) -> _Found:
-    for entry in ports.values():
-        if entry.word("action", "drop") not in _ACTIONS or not entry.number("detection_time"):
-            raise InputError(f"{entry.where}: needs detection_time, and drop, forward or alert as action.")
-    unwatched = set(_lossless_ports(tables)) - set(ports)
-    weakest = max((entry.word("action", "drop") for entry in ports.values()), key=_ACTIONS.index)
-    slowest = max(ports.values(), key=lambda entry: entry.number("detection_time"))
-    detect_ms = slowest.number("detection_time")
-    yield "watchdog.action", "off" if unwatched else weakest
-    yield "watchdog.detect", f"{detect_ms} ms"
-    yield "watchdog.restore", f"{slowest.number('restoration_time', 2 * detect_ms)} ms"
-    for name, entry in tables["PFC_WD"].items():
-        if name not in ports and entry.number("poll_interval"):
-            yield "watchdog.poll", f"{entry.number('poll_interval')} ms"
-
-
-def _damping(tables: _Tables) -> _Found:
-    """Damping is off on a port unless it is asked for, with every value."""
-    every = list(tables["PORT"].values())
-    ports = [port for port in every if port.word("admin_status") == "up"] or every
-    if not ports:
-        return
-    damped = all(
-        port.word("link_event_damping_algorithm") == "aied" and all(map(port.number, _DAMPING))
-        for port in ports
+def is_damped(port: SwitchPort) -> bool:
+    """SONiC damps a port only if it is asked to, with every value, and the values agree."""
+    value = port.entry.number
+    return (
+        port.entry.word("link_event_damping_algorithm") == "aied"
+        and all(map(value, DAMPING))
+        and value("reuse_threshold") <= value("suppress_threshold")
+        and value("decay_half_life") <= value("max_suppress_time")
     )
-    yield "damping.enabled", damped
+
+
+def marks_congestion(profile: Entry) -> bool:
+    """RoCE's packets are green unless a policer colours them."""
+    return profile.word("ecn") == "ecn_all" or "green" in profile.word("ecn")
+
+
+def _queue(port: SwitchPort, dscp: int) -> int:
+    return ROCE_DSCP >> 3 if (queue := port.path(dscp).queue) is None else queue
+
+
+def _watchdog(ports: Sequence[SwitchPort], dscp: int) -> _Found:
+    found = [own for port in ports if (own := _watchdog_of(port, dscp))]
+    if not found:
+        return
+    yield "watchdog.action", max((action for action, *_ in found), key=_ACTIONS.index)
+    for place, key in enumerate(("watchdog.detect", "watchdog.restore", "watchdog.poll")):
+        if longest_ms := max(times_ms[place] for _, times_ms in found):
+            yield key, f"{longest_ms} ms"
+    if unwatched := {p for port in ports for p in port.pfc - port.watched() - {_queue(port, dscp)}}:
+        yield "watchdog.unwatched", sorted(unwatched)
+
+
+def _watchdog_of(port: SwitchPort, dscp: int) -> tuple[str, tuple[float, float, float]] | None:
+    """Its action, and its times to detect, restore and poll, which are 0 where the file has none."""
+    switch, entry = port.switch, port.watchdog
+    usual = switch.metadata.word("default_pfcwd_status")
+    if entry:
+        action, detect_ms = entry.word("action", "drop"), entry.number("detection_time")
+        if action not in _ACTIONS[:-1] or not detect_ms:
+            raise InputError(f"{entry.where}: needs detection_time, and drop, forward or alert as action.")
+        poll_ms = switch.overall["PFC_WD"].number("poll_interval")
+        action = "off" if _queue(port, dscp) in port.pfc - port.watched() else action
+        return action, (detect_ms, entry.number("restoration_time", 2 * detect_ms), poll_ms)
+    if switch.has_ports_in("PFC_WD"):
+        return ("off", (0, 0, 0)) if port.pfc else None
+    if usual == "enable" and switch.tables["PORT"]:
+        wait_ms = 200 * math.ceil(len(switch.tables["PORT"]) / 32)
+        return "drop", (wait_ms, wait_ms, min(wait_ms, 1000))
+    return ("off", (0, 0, 0)) if usual == "disable" else None
+
+
+def _damping(ports: Sequence[SwitchPort]) -> _Found:
+    if not (ports := [port for port in ports if port.switch.tables["PORT"]]):
+        return
+    yield "damping.enabled", (damped := all(map(is_damped, ports)))
     if damped:
-        laxest = max(ports, key=lambda port: port.number("suppress_threshold") / port.number("flap_penalty"))
-        yield from ((key, f"{laxest.number(field)}{unit}") for field, (key, unit) in _DAMPING.items())
+        entries = (port.entry for port in ports)
+        laxest = max(
+            entries, key=lambda entry: entry.number("suppress_threshold") / entry.number("flap_penalty")
+        )
+        yield from ((key, f"{laxest.number(field)}{unit}") for field, (key, unit) in DAMPING.items())
 
 
-def _queues(tables: _Tables) -> _Found:
-    if ports := {name: entry for name, entry in tables["PORT_QOS_MAP"].items() if name.lower() != "global"}:
-        yield "pfc.enabled", set(ports) <= set(_lossless_ports(tables))
-        yield "qos.dscp", all(entry.word("dscp_to_tc_map") for entry in ports.values())
-    if schedulers := _of_roce_queues(tables, "scheduler", "SCHEDULER"):
+def _classes(ports: Sequence[SwitchPort], dscp: int) -> _Found:
+    """A port with neither PFC nor a speed may be a service port, so it counts only if all are such."""
+    ports = [port for port in ports if port.switch.has_ports_in("PORT_QOS_MAP")]
+    if ports := [port for port in ports if port.pfc or port.mbps] or ports:
+        lossless = [port.is_lossless(dscp) for port in ports]
+        yield "pfc.enabled", all(port.pfc for port in ports)
+        strays = any(port.pfc and own is False for port, own in zip(ports, lossless, strict=True))
+        classed = (port.map_name("dscp_to_tc_map") or port.map_name("dot1p_to_tc_map") for port in ports)
+        yield "qos.dscp", all(classed) and not strays
+
+
+def _queues(queues: Sequence[tuple[Switch, Entry]]) -> _Found:
+    def referred(field: str, table: str) -> list[Entry]:
+        return [own for switch, queue in queues if (own := switch.entry(table, queue.reference(field)))]
+
+    if schedulers := referred("scheduler", "SCHEDULER"):
         strict = all(scheduler.word("type") == "strict" for scheduler in schedulers)
         yield "qos.scheduler", "strict" if strict else "round-robin"
-
-
-def _ecn(tables: _Tables) -> _Found:
-    if profiles := _of_roce_queues(tables, "wred_profile", "WRED_PROFILE"):
+    if profiles := referred("wred_profile", "WRED_PROFILE"):
         latest = max(profiles, key=lambda entry: entry.number("green_min_threshold"))
-        yield "ecn.enabled", all(entry.word("ecn", "ecn_none") != "ecn_none" for entry in profiles)
-        if latest.number("green_max_threshold"):
+        yield "ecn.enabled", all(map(marks_congestion, profiles))
+        if latest.number("green_max_threshold") >= latest.number("green_min_threshold") > 0:
             yield "ecn.min", latest.number("green_min_threshold")
             yield "ecn.max", latest.number("green_max_threshold")
             yield "ecn.chance", latest.number("green_drop_probability", 100) / 100
 
 
-def _of_roce_queues(tables: _Tables, field: str, table: str) -> list[_Entry]:
-    """What queue 3 of each port refers to. Older releases write a reference as [TABLE|name]."""
-    queues = (entry for key, entry in tables["QUEUE"].items() if key.split("|")[-1] in ("3", "3-4"))
-    names = {str(queue.fields.get(field)).strip("[]").split("|")[-1] for queue in queues}
-    return [entry for name, entry in tables[table].items() if name in names]
-
-
-def _bgp(tables: _Tables) -> _Found:
-    if hold_s := max((entry.number("holdtime") for entry in tables["BGP_NEIGHBOR"].values()), default=0):
+def _bgp(switches: Sequence[Switch]) -> _Found:
+    neighbours = (entry for switch in switches for entry in switch.tables["BGP_NEIGHBOR"].values())
+    if hold_s := max((entry.number("holdtime") for entry in neighbours), default=0):
         yield "routing.bgp_hold", f"{hold_s} s"

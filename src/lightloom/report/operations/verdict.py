@@ -7,10 +7,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lightloom.base.errors import printable
 from lightloom.base.units import format_rate, format_size, format_time, parse_time
+from lightloom.chaos.audit.rules import RULES
+from lightloom.chaos.audit.run import Audit, Finding, some
 from lightloom.chaos.checklist import Checklist, inapplicable
 from lightloom.chaos.probes import PROBES
 from lightloom.chaos.twin.run import TARGET
-from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, Check, Verdict
+from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, UNKNOWN, Check, Status, Verdict
 from lightloom.report.document import Block, Chart, Heading, Table
 from lightloom.sim.timers.transport import outage_limit_s
 
@@ -26,6 +28,7 @@ def verdict_summary(verdict: Verdict) -> list[Block]:
         Heading(f"{verdict.name} ({where}): {verdict.status}"),
         Table(("probe", "result", "measured", "limit", "what it measures"), rows),
         *_failures(verdict),
+        *(f"{c.probe} only restates {', '.join(c.restates)}." for c in verdict.checks if c.restates),
         *_assumptions([verdict]),
         *verdict.observed.notes,
         *[_events(verdict)] * all(check.status == NOT_RUN for check in verdict.checks),  # a dry run's plan
@@ -39,27 +42,84 @@ def verdict_page(verdict: Verdict) -> list[Block]:
 
 
 def checklist_summary(checklist: Checklist) -> list[Block]:
+    failed = [verdict for verdict in checklist.verdicts if verdict.status == FAILED]
+    return [
+        _headline(checklist),
+        *(f"{finding.rule}: {finding}" for finding in _findings(checklist.audit, FAILED)),
+        *(line for v in failed for line in (f"{v.name}:", *(f"  {text}" for text in _failures(v)))),
+        *_audit_blocks(checklist.audit),
+        *_simulated(checklist),
+    ]
+
+
+def checklist_page(checklist: Checklist) -> list[Block]:
+    rows = [
+        (f"config: {own.rule}", f"{own.where}: {own.why}.", own.repair)
+        for own in _findings(checklist.audit, FAILED)
+    ]
+    for verdict in (verdict for verdict in checklist.verdicts if verdict.status == FAILED):
+        reasons = (_failure(check) for check in verdict.checks if check.status == FAILED)
+        rows.append((verdict.name, " ".join(reasons), " ".join(_advice(verdict))))
+    by_status = sorted(checklist.verdicts, key=lambda verdict: verdict.status != FAILED)
+    return [
+        _headline(checklist),
+        Table(("what failed", "why", "fix"), rows) if rows else "Nothing failed.",
+        *_audit_blocks(checklist.audit),
+        *_simulated(checklist),
+        *(
+            block
+            for v in by_status
+            for block in (Heading(f"{v.name.capitalize()}: {v.status}"), _timeline(v))
+        ),
+    ]
+
+
+def _headline(checklist: Checklist) -> Heading:
+    statuses = checklist.statuses
+    return Heading("Checklist: " + ", ".join(f"{statuses.count(s)} {s}" for s in Status if s in statuses))
+
+
+def _findings(audit: Audit | None, status: Status) -> list[Finding]:
+    return [finding for finding in (audit.findings if audit else ()) if finding.status == status]
+
+
+def _audit_blocks(audit: Audit | None) -> Iterator[Block]:
+    if audit is None:
+        return
+    switches = len(audit.switches)
+    yield Heading(f"Ports, in the configuration of {switches:,} switch{'es' * (switches > 1)}")
+    rows = [
+        (
+            rule,
+            status.upper() if status == FAILED else status,
+            *(f"{audit.counts[rule][own]:,}" for own in (FAILED, UNKNOWN, PASSED)),
+            RULES[rule].meaning if rule in RULES else "every file was read",
+        )
+        for rule, status in audit.statuses.items()
+    ]
+    yield Table(("rule", "result", "failed", "unknown", "passed", "what must hold"), rows, (2, 3, 4))
+    yield from (f"{finding.rule} is unknown on {finding}" for finding in _findings(audit, UNKNOWN))
+    yield from audit.notes
+    if audit.unread_tables:
+        yield f"Tables that were not read: {some(audit.unread_tables)}."
+
+
+def _simulated(checklist: Checklist) -> list[Block]:
     fabric, roce, workload, _ = checklist.bench
     verdicts, limit_s, left_out = checklist.verdicts, outage_limit_s(roce), inapplicable(checklist.bench)
     patience = (
         "never retries" if math.isinf(limit_s) else f"survives an outage of up to {format_time(limit_s)}"
     )
-    rows = [(v.name, check.probe, *_cells(check)) for v in verdicts for check in v.checks]
-    statuses = [check.status for verdict in verdicts for check in verdict.checks]
-    tally = [f"{statuses.count(s)} {s}" for s in (PASSED, FAILED, ASSUMED, NOT_RUN) if s in statuses]
+    rows = [(v.name, c.probe, *_cells(c), ", ".join(c.restates)) for v in verdicts for c in v.checks]
     return [
-        Heading(f"Checklist (simulated): {', '.join(tally)}"),
+        Heading("Faults, simulated"),
         f"It ran on {fabric.description}, at {format_rate(fabric.bytes_per_s[0])}. An iteration computes for "
         f"{format_time(workload.compute_s)} and all-reduces {format_size(workload.size_bytes)}.",
         *[f"Left out, since this fabric lacks what they test: {', '.join(left_out)}."] * bool(left_out),
         f"Settings: {checklist.settings_from}. With NCCL_IB_TIMEOUT={roce.ack_exponent}, NCCL {patience}.",
-        Table(("test", "probe", "result", "measured", "limit"), rows),
-        *(
-            line
-            for v in verdicts
-            if v.status == FAILED
-            for line in (f"{v.name}:", *(f"  {text}" for text in _failures(v)))
-        ),
+        Table(("test", "probe", "result", "measured", "limit", "only restates"), rows),
+        *["A result that only restates timers says nothing of whether a real device keeps to them."]
+        * any(row[-1] for row in rows),
         *_assumptions(verdicts),
         *(
             f"{verdict.name}: {note}"
@@ -71,14 +131,11 @@ def checklist_summary(checklist: Checklist) -> list[Block]:
     ]
 
 
-def checklist_page(checklist: Checklist) -> list[Block]:
-    timelines = (block for v in checklist.verdicts for block in (Heading(v.name.capitalize()), _timeline(v)))
-    return [*checklist_summary(checklist), *timelines]
-
-
-def junit(verdicts: Sequence[Verdict]) -> str:
-    """A check that is assumed or was not run counts as skipped."""
+def junit(verdicts: Sequence[Verdict], audit: Audit | None = None) -> str:
+    """A check that is assumed, is unknown or was not run counts as skipped."""
     root = Element("testsuites")
+    if audit:
+        root.append(_audit_suite(audit))
     for verdict in verdicts:
         name, statuses = printable(verdict.name), [check.status for check in verdict.checks]
         skipped = statuses.count(ASSUMED) + statuses.count(NOT_RUN)
@@ -89,12 +146,24 @@ def junit(verdicts: Sequence[Verdict]) -> str:
             message = "{}: measured {}, limit {}".format(*_cells(check))
             if check.status == FAILED:
                 SubElement(case, "failure", message=message).text = printable(
-                    f"{_failure(check)} {_fix(verdict)}"
+                    " ".join([_failure(check), *_advice(verdict)])
                 )
             elif check.status != PASSED:
                 SubElement(case, "skipped", message=message).text = ", ".join(check.assumed)
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=False) + "\n"
+
+
+def _audit_suite(audit: Audit) -> Element:
+    statuses = list(audit.statuses.values())
+    counts = {"tests": len(statuses), "failures": statuses.count(FAILED), "skipped": statuses.count(UNKNOWN)}
+    suite = Element("testsuite", {"name": "config", "errors": "0", **{k: str(n) for k, n in counts.items()}})
+    for rule, status in audit.statuses.items():
+        case = SubElement(suite, "testcase", classname="config", name=rule)
+        if status != PASSED:
+            result = SubElement(case, "failure" if status == FAILED else "skipped", message=status)
+            result.text = "\n".join(map(printable, audit.reasons(rule)))
+    return suite
 
 
 def _events(verdict: Verdict) -> Table:
@@ -112,7 +181,13 @@ def _failures(verdict: Verdict) -> Iterator[str]:
     failed = sorted((c for c in verdict.checks if c.status == FAILED), key=lambda check: check.at_s or 0.0)
     yield from map(_failure, failed)
     if failed and verdict.target == TARGET:
-        yield _fix(verdict)
+        yield from _advice(verdict)
+
+
+def _advice(verdict: Verdict) -> Iterator[str]:
+    yield _fix(verdict)
+    if verdict.drawbacks:
+        yield f"What that makes worse: {'; '.join(verdict.drawbacks)}."
 
 
 def _failure(check: Check) -> str:

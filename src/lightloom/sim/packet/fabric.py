@@ -12,10 +12,10 @@ from lightloom.sim.packet import state
 from lightloom.sim.packet.engine import advance
 from lightloom.sim.packet.state import HEADER_BYTES, NONE, PRIORITIES, PacketState, Records
 from lightloom.sim.timers.transport import ack_timeout_s
+from lightloom.sim.timers.watchdog import reaction_bytes
 from lightloom.spec.roce import BULK_DSCP, NOTIFY_DSCP, ROCE_DSCP, Roce
 
 ROCE_PRIORITY = ROCE_DSCP >> 3
-_QUANTUM_BYTES = 64
 # The period of alpha's decay, the least gap between notifications, and the increase timer.
 _DCQCN_S = {"paper": (50e-6, 50e-6, 55e-6), "connectx": (1e-6, 4e-6, 300e-6)}
 _ECN_MIN_S = 100e3 / (25e9 / 8)
@@ -224,8 +224,8 @@ def _setup(roce: Roce) -> Records:
 def _ports(network: LinkGraph, roce: Roce) -> Records:
     """Headroom holds a round trip on the cable, what the peer sends until it reacts, and three packets."""
     rate = network.bytes_per_s
-    reaction_bytes = _QUANTUM_BYTES * np.select([rate <= 12.5e9, rate <= 25e9], [394, 453], 905)
-    needed = 2 * network.latency_s * rate + reaction_bytes + 3 * (roce.mtu_bytes + HEADER_BYTES)
+    late_bytes = reaction_bytes(rate)
+    needed = 2 * network.latency_s * rate + late_bytes + 3 * (roce.mtu_bytes + HEADER_BYTES)
     ecn_min = _ECN_MIN_S * rate if roce.ecn_min_bytes is None else roce.ecn_min_bytes
     return _filled(
         len(rate),
@@ -234,7 +234,7 @@ def _ports(network: LinkGraph, roce: Roce) -> Records:
         peer=network.dst,
         s_per_byte=1 / rate,
         delay_s=network.latency_s,
-        pause_delay_s=network.latency_s + reaction_bytes / rate,
+        pause_delay_s=network.latency_s + late_bytes / rate,
         ecn_min=ecn_min if roce.ecn else np.inf,
         ecn_max=roce.ecn_max_bytes or 4 * ecn_min,
         headroom_bytes=needed if roce.headroom_bytes is None else roce.headroom_bytes,

@@ -26,6 +26,13 @@ def outage_limit_s(roce: Roce) -> float:
     return roce.retries * ack_timeout_s(roce) if roce.retries else 0.0
 
 
+def flap_limit_s(roce: Roce) -> float:
+    """The longest flap that it survives with no way round, since routes return only after the link does."""
+    limit_s = min(outage_limit_s(roce), roce.collective_timeout_s)
+    back_s = roce.hold_up_s + roce.rejoin_s + max(roce.repair_s, roce.converge_s)
+    return max(limit_s - back_s, min(limit_s, roce.hold_down_s))
+
+
 def rdma_retry(roce: Roce, lost_s: float, gets_through: Callable[[float], bool]) -> Retry:
     """The fate of a queue pair whose packets went unanswered from `lost_s`."""
     wait_s = ack_timeout_s(roce)

@@ -1,9 +1,18 @@
-"""The PFC watchdog, as SONiC polls it."""
+"""How soon a port obeys a pause, and the PFC watchdog as SONiC polls it."""
 
 import numpy as np
 
-from lightloom.base.arrays import Bools
+from lightloom.base.arrays import Bools, Floats
 from lightloom.spec.roce import Roce
+
+_QUANTUM_BYTES = 64
+_RATES = np.array([10, 25, 40, 50, 100, 200]) * 1e9 / 8
+_QUANTA = np.array([67, 80, 118, 147, 394, 453, 905])  # up to each of those rates, and above them
+
+
+def reaction_bytes(bytes_per_s: Floats | float) -> Floats:
+    """What IEEE 802.3 lets a port send after a pause has reached it."""
+    return np.asarray(_QUANTUM_BYTES * _QUANTA[np.searchsorted(_RATES, bytes_per_s)], float)
 
 
 class Watchdog:

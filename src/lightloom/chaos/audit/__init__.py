@@ -1,0 +1,1 @@
+"""Switch configurations, checked port by port."""
