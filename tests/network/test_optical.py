@@ -8,7 +8,7 @@ import pytest
 import lightloom
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.model.iteration import Group
-from lightloom.network.grid import BOTH_WAYS, ONE_WAY, TO_ALL, Buckets, Layout, ring_load
+from lightloom.network.grid import BOTH_WAYS, ONE_WAY, TO_ALL, Buckets, TorusLayout, ring_load
 from lightloom.network.network import Network
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.flags import obstacles_to
@@ -50,7 +50,8 @@ def test_the_load_on_a_ring_is_that_of_walking_every_route(pattern, axes):
 def test_the_bucket_algorithm_fills_all_six_links_of_a_torus():
     whole = Group.of("", (64, 1))
     gather, exchange = (
-        Buckets.of(kind, 6.0, whole, Layout(((4, 4, 4),)), [1.0] * 3) for kind in ("all-gather", "all-to-all")
+        Buckets.of(kind, 6.0, whole, TorusLayout(((4, 4, 4),)), [1.0] * 3)
+        for kind in ("all-gather", "all-to-all")
     )
     assert gather.sending_s == pytest.approx(63 / 64) and gather.relayed_bytes == 0
     assert exchange.sending_s == pytest.approx(6 * 3 / 6), (

@@ -18,7 +18,7 @@ BOTH_WAYS, ONE_WAY, TO_ALL = "both ways", "one way", "to all"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TorusLayout:
     """Each axis of the job, innermost first, is folded into a box: `boxes[job axis][torus axis]`."""
 
     boxes: tuple[Sides, ...]
@@ -88,7 +88,7 @@ class Buckets:
     A step is one turn, pipelined both ways round the rings. An all-to-all is exchanged along each axis.
     """
 
-    layout: Layout
+    layout: TorusLayout
     group: Group
     pattern: str
     sent_bytes: list[dict[int, float]]  # by step and axis, from each member
@@ -97,7 +97,7 @@ class Buckets:
 
     @classmethod
     def of(
-        cls, kind: str, size_bytes: float, group: Group, layout: Layout, rates: Sequence[float]
+        cls, kind: str, size_bytes: float, group: Group, layout: TorusLayout, rates: Sequence[float]
     ) -> "Buckets | None":
         """None if the group's sets are not boxes."""
         on_axis, pattern = layout.along_axes(group), TO_ALL if kind == "all-to-all" else BOTH_WAYS

@@ -13,7 +13,7 @@ from lightloom.base.arrays import Bools, Ints
 from lightloom.base.errors import InputError
 from lightloom.model.cluster import Cluster
 from lightloom.model.iteration import Group
-from lightloom.network.grid import ONE_WAY, Buckets, Layout, Sides, boxes_of, ring_load, squarest
+from lightloom.network.grid import ONE_WAY, Buckets, Sides, TorusLayout, boxes_of, ring_load, squarest
 from lightloom.network.levels.level import Level, Path
 from lightloom.network.packing import Packing
 from lightloom.network.wiring import Part, Wiring
@@ -34,7 +34,7 @@ class TorusLevel(Level):
     optical: ClassVar[bool | None] = None
     most_dimensions = 3
 
-    layout: Layout | None = None  # of the fullest block, once one has been chosen for the job
+    layout: TorusLayout | None = None  # of the fullest block, once one has been chosen for the job
 
     def __post_init__(self) -> None:
         tier = self.tier
@@ -67,11 +67,11 @@ class TorusLevel(Level):
         return -(-self.places // self.lost_together) * (1 if self.tier.circulators else 2)
 
     @property
-    def layouts(self) -> tuple[Layout, ...]:
+    def layouts(self) -> tuple[TorusLayout, ...]:
         """The ways to lay the job on the fullest block."""
         return self._layouts(self.packing.size)
 
-    def layout_of(self, nodes: int = 0) -> Layout:
+    def layout_of(self, nodes: int = 0) -> TorusLayout:
         """A smaller block keeps as much of the fullest one's layout as it can."""
         chosen = self.layout or self.layouts[0]
         if nodes in (0, self.packing.size):
@@ -135,10 +135,10 @@ class TorusLevel(Level):
         """Of ports, by axis."""
         return tuple(len(range(axis, self.ports // 2, dimensions)) for axis in range(dimensions))
 
-    def _rates(self, layout: Layout) -> list[float]:
+    def _rates(self, layout: TorusLayout) -> list[float]:
         return [pairs * self.tier.bytes_per_s for pairs in self._pairs(len(layout.sides))]
 
-    def _layouts(self, nodes: int) -> tuple[Layout, ...]:
+    def _layouts(self, nodes: int) -> tuple[TorusLayout, ...]:
         spans = [span for span in self.packing.spans if span < nodes and nodes % span == 0]
         job = tuple(outer // inner for inner, outer in pairwise([*spans, nodes]))
         fixed = self.tier.shape if math.prod(self.tier.shape) == nodes else ()
@@ -219,20 +219,22 @@ def _cube_in(sides: Sides, cube: int) -> Sides:
 
 
 @lru_cache(64)
-def _layouts(job: Sides, sides: Sides, pairs: Sides, cube: int) -> tuple[Layout, ...]:
+def _layouts(job: Sides, sides: Sides, pairs: Sides, cube: int) -> tuple[TorusLayout, ...]:
     """The squarest first. Without `sides`, any that come nearest to whole cubes will do."""
     if not pairs:
-        return (Layout(()),)
+        return (TorusLayout(()),)
     shapes = [sides] if sides else [box for box in boxes_of(math.prod(job), len(pairs)) if min(box) > 1]
     fullest = max(math.prod(_cube_in(shape, cube)) for shape in shapes)
-    found: dict[frozenset[object], Layout] = {}
+    found: dict[frozenset[object], TorusLayout] = {}
     for shape in sorted((shape for shape in shapes if math.prod(_cube_in(shape, cube)) == fullest), key=sum):
         for inner in product(*(sorted(boxes_of(size, len(pairs)), key=sum) for size in job[:-1])):
             taken = [math.prod(box[axis] for box in inner) for axis in range(len(pairs))]
             if not any(side % part for side, part in zip(shape, taken, strict=True)):
                 boxes = (*inner, tuple(side // part for side, part in zip(shape, taken, strict=True)))
                 # Turning a layout round changes nothing.
-                found.setdefault(frozenset(Counter(zip(pairs, *boxes, strict=True)).items()), Layout(boxes))
+                found.setdefault(
+                    frozenset(Counter(zip(pairs, *boxes, strict=True)).items()), TorusLayout(boxes)
+                )
         if len(found) > _MOST_LAYOUTS:
             break
     return tuple(found.values())

@@ -21,13 +21,13 @@ def is_switched_optically(job: PlacedJob) -> bool:
     return any(level.switch_ports and job.demands(level) for level in job.network.levels)
 
 
-class Cabling(NamedTuple):
+class CabledRival(NamedTuple):
     cluster: Cluster
     job: PlacedJob
     costs: Costs
 
 
-def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> Cabling:
+def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> CabledRival:
     """The one that gives the cheapest token."""
     options = [*_with_each_medium(cluster, job, static), *_smaller_domains(cluster, job)]
     if len(options) == 1:
@@ -35,7 +35,7 @@ def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> Cabling:
     return min(options, key=lambda one: estimate(one.cluster, one.job, [one.costs]).usd_per_iteration)
 
 
-def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) -> Iterator[Cabling]:
+def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) -> Iterator[CabledRival]:
     """The design's own optics, and copper where that reaches."""
     switched = [level for level in job.network.levels if level.switch_ports]
     for copper in {False, any(_takes_copper(level) for level in switched)}:
@@ -43,12 +43,14 @@ def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) ->
         rival = PlacedJob(job.iteration, job.network.with_levels(changes))
         pairs = dict(zip(job.network.levels, rival.network.levels, strict=True))
         if static and all((a.ports, a.tier.two_way) == (b.ports, b.tier.two_way) for a, b in pairs.items()):
-            yield Cabling(cluster, rival, {d._replace(level=pairs[d.level]): c for d, c in static.items()})
+            yield CabledRival(
+                cluster, rival, {d._replace(level=pairs[d.level]): c for d, c in static.items()}
+            )
         else:
-            yield Cabling(cluster, rival, plan_circuits(rival).static)
+            yield CabledRival(cluster, rival, plan_circuits(rival).static)
 
 
-def _smaller_domains(cluster: Cluster, job: PlacedJob) -> Iterator[Cabling]:
+def _smaller_domains(cluster: Cluster, job: PlacedJob) -> Iterator[CabledRival]:
     """One dead server stops a whole cabled domain, so its buyer may prefer smaller ones."""
     level = job.network.levels[0]
     if isinstance(level, TorusLevel):
