@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lightloom.model.cluster import Cluster
 from lightloom.study.baseline import Baseline, Search, best_packet_fabric, packet_domains
-from lightloom.study.circuits.cabling import Cabling, best_cabling
+from lightloom.study.circuits.cabling import CabledRival, best_cabling
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.design.auto import Timed, fastest_layout
 from lightloom.study.estimate import estimate
@@ -22,7 +22,7 @@ def packets_on_own_layout(cluster: Cluster, rival: Baseline) -> Baseline:
     return min(found, key=lambda each: each.estimate.usd_per_iteration)
 
 
-def cabled_on_own_layout(cluster: Cluster, rival: Cabling) -> Cabling:
+def cabled_on_own_layout(cluster: Cluster, rival: CabledRival) -> CabledRival:
     own = fastest_layout(cluster, _held_still)
     if own.cluster.job == rival.cluster.job:
         return rival
