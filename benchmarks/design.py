@@ -1,6 +1,6 @@
 """The figures of docs/design.md and docs/choosing-a-fabric.md.
 
-Commands: race CALCULON_CHECKOUT | auto | small [PROBLEMS] | sweeps | search JOBS GPUS [KIND]
+Commands: race CALCULON_CHECKOUT | auto | small [PROBLEMS] | sweeps | search JOBS GPUS [EFFORT]
 """
 
 import json
@@ -63,7 +63,7 @@ def race(checkout, batch="2048"):
         table = table.take(needed_bytes(table) <= cluster.gpus.memory_bytes)
         return table, layout_times_s(loaded(cluster), table)
 
-    small = cluster_of("llama-3.1-8b", 1)
+    small = cluster_of("llama-3.1-8b", 2)
     priced(small)  # loads the kernel, and shares no pipeline with the race
     (table, _), ours_s = timed(lambda: priced(cluster_of("gpt-3-175b", 4096)))
 
@@ -192,11 +192,11 @@ def sweeps():
     print(f"{np.sum(np.array(gaps) <= 0.05)} of {len(gaps)} within 5%")
 
 
-def search(jobs, gpus, kind="h100"):
+def search(jobs, gpus, effort="1", kind="h100"):
     """JOBS is dense, experts, or both with a comma. It runs in one process, so that its CPU time is whole."""
     size = {"count": int(gpus), "kind": kind}
     files = [{"job": job_of(name, int(gpus)), "gpus": size, "runs": 30} for name in jobs.split(",")]
-    found, spent_s = timed(lambda: design(files, workers=1))
+    found, spent_s = timed(lambda: design(files, effort=float(effort), workers=1))
     print_blocks(list(design_blocks(found)))
     for each in (*found.designs, *found.without_caveats.designs):
         print(f"{each.family}: {each.usd_per_million_tokens:.5g}; {each.scale_up}; {each.scale_out}")

@@ -21,7 +21,7 @@ from lightloom.workload.pod_traffic import pod_flows
 @cache
 def bundled_job():
     """The scale-out tier, and what each pair of ranks sends between pods for one micro-batch."""
-    cluster = read_cluster(cluster_path(None))
+    cluster = read_cluster(cluster_path("llama-70b"))
     iteration = iteration_of(cluster)
     flows = pod_flows(iteration, Network.of(cluster).level(NICS).packing)
     return cluster.scale_out, flows._replace(size_bytes=flows.size_bytes / iteration.micro_batches)

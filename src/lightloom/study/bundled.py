@@ -5,7 +5,7 @@ from pathlib import Path
 from lightloom.base.files import PathLike
 
 EXAMPLES = Path(__file__).parent / "examples"
-DEFAULT_EXAMPLE = "llama-70b"
+DEFAULT_EXAMPLE = "llama-70b-mems"
 
 
 def example_names() -> list[str]:

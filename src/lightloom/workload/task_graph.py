@@ -61,9 +61,11 @@ def slot_rows(stages: int, interleave: int, micro_batches: int, schedule: Pipeli
     """The `rows` of `TaskArrays`."""
     stage, kind, chunk, micro, source = all_passes(stages, interleave, micro_batches, schedule).T
     slot = pass_slot(chunk, kind, micro == (kind != FORWARD) * (micro_batches - 1))
-    before, after = ([(each, edge, NONE) for each in range(stages)] for edge in (BEFORE_PASSES, AFTER_PASSES))
-    passes = np.stack((stage, slot, np.where(source == NONE, NONE, source + stages)), axis=1)
-    return np.concatenate((before, passes, after))
+    rows = np.full((len(stage) + 2 * stages, 3), NONE)
+    before, passes, after = rows[:stages].T, rows[stages:-stages].T, rows[-stages:].T
+    before[0], before[1], after[0], after[1] = range(stages), BEFORE_PASSES, range(stages), AFTER_PASSES
+    passes[0], passes[1], passes[2] = stage, slot, source + stages * (source != NONE)
+    return rows
 
 
 class TaskGraph:

@@ -12,7 +12,7 @@ def command(
     cluster: Annotated[
         str | None,
         typer.Argument(
-            help="A cluster file, or an example: llama-70b (default), mixtral, deepseek-v3, stress."
+            help="A cluster file, or an example: llama-70b-mems (default), mixtral, deepseek-v3, stress."
         ),
     ] = None,
     report: Report = None,

@@ -17,7 +17,7 @@ from lightloom.study.design.doubt import DRAWS, RANGES, contest
 from lightloom.study.design.families import Family, families
 from lightloom.study.design.finalist import finalist
 from lightloom.study.design.pricing import Pricer
-from lightloom.study.design.problem import Problem, read_problem
+from lightloom.study.design.problem import DesignProblem, read_problem
 from lightloom.study.design.result import Design, Designs, Effort
 from lightloom.study.design.search import FamilySearch
 from lightloom.study.workers import finished
@@ -81,7 +81,7 @@ def write_design(chosen: Design, path: PathLike) -> list[Path]:
     return paths
 
 
-def _search(task: tuple[Problem, Family]) -> Finalists:
+def _search(task: tuple[DesignProblem, Family]) -> Finalists:
     problem, family = task
     pricer = _pricers.pop(problem.token, None) or Pricer(problem)  # Threads of a worker never share one.
     search, designs = FamilySearch(pricer, family), []

@@ -11,8 +11,8 @@ import numpy as np
 
 from lightloom.base.arrays import Floats
 from lightloom.spec.catalogue.reliability import KINDS
-from lightloom.study.design.problem import Problem
-from lightloom.study.design.result import Contest, Design, Service, Standing, Turn
+from lightloom.study.design.problem import DesignProblem
+from lightloom.study.design.result import Contest, Design, Service, Standing, TurningPoint
 
 DRAWS = 2000
 SURE, LEAST_GAP = 0.9, 0.005  # A lead that holds in fewer draws, or is smaller, is a tie.
@@ -55,7 +55,7 @@ _OWN_TRAFFIC = 1.25  # how far the model may be out on one family's traffic, bey
 _STEPS = 200  # from an assumed value to either end of its range
 
 
-def contest(problem: Problem, designs: Sequence[Design]) -> Contest:
+def contest(problem: DesignProblem, designs: Sequence[Design]) -> Contest:
     ranked = tuple(sorted(designs, key=lambda design: design.score))
     if not ranked:
         return Contest((), (), ())
@@ -86,7 +86,7 @@ def _between(values: Sequence[float], place: Floats) -> Floats:
     return np.exp(np.interp(place, np.linspace(-1, 1, len(values)), np.log(values)))
 
 
-def _turns(problem: Problem, ranked: Sequence[Design]) -> tuple[Turn, ...]:
+def _turns(problem: DesignProblem, ranked: Sequence[Design]) -> tuple[TurningPoint, ...]:
     turns, still = [], np.zeros(_STEPS)
     for name in RANGES:
         for end in (-1, 1):
@@ -96,11 +96,13 @@ def _turns(problem: Problem, ranked: Sequence[Design]) -> tuple[Turn, ...]:
             if (winner := int(scores[:, -1].argmin())) > 0:
                 step = (scores[winner] < scores[0]).argmax()
                 lead = float(1 - scores[winner, -1] / scores[0, -1])
-                turns.append(Turn(name, float(factor(name, path[step])), ranked[winner].family, lead))
+                turns.append(TurningPoint(name, float(factor(name, path[step])), ranked[winner].family, lead))
     return tuple(sorted(turns, key=lambda turn: -turn.lead))
 
 
-def _scores(problem: Problem, design: Design, places: dict[str, Floats], own: Floats, luck: Floats) -> Floats:
+def _scores(
+    problem: DesignProblem, design: Design, places: dict[str, Floats], own: Floats, luck: Floats
+) -> Floats:
     """`own` is the family's own error in its traffic, and `luck` that of its campaign."""
     times = {name: factor(name, place) for name, place in places.items()}
     times[NEW_OPTICS] = times[NEW_OPTICS] * times[TRANSCEIVERS]

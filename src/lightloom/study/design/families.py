@@ -8,12 +8,13 @@ from lightloom.model.cluster import Cluster
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER_REACH_GPUS, LINEAR, PLUGGABLE
 from lightloom.spec.catalogue.switches import SWITCHES
 from lightloom.study.baseline import TREES
-from lightloom.study.design.problem import Content, Problem
+from lightloom.study.design.problem import Content, DesignProblem
 
 Dimension = list[Content]  # alternatives, each some keys of a tier; a search starts from the first
 NOT_FOR_SALE = ("tunable-laser", "plzt", "silicon-photonic")
 PODS = "pods"  # their number, which stands for `pod` until the cluster's size is known
 _SPELLINGS = {"fattree": "clos", "rail": "rail-optimised", "railoptimized": "rail-optimised"}
+_RATIOS, _THIN = (4, 1, 2, 8, 16, 32), {"oversubscription": 16}
 _TORI = {64: [4, 4, 4], 256: [4, 8, 8], 1024: [8, 8, 16], 4096: [16, 16, 16]}
 
 
@@ -27,6 +28,15 @@ class Family(NamedTuple):
             tiers[tier] |= options[place]
         return tiers
 
+    def neighbours(self, choice: tuple[int, ...], dimensions: Iterable[int]) -> Iterator[tuple[int, ...]]:
+        """Each differs in one dimension. Other pods are also tried with few uplinks, as large ones need."""
+        for each in dimensions:
+            options, following = self.dimensions[each][1], self.dimensions[(each + 1) % len(choice)][1]
+            for place in range(len(options)):
+                yield (*choice[:each], place, *choice[each + 1 :])
+                if options[place].get(PODS, 1) > 1 and _THIN in following:
+                    yield (*choice[:each], place, following.index(_THIN), *choice[each + 2 :])
+
     def quick_dimensions(self) -> list[int]:
         """Those whose change needs no circuits planned anew."""
         first = self.hardware((0,) * len(self.dimensions))
@@ -34,7 +44,7 @@ class Family(NamedTuple):
         return [n for n, (tier, own) in enumerate(self.dimensions) if tier in packets or "link" in own[0]]
 
 
-def families(problem: Problem) -> list[Family]:
+def families(problem: DesignProblem) -> list[Family]:
     """The usual domain with each kind of scale-out, and each other kind of domain with the best tree."""
     domains, outs = _domains(problem), _scale_outs(problem)
     trees = [{"topology": name} for name in TREES if name in outs]
@@ -80,7 +90,7 @@ def _domain_kind(topology: object, optical: bool) -> str:
     return "switched" if spelling in ("clos", "fattree") else spelling
 
 
-def _domains(problem: Problem) -> dict[str, list[Dimension]]:
+def _domains(problem: DesignProblem) -> dict[str, list[Dimension]]:
     sample, stated, is_shared = problem.sample, problem.stated.get("scale_up", {}), len(problem.workloads) > 1
     sold, gpus = _sold_domain(sample), problem.stated.get("gpus", {}).get("count") and sample.gpus.count
 
@@ -128,15 +138,15 @@ def _domains(problem: Problem) -> dict[str, list[Dimension]]:
     return {name: found.get(name, []) for name in names}
 
 
-def _scale_outs(problem: Problem) -> dict[str, list[Dimension]]:
+def _scale_outs(problem: DesignProblem) -> dict[str, list[Dimension]]:
     stated = problem.stated.get("scale_out", {})
     links, pods = _each(link=(PLUGGABLE, LINEAR, CO_PACKAGED)), (2, 4, 8, 16, 32, 64, 128, 256, 512)
-    tree = [_each(pods=(1, *pods)), _each(oversubscription=(4, 1, 2, 8, 16)), _each(planes=(1, 2, 4)), links]
+    tree = [_each(pods=(1, *pods)), _each(oversubscription=_RATIOS), _each(planes=(1, 2, 4)), links]
     switches = _each(switch=("piezo", "robotic", "silicon-photonic", "tunable-laser"))
     found = dict.fromkeys(TREES, tree) | {
         "direct-connect": [
             _each(pods=(8, 2, 4, 16, 32, 64)),
-            _each(oversubscription=(4, 1, 2, 8, 16)),
+            _each(oversubscription=_RATIOS),
             [{"switch": "mems"}, *switches],
             [{}, {"circulators": True, "optics": "lr8"}],
             links,
@@ -161,7 +171,7 @@ def _scale_outs(problem: Problem) -> dict[str, list[Dimension]]:
     return found
 
 
-def _open(problem: Problem, tier: str, dimensions: list[Dimension]) -> Iterator[tuple[str, Dimension]]:
+def _open(problem: DesignProblem, tier: str, dimensions: list[Dimension]) -> Iterator[tuple[str, Dimension]]:
     """Without the keys that the files fix, or that follow from those."""
     fixed = set(problem.stated.get(tier, {}))
     fixed |= {PODS} if "pod" in fixed else set()

@@ -16,8 +16,8 @@ from lightloom.sim.campaign.estimate import estimate_goodput
 from lightloom.study.break_even import relocked_s
 from lightloom.study.design import doubt
 from lightloom.study.design.families import caveats
-from lightloom.study.design.problem import Content, Problem, Workload
-from lightloom.study.design.result import Design, Response, Service
+from lightloom.study.design.problem import Content, DesignProblem, JobShare
+from lightloom.study.design.result import Design, Sensitivity, Service
 from lightloom.study.design.search import Tried, dearest
 from lightloom.study.parts import recovery
 from lightloom.study.result import Study
@@ -26,7 +26,7 @@ from lightloom.study.run import study_cluster
 _SLOW_RELOCK_S = 0.01  # Optics that take longer are of the commodity kind.
 
 
-def finalist(problem: Problem, family: str, tried: Tried) -> Design:
+def finalist(problem: DesignProblem, family: str, tried: Tried) -> Design:
     contents = [
         problem.content(workload, tried.hardware, layout)
         for workload, layout in zip(problem.workloads, tried.layouts, strict=True)
@@ -53,7 +53,7 @@ def finalist(problem: Problem, family: str, tried: Tried) -> Design:
     )
 
 
-def _service(workload: Workload, content: Content, study: Study) -> Service:
+def _service(workload: JobShare, content: Content, study: Study) -> Service:
     fabric, outcome = study.design, study.design.campaign.policies["reactive"]
     assert study.job and study.memory and study.iteration.tokens and fabric.layout
     if not outcome.goodput:
@@ -75,7 +75,7 @@ def _service(workload: Workload, content: Content, study: Study) -> Service:
     )
 
 
-def _to_rates(study: Study) -> Iterator[tuple[str, Response]]:
+def _to_rates(study: Study) -> Iterator[tuple[str, Sensitivity]]:
     """By the closed form."""
     cluster, fabric = study.cluster, study.design
     failing, answer = replace(fabric.inventory, spare_servers=None), recovery(cluster, fabric.iteration_s)
@@ -94,12 +94,12 @@ def _to_rates(study: Study) -> Iterator[tuple[str, Response]]:
     for kind, name in doubt.RATE_OF.items():
         if kind == "server" or any(parts.kind == kind for parts in failing.parts):
             low, high = (figures(kind, times) for times in doubt.RANGES[name])
-            yield name, Response(*map(tuple, (np.array([low, assumed, high]) / assumed).T.tolist()))
+            yield name, Sensitivity(*map(tuple, (np.array([low, assumed, high]) / assumed).T.tolist()))
 
 
-def _to_relocks(study: Study) -> dict[str, Response]:
+def _to_relocks(study: Study) -> dict[str, Sensitivity]:
     """By the plans that were already made."""
-    found: dict[str, Response] = {}
+    found: dict[str, Sensitivity] = {}
     for level in study.circuitry.between:
         assert level.switch
         relock_s = level.switch.relock_s
@@ -107,7 +107,7 @@ def _to_relocks(study: Study) -> dict[str, Response]:
         factors = doubt.factor(name, np.linspace(-1, 1, 9))
         times_s = np.array([relocked_s(study, level, relock_s * each) for each in factors])
         before = found[name].time if name in found else 1.0
-        found[name] = Response(tuple((times_s / times_s[4] * before).tolist()), (1.0, 1.0))
+        found[name] = Sensitivity(tuple((times_s / times_s[4] * before).tolist()), (1.0, 1.0))
     return found
 
 

@@ -17,7 +17,7 @@ from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.design.auto import Ranking, Timed, on_packet_switches
 from lightloom.study.design.families import PODS, caveats
 from lightloom.study.design.layouts import with_layout
-from lightloom.study.design.problem import Content, Problem
+from lightloom.study.design.problem import Content, DesignProblem
 from lightloom.study.flags import obstacles_to
 from lightloom.study.ownership import Holdings
 from lightloom.study.place import loaded, place, with_measurement
@@ -45,7 +45,7 @@ def tokens_of(cluster: Cluster) -> int:
 
 
 class Pricer:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: DesignProblem) -> None:
         self.problem, self.work = problem, 0.0
         self._rankings: dict[str, Ranking | InputError] = {}
         self._timed: dict[str, Timed] = {}
@@ -179,21 +179,25 @@ class Pricer:
         """Every layout is timed once for each kind of domain, and a shortlist of them for each scale-out."""
         ideal, count = on_packet_switches(cluster), cluster.gpus.count
         up, out = ideal.scale_up, ideal.scale_out
-        domain = repr((number, count, up.size, round(up.ports * up.bytes_per_s), up.reduction))
+        up = replace(up, ports=1, bytes_per_s=up.ports * up.bytes_per_s)
+        domain = repr((number, count, up.size, round(up.bytes_per_s), up.reduction))
         if domain not in self._rankings:
             tree = replace(out, topology="clos", size=max(count, up.size), rails=1, planes=1, nic_ports=1)
-            up = replace(up, ports=1, bytes_per_s=up.ports * up.bytes_per_s)
             try:
                 self._rankings[domain] = Ranking(replace(ideal, scale_up=up, scale_out=tree)).shortlist()
             except InputError as error:
                 self._rankings[domain] = error
         if isinstance(shortlist := self._rankings[domain], InputError):
             raise shortlist
-        key = repr((domain, out.topology, out.size, out.ports, out.rails, out.planes))
+        key = repr((domain, out.topology == "rail-only", out.size, out.ports))
         self.work += _RANKING_WORK * (key not in self._charged)
         self._charged.add(key)
         if key not in self._rankings:
-            self._rankings[key] = shortlist.on(ideal)
+            # Rails that meet, and planes, change only the latency a little.
+            plain = out if out.topology == "rail-only" else replace(out, topology="clos", rails=1)
+            self._rankings[key] = shortlist.on(
+                replace(ideal, scale_up=up, scale_out=replace(plain, planes=1, nic_ports=1))
+            )
         ranking = self._rankings[key]
         assert isinstance(ranking, Ranking)
         return ranking

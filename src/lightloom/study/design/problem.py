@@ -39,15 +39,15 @@ _TRIAL_GPUS = 4096  # for checking a file that gives no number
 _USUAL_LAYOUT = {"micro_batch": 1, "interleave": 1, "schedule": "1f1b", "recompute": "auto", "zero": 1}
 
 
-class Workload(NamedTuple):
+class JobShare(NamedTuple):
     name: str
     job: Content
     share: float  # of all the tokens
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Problem:
-    workloads: tuple[Workload, ...]
+class DesignProblem:
+    workloads: tuple[JobShare, ...]
     stated: Content  # all but the jobs
     sample: Cluster  # the first job with nothing filled in
     objective: str
@@ -57,7 +57,7 @@ class Problem:
     seed: int
     token: str = field(default_factory=lambda: uuid4().hex)  # tells a worker which of its results still hold
 
-    def content(self, workload: Workload, hardware: Content, layout: Content | None = None) -> Content:
+    def content(self, workload: JobShare, hardware: Content, layout: Content | None = None) -> Content:
         """A cluster file. What the files state wins over `hardware`."""
         sections = {name: keys | self.stated.get(name, {}) for name, keys in hardware.items()}
         return (
@@ -93,7 +93,7 @@ class Problem:
         )
 
 
-def read_problem(options: DesignOptions) -> Problem:
+def read_problem(options: DesignOptions) -> DesignProblem:
     given = options.clusters
     sources = [given] if isinstance(given, str | Path | Mapping) or not isinstance(given, Sequence) else given
     if not sources:
@@ -121,9 +121,9 @@ def read_problem(options: DesignOptions) -> Problem:
     if any(tokens) and not all(tokens):
         raise InputError("job.tokens: weighs the jobs, and only some give it. Give it for all, or for none.")
     weights = [each or 1.0 for each in tokens]
-    return Problem(
+    return DesignProblem(
         workloads=tuple(
-            Workload(name or f"job {place}", job, weight / sum(weights))
+            JobShare(name or f"job {place}", job, weight / sum(weights))
             for place, (name, job, weight) in enumerate(zip(names, jobs, weights, strict=True), 1)
         ),
         stated=stated,

@@ -11,7 +11,7 @@ from lightloom.study.result import Breakdown
 SCHEMA = "lightloom.design/1"
 
 
-class Response(NamedTuple):
+class Sensitivity(NamedTuple):
     """How a job's figures move with one assumption, at its lowest, assumed and highest values."""
 
     time: tuple[float, ...]  # of a kept iteration, over that at the assumed value
@@ -34,7 +34,7 @@ class Service:
     goodput_ci95: tuple[float, float]
     memory_bytes: float
     usd_per_million_tokens: float
-    responses: dict[str, Response]
+    responses: dict[str, Sensitivity]
 
     @property
     def tokens_per_s(self) -> float:
@@ -124,7 +124,7 @@ class Standing(NamedTuple):
     ties: bool  # with the winner
 
 
-class Turn(NamedTuple):
+class TurningPoint(NamedTuple):
     """One assumption, alone, at the value nearest to its own that gives another winner."""
 
     assumption: str
@@ -139,7 +139,7 @@ class Contest:
 
     designs: tuple[Design, ...]
     standings: tuple[Standing, ...]
-    turns: tuple[Turn, ...]  # those that matter most first
+    turns: tuple[TurningPoint, ...]  # those that matter most first
 
     def rows(self) -> list[dict[str, Any]]:
         return [

@@ -92,8 +92,7 @@ class FamilySearch:
 
     def _descend(self, daring: bool, dimensions: Sequence[int], work: float) -> None:
         while daring in self.best:
-            held, sizes = self.best[daring].choice, [len(options) for _, options in self._family.dimensions]
-            near = [(*held[:each], n, *held[each + 1 :]) for each in dimensions for n in range(sizes[each])]
+            near = self._family.neighbours(self.best[daring].choice, dimensions)
             if not self._try_most_promising(near, daring, _LATER_TRIES, work):
                 return
 
