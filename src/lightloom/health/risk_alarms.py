@@ -4,15 +4,18 @@ A large fleet yields billions of samples a month, nearly all from quiet lasers. 
 over the telemetry of a few thousand wear-outs, and each wear-out of a campaign replays one of them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
-from lightloom.health.laser import LaserModel, steady_histories, wear_out_histories
+from lightloom.health.laser import Histories, LaserModel, steady_histories, wear_out_histories
 from lightloom.health.predict import learn_habits, predict, risk_over_time
 from lightloom.health.telemetry import observe
 from lightloom.model.fleet.telemetry import Telemetry
+
+Monitor = Callable[[LaserModel, Histories, np.random.Generator], Telemetry]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,7 @@ class Alarms:
     low: Floats
     high: Floats
     forecast_s: Floats  # when the predictor expects the failure
+    urgent_s: Floats  # when later telemetry says that it is near; infinite if it never does
     closes_s: Floats  # at the failure, or when the predictor withdraws it
 
 
@@ -44,15 +48,23 @@ def rehearse(
     threshold: float = 0.5,
     seed: int = 0,
     wear_outs: int = 2000,
+    monitor: Monitor = observe,
+    urgent_within_s: float = 4 * 3600.0,
 ) -> Rehearsal:
-    """An alarm is raised by two samples in a row at `threshold`, and withdrawn under half of that risk."""
+    """An alarm is raised by two samples in a row at `threshold`, and withdrawn under half of that risk.
+
+    It becomes urgent once a failure within `urgent_within_s` is more likely than not.
+    """
     rng = np.random.default_rng(seed)
-    habits = learn_habits(observe(model, steady_histories(model, 100, 100, rng), rng), model)
+    habits = learn_habits(monitor(model, steady_histories(model, 100, 100, rng), rng), model)
     histories = wear_out_histories(model, wear_outs, rng)
-    telemetry = observe(model, histories, rng)
+    telemetry = monitor(model, histories, rng)
     raised, last = _alarm_spans(telemetry, risk_over_time(telemetry, model, horizon_s, habits), threshold)
     laser = telemetry.series[raised]
     seen = predict(_up_to(telemetry, laser, raised), model, horizon_s, habits)
+
+    near = np.flatnonzero(risk_over_time(telemetry, model, urgent_within_s, habits) >= 0.5)
+    urgent = np.append(near, len(telemetry.time_s))[np.searchsorted(near, raised)]
 
     comes_true = histories.fails[laser] & (last == telemetry.starts[laser + 1] - 1)
     time_s = telemetry.time_s - np.where(histories.fails, histories.fail_s, 0)[telemetry.series]
@@ -64,6 +76,7 @@ def rehearse(
         low=seen.low,
         high=seen.high,
         forecast_s=time_s[raised] + seen.fails_in_s,
+        urgent_s=np.where(urgent <= last, time_s[np.minimum(urgent, last)], np.inf),
         closes_s=np.where(comes_true, 0, time_s[last] + model.period_s),
     )
     return Rehearsal(alarms=alarms, fails=histories.fails)
@@ -99,6 +112,7 @@ def draw_alarms(
         low=known.low[row],
         high=known.high[row],
         forecast_s=shift_s + known.forecast_s[row],
+        urgent_s=shift_s + known.urgent_s[row],
         closes_s=shift_s + known.closes_s[row],
     )
 

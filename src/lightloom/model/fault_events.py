@@ -82,7 +82,7 @@ class FaultEvents(NamedTuple):
         """The faults that are in force then."""
         return self.where((self.start_s <= time_s) & (time_s < self.end_s))
 
-    def where(self, chosen: Bools) -> Self:
+    def where(self, chosen: Bools | Ints) -> Self:
         return type(self)._make(np.asarray(column)[chosen] for column in self)
 
 

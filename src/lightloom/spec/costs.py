@@ -17,3 +17,9 @@ class CostTerms(Section):
     )
     support: float = key(number(0, 1e5, "$", "${:,.2f}"), 21.25, "Dollars a month for a GPU.", source=_TERMS)
     laser: float = key(number(0, 1e6, "$", "${:,.0f}"), 50.0, "Dollars for one laser of co-packaged optics.")
+    laser_reach: float = key(
+        number(0, 1e6, "$", "${:,.0f}"), 10.0, "Dollars for each further domain that a spare laser can serve."
+    )
+    visit: float = key(
+        number(0, 1e6, "$", "${:,.0f}"), 150.0, "Dollars for a technician's visit to one part."
+    )

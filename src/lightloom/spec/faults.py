@@ -80,6 +80,11 @@ class Maintenance(Section):
 
 class LaserSettings(Section):
     spare_share: float = key(SHARE, 1 / 16, "Spare lasers for each working one.")
+    max_spare_share: float = key(SHARE, 0.5, "The most spares for each working laser that there is room for.")
+    reach: int = key(count(1, 64), 4, "Neighbouring domains that one laser's fibre can reach.")
+    move_s: float | None = key(
+        time(0, _YEAR_S), None, "The mean wait to have a spare moved. Else a repair's."
+    )
     common_share: float = key(SHARE, 0.05, "The share of failed lasers that something shared took down.")
     warned_share: float = key(SHARE, 0.5, "The share of lone failures that drift first.")
     enclosure: int = key(_LASERS, 8, "Lasers that share an enclosure.")
@@ -107,6 +112,12 @@ class LaserSettings(Section):
         return filled.filled(warm_switch_s=min(relock_s, filled.cold_switch_s))
 
 
+class LinkSettings(Section):
+    warned_share: float = key(SHARE, 0.5, "The share of pluggable links' failures that fade first.")
+    warning_s: float = key(time(HOUR_S, 30 * DAY_S), DAY_S, "How long a link fades before it fails.")
+    swap_s: float = key(time(0, DAY_S), 300.0, "How long a link is out while its module is changed.")
+
+
 class RingSettings(Section):
     tracker_k_per_s: float | None = key(
         number(1, 1e6, "K/s"), None, "How fast the feedback loop follows heat, in K/s.", name="tracker"
@@ -115,8 +126,8 @@ class RingSettings(Section):
 
 
 class Budget(Section):
-    retire_share_per_day: float = key(number(0, 0.1), 0.005, "Of the working lasers, those retired early.")
-    move_share_per_day: float = key(SHARE, 0.02, "Of the working lasers, those moved to a spare.")
+    retire_share_per_day: float = key(number(0, 0.1), 0.005, "Of the lasers or links, those retired early.")
+    move_share_per_day: float = key(SHARE, 0.02, "Of the spare lasers, those moved to another pool.")
     warm_share: float = key(SHARE, 0.1, "Of the spares, those kept warm.")
 
 
@@ -132,6 +143,7 @@ class FaultSettings(Section):
     stragglers: Stragglers | None = key(Stragglers, None, "Servers that run slow for a while.")
     maintenance: Maintenance | None = key(Maintenance, None, "Planned stops of the whole job.")
     lasers: LaserSettings = key(LaserSettings, LaserSettings(), "The pools of lasers of co-packaged optics.")
+    links: LinkSettings = key(LinkSettings, LinkSettings(), "The warning that pluggable links give.")
     rings: RingSettings | None = key(RingSettings, None, "Microrings that a GPU's heat can push out of lock.")
     budget: Budget = key(Budget, Budget(), "What predictive control may spend.")
     predictor: PredictorName = key(one_of(PredictorName), "telemetry", "What warns predictive control.")

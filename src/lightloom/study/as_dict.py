@@ -115,32 +115,38 @@ def _demand_json(demand: Demand, fabric: FabricResult) -> dict[str, Any]:
         "algorithm": cost.plan.algorithm if cost.plan else None,
         "ports": cost.ports if cost.plan else None,
         "reconfigurations": cost.plan.reconfigurations if cost.plan else 0,
-        "online": cost.online,
+        "online": cost.scheduler == "online",
+        "foldfit": cost.scheduler == "foldfit",
         "by_nics": cost.by_nics,
     }
 
 
 def campaign_json(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> dict[str, Any]:
-    def outcomes(named: Mapping[str, Outcome], reactive: Outcome) -> dict[str, Any]:
-        return {name: _outcome_json(one, reactive, tokens_per_s, power_w) for name, one in named.items()}
+    def outcome(one: Outcome, model: str) -> dict[str, Any]:
+        reactive, tuned = campaign.by_loss_model[model]["reactive"], campaign.tuned[model]
+        return _outcome_json(one, reactive, tuned, tokens_per_s, power_w)
+
+    def outcomes(named: Mapping[str, Outcome], model: str) -> dict[str, Any]:
+        return {name: outcome(one, model) for name, one in named.items()}
 
     result = {
-        "policies": outcomes(campaign.policies, campaign.policies["reactive"]),
+        "policies": outcomes(campaign.policies, campaign.loss_model),
         "loss_model": campaign.loss_model,
-        "loss_models": {
-            name: outcomes(each, each["reactive"]) for name, each in campaign.by_loss_model.items()
-        },
+        "loss_models": {name: outcomes(each, name) for name, each in campaign.by_loss_model.items()},
+        "tuned_reactive": {model: outcome(one, model) for model, one in campaign.tuned.items()},
         "spare_servers": campaign.spare_servers,
         "faults": [asdict(count) for count in campaign.faults],
         "fault_scope": campaign.scope,
     }
     if campaign.mechanisms:
-        result["mechanisms"] = outcomes(campaign.mechanisms, campaign.policies["reactive"])
+        result["mechanisms"] = outcomes(campaign.mechanisms, campaign.loss_model) | {
+            "foldfit": {"tokens_per_s_gain": campaign.foldfit_gain}
+        }
     return result
 
 
 def _outcome_json(
-    outcome: Outcome, reactive: Outcome, tokens_per_s: float | None, power_w: float
+    outcome: Outcome, reactive: Outcome, tuned: Outcome, tokens_per_s: float | None, power_w: float
 ) -> dict[str, Any]:
     result = {
         "goodput": outcome.goodput,
@@ -150,12 +156,17 @@ def _outcome_json(
         "tokens_per_s_per_mw": per_mw(outcome, tokens_per_s, power_w),
         "checkpoint_interval_s": outcome.interval_s,
         "lost": dict(outcome.lost),
+        "laser_pools": asdict(outcome.pools) if outcome.pools else None,
     }
     if outcome is reactive:
         return result
+    ours, theirs = outcome.at_equal_cost(), tuned.at_equal_cost()
     return result | {
         "gain": outcome.goodput - reactive.goodput,
         "gain_ci95": list(outcome.gain_ci95(reactive)),
+        "extra_cost": outcome.extra_cost,
+        "gain_at_equal_cost": ours.goodput - theirs.goodput,
+        "gain_at_equal_cost_ci95": list(ours.gain_ci95(theirs)),
         "capacity_saved": capacity_saved(outcome, reactive),
         "actions": dict(outcome.actions),
     }

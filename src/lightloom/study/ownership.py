@@ -19,6 +19,7 @@ class Holdings(NamedTuple):
     network_usd: float
     network_w: float
     lasers: int = 0  # of co-packaged optics, with their spares
+    laser_faults_per_s: float = 0.0  # each calls for a technician's visit
 
     @property
     def power_w(self) -> float:
@@ -37,15 +38,20 @@ def capital_usd(held: Holdings, terms: CostTerms) -> dict[str, float]:
     }
 
 
+def annuity(terms: CostTerms) -> float:
+    """The share of a purchase that is paid each month."""
+    rate, months = terms.interest / 12, 12 * terms.years
+    return rate / -math.expm1(-months * math.log1p(rate)) if rate else 1 / months
+
+
 def usd_per_hour(held: Holdings, terms: CostTerms) -> dict[str, float]:
     """By item. The purchase is paid off in equal monthly sums, and space is rented for the spares too."""
-    rate, months = terms.interest / 12, 12 * terms.years
-    annuity = rate / -math.expm1(-months * math.log1p(rate)) if rate else 1 / months
     rated_kw = (held.gpus + held.spare_gpus) * (held.gpu_w + held.network_w / held.gpus) / 1e3
-    monthly = {item: usd * annuity for item, usd in capital_usd(held, terms).items()} | {
+    visits = held.laser_faults_per_s * 3600 * HOURS_A_MONTH
+    monthly = {item: usd * annuity(terms) for item, usd in capital_usd(held, terms).items()} | {
         "energy": held.power_w / 1e3 * terms.draw * terms.pue * terms.electricity * HOURS_A_MONTH,
         "space": rated_kw * terms.space,
-        "support": (held.gpus + held.spare_gpus) * terms.support,
+        "support": (held.gpus + held.spare_gpus) * terms.support + visits * terms.visit,
     }
     return {item: usd / HOURS_A_MONTH for item, usd in monthly.items()}
 

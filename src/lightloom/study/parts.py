@@ -11,11 +11,12 @@ from lightloom.network.levels.level import Level
 from lightloom.network.network import Line, Network
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign.domains import spares_per_pool
+from lightloom.sim.campaign.pools import Prices
 from lightloom.sim.campaign.recovery import DropReplica, Recovery, ShrinkGroup
 from lightloom.spec.catalogue.parts import CO_PACKAGED, COPPER
 from lightloom.spec.recovery import DROP_REPLICA, SHRINK_GROUP
 from lightloom.study.circuits.degraded import slowdowns
-from lightloom.study.ownership import Holdings
+from lightloom.study.ownership import HOURS_A_MONTH, Holdings, annuity, usd_per_hour
 
 
 def holdings(cluster: Cluster, bill: Sequence[Line], failing: Inventory, spare_servers: int) -> Holdings:
@@ -28,7 +29,20 @@ def holdings(cluster: Cluster, bill: Sequence[Line], failing: Inventory, spare_s
         network_usd=sum(line.price_usd for line in bill),
         network_w=sum(line.power_w for line in bill),
         lasers=sum(p.count + p.domains * spares_per_pool(p, cluster.faults.lasers) for p in pooled),
+        laser_faults_per_s=sum(
+            p.count / found.mtbf_s for p in pooled if (found := cluster.faults.reliability(p))
+        ),
     )
+
+
+def prices(cluster: Cluster, bill: Sequence[Line], failing: Inventory) -> Prices:
+    """Against the whole cost without spare servers, whose number the campaign has yet to find."""
+    held, terms = holdings(cluster, bill, failing, 0), cluster.costs
+    whole = sum(usd_per_hour(held, terms).values())
+    if not whole:
+        return Prices()
+    a_dollar = annuity(terms) / HOURS_A_MONTH / whole
+    return Prices(3600 * terms.visit / whole, terms.laser * a_dollar, terms.laser_reach * a_dollar)
 
 
 def inventory(job: PlacedJob, cluster: Cluster, alternatives: Sequence[Costs]) -> Inventory:
@@ -105,10 +119,11 @@ def _lasers(links: Parts, pools: int) -> Parts:
 
 
 def _bursts(job: PlacedJob, gpus: Gpus, costs: Costs) -> Bursts | None:
-    """The mean stretch of compute between scale-up collectives, where optics sit beside the GPU."""
-    level, iteration = job.network.levels[0], job.iteration
-    counts = {demand: job.graph.counts[demand] for demand in job.demands(level)}
-    if level.tier.link != CO_PACKAGED or not counts:
+    """The mean stretch of compute between the collectives that leave a GPU on co-packaged optics."""
+    iteration = job.iteration
+    levels = [tier[0] for tier in job.network.tiers[:2] if tier and tier[0].tier.link == CO_PACKAGED]
+    counts = {demand: job.graph.counts[demand] for level in levels for demand in job.demands(level)}
+    if not counts:
         return None
     waiting_s = sum(count * costs[demand].seconds for demand, count in counts.items())
     ops = iteration.stages[0].ops(iteration.micro_batches)

@@ -83,7 +83,8 @@ class FabricResult:
 
     def usd_per_iteration(self, policy: str = "reactive") -> float:
         """Infinite if none is kept."""
-        return usd_for(1, self.iterations_per_s(policy), sum(self.usd_per_hour.values()))
+        hourly_usd = sum(self.usd_per_hour.values()) * (1 + self.campaign.policies[policy].extra_cost)
+        return usd_for(1, self.iterations_per_s(policy), hourly_usd)
 
     def usd_per_million_tokens(self, policy: str = "reactive") -> float | None:
         """None for a trace that counts no tokens."""

@@ -15,12 +15,12 @@ from lightloom.sim.campaign import simulate_campaign
 from lightloom.study.baseline import best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
-from lightloom.study.circuits.choose import plan_design
+from lightloom.study.circuits.choose import plan_circuits, plan_design
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.design.baselines import cabled_on_own_layout, packets_on_own_layout
 from lightloom.study.design.layouts import keys_of
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
-from lightloom.study.parts import holdings, inventory, recovery
+from lightloom.study.parts import holdings, inventory, prices, recovery
 from lightloom.study.place import place, with_measurement
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, Breakdown, FabricResult, Study
 from lightloom.workload.memory import peak_memory
@@ -94,7 +94,7 @@ def _evaluate(
         raise InputError(
             "job.trace: holds no compute, and no collective among these GPUs. Give another trace."
         )
-    failing = inventory(job, cluster, alternatives)
+    failing, bill = inventory(job, cluster, alternatives), job.network.bill()
     campaign = simulate_campaign(
         failing,
         recovery(cluster, iteration_s),
@@ -103,9 +103,12 @@ def _evaluate(
         runs=cluster.runs,
         seed=seed,
         ablate=mechanisms,
+        prices=prices(cluster, bill, failing),
         steered=steered_slowdowns(failing, gains),
     )
-    bill = job.network.bill()
+    if mechanisms and any(cost.scheduler == "foldfit" for cost in alternatives[0].values()):
+        without_s = job.time_s(plan_circuits(job, foldfit=False).planned)
+        campaign = replace(campaign, foldfit_gain=without_s / iteration_s - 1)
     return FabricResult(
         name=name,
         layout=keys_of(cluster.job) if isinstance(cluster.job, Job) else None,

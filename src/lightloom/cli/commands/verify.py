@@ -13,6 +13,7 @@ _USUAL = GuardLimits()
 
 def command(
     verilog: Annotated[Path | None, output(VERILOG, "Write the proved circuit to this file.")] = None,
+    fpga: Annotated[bool, typer.Option("--fpga", help="Place and route it on an FPGA too.")] = False,
     action_bits: Annotated[int, typer.Option(help="The width of an action.")] = 16,
     max_age: Annotated[int, typer.Option(help="Cycles for which a prediction stays fresh.")] = _USUAL.max_age,
     min_confidence: Annotated[int, typer.Option(help="Out of 255.")] = _USUAL.min_confidence,
@@ -34,7 +35,7 @@ def command(
     limits = GuardLimits(
         max_age, min_confidence, hold, record_max, trust_at, drop_below, miss_cost, start_record
     )
-    proof = verify(limits, action_bits)
+    proof = verify(limits, action_bits, fpga=fpga)
     if verilog and proof.proved:
         write_output(verilog, proof.verilog, VERILOG)
     if as_json:

@@ -8,6 +8,7 @@ import numpy as np
 from lightloom.base.arrays import Floats
 from lightloom.model.fabric import Fabric
 from lightloom.model.plan import Plan
+from lightloom.planning.foldfit.plans import between_nodes, demand_bound_s, plan_demand
 from lightloom.planning.online.planner import OnlinePlanner
 from lightloom.planning.online.replay import all_to_alls
 
@@ -17,6 +18,7 @@ _LAYERS = 2
 _REHEARSALS = 3
 _SEARCH_EFFORT = 1.5e6  # a long job has time to refine its topologies
 _ROUTING_EFFORT = 2000.0  # for each pair of ranks
+_FOLDING_EFFORT = 2e6
 _MOST_RANKS_TO_LEARN = 64  # larger groups are timed on their first pass, as routing them is slow
 
 SKEW_NOTE = (
@@ -51,6 +53,24 @@ def moe_all_to_alls(fabric: Fabric, bytes_per_rank: float, *, seed: int = 0) -> 
         for event in all_to_alls(dispatches[_REHEARSALS:])
     ]
     return tuple(plans[-2 * _LAYERS :])
+
+
+@lru_cache(maxsize=32)
+def folded_all_to_alls(fabric: Fabric, bytes_per_rank: float, to_beat_s: float) -> tuple[Plan, ...]:
+    """The same all-to-alls under FoldFit, which is told their sizes. Empty unless it beats this mean time."""
+    if fabric.nodes > _MOST_RANKS_TO_LEARN:
+        return ()
+    dispatches = _dispatches(fabric.nodes, _REHEARSALS + 2, 0)[-1:] * bytes_per_rank
+    demands = [between_nodes(event.sizes, fabric) for event in all_to_alls(dispatches)]
+    retunes_s = ((fabric.nodes - 2) // fabric.ports) * fabric.reconfig_s
+    if np.mean([demand_bound_s(sizes, fabric) for sizes in demands]) + retunes_s >= to_beat_s:
+        return ()
+    # Each begins on the circuits that the one before has left, so the last is played first too.
+    plans: list[Plan] = []
+    for sizes in [demands[-1], *demands]:
+        holding = plans[-1].last_circuits() if plans else None
+        plans.append(plan_demand(sizes, fabric, holding=holding, effort=_FOLDING_EFFORT))
+    return tuple(plans[1:]) if np.mean([plan.time_s for plan in plans[1:]]) < to_beat_s else ()
 
 
 def _popularity(ranks: int) -> Floats:

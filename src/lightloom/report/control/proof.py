@@ -11,10 +11,14 @@ def proof_blocks(proof: Proof) -> list[Block]:
     claims = Table(["Claim", "Result"], [[text, verdict(claim)] for claim, text in proof.claims.items()])
     blocks: list[Block] = [Heading(f"The guard's circuit, with {proof.action_bits}-bit actions"), claims]
     if proof.proved:
-        return [
-            *blocks,
-            "Yosys proved these of the exported Verilog by induction, for all inputs and all time.",
-        ]
+        blocks.append("Yosys proved these of the exported Verilog by induction, for all inputs and all time.")
+        if fit := proof.fpga:
+            blocks.append(
+                f"Placed and routed on a {fit.device}: {fit.clock_hz / 1e6:.0f} MHz, "
+                f"{fit.logic_cells:,} logic cells and {fit.flip_flops:,} flip-flops, "
+                "with registers round its pins."
+            )
+        return blocks
     if not proof.counterexample:
         return [
             *blocks,

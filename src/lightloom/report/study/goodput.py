@@ -1,5 +1,6 @@
 """A campaign as blocks. `tokens_per_s` is the job's fault-free speed, or None if unknown."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from lightloom.base.units import format_count, format_time
@@ -14,7 +15,7 @@ _CAUSES = {
     "restarts": "restarts",
     "no_spare_server": "waiting for a spare server",
     "fewer_gpus": "running on fewer GPUs",
-    "maintenance": "planned maintenance",
+    "maintenance": "planned stops",
     "slowdown": "running slower",
     "stalls": "stalls for spare lasers and link flaps",
     "protection": "pauses for protection",
@@ -23,19 +24,23 @@ _CAUSES = {
 _LOSS_MODELS = {WINDOW: "the work since the last checkpoint", DARK_CHANNELS: "only the dark channels"}
 _MECHANISMS = {
     "light_reserve": "LightReserve alone",
-    "triage_guard": "TriageGuard alone",
-    "thermalead": "ThermaLead alone (needs faults.rings)",
-    "foldfit": "FoldFit alone (acts on iteration time only)",
-    "predictive": "All four: the predictive policy",
+    "triage_guard": "TriageGuard alone, on lasers",
+    "link_protection": "TriageGuard alone, on pluggable links",
+    "thermalead": "ThermaLead alone",
+    "predictive": "All: the predictive policy",
     "clairvoyant": "Clairvoyant, with the same budget",
-    "no_telemetry": "Moving spares with no telemetry",
+    "no_telemetry": "LightReserve with no telemetry",
 }
 _ACTIONS = {
     "lasers_retired": "lasers retired",
     "retired_needlessly": "of them needlessly",
     "spares_moved": "spares moved",
-    "warm_spare_hours": "hours of warm spares",
+    "warm_spare_hours": "hours of spares warmed for alarms",
+    "links_replaced": "links replaced in time",
+    "links_drained": "links drained",
+    "needless_link_visits": "needless visits to links",
 }
+_NOTABLE_GAIN = 0.0005
 _NOTABLE_WAIT = 0.005
 
 
@@ -56,7 +61,8 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: flo
             f"The {campaign.spare_servers:,} spare servers run out for "
             f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers to wait less."
         )
-    return [*filter(None, lines), *_mechanism_blocks(campaign)]
+    pools = _pool_blocks(campaign) if campaign.mechanisms else ()
+    return [*filter(None, lines), *pools, *_mechanism_blocks(campaign)]
 
 
 def goodput_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> list[Block]:
@@ -74,6 +80,7 @@ def goodput_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: floa
         Table(["Share of wall time", *policies], rows, range(1, len(policies) + 1)),
         *([Table(["What failed", "Units", "Failures a run"], counts, (1, 2))] if counts else []),
         *_loss_model_blocks(campaign, tokens_per_s, power_w),
+        *_pool_blocks(campaign),
         *_mechanism_blocks(campaign),
     ]
 
@@ -103,15 +110,21 @@ def _main_losses(reactive: Outcome) -> str:
 
 
 def _worth_of_prediction(campaign: Campaign) -> str:
-    """Under both loss models, unless there is nothing to tell."""
-    pairs = {model: (each["predictive"], each["reactive"]) for model, each in campaign.by_loss_model.items()}
-    if all(abs(ours.goodput - theirs.goodput) < 0.0005 for ours, theirs in pairs.values()):
-        return "Predictive control changes goodput by less than 0.05 points here."
-    return "\n".join(
-        f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
-        f"{ours.goodput:.1%} predictive, {capacity_saved(ours, theirs):z.1%} of capacity saved."
-        for model, (ours, theirs) in pairs.items()
-    )
+    """Under both loss models, where pools of lasers matter."""
+    lines = []
+    for model, policies in campaign.by_loss_model.items():
+        ours, theirs, tuned = policies["predictive"], policies["reactive"], campaign.tuned[model]
+        if tuned.goodput - theirs.goodput >= _NOTABLE_GAIN:
+            lines.append(
+                f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
+                f"{tuned.goodput:.1%} reactive on tuned pools, {ours.goodput:.1%} predictive."
+            )
+    ours, tuned = campaign.policies["predictive"], campaign.tuned[campaign.loss_model]
+    if abs(ours.at_equal_cost().goodput - tuned.at_equal_cost().goodput) < _NOTABLE_GAIN:
+        worth = "changes goodput by less than 0.05 points"
+    else:
+        worth = f"is worth {_gain(ours, tuned)} points of goodput"
+    return "\n".join([*lines, f"Predictive control {worth}{' on tuned pools' * bool(lines)}, at equal cost."])
 
 
 def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
@@ -139,43 +152,63 @@ def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:
 def _loss_model_blocks(campaign: Campaign, tokens_per_s: float | None, power_w: float) -> Iterator[Block]:
     rows = []
     for model, policies in campaign.by_loss_model.items():
-        reactive, predictive = policies["reactive"], policies["predictive"]
+        reactive, predictive, tuned = policies["reactive"], policies["predictive"], campaign.tuned[model]
         rows.append(
             [
                 _LOSS_MODELS[model],
-                f"{reactive.goodput:.2%}",
-                f"{predictive.goodput:.2%}",
-                _gain(predictive, reactive),
+                *(f"{one.goodput:.2%}" for one in (reactive, tuned, predictive)),
+                _gain(predictive, tuned),
                 _per_mw_text(predictive, tokens_per_s, power_w),
-                f"{capacity_saved(predictive, reactive):z.2%}",
+                f"{capacity_saved(predictive, tuned):z.2%}",
             ]
         )
     yield Heading("What prediction is worth")
-    header = [
-        "An empty laser pool loses",
-        "Reactive",
-        "Predictive",
-        "Gain, points",
-        "Tokens/s per MW",
-        "Capacity saved",
-    ]
-    yield Table(header, rows, range(1, 6))
+    header = ["An empty laser pool loses", "Reactive", "Tuned reactive", "Predictive", "Gain, points"]
+    yield Table([*header, "Tokens/s per MW", "Capacity saved"], rows, range(1, 7))
+    yield "Both savings are over the tuned reactive policy, and the gain is at equal whole cost."
     if actions := campaign.policies["predictive"].actions:
-        taken = ", ".join(f"{actions[key]:,.1f} {label}" for key, label in _ACTIONS.items())
-        yield f"In a mean run: {taken}. The guard was open {actions['guard_open_share']:.0%} of the time."
+        taken = ", ".join(f"{actions[key]:,.1f} {label}" for key, label in _ACTIONS.items() if key in actions)
+        yield f"In a mean run: {taken}."
+    if "guard_open_share" in actions:
+        yield f"The lasers' guard was open {actions['guard_open_share']:.0%} of the time."
+
+
+def _pool_blocks(campaign: Campaign) -> Iterator[Block]:
+    designs = {
+        "Reactive: the file's": campaign.policies["reactive"],
+        "Tuned reactive": campaign.tuned[campaign.loss_model],
+        "Predictive: LightReserve's": campaign.policies["predictive"],
+    }
+    rows = [
+        [
+            name,
+            *(f"{count:,}" for count in (pools.count, pools.lasers, pools.spares, pools.warm, pools.spread)),
+            f"{math.floor(pools.coverage * 1e6) / 1e6:.4%}",
+            f"{one.extra_cost:+z.2%}",
+        ]
+        for name, one in designs.items()
+        if (pools := one.pools)
+    ]
+    if rows:
+        yield Heading("Laser pools")
+        header = ["Policy", "Pools", "Lasers", "Spares", "Warm", "Spread", "Coverage bound", "Cost"]
+        yield Table(header, rows, range(1, 8))
 
 
 def _mechanism_blocks(campaign: Campaign) -> Iterator[Block]:
     if campaign.mechanisms:
-        reactive = campaign.policies["reactive"]
-        rows = [
-            [_MECHANISMS[name], f"{one.goodput:.2%}", _gain(one, reactive)]
-            for name, one in campaign.mechanisms.items()
-        ]
-        yield Heading("What each mechanism adds to the reactive policy")
-        yield Table(["Controller", "Goodput", "Gain, points (95% interval)"], rows, (1, 2))
+        tuned = campaign.tuned[campaign.loss_model]
+        rows = [["None: tuned reactive", f"{tuned.goodput:.2%}", "-", "-"]]
+        for name, one in campaign.mechanisms.items():
+            more = f"{one.goodput / tuned.goodput - 1:+z.2%}" if tuned.goodput else "-"
+            rows.append([_MECHANISMS[name], f"{one.goodput:.2%}", _gain(one, tuned), more])
+        rows.append(["FoldFit, under any policy", "-", "-", f"{campaign.foldfit_gain:+z.2%}"])
+        yield Heading("What each mechanism adds to the tuned reactive policy")
+        yield Table(["Controller", "Goodput", "Points at equal cost (95%)", "Tokens/s"], rows, (1, 2, 3))
 
 
-def _gain(outcome: Outcome, reactive: Outcome) -> str:
-    low, high = outcome.gain_ci95(reactive)
-    return f"{100 * (outcome.goodput - reactive.goodput):+z.2f} ({100 * low:z.2f} to {100 * high:z.2f})"
+def _gain(outcome: Outcome, baseline: Outcome) -> str:
+    """At equal whole cost."""
+    ours, theirs = outcome.at_equal_cost(), baseline.at_equal_cost()
+    low, high = ours.gain_ci95(theirs)
+    return f"{100 * (ours.goodput - theirs.goodput):+z.2f} ({100 * low:z.2f} to {100 * high:z.2f})"

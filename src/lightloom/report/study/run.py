@@ -147,7 +147,8 @@ def _collectives_table(study: Study) -> Table:
         if cost.plan is None:
             return "round by the NICs" if cost.by_nics else cost.algorithm or "packet switches"
         if demand.routed:
-            return f"{'the online planner' if cost.online else 'fixed circuits'} on {cost.ports} ports"
+            names = {"online": "the online planner", "foldfit": "FoldFit", None: "fixed circuits"}
+            return f"{names[cost.scheduler]} on {cost.ports} ports"
         changes = cost.plan.reconfigurations
         return f"{cost.plan.algorithm:.40} on {cost.ports} ports" + f", retuned {changes} times" * bool(
             changes

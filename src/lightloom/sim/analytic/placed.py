@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Cost:
     by_nics: bool = False  # scale-up traffic that goes round by the NICs
     instead_of: "Cost | None" = None  # what that would cost on its own level, if it has a way there
     samples: tuple[Plan, ...] = ()  # for skewed traffic, of which `seconds` is the mean; `plan` is for even
-    online: bool = False  # the online planner made the samples
+    scheduler: Literal["online", "foldfit"] | None = None  # what made the samples, if circuits follow them
     among: Group | None = None  # the plan's nodes, if it is for several groups side by side
     relayed_s: float = 0.0  # for how long it takes up circuits that all the stages share
     forwarding_s: float = 0.0  # of `seconds`, what relaying through GPUs takes

@@ -10,7 +10,9 @@ from lightloom.control.reserve.online import best_move
 from lightloom.sim.campaign.domains import Domains, JobEvent, Repairs, change_free
 
 CYCLE_S = 3600.0
-TRANSIT_S = 1800.0  # a spare on the move serves no pool
+TRANSIT_S = 1800.0  # once the technician has come, a spare on the move serves no pool
+_SAVED_CYCLES = 24  # unspent budget keeps for a day
+Orders = list[tuple[float, int, int]]  # a heap of (when the technician comes, from which pool, to which)
 
 
 class ControlLimits(NamedTuple):
@@ -24,33 +26,48 @@ class ControlLimits(NamedTuple):
     retire_lead_s: float  # how near the expected failure must be
     caution: float  # the share of retirements that take a spare which is then missed
     interruption_s: float  # about what one costs the job
+    visit_s: float  # what a technician's visit costs, as the job's time
     wear_per_cycle: float  # a warm spare's chance of failing
     repair_s: float  # of such a spare
+
+
+class Moves(NamedTuple):
+    """LightReserve's record of the spares that it has had moved."""
+
+    held: Ints  # of each pool, above its share, once every order is carried out
+    booked: Ints  # the part of that for which a technician is still awaited
+    waits_s: Floats  # for a technician, order by order
+    ordered: Ints  # one entry, which counts the orders
+
+
+@kernel
+def saved_budget(balance: float, per_cycle: float) -> float:
+    return min(balance + per_cycle, max(_SAVED_CYCLES * per_cycle, 1.0))
 
 
 @kernel
 def move_spares(
     pools: Domains,
     tails: Floats,
-    held: Ints,
-    moves: int,
+    moves: Moves,
+    most: int,
     controller: ControlLimits,
     now_s: float,
-    repairs: Repairs,
+    orders: Orders,
 ) -> int:
-    """LightReserve's moves, up to `moves`. `held` is what each pool has above its fixed share."""
-    planned, first_needed = pools.free.copy(), tails[:, 0].copy()
+    """Order up to `most` moves, and return their number."""
+    planned, first_needed = pools.free + moves.booked, tails[:, 0].copy()
     for pool in range(len(planned)):
         tails[pool, 0] = _worth_of_first(pools, first_needed[pool], planned[pool], controller)
     made = 0
-    while made < moves:
+    while made < most:
         source, target = best_move(tails, planned, controller.min_gain)
         if source < 0 or pools.free[source] < 1:
             break
         planned[source] -= 1
         planned[target] += 1
         tails[target, 0] = _worth_of_first(pools, first_needed[target], planned[target], controller)
-        _send(pools, held, source, target, now_s, repairs)
+        _order(moves, source, target, now_s, orders)
         made += 1
     for pool in range(len(planned)):
         tails[pool, 0] = first_needed[pool]
@@ -66,24 +83,45 @@ def _worth_of_first(pools: Domains, chance_needed: float, free: int, controller:
 
 
 @kernel
-def return_spares(pools: Domains, held: Ints, moves: int, now_s: float, repairs: Repairs) -> int:
-    """The deployed policy's fixed ratio, restored within the same budget."""
+def return_spares(pools: Domains, moves: Moves, most: int, now_s: float, orders: Orders) -> int:
+    """Every pool's own share, restored within the same budget."""
     made = target = 0
-    for source in range(len(held)):
-        while made < moves and held[source] > 0 and pools.free[source] > 0:
-            while held[target] >= 0:
+    for source in range(len(moves.held)):
+        while (
+            made < most and moves.held[source] > 0 and pools.free[source] + min(moves.booked[source], 0) > 0
+        ):
+            while moves.held[target] >= 0:
                 target += 1
-            _send(pools, held, source, target, now_s, repairs)
+            _order(moves, source, target, now_s, orders)
             made += 1
     return made
 
 
 @kernel
-def _send(pools: Domains, held: Ints, source: int, target: int, now_s: float, repairs: Repairs) -> None:
-    pools.free[source] -= 1
-    held[source] -= 1
-    held[target] += 1
-    heapq.heappush(repairs, (now_s + TRANSIT_S, target, 1))
+def _order(moves: Moves, source: int, target: int, now_s: float, orders: Orders) -> None:
+    _shift(moves.held, source, target)
+    _shift(moves.booked, source, target)
+    heapq.heappush(orders, (now_s + moves.waits_s[moves.ordered[0] % len(moves.waits_s)], source, target))
+    moves.ordered[0] += 1
+
+
+@kernel
+def carry_spares(pools: Domains, moves: Moves, now_s: float, orders: Orders, repairs: Repairs) -> None:
+    """A spare serves its old pool until the technician comes. If it is in use, the visit is wasted."""
+    while orders[0][0] <= now_s:
+        _, source, target = heapq.heappop(orders)
+        _shift(moves.booked, target, source)
+        if pools.free[source] > 0:
+            pools.free[source] -= 1
+            heapq.heappush(repairs, (now_s + TRANSIT_S, target, 1))
+        else:
+            _shift(moves.held, target, source)
+
+
+@kernel
+def _shift(counts: Ints, source: int, target: int) -> None:
+    counts[source] -= 1
+    counts[target] += 1
 
 
 @kernel
@@ -102,7 +140,8 @@ def impact_s(pools: Domains, tails: Floats, pool: int, controller: ControlLimits
     interruption_s = controller.interruption_s if pools.interrupts else 0.0
     if free <= 0:
         cuts_off = 1 - free >= len(pools.slowdown)
-        return 0.0 if cuts_off else interruption_s - pools.warm_switch_s
+        return 0.0 if cuts_off else interruption_s
     # A spare would cover the failure, so only a stall is saved, and the spare may be missed meanwhile.
     missed = tails[pool, free - 1] if free <= tails.shape[1] else 0.0
-    return pools.cold_switch_s - pools.warm_switch_s - controller.caution * missed * controller.interruption_s
+    stall_s = pools.warm_switch_s if pools.standby else pools.cold_switch_s
+    return stall_s - controller.caution * missed * controller.interruption_s

@@ -10,7 +10,7 @@ from lightloom.sim.campaign.recovery import DropReplica, Recovery
 from lightloom.sim.campaign.sources import FaultSources
 from lightloom.sim.campaign.spares import SPARE_SHORTAGE, Spares
 from lightloom.spec.catalogue.reliability import KINDS
-from lightloom.spec.faults import FROM_FILE, Budget, FaultSettings, LaserSettings
+from lightloom.spec.faults import FROM_FILE, Budget, FaultSettings, LaserSettings, LinkSettings
 from lightloom.spec.section import Assumption
 
 
@@ -37,7 +37,7 @@ def fault_scope(sources: FaultSources, settings: FaultSettings) -> str:
     for kind, scale in settings.scale.items():
         if kind in failing and scale != 1:
             said.append(f"{kind.capitalize()} faults come at {scale:,g} times their usual rate.")
-    if sources.lasers and settings.predictor != "telemetry":
+    if any(r.is_watched for r in sources.all_rated) and settings.predictor != "telemetry":
         said.append(f"The laser predictor is set to '{settings.predictor}'.")
     unused = [kind for kind in {**(settings.mtbf_s or {}), **settings.repair_s} if kind not in rated]
     unused += [kind for kind, scale in settings.scale.items() if scale and kind not in (*failing, *unused)]
@@ -98,6 +98,14 @@ def fault_assumptions(sources: FaultSources, settings: FaultSettings) -> Iterato
         if rated.fallback:
             reason = "cheaper than running slower; faults.remedy can forbid it"
             yield Assumption(f"{name}: remedy", "restart on spare servers, if free", reason)
+    if any(rated.is_watched for rated in sources.rated):
+        own = settings.links
+        value = (
+            f"{own.warned_share:.0%} fade first, about {format_time(own.warning_s)} ahead; "
+            f"a swap takes {format_time(own.swap_s)}"
+        )
+        source = "assumption; the telemetry is simulated" if own == LinkSettings() else FROM_FILE
+        yield Assumption("warning of pluggable links", value, source)
     if sources.lasers:
         yield from _laser_assumptions(sources.lasers.parts, settings.lasers)
         budget = settings.budget
@@ -124,6 +132,10 @@ def _laser_assumptions(parts: Parts, lasers: LaserSettings) -> Iterator[Assumpti
 
     pool = f"{spares_per_pool(parts, lasers):,} for {parts.per_domain:,} working lasers"
     yield entry("spare lasers of a pool", pool, "spare_share")
+    room = f"up to {lasers.max_spare_share:.0%} spares; a laser reaches {lasers.reach} domains"
+    yield entry("room for tuned laser pools", room, "max_spare_share", "reach")
+    move = "as for a repair" if lasers.move_s is None else f"mean {format_time(lasers.move_s)}"
+    yield entry("wait to move a spare laser", move, "move_s")
     shared = f"{lasers.enclosure}, {lasers.cooling_path} and {lasers.power_feed}"
     yield entry(
         "lasers on one enclosure, cooling path, power feed", shared, "enclosure", "cooling_path", "power_feed"

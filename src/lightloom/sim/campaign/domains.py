@@ -25,6 +25,7 @@ class Domains(NamedTuple):
     interrupts: bool  # a unit that goes dark unannounced interrupts the job
     cold_switch_s: float
     warm_switch_s: float
+    standby: int  # spares of each that are always warm
     slowdown: Floats  # by the number dark, from none
     free: Ints  # spares of each domain; below zero, units that are dark
     warm: Ints  # of those spares
@@ -35,7 +36,8 @@ def spares_per_pool(parts: Parts, lasers: LaserSettings) -> int:
     return int(np.ceil(parts.per_domain * lasers.spare_share - 1e-9)) if parts.kind == "laser" else 0
 
 
-def new_domains(parts: Parts, lasers: LaserSettings) -> Domains:
+def new_domains(parts: Parts, lasers: LaserSettings, spares: int | None = None, standby: int = 0) -> Domains:
+    """Each has the settings' share of spares, unless their number is given."""
     count = -(-parts.count // parts.per_domain)
     census = np.zeros(len(parts.slowdown) + 2, np.int64)
     census[0] = count
@@ -45,8 +47,9 @@ def new_domains(parts: Parts, lasers: LaserSettings) -> Domains:
         interrupts=parts.interrupts or (parts.kind == "laser" and lasers.empty_pool == WINDOW),
         cold_switch_s=lasers.cold_switch_s,
         warm_switch_s=lasers.warm_switch_s,
+        standby=standby,
         slowdown=np.array([0.0, *parts.slowdown]),
-        free=np.full(count, spares_per_pool(parts, lasers), np.int64),
+        free=np.full(count, spares_per_pool(parts, lasers) if spares is None else spares, np.int64),
         warm=np.zeros(count, np.int64),
         census=census,
     )
@@ -60,7 +63,7 @@ def takes_servers_out(parts: Parts) -> bool:
 def reactive_events(parts: Parts, lasers: LaserSettings, faults: FaultEvents, span_s: float) -> Floats:
     if takes_servers_out(parts):
         return outage_events(faults._replace(amount=faults.amount * parts.servers_lost))
-    return _react(new_domains(parts, lasers), faults, span_s)
+    return react(new_domains(parts, lasers), faults, span_s)
 
 
 def outage_events(faults: FaultEvents) -> Floats:
@@ -73,7 +76,7 @@ def outage_events(faults: FaultEvents) -> Floats:
 
 
 @kernel
-def _react(domains: Domains, faults: FaultEvents, span_s: float) -> Floats:
+def react(domains: Domains, faults: FaultEvents, span_s: float) -> Floats:
     repairs, events = new_queues()
     advance(domains, faults, np.zeros(len(faults.start_s), np.bool_), 0, span_s, repairs, events)
     return as_rows(events)
@@ -136,7 +139,8 @@ def first_lit(domains: Domains, domain: int) -> int:
 def _switch_to_spares(domains: Domains, domain: int, units: int, at_s: float, events: list[JobEvent]) -> None:
     used = min(units, domains.free[domain])
     if used > 0:
-        stall_s = domains.warm_switch_s if used <= domains.warm[domain] else domains.cold_switch_s
+        warm = max(domains.warm[domain], domains.standby)
+        stall_s = domains.warm_switch_s if used <= warm else domains.cold_switch_s
         domains.warm[domain] = max(domains.warm[domain] - used, 0)
         events.append((at_s, 0.0, 0.0, 0.0, stall_s, 0.0))
 

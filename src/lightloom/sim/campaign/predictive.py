@@ -14,9 +14,12 @@ from lightloom.model.guard import FULL_CONFIDENCE
 from lightloom.sim.campaign.actions import (
     CYCLE_S,
     ControlLimits,
+    Moves,
+    carry_spares,
     impact_s,
     move_spares,
     return_spares,
+    saved_budget,
     take_out,
 )
 from lightloom.sim.campaign.domains import Domains, JobEvent, Repairs, advance, as_rows, first_lit, new_queues
@@ -27,7 +30,6 @@ _RETIRED, _NEEDLESS, _MOVED, _WARM_HOURS, _GUARD_OPEN = range(len(ACTIONS))
 _WAITING, _ADMITTED, _DONE = range(3)
 _DEEPEST_TAIL = 32
 _WARM_CHANCE = 0.5  # of being needed, for a spare to be lit
-_SAVED_CYCLES = 24  # unspent budget keeps for a day
 
 
 class _Memory(NamedTuple):
@@ -41,7 +43,6 @@ class _Memory(NamedTuple):
     chain: Ints  # the next admitted alarm of the same pool, or -1
     risks: Floats  # room for those of one pool
     tails: Floats  # [pool, k]: the chance of needing more than k spares
-    held: Ints  # spares of each pool above its fixed share
     averted: Bools  # faults of lasers that were retired first
     counts: Floats  # by ACTIONS
 
@@ -53,9 +54,10 @@ def predictive_events(
     truth: AlarmFates,
     controller: ControlLimits,
     limits: GuardLimits,
+    waits_s: Floats,
     span_s: float,
 ) -> tuple[Floats, dict[str, float]]:
-    """The job's events, and the actions taken."""
+    """The job's events, and the actions taken. `waits_s` are for the technicians who move spares."""
     quiet = np.zeros(min(2 * int(pools.free[0]) + 2, _DEEPEST_TAIL))
     demand_tail(np.zeros(0), controller.background, quiet)
     watch = _Memory(
@@ -67,11 +69,12 @@ def predictive_events(
         chain=np.full(len(forecast.laser), -1),
         risks=np.zeros(len(forecast.laser)),
         tails=np.tile(quiet, (len(pools.free), 1)),
-        held=np.zeros(len(pools.free), np.int64),
         averted=np.zeros(len(faults.start_s), np.bool_),
         counts=np.zeros(len(ACTIONS)),
     )
-    events = _control(pools, faults, forecast, truth, controller, limits, watch, span_s)
+    held, booked = np.zeros((2, len(pools.free)), np.int64)
+    moves = Moves(held, booked, waits_s, np.zeros(1, np.int64))
+    events = _control(pools, faults, forecast, truth, controller, limits, watch, moves, span_s)
     return events, dict(zip(ACTIONS, watch.counts.tolist(), strict=True))
 
 
@@ -84,14 +87,16 @@ def _control(
     controller: ControlLimits,
     limits: GuardLimits,
     watch: _Memory,
+    moves: Moves,
     span_s: float,
 ) -> Floats:
     repairs, events = new_queues()
+    orders = [(np.inf, 0, 0)]
     for came_true in forecast.history:
         _report(limits, watch, forecast, True, HIT if came_true else MISS)
     cycles = int(np.ceil(span_s / CYCLE_S))
     fault = heard = count = 0
-    retirements = moves = wear = 0.0
+    retirements = visits = wear = 0.0
     settled_at = (-1, -1, -1, -1)  # the state in which no move was worth making
     for cycle in range(cycles):
         now_s = cycle * CYCLE_S
@@ -100,31 +105,27 @@ def _control(
             watch.alarms[count] = heard
             heard, count = heard + 1, count + 1
         count, valid = _close_alarms(pools, forecast, truth, controller, limits, watch, count, now_s)
-        retirements = _saved(retirements, controller.retirements_per_cycle)
-        moves = _saved(moves, controller.moves_per_cycle)
+        retirements = saved_budget(retirements, controller.retirements_per_cycle)
+        visits = saved_budget(visits, controller.moves_per_cycle)
         moved = 0
         if _report(limits, watch, forecast, valid, UNSCORED):
             watch.counts[_GUARD_OPEN] += 1 / cycles
             _admit(pools, forecast, controller, limits, watch, count)
             state = (fault, len(repairs), heard, count)
-            if moves >= 1 and state != settled_at:
-                moved = move_spares(pools, watch.tails, watch.held, int(moves), controller, now_s, repairs)
+            if visits >= 1 and state != settled_at:
+                moved = move_spares(pools, watch.tails, moves, int(visits), controller, now_s, orders)
                 settled_at = state if moved == 0 else settled_at
             retirements -= _triage(
                 pools, forecast, truth, controller, watch, count, int(retirements), now_s, repairs, events
             )
             wear = _keep_warm(pools, forecast, controller, watch, count, wear, now_s, repairs, events)
         elif watch.counts[_MOVED] > 0:
-            moved = return_spares(pools, watch.held, int(moves), now_s, repairs)
-        moves -= moved
+            moved = return_spares(pools, moves, int(visits), now_s, orders)
+        carry_spares(pools, moves, now_s, orders, repairs)
+        visits -= moved
         watch.counts[_MOVED] += moved
     advance(pools, faults, watch.averted, fault, span_s, repairs, events)
     return as_rows(events)
-
-
-@kernel
-def _saved(balance: float, per_cycle: float) -> float:
-    return min(balance + per_cycle, max(_SAVED_CYCLES * per_cycle, 1.0))
 
 
 @kernel
@@ -225,8 +226,14 @@ def _triage(
         if watch.stage[alarm] == _ADMITTED and forecast.due_s[alarm] - now_s <= controller.retire_lead_s:
             risk[place] = forecast.risk[alarm]
             impact[place] = impact_s(pools, watch.tails, forecast.laser[alarm] // pools.size, controller)
-    retired = 0
-    for place in most_urgent(risk, impact, slots):
+            # The visit is wasted if the laser would have lived.
+            impact[place] -= controller.visit_s * (1 - risk[place]) / max(risk[place], 1e-9)
+    chosen, retired, saved_s = most_urgent(risk, impact, slots), 0, 0.0
+    for place in chosen:
+        saved_s += risk[place] * impact[place]
+    if saved_s <= pools.warm_switch_s:  # the pause would cost more
+        return 0
+    for place in chosen:
         alarm = watch.alarms[place]
         pool = forecast.laser[alarm] // pools.size
         _set_stage(pools, forecast, controller, watch, alarm, _DONE)

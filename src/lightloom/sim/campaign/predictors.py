@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha256
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 
 from lightloom.base.arrays import Bools, Floats, Ints
+from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.health.faults import Stream
 from lightloom.health.laser import LaserModel
-from lightloom.health.risk_alarms import Rehearsal, draw_alarms, rehearse
+from lightloom.health.risk_alarms import Alarms, Monitor, Rehearsal, draw_alarms, rehearse
+from lightloom.health.telemetry import observe
 from lightloom.model.fault_events import Effect, FaultEvents
 from lightloom.sim.campaign.sources import RatedSource
 from lightloom.spec.catalogue.reliability import DAY_S
@@ -19,6 +23,7 @@ SILENT = "silent"  # a predictor that reports in every cycle, and never raises a
 HORIZON_S = 3 * DAY_S  # a risk is the chance of failing within this time
 ALARM_RISK = 0.8
 _GRACE_S = DAY_S / 4
+_URGENT_S = 600.0  # before a failure whose time is sure
 _HISTORY = 64  # alarms scored before a run begins
 
 
@@ -31,6 +36,7 @@ class LaserAlarms(NamedTuple):
     low: Floats
     high: Floats
     due_s: Floats  # when the failure is expected
+    urgent_s: Floats  # when word comes that it is near, which is not known beforehand
     overdue_s: Floats  # when the alarm counts as a miss, if it is still open
     history: Bools  # whether each alarm before the run was a hit
     reports: bool  # the predictor answers in every cycle, if only to say that all is well
@@ -50,19 +56,20 @@ _Alarms = tuple[LaserAlarms, Floats, Ints]  # with `closes_s` and `fault`
 @dataclass(frozen=True, kw_only=True)
 class Predictor:
     name: str  # one of PREDICTORS, or SILENT
-    lasers: RatedSource
+    source: RatedSource  # lasers, or pluggable links, which fade as their lasers wear
     settings: FaultSettings
     span_s: float
     seed: int
+    monitor: Monitor = observe
 
     @property
     def model(self) -> LaserModel:
-        per_s, lone = 1 / self.lasers.reliability.mtbf_s, self.lasers.causes[0]
-        warned_per_s = per_s * lone.share * lone.warned_share
+        per_s, lone = 1 / self.source.reliability.mtbf_s, self.source.causes[0]
+        warned_per_s, settings = per_s * lone.share * lone.warned_share, self.settings
         return LaserModel(
             warned_per_s=warned_per_s,
             sudden_per_s=per_s - warned_per_s,
-            warning_s=self.settings.lasers.warning_s,
+            warning_s=(settings.lasers if self.source.parts.kind == "laser" else settings.links).warning_s,
         )
 
     def __call__(self, faults: FaultEvents, stream: Stream) -> tuple[LaserAlarms, AlarmFates]:
@@ -74,17 +81,17 @@ class Predictor:
             forecast, closes_s, fault = self._from_telemetry(faults, warned, rng)
         else:
             fault = warned if self.name == "clairvoyant" else warned[:0]
-            closes_s = faults.start_s[fault]
-            forecast = _sure(closes_s - DAY_S, faults.part[fault], np.ones(len(fault)), closes_s)
+            closes_s, ahead_s = faults.start_s[fault], max(DAY_S, self.model.warning_s)
+            forecast = _sure(closes_s - ahead_s, faults.part[fault], np.ones(len(fault)), closes_s)
             forecast = forecast._replace(reports=self.name != "absent")
         # A retired laser takes as long to replace as it would have after failing.
-        repair = self.lasers.reliability.repair
+        repair = self.source.reliability.repair
         repair_s = repair.median_s * rng.lognormal(0, repair.sigma, len(fault))
         repair_s[fault >= 0] = (faults.end_s - faults.start_s)[fault[fault >= 0]]
         return forecast, AlarmFates(closes_s, fault, repair_s)
 
     def _from_telemetry(self, faults: FaultEvents, warned: Ints, rng: np.random.Generator) -> _Alarms:
-        bank, lasers = _rehearsal(self.model, self.seed), self.lasers.parts.count
+        bank, lasers = _rehearsal(self.model, self.seed, self.monitor), self.source.parts.count
         new = draw_alarms(
             bank, faults.part[warned], faults.start_s[warned], lasers=lasers, span_s=self.span_s, rng=rng
         )
@@ -93,7 +100,16 @@ class Predictor:
         history = rng.choice(hits, _HISTORY if len(hits) else 0)
         overdue_s = _overdue_s(new.time_s, new.forecast_s)
         forecast = LaserAlarms(
-            new.time_s, new.laser, new.risk, new.low, new.high, new.forecast_s, overdue_s, history, True
+            new.time_s,
+            new.laser,
+            new.risk,
+            new.low,
+            new.high,
+            new.forecast_s,
+            new.urgent_s,
+            overdue_s,
+            history,
+            True,
         )
         return forecast, new.closes_s, np.append(warned, -1)[new.failure]
 
@@ -102,7 +118,7 @@ class Predictor:
 
         There are enough alarms to spend the budget twice.
         """
-        lasers = self.lasers.parts.count
+        lasers = self.source.parts.count
         each = int(2 * self.settings.budget.retire_share_per_day * lasers * HORIZON_S / DAY_S) + 8
         rounds = int(self.span_s // HORIZON_S) + 1
         time_s = np.linspace(0, rounds * HORIZON_S, rounds * each, endpoint=False)
@@ -122,7 +138,9 @@ class Predictor:
 
 def _sure(time_s: Floats, laser: Ints, risk: Floats, due_s: Floats) -> LaserAlarms:
     spotless = np.ones(_HISTORY, np.bool_)
-    return LaserAlarms(time_s, laser, risk, risk, risk, due_s, _overdue_s(time_s, due_s), spotless, True)
+    return LaserAlarms(
+        time_s, laser, risk, risk, risk, due_s, due_s - _URGENT_S, _overdue_s(time_s, due_s), spotless, True
+    )
 
 
 def _overdue_s(time_s: Floats, due_s: Floats) -> Floats:
@@ -143,5 +161,14 @@ def _next_fault(faults: FaultEvents, laser: Ints, time_s: Floats) -> Ints:
 
 
 @lru_cache(maxsize=8)
-def _rehearsal(model: LaserModel, seed: int) -> Rehearsal:
-    return rehearse(model, horizon_s=HORIZON_S, threshold=ALARM_RISK, seed=seed)
+def _rehearsal(model: LaserModel, seed: int, monitor: Monitor) -> Rehearsal:
+    """It takes longer than an ordinary campaign, so that of the usual monitor is kept on disk."""
+    path = cache_folder() / "alarms" / sha256(f"{package_hash()} {model} {seed}".encode()).hexdigest()
+    if monitor is observe and (kept := read_entry(path)):
+        columns = dict(np.load(BytesIO(kept)))
+        return Rehearsal(fails=columns.pop("fails"), alarms=Alarms(**columns))
+    bank = rehearse(model, horizon_s=HORIZON_S, threshold=ALARM_RISK, seed=seed, monitor=monitor)
+    if monitor is observe:
+        np.savez(content := BytesIO(), fails=bank.fails, **vars(bank.alarms))
+        write_entry(path, content.getvalue())
+    return bank

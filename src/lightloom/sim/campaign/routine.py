@@ -26,10 +26,16 @@ def routine_events(
         slow = np.cumsum(np.repeat([1, -1], len(spells.start_s))[order]) > 0
         yield rows_at(times_s[order], SLOWDOWN, np.diff(slow * stragglers.slowdown, prepend=0))
     if maintenance := settings.maintenance:
-        first_s = Stream(seed, run, "maintenance").rng("phase").random() * maintenance.every_s
-        rows = rows_at(np.arange(first_s, span_s, maintenance.every_s), INTERRUPTS, PLANNED)
+        rows = rows_at(maintenance_windows_s(settings, seed, run, span_s), INTERRUPTS, PLANNED)
         rows[:, PAUSE] = maintenance.lasts_s
         yield rows
+
+
+def maintenance_windows_s(settings: FaultSettings, seed: int, run: int, span_s: float) -> Floats:
+    if not settings.maintenance:
+        return np.zeros(0)
+    every_s = settings.maintenance.every_s
+    return np.arange(Stream(seed, run, "maintenance").rng("phase").random() * every_s, span_s, every_s)
 
 
 def routine_goodput(servers: int, settings: FaultSettings, checkpoint: Checkpoint) -> float:

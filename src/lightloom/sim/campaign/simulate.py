@@ -6,7 +6,8 @@ from dataclasses import replace
 from lightloom.model.faults import Inventory
 from lightloom.sim.campaign.assumptions import fault_assumptions, fault_scope, job_assumptions
 from lightloom.sim.campaign.outcome import Campaign, Outcome
-from lightloom.sim.campaign.policies import Variant, laser_policy
+from lightloom.sim.campaign.policies import Variant, play_variants
+from lightloom.sim.campaign.pools import Prices
 from lightloom.sim.campaign.predictors import SILENT
 from lightloom.sim.campaign.recovery import Recovery
 from lightloom.sim.campaign.rings import RingSlowdown, ring_assumptions, ring_slowdown, slowed
@@ -32,21 +33,23 @@ def simulate_campaign(
     runs: int,
     seed: int,
     ablate: bool = False,
+    prices: Prices | None = None,
     steered: Mapping[str, tuple[float, ...]] | None = None,
 ) -> Campaign:
     """Play `runs` independent stretches of `days`. One seed gives fabrics and policies the same faults.
 
     `ablate` also plays each mechanism alone, and the clairvoyant controller. `steered` gives, by the
     name of the parts, the slowdowns that the full predictive policy meets once circuits are steered.
+    Without `prices`, spare lasers and visits are free.
     """
     trial = new_trial(inventory, recovery, faults, days=days, runs=runs, seed=seed)
+    trial = replace(trial, prices=prices or Prices(), steered=steered or {})
     slowdown, chosen = ring_slowdown(inventory.bursts, faults.rings, seed), faults.lasers.empty_pool
     policies = {model: _policies(model, faults.predictor, slowdown) for model in LOSS_MODELS}
     mechanisms = _mechanisms(chosen, faults.predictor, slowdown) if ablate else {}
-    variants = {variant for named in (*policies.values(), mechanisms) for variant, _ in named.values()}
-    steering = {variant for variant in variants if variant.predictor and variant.reserve and variant.triage}
-    answers = {variant: laser_policy(trial, variant) for variant in variants}
-    played, counts = replace(trial, steered=steered or {}).play(answers, steering)
+    tuned: _Policies = {model: (Variant(model, pools="tuned"), slowdown.feedback) for model in LOSS_MODELS}
+    variants = (variant for named in (*policies.values(), tuned, mechanisms) for variant, _ in named.values())
+    played, counts = play_variants(trial, variants)
 
     def outcomes(named: _Policies) -> dict[str, Outcome]:
         return {name: slowed(played[variant], slowdown) for name, (variant, slowdown) in named.items()}
@@ -58,6 +61,7 @@ def simulate_campaign(
         stranded_servers=trial.spares.stranded,
         loss_model=chosen,
         by_loss_model={model: outcomes(named) for model, named in policies.items()},
+        tuned=outcomes(tuned),
         mechanisms=outcomes(mechanisms),
         faults=counts,
         scope=fault_scope(trial.sources, faults),
@@ -93,18 +97,20 @@ def new_trial(
 def _policies(loss_model: LossModel, predictor: str, slowdown: RingSlowdown) -> _Policies:
     return {
         "reactive": (Variant(loss_model), slowdown.feedback),
-        "predictive": (Variant(loss_model, predictor), slowdown.thermalead),
+        "predictive": (Variant(loss_model, predictor, "placed"), slowdown.thermalead),
     }
 
 
 def _mechanisms(loss_model: LossModel, predictor: str, slowdown: RingSlowdown) -> _Policies:
+    """Each is added alone to the tuned reactive policy."""
+    tuned = Variant(loss_model, pools="tuned")
+    nothing = replace(tuned, predictor=predictor, reserve=False, triage=False, links=False)
     return {
-        "light_reserve": (Variant(loss_model, predictor, triage=False), slowdown.feedback),
-        "triage_guard": (Variant(loss_model, predictor, reserve=False), slowdown.feedback),
-        "thermalead": (Variant(loss_model), slowdown.thermalead),
-        # FoldFit shortens the fault-free iteration, which goodput is measured against, under any policy.
-        "foldfit": (Variant(loss_model), slowdown.feedback),
-        "predictive": (Variant(loss_model, predictor), slowdown.thermalead),
-        "clairvoyant": (Variant(loss_model, "clairvoyant"), slowdown.exact_timing),
-        "no_telemetry": (Variant(loss_model, SILENT), slowdown.feedback),
+        "light_reserve": (replace(nothing, pools="placed", reserve=True), slowdown.feedback),
+        "triage_guard": (replace(nothing, triage=True), slowdown.feedback),
+        "link_protection": (replace(nothing, links=True), slowdown.feedback),
+        "thermalead": (tuned, slowdown.thermalead),
+        "predictive": (Variant(loss_model, predictor, "placed"), slowdown.thermalead),
+        "clairvoyant": (Variant(loss_model, "clairvoyant", "placed"), slowdown.exact_timing),
+        "no_telemetry": (Variant(loss_model, SILENT, "placed", links=False), slowdown.feedback),
     }

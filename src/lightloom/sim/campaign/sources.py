@@ -16,6 +16,7 @@ from lightloom.model.fault_events import FaultEvents
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.flaps import FlapSource, flapping_links, under_timers
+from lightloom.spec.catalogue.parts import LINEAR, PLUGGABLE
 from lightloom.spec.catalogue.reliability import SERVER_GPUS, Reliability
 from lightloom.spec.faults import FaultSettings
 
@@ -36,6 +37,12 @@ class RatedSource:
     @property
     def failures_per_s(self) -> float:
         return self.parts.count / self.reliability.mtbf_s
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether its failures give warning, and one of them would cost the job anything."""
+        harms = self.parts.interrupts or self.parts.slowdown[:1] != (0.0,)
+        return self.causes[0].warned_share > 0 and (harms or self.parts.kind == "laser")
 
     @property
     def slowed_share(self) -> float:
@@ -136,7 +143,9 @@ def find_sources(inventory: Inventory, settings: FaultSettings) -> FaultSources:
         if reliability and parts.kind == "laser":
             lasers = RatedSource(parts, reliability, laser_causes(settings.lasers))
         elif reliability:
-            rated.append(RatedSource(under_timers(parts, settings.roce), reliability, (Cause(),)))
+            fades = parts.kind == "link" and parts.technology in (PLUGGABLE, LINEAR)
+            cause = Cause(warned_share=settings.links.warned_share * fades)
+            rated.append(RatedSource(under_timers(parts, settings.roce), reliability, (cause,)))
     for source in replayed:
         rated = list(_beyond_trace(rated, source))
     flapping = tuple(flapping_links(inventory, settings))

@@ -27,7 +27,7 @@ class Circuitry:
     between: dict[Level, list[Costs]]  # alternatives that retune only between collectives
 
 
-def plan_circuits(job: PlacedJob) -> Circuitry:
+def plan_circuits(job: PlacedJob, *, foldfit: bool = True) -> Circuitry:
     static = _held(job)
     # Changes of circuits are tried on the costs as they stand, and with no traffic going round by choice.
     between: dict[Level, list[Costs]] = {}
@@ -37,7 +37,7 @@ def plan_circuits(job: PlacedJob) -> Circuitry:
         groups = [PortGroup(job, demands, level.ports) for demands in by_shape(job.demands(level))]
         fixed = {demand: cost for group in groups for demand, cost in group.fixed.items()}
         pairs = [(group, demand) for group in groups for demand in group.demands]
-        own = {d: group.planned(d) for group, d in progress(pairs, f"Planning the {level.name}")}
+        own = {d: group.planned(d, foldfit) for group, d in progress(pairs, f"Planning the {level.name}")}
         between[level] = [fixed, fixed | _static_in_the_loop(job, level, planned)]
         planned, direct = (_retuned(job, costs, level, [*between[level], own]) for costs in (planned, direct))
     if between:

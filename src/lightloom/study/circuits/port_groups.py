@@ -16,7 +16,7 @@ from lightloom.model.step import Step
 from lightloom.network.levels.circuits import NEVER_S, CircuitLevel
 from lightloom.network.levels.level import Level
 from lightloom.network.routing.pricing import route_step
-from lightloom.planning.online.estimate import moe_all_to_alls, sample_demands
+from lightloom.planning.online.estimate import folded_all_to_alls, moe_all_to_alls, sample_demands
 from lightloom.planning.planner import plan_collective, plan_schedule
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.sim.analytic.placed import Circuits, Cost, PlacedJob
@@ -53,13 +53,15 @@ class PortGroup:
         options = map(self._held_on, dict.fromkeys(map(_topology, plans)))
         return min(options, key=lambda costs: sum(counts[demand] * costs[demand].seconds for demand in costs))
 
-    def planned(self, demand: Demand) -> Cost:
+    def planned(self, demand: Demand, foldfit: bool = True) -> Cost:
         """With circuits that may change during the collective."""
         hopeless = self.fabric.reconfig_s >= self.fixed[demand].seconds
         if self.fixed[demand].plan is None or (hopeless and demand.routed):
             return self.fixed[demand]
+        if demand.routed and self.fabric.duplex:
+            return self._for_each_routing(demand)
         if demand.routed:
-            return self._for_each_routing(demand) if self.fabric.duplex else self._online(demand)
+            return self._folded(demand, self._online(demand)) if foldfit else self._online(demand)
         fabric, method = (self._frozen, "best-static") if hopeless else (self.fabric, "best")
         plan = _plan(demand.kind, demand.size_bytes, fabric, method)
         first, last = (
@@ -77,8 +79,21 @@ class PortGroup:
         if mean_s(samples) >= mean_s(frozen):
             return self.fixed[demand]
         circuits = frozenset([(demand.shape, "the online planner's")])
-        online = replace(self.fixed[demand], first=circuits, last=circuits, samples=samples, online=True)
+        online = replace(
+            self.fixed[demand], first=circuits, last=circuits, samples=samples, scheduler="online"
+        )
         return with_forwarding(replace(online, seconds=mean_s(samples)), demand.level)
+
+    def _folded(self, demand: Demand, rival: Cost) -> Cost:
+        """FoldFit's direct circuits for each all-to-all's own sizes, where they are quicker."""
+        samples = folded_all_to_alls(self.fabric, demand.size_bytes, rival.seconds)
+        if not samples:
+            return rival
+        circuits = frozenset([(demand.shape, "FoldFit's")])
+        folded = replace(
+            self.fixed[demand], first=circuits, last=circuits, samples=samples, scheduler="foldfit"
+        )
+        return replace(folded, seconds=mean_s(samples))
 
     def _for_each_routing(self, demand: Demand) -> Cost:
         """Each dispatch may wait for circuits that suit its own routing. They are moved back afterwards."""
