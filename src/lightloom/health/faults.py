@@ -7,6 +7,7 @@ more units, a higher rate or a longer span add faults to those that fewer would 
 import math
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from lightloom.spec.faults import LaserSettings
 
 # An assumption: how the lasers that fail together divide among enclosure, cooling path and power feed.
 SHARED_CAUSE_SPLIT = (0.6, 0.25, 0.15)
+_MOST_KEPT = 100  # faults in a draw that is kept for the next fabric
 
 
 class Stream(NamedTuple):
@@ -52,6 +54,13 @@ def draw_faults(
     stream: Stream, units: int, reliability: Reliability, span_s: float, causes: Sequence[Cause] = (Cause(),)
 ) -> FaultEvents:
     """Poisson faults with lognormal repairs, in a fleet that has been in service for long."""
+    few = units * (span_s + reliability.repair.mean_s) <= _MOST_KEPT * reliability.mtbf_s
+    return (_kept_faults if few else _new_faults)(stream, units, reliability, span_s, tuple(causes))
+
+
+def _new_faults(
+    stream: Stream, units: int, reliability: Reliability, span_s: float, causes: Sequence[Cause]
+) -> FaultEvents:
     repair = reliability.repair
     found = []
     for index, cause in enumerate(causes):
@@ -71,6 +80,10 @@ def draw_faults(
             effect = np.where(warned < cause.warned_share, Effect.WORN_OUT.value, Effect.DOWN.value)
             found.append((start_s, start_s + length_s, unit, effect, size))
     return FaultEvents.of(*map(np.concatenate, zip(*found, strict=True))) if found else NO_FAULTS
+
+
+# A study's fabrics have most parts in common, and seeding a small draw takes longer than playing it.
+_kept_faults = lru_cache(4096)(_new_faults)
 
 
 def replay_faults(

@@ -6,6 +6,7 @@ over the telemetry of a few thousand wear-outs, and each wear-out of a campaign 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class Rehearsal:
 
     alarms: Alarms
     fails: Bools
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Of each wear-out's alarms."""
+        return np.searchsorted(self.alarms.laser, np.arange(len(self.fails) + 1))
 
 
 def rehearse(
@@ -95,8 +101,7 @@ def draw_alarms(
     laser = np.concatenate([laser, rng.integers(lasers, size=stalls)])
     origin_s = np.concatenate([fail_s, rng.uniform(0, span_s, stalls)])
 
-    known = bank.alarms
-    starts = np.searchsorted(known.laser, np.arange(len(bank.fails) + 1))
+    known, starts = bank.alarms, bank.starts
     wear_out, row = _ranges(starts[replayed], starts[replayed + 1])
     # Stalls wrap round the span, so that its first days have their share of false alarms.
     shift_s = origin_s[wear_out]

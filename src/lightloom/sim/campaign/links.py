@@ -62,8 +62,8 @@ class LinkProtection:
 
     def __call__(
         self, rated: RatedSource, faults: FaultEvents, stream: Stream, windows_s: Floats
-    ) -> Protected:
-        """`windows_s` are the starts of the run's maintenance windows."""
+    ) -> Protected | None:
+        """None if no alarm is answered. `windows_s` are the starts of the run's maintenance windows."""
         watch, settings = self.watch, self.settings
         predictor = Predictor(
             name=watch.predictor,
@@ -80,6 +80,8 @@ class LinkProtection:
         )
         scored = np.argsort(np.minimum(truth.closes_s, alarms.overdue_s))
         called_s = _call_technicians(alarms, truth, scored, watch.limits, per_s * CYCLE_S, self.span_s)
+        if np.isinf(called_s).all():
+            return None
         return self._act(rated, faults, alarms, truth, called_s, windows_s)
 
     def _act(
@@ -168,7 +170,8 @@ def _call_technicians(
             guard_step(limits, guard, alarms.reports, True, FULL_CONFIDENCE, HIT if hit else MISS)
             judged += 1
         budget = saved_budget(budget, per_cycle)
-        if guard_step(limits, guard, alarms.reports, True, FULL_CONFIDENCE, UNSCORED) and oldest < heard:
+        passing = guard_step(limits, guard, alarms.reports, True, FULL_CONFIDENCE, UNSCORED)
+        if passing and oldest < heard:
             waiting = np.isinf(called_s[oldest:heard]) & (truth.closes_s[oldest:heard] >= now_s)
             risk = _sure_risks(alarms, oldest, waiting, limits)
             for place in most_urgent(risk, np.ones(len(risk)), int(budget)):

@@ -98,15 +98,19 @@ def _control(
     fault = heard = count = 0
     retirements = visits = wear = 0.0
     settled_at = (-1, -1, -1, -1)  # the state in which no move was worth making
+    idle_until_s = 0.0
     for cycle in range(cycles):
         now_s = cycle * CYCLE_S
+        retirements = saved_budget(retirements, controller.retirements_per_cycle)
+        visits = saved_budget(visits, controller.moves_per_cycle)
+        if now_s < idle_until_s:
+            watch.counts[_GUARD_OPEN] += 1 / cycles
+            continue
         fault = advance(pools, faults, watch.averted, fault, now_s, repairs, events)
         while heard < len(forecast.time_s) and forecast.time_s[heard] <= now_s:
             watch.alarms[count] = heard
             heard, count = heard + 1, count + 1
         count, valid = _close_alarms(pools, forecast, truth, controller, limits, watch, count, now_s)
-        retirements = saved_budget(retirements, controller.retirements_per_cycle)
-        visits = saved_budget(visits, controller.moves_per_cycle)
         moved = 0
         if _report(limits, watch, forecast, valid, UNSCORED):
             watch.counts[_GUARD_OPEN] += 1 / cycles
@@ -119,6 +123,11 @@ def _control(
                 pools, forecast, truth, controller, watch, count, int(retirements), now_s, repairs, events
             )
             wear = _keep_warm(pools, forecast, controller, watch, count, wear, now_s, repairs, events)
+            if count == 0 and (state == settled_at or controller.moves_per_cycle == 0):
+                # Nothing can change until the next fault, alarm, repair or visit.
+                fault_s = faults.start_s[fault] if fault < len(faults.start_s) else np.inf
+                alarm_s = forecast.time_s[heard] if heard < len(forecast.time_s) else np.inf
+                idle_until_s = min(fault_s, alarm_s, repairs[0][0], orders[0][0])
         elif watch.counts[_MOVED] > 0:
             moved = return_spares(pools, moves, int(visits), now_s, orders)
         carry_spares(pools, moves, now_s, orders, repairs)

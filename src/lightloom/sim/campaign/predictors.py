@@ -96,8 +96,9 @@ class Predictor:
             bank, faults.part[warned], faults.start_s[warned], lasers=lasers, span_s=self.span_s, rng=rng
         )
         past = bank.alarms
-        hits = (past.failure >= 0) & (past.closes_s <= _overdue_s(past.time_s, past.forecast_s))
-        history = rng.choice(hits, _HISTORY if len(hits) else 0)
+        some = rng.integers(len(past.laser) or 1, size=_HISTORY if len(past.laser) else 0)
+        history = past.closes_s[some] <= _overdue_s(past.time_s[some], past.forecast_s[some])
+        history &= past.failure[some] >= 0
         overdue_s = _overdue_s(new.time_s, new.forecast_s)
         forecast = LaserAlarms(
             new.time_s,

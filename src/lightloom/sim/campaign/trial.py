@@ -15,7 +15,7 @@ from lightloom.model.fault_events import FaultEvents
 from lightloom.sim.campaign import job
 from lightloom.sim.campaign.domains import reactive_events, takes_servers_out
 from lightloom.sim.campaign.events import INTERRUPTS, TIME, rows_at
-from lightloom.sim.campaign.links import LinkProtection, LinkWatch, Protected
+from lightloom.sim.campaign.links import LINK_ACTIONS, LinkProtection, LinkWatch, Protected
 from lightloom.sim.campaign.outcome import FaultCount, Outcome
 from lightloom.sim.campaign.pools import Prices
 from lightloom.sim.campaign.recovery import Recovery
@@ -141,20 +141,19 @@ class _SharedFaults:
 
     def events(self, watch: LinkWatch | None, steers: bool) -> tuple[list[Floats], Mapping[str, float]]:
         """The job's events, and what was done for the links."""
-        if not any(rated.is_watched for rated, _ in self._rated):
-            watch = None
         if (watch, steers) not in self._answers:
             self._answers[watch, steers] = self._answer(watch, steers)
         return self._answers[watch, steers]
 
     def _answer(self, watch: LinkWatch | None, steers: bool) -> tuple[list[Floats], Mapping[str, float]]:
         trial, servers = self._trial, self._trial.sources.servers
-        events, outages, swaps, protections = [], list(self._replayed), [], []
-        for rated, drawn in self._rated:
-            parts, faults = rated.parts, drawn
-            if watch and rated.is_watched:
-                protections.append(self._protected(watch, rated, drawn))
-                faults = protections[-1].faults
+        answers = [self._protected(watch, *drawn) if watch else None for drawn in self._rated]
+        protections = [protected for protected in answers if protected]
+        if watch and not protections:
+            return self.events(None, steers)[0], dict.fromkeys(LINK_ACTIONS, 0.0)
+        events, outages, swaps = [], list(self._replayed), []
+        for (rated, drawn), answer in zip(self._rated, answers, strict=True):
+            parts, faults = rated.parts, answer.faults if answer else drawn
             if rated.fallback:
                 swaps.append((rated.fallback, rated.outages(faults, servers)))
             elif takes_servers_out(parts):
@@ -174,7 +173,9 @@ class _SharedFaults:
             actions = {name: actions.get(name, 0.0) + count for name, count in protected.actions.items()}
         return [*self._routine, *self._flaps, rows, *(one.pauses for one in protections)], actions
 
-    def _protected(self, watch: LinkWatch, rated: RatedSource, faults: FaultEvents) -> Protected:
+    def _protected(self, watch: LinkWatch, rated: RatedSource, faults: FaultEvents) -> Protected | None:
+        if not rated.is_watched:
+            return None
         trial = self._trial
         protect = LinkProtection(
             watch=watch,
