@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from lightloom.control.steering.rules import REACTIVE as REACTIVE
     from lightloom.control.thermal.api import thermal as thermal
     from lightloom.control.triage.api import triage as triage
+    from lightloom.diagnosis.api import diagnose as diagnose
+    from lightloom.diagnosis.result import Diagnosis as Diagnosis
     from lightloom.formats.steps import read_schedule as read_schedule
     from lightloom.health.faults import Stream as Stream
     from lightloom.health.laser import LaserModel as LaserModel
@@ -65,6 +67,8 @@ if TYPE_CHECKING:
     from lightloom.sim.flow.result import Simulation as Simulation
     from lightloom.sim.pods.episode import draw_episode as draw_episode
     from lightloom.sim.pods.play import Play as Play
+    from lightloom.study.design.api import design as design
+    from lightloom.study.design.result import Designs as Designs
     from lightloom.study.result import Study as Study
     from lightloom.study.run import run as run
     from lightloom.study.simulate.api import simulate as simulate

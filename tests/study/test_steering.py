@@ -8,7 +8,7 @@ def study(switch):
             "gpus": {"count": 512},
             "scale_up": {"size": 8, "switch": "electrical"},
             "scale_out": {"pod": 64, "uplinks": 32, "bandwidth": "25 Gb/s", "switch": switch},
-            "faults": {"mtbf": {"link": "200 days"}, "remedy": "reroute"},
+            "faults": {"mtbf": {"link": "200 days"}, "remedy": "reroute", "links": {"warned_share": 0}},
             "days": 5,
             "runs": 2,
         }

@@ -12,7 +12,7 @@ from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.model.iteration import Pipelining
 from lightloom.model.job import Job, Parallel, even_layers
 from lightloom.workload.layout import Layout
-from lightloom.workload.memory import Parameters, layer_parameters
+from lightloom.workload.memory import StageParameters, layer_parameters
 
 # The first two are places in the table's lists.
 ROW = np.dtype([("parallel", "i8"), ("settings", "i8"), ("interleave", "i8"), ("micro_batch", "i8")])
@@ -35,12 +35,10 @@ class LayoutTable:
 
     @cached_property
     def layout(self) -> Layout:
-        tensor, context, pipeline, data, *rest = self.degrees[self.rows["parallel"]].T.astype(
-            float, order="C"
-        )
+        degrees = self.degrees[self.rows["parallel"]].T.astype(float, order="C")
         interleave, micro_batch = (self.rows[name].astype(float) for name in ("interleave", "micro_batch"))
-        micro_batches = self.settings[0].batch / (data * micro_batch)
-        return Layout(tensor, context, pipeline, data, *rest, interleave, micro_batch, micro_batches)
+        micro_batches = self.settings[0].batch / (degrees[Layout._fields.index("data")] * micro_batch)
+        return Layout._make((*degrees, interleave, micro_batch, micro_batches))
 
     def by_settings(self) -> list[tuple[Job, Ints]]:
         """Each with its rows."""
@@ -61,7 +59,7 @@ class Cutter:
     def __init__(self, job: Job) -> None:
         self._job, parts = job, {layer: part for part, layer in enumerate(job.model.kinds, FIRST_LAYER_PART)}
         self._stack = [parts[layer] for layer in job.model.stack]
-        table = Parameters(job.model.embedding_parameters, 0)
+        table = StageParameters(job.model.embedding_parameters, 0)
         self._parameters = np.array([(0, 0), table, table, *(layer_parameters(job, {k: 1}) for k in parts)])
 
     def cut(self, stages: int, interleave: int, schedule: Pipelining) -> Cut:

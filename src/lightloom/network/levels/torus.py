@@ -48,6 +48,11 @@ class TorusLevel(Level):
                 f"{tier.key}.shape: has {len(tier.shape)} sides, and this {self.topology} has ports for "
                 f"{self._dimensions}. Give fewer sides, or two ports for each."
             )
+        if tier.shape and math.prod(tier.shape) not in (tier.size, self.packing.size):
+            raise InputError(
+                f"{tier.key}.shape: holds {math.prod(tier.shape):,} GPUs. Give sides that multiply to "
+                f"{self.packing.size:,}, which is what the job fills of each torus."
+            )
 
     @property
     def lost_together(self) -> int:
@@ -98,7 +103,10 @@ class TorusLevel(Level):
     def buckets(self, kind: str, size_bytes: float, group: Group, nodes: int = 0) -> Buckets | None:
         """The collective in a block of so many nodes. None if its sets do not lie along the axes."""
         layout = self.layout_of(nodes)
-        within = group.between(1, math.prod(layout.sides))
+        nodes, within = math.prod(layout.sides), group
+        if nodes % group.span:  # Blocks that are filled unevenly each hold their own part of the outer axis.
+            *inner, (_, stride) = group.axes
+            within = Group.of("", *inner, (nodes // stride, stride)).between(1, nodes)
         if group.span > self.packing.size or within.size < 2:
             return None
         return Buckets.of(kind, size_bytes, within, layout, self._rates(layout))
