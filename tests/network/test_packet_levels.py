@@ -102,6 +102,14 @@ def test_the_flight_comes_after_the_nics_have_sent():
     assert simulated.time_s == pytest.approx(simulated.planned_s, rel=0.02)
 
 
+def test_a_hand_off_between_sites_leaves_before_the_pods_circuits():
+    sites = described({"topology": "direct-connect", "pod": 16}, scale_across=FAR)
+    sites["job"] |= {"parallel": {"tensor": 8, "pipeline": 2}}
+    design = lightloom.run(sites).design
+    assert {d.level.name for d in design.costs if d.kind == "hand-off"} == {"NICs", "long links"}
+    assert lightloom.simulate(sites).time_s == pytest.approx(design.iteration_s, rel=0.05)
+
+
 def test_sites_meet_only_at_the_long_links():
     graph = lightloom.run(described({"pod": 16}, scale_across=FAR)).design.job.network.graph(1)
     long = graph.parts["long links"][1]

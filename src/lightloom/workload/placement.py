@@ -66,7 +66,8 @@ def handoff_leg(iteration: Iteration, sender: int, direction: int, network: Netw
     chain = Group.of("", (stages.size if first.switch else 2, stride))
     leg = [Demand(first, HANDOFF, size_bytes, chain, direction=direction * (chain.size > 2))]
     for level in stacked:
-        if level.below and not together(level.below):
+        # What goes further out leaves before any circuits, as a collective does.
+        if level.below and not together(level.below) and (together(level) or not level.switch):
             blocks = level.below.packing
             senders = blocks.size // blocks.members(stages)
             shape = _shape(stages, blocks, level.packing)
