@@ -58,10 +58,19 @@ def test_the_default_interval_maximises_the_formula():
     assert outcome.interval_s == pytest.approx(best.x, rel=1e-4)
 
 
-@pytest.mark.parametrize("servers", [1, 256, 12_500])
+@pytest.mark.parametrize("servers", [256, 12_500])
 def test_default_spares_are_a_poisson_quantile(servers):
     under_repair = stats.poisson(servers * 134 / (264 * 24))
     assert simulate(Inventory(servers), SERVERS_ONLY, runs=1).spare_servers == under_repair.ppf(0.9995)
+
+
+@pytest.mark.parametrize("servers", [1, 3, 8, 32])
+def test_a_small_cluster_keeps_no_spares_that_it_cannot_afford(servers):
+    under_repair = stats.poisson(servers * 134 / (264 * 24))
+    spares = simulate(Inventory(servers), SERVERS_ONLY, runs=1).spare_servers
+    costs = [(servers + count) / under_repair.cdf(count) ** 3 for count in range(10)]
+    assert spares < under_repair.ppf(0.9995)
+    assert costs[spares] <= 1.03 * min(costs) < costs[spares + 1]
 
 
 def test_time_without_a_spare_matches_queueing_theory():

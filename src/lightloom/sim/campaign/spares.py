@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from lightloom.base.arrays import Floats
+from lightloom.base.arrays import Floats, Ints
 from lightloom.health.faults import Stream, draw_faults
 from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.faults import Inventory
@@ -18,6 +18,7 @@ from lightloom.sim.campaign.sources import FaultSources, RatedSource
 from lightloom.spec.catalogue.reliability import Reliability, catalogue_reliability
 
 SPARE_SHORTAGE = 5e-4  # the share of time for which the default spare servers may run out
+SPARE_EXCESS = 0.03  # of the cluster's price: the most that is paid for that, beyond the spares that pay
 _SPARE_TRIES = 6
 _LEAST_GAIN = 5e-4  # of the job's time, for which servers are swapped
 _SHORTAGE_SIGMAS = 3.3  # the same, for a normal distribution
@@ -88,7 +89,7 @@ def spares_for(inventory: Inventory, sources: FaultSources) -> Spares:
     scattered = peak = sum(mean for lost, mean in outages if lost == 1)
     if sources.replayed:
         # A trace's faults come in bursts, so plan for the steady rate that has the same peaks.
-        most = default_spares(replace(sources, rated=()))
+        most = _ample_spares(replace(sources, rated=()))
         shares = [(source.copies, source.servers_down) for source in sources.replayed]
         mean = sum(copies * float(np.arange(len(each)) @ each) for copies, each in shares)
         scattered, peak = scattered + mean, peak + max(mean, most - _SHORTAGE_SIGMAS * math.sqrt(most))
@@ -152,14 +153,29 @@ def _with(sources: FaultSources, index: int, rated: RatedSource) -> FaultSources
 
 
 def default_spares(sources: FaultSources) -> int:
+    """Ample spares, but no more than a small cluster can afford.
+
+    Fabrics that need whole spare groups buy only those that pay, so a larger excess would decide verdicts.
+    """
+    covered = np.cumsum(servers_down(sources))[: _ample_spares(sources) + 1]
+    costs = _weighed(sources.servers + np.arange(len(covered)), covered)
+    return int(np.flatnonzero(costs <= costs.min() * (1 + SPARE_EXCESS))[-1])
+
+
+def _ample_spares(sources: FaultSources) -> int:
     """The fewest spare servers that cover lone faults for all but SPARE_SHORTAGE of the time.
 
     A switch takes many servers at once, and so seldom that spares are kept for it only if they pay.
     """
     lone = replace(sources, rated=tuple(r for r in sources.rated if r.parts.servers_lost == 1))
     least = int(np.argmax(np.cumsum(servers_down(lone)) >= 1 - SPARE_SHORTAGE))
-    covered = np.cumsum(servers_down(sources))[least:].clip(1e-3, 1 - SPARE_SHORTAGE)
-    return least + int(np.argmin((sources.servers + least + np.arange(len(covered))) / covered**WAIT_WEIGHT))
+    covered = np.cumsum(servers_down(sources))[least:]
+    return least + int(np.argmin(_weighed(sources.servers + least + np.arange(len(covered)), covered)))
+
+
+def _weighed(servers: Ints, covered: Floats) -> Floats:
+    """The price of so many servers, for the share of time in which they are enough."""
+    return servers / covered.clip(1e-3, 1 - SPARE_SHORTAGE) ** WAIT_WEIGHT
 
 
 def _outages(sources: FaultSources) -> list[tuple[int, float]]:
