@@ -107,7 +107,7 @@ def format_rate(bytes_per_s: float) -> str:
 
 
 def format_length(metres: float) -> str:
-    return f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m"
+    return f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:.4g} m"
 
 
 def _format(value: float, units: list[tuple[str, float]]) -> str:

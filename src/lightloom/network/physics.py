@@ -109,7 +109,8 @@ class Link:
 
     def _spent(self) -> str:
         parts = ", ".join(f"{name} {loss:.2g}" for name, loss in self.losses_db.items())
-        return f"{sum(self.losses_db.values()):.3g} dB of {self.budget_db:.3g} dB ({parts})"
+        digits = 5 if -0.01 < self.margin_db < 0 else 3  # so that a near miss does not read as a tie
+        return f"{sum(self.losses_db.values()):.{digits}g} dB of {self.budget_db:.3g} dB ({parts})"
 
 
 def copper_reaches(level: Level) -> bool:
