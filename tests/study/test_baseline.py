@@ -60,3 +60,17 @@ def test_a_packet_design_is_its_own_baseline_if_none_is_better():
     out = {"topology": "clos", "pod": 64, "uplinks": 7}
     design, tree = lightloom.run(LLAMA | {"scale_out": out}).fabrics.values()
     assert tree.usd_per_iteration() <= design.usd_per_iteration()
+
+
+def test_an_optical_domain_does_not_set_the_size_of_the_baselines():
+    """Its groups fill domains of 32, where each spare has to be a whole domain."""
+    job = {"model": "mixtral-8x7b", "parallel": {"tensor": 2, "context": 2, "pipeline": 4, "expert": 8}}
+
+    def baseline_usd(**scale_up):
+        scale_up |= {"ports": 4, "bandwidth": "800 Gb/s"}
+        cluster, placed = place(read_cluster({"job": job, "gpus": {"count": 512}, "scale_up": scale_up}))
+        return best_packet_fabric(cluster, placed.iteration).estimate.usd_per_iteration
+
+    by_size = [baseline_usd(size=size) for size in (8, 16, 32)]
+    assert baseline_usd(size=32, switch="silicon-photonic") == pytest.approx(min(by_size))
+    assert min(by_size) < 0.95 * by_size[-1]

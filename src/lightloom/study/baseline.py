@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from lightloom.base.errors import InputError
@@ -38,8 +39,20 @@ class Baseline(NamedTuple):
 
 
 def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
-    """Searches the topology, the pods and their oversubscription. The tiers follow from the radix."""
-    searches = (Search(replace(cluster, scale_up=up), iteration) for up in packet_domains(cluster.scale_up))
+    """Searches the domain, the topology, the pods and their uplinks. The tiers follow from the radix."""
+    domains = list(packet_domains(cluster.scale_up))
+    searches = [Search(replace(cluster, scale_up=up), iteration) for up in domains]
+    if domains[0] is not cluster.scale_up:
+        # A group that fills a domain needs a whole domain as its spare, so smaller domains can be cheaper.
+        server = cluster.gpus.per_server
+        sizes = {-(-span // server) * server for span in (1, *iteration.spans)}
+        smaller = [
+            Search(replace(cluster, scale_up=replace(domains[0], size=size)), iteration)
+            for size in sorted(sizes, reverse=True)
+            if size < domains[0].size
+        ]
+        promising = min([searches[0], *smaller], key=lambda search: _usd(search.plain))
+        searches += [promising] * (promising is not searches[0])
     return min((search.best() for search in searches), key=_usd)
 
 
@@ -102,9 +115,13 @@ class Search:
         costs = plan_circuits(job).static
         return Baseline(candidate.cluster, job, costs, estimate(candidate.cluster, job, [costs]))
 
+    @cached_property
+    def plain(self) -> Baseline:
+        return self.weighed(self.non_blocking[0])
+
     def best(self) -> Baseline:
         """Trees are weighed with their faults in order of promise, until none is left that could win."""
-        best = plain = self.weighed(self.non_blocking[0])
+        best = plain = self.plain
         promises = [
             (self._promise(plain, each, plain.estimate.iteration_s), each) for each in self.non_blocking[1:]
         ]

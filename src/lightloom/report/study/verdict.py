@@ -80,7 +80,9 @@ def _against_fat_tree(study: Study, brief: bool) -> Iterator[Block]:
         return
     price = _compared(design.cost_usd, tree.cost_usd, "costs {} more", "costs {} less", "costs the same")
     power = _compared(design.network_power_w, tree.network_power_w, "{} more", "{} less", "the same")
-    yield f"The fat tree is the best packet fabric found: {Outline.of(tree.job.network)}."
+    own, its = (fabric.job.network.levels[0].tier.size for fabric in (design, tree))
+    domains = f", and scale-up domains of {its:,} GPUs" * (its != own)
+    yield f"The fat tree is the best packet fabric found: {Outline.of(tree.job.network)}{domains}."
     yield f"Against the fat tree: {_in_words(study, tree)}"
     yield f"  Your network {price}, and draws {power} power."
     yield from _what_turns(study, tree, brief)
