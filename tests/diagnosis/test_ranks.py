@@ -127,6 +127,13 @@ def test_the_watchdog_shows_the_rank_that_is_silent_or_differs(tmp_path):
     assert names(from_log(tmp_path, *map(timed_out, (0, 1, 3)), timed_out(2, kind="BROADCAST"))) == ["rank 2"]
 
 
+def test_a_rank_that_printed_no_counts_waits_with_the_others(tmp_path):
+    found = from_log(tmp_path, timed_out(0), timed_out(1), timed_out(2).splitlines()[0])
+    assert (found.suspects, found.waiting) == ([], [0, 1, 2])
+    assert "ranks 0-2 did not finish" in found.notes[0]
+    assert names(lightloom.diagnose(tmp_path, ranks=4)) == ["rank 3"]
+
+
 def test_a_host_whose_ranks_are_all_silent_is_one_suspect(tmp_path):
     started = (f"gpu{r // 2}:{r}:{r} [0] NCCL INFO comm 0x1 rank {r} nranks 6 cudaDev 0\n" for r in range(6))
     assert names(from_log(tmp_path, *started, *map(timed_out, range(4)))) == ["gpu2"]

@@ -29,7 +29,8 @@ class Result(NamedTuple):
 def pairwise_clues(tests: Sequence[NcclTest], cut_short: set[str], leaves: Mapping[str, set[str]]) -> Clues:
     clues, series = Clues(), dict(_comparable(tests, cut_short))
     for label, results in sorted(series.items(), key=lambda item: -sum(r.is_bad for r in item[1])):
-        clues.sound.update(host for r in results if not r.is_bad and len(results) > 1 for host in r.hosts)
+        if len(results) > 1 and len(results[0].hosts) > 1:
+            clues.sound.update(host for result in results if not result.is_bad for host in result.hosts)
         if not clues.groups and (groups := _groups(results)):
             clues.groups = groups
             clues.suspects.append(_between_groups(label, results, groups, leaves))

@@ -71,7 +71,7 @@ def rank_clues(job: Job) -> Clues:
     place = {rank: meeting for meeting, ranks in waiters.items() for rank in ranks}
     groups = {call.group for own in job.progress.values() if (call := own.waits_in or own.last)}
     mismatched = {group for group in sorted(groups) if _add_mismatch(job, group, clues)}
-    accounted = {*place, *job.crashes}
+    accounted = {*place, *(who for who in job.crashes if isinstance(who, int))}
     stalled: dict[str, list[set[int]]] = defaultdict(list)
     for meeting, ranks in sorted(waiters.items(), key=lambda item: -len(item[1])):
         if meeting[0] in mismatched:
@@ -88,7 +88,9 @@ def rank_clues(job: Job) -> Clues:
     if not waiters and not clues.suspects:
         clues.suspects += _stragglers(job)
         clues.unexplained = bool(job.let_down)
-        if job.progress:
+        if job.let_down:
+            clues.notes.append(f"In a call that the files do not show, {listed_ranks(job.let_down)} gave up.")
+        elif job.progress:
             clues.notes.append(f"No collective is unfinished on {listed_ranks(job.progress)}.")
     blamed = {suspect.name for suspect in clues.suspects}
     clues.waiting = {rank for rank in clues.waiting if f"rank {rank}" not in blamed}
@@ -97,13 +99,19 @@ def rank_clues(job: Job) -> Clues:
 
 def _logged_progress(logs: JobLogs) -> Iterator[tuple[int, Progress]]:
     """The line that names a collective does not name its group, but the one that counts collectives does."""
+    groups_at = defaultdict(set)
+    for counts in logs.counts.values():
+        for group, (_, finished) in counts.items():
+            groups_at[finished + 1].add(group)
     for rank in logs.timed_out.keys() | logs.counts.keys():
         counts, call = logs.counts.get(rank, {}), logs.timed_out.get(rank)
         own = Progress(finished={group: finished for group, (_, finished) in counts.items()})
         unfinished = [group for group, (called, finished) in counts.items() if called > finished]
         if call:
             fitting = (group for group in unfinished if counts[group][1] < call.number <= counts[group][0])
-            own.waits_in = call = call._replace(group=next(fitting, call.group))
+            # A rank may be ended before it prints its counts. Others at the same call then name the group.
+            shared = groups_at[call.number] if not counts and len(groups_at[call.number]) == 1 else {""}
+            own.waits_in = call = call._replace(group=next(fitting, call.group or min(shared)))
             if call.peer is None:
                 own.calls[call.group], own.finished[call.group] = [call], call.number - 1
         elif unfinished:
@@ -219,7 +227,7 @@ def _add_stall(job: Job, stalled: Mapping[str, list[set[int]]], accounted: set[i
     if stalled.keys() - job.declared.keys() and (idle := job.idle - accounted):
         text = f"It shows no unfinished call, and may belong to the group that waits in {called}."
         clues.suspects += job.suspects(idle, POSSIBLE, text)
-    else:
+    elif job.size_is_known:
         clues.notes[-1] += " That points to the network or a GPU."
 
 

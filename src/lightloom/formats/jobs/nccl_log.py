@@ -27,7 +27,9 @@ _ADAPTER = re.compile(r"\bhca (\w+)")
 _EVENT = re.compile(
     r"(?:(\w+):\d+ )?(?:Got (?:non-fatal )?async (?:error )?event|async fatal event[^:]*) ?: ?(.*)"
 )
-_NO_ANSWER = re.compile(r"[Cc]onnect to ([^\s<]+)<\d+>.*(No route to host|timed out|unreachable)")
+_NO_ANSWER = re.compile(
+    r"[Cc]onnect to ([^\s<]+)<\d+>.*(No route to host|timed out|unreachable|connection abort)"
+)
 _EXCEPTION = re.compile(r"\[rank\d+\]: ([\w.]*(?:Error|Exception)\b.*)")
 _GPU_ERROR = re.compile(r"(?:Cuda failure|CUDA failure|HIP failure|CUDA error:).*")
 _SECOND_HAND = re.compile(
@@ -125,7 +127,7 @@ class JobLogs:
         elif _SECOND_HAND.search(text):
             self.let_down.add(process)
         else:
-            self.unknown[re.sub(r"\b(?:0x[\da-f]+|\d+)\b", "N", text[:120])] += 1
+            self.unknown[re.sub(r"\b(?:0x[\da-f]+|\d{4,})\b", "N", text[:120])] += 1
 
     def _add_completion(self, host: str, text: str, peer: str, status: int) -> None:
         adapter, local, remote = (
