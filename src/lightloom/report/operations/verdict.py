@@ -12,11 +12,22 @@ from lightloom.chaos.audit.run import Audit, Finding, some
 from lightloom.chaos.checklist import Checklist, inapplicable
 from lightloom.chaos.probes import PROBES
 from lightloom.chaos.twin.run import TARGET
-from lightloom.chaos.verdict import ASSUMED, FAILED, NOT_RUN, PASSED, UNKNOWN, Check, Status, Verdict
-from lightloom.report.document import Block, Chart, Heading, Table
+from lightloom.chaos.verdict import (
+    ASSUMED,
+    FAILED,
+    NOT_RUN,
+    PASSED,
+    UNKNOWN,
+    Check,
+    Status,
+    Verdict,
+    worst_of,
+)
+from lightloom.report.document import Answer, Block, Card, Cards, Chart, Folded, Heading, Table, Tone
 from lightloom.sim.timers.transport import outage_limit_s
 
 _TRACKS = ("storage", "job", "monitor", "network", "fault")  # from the bottom
+_TONES: dict[Status, Tone] = {PASSED: "good", FAILED: "bad"}
 _SONIC_FASTEST_S = 0.1
 _MOST_POINTS = 4000
 
@@ -25,7 +36,7 @@ def verdict_summary(verdict: Verdict) -> list[Block]:
     where = "simulated" if verdict.target == TARGET else f"on {verdict.target}"
     rows = [(check.probe, *_cells(check), PROBES[check.probe].meaning) for check in verdict.checks]
     return [
-        Heading(f"{verdict.name} ({where}): {verdict.status}"),
+        Answer(f"{verdict.name} ({where}): {verdict.status}", _TONES.get(verdict.status, "doubt")),
         Table(("probe", "result", "measured", "limit", "what it measures"), rows),
         *_failures(verdict),
         *(f"{c.probe} only restates {', '.join(c.restates)}." for c in verdict.checks if c.restates),
@@ -53,30 +64,26 @@ def checklist_summary(checklist: Checklist) -> list[Block]:
 
 
 def checklist_page(checklist: Checklist) -> list[Block]:
-    rows = [
-        (f"config: {own.rule}", f"{own.where}: {own.why}.", own.repair)
+    cards = [
+        Card(f"config: {own.rule}", [f"{own.where}: {own.why}.", own.repair], tone="bad", badge=FAILED)
         for own in _findings(checklist.audit, FAILED)
     ]
-    for verdict in (verdict for verdict in checklist.verdicts if verdict.status == FAILED):
-        reasons = (_failure(check) for check in verdict.checks if check.status == FAILED)
-        rows.append((verdict.name, " ".join(reasons), " ".join(_advice(verdict))))
-    by_status = sorted(checklist.verdicts, key=lambda verdict: verdict.status != FAILED)
+    failed = (verdict for verdict in checklist.verdicts if verdict.status == FAILED)
+    cards += [Card(verdict.name, list(_failures(verdict)), tone="bad", badge=FAILED) for verdict in failed]
     return [
         _headline(checklist),
-        Table(("what failed", "why", "fix"), rows) if rows else "Nothing failed.",
+        *[Cards(cards)] * bool(cards),
         *_audit_blocks(checklist.audit),
         *_simulated(checklist),
-        *(
-            block
-            for v in by_status
-            for block in (Heading(f"{v.name.capitalize()}: {v.status}"), _timeline(v))
-        ),
+        Heading("Timelines"),
+        *(Folded(f"{v.name.capitalize()}: {v.status}", [_timeline(v)]) for v in checklist.verdicts),
     ]
 
 
-def _headline(checklist: Checklist) -> Heading:
+def _headline(checklist: Checklist) -> Answer:
     statuses = checklist.statuses
-    return Heading("Checklist: " + ", ".join(f"{statuses.count(s)} {s}" for s in Status if s in statuses))
+    tally = ", ".join(f"{statuses.count(status)} {status}" for status in Status if status in statuses)
+    return Answer(f"Checklist: {tally}", _TONES.get(worst_of(statuses), "doubt"))
 
 
 def _findings(audit: Audit | None, status: Status) -> list[Finding]:
@@ -237,6 +244,7 @@ def _timeline(verdict: Verdict) -> Chart:
             "y": [end - start for start, end in shown for _ in "12"],
             "mode": "lines",
             "name": "iteration",
+            "hovertemplate": "at %{x:.3f} s, an iteration took %{y:.4g} s<extra></extra>",
         }
     ]
     for track in (track for track in _TRACKS if any(event.track == track for event in events)):
