@@ -152,3 +152,25 @@ def test_the_keys_that_a_token_meets_are_those_counted_one_by_one(tmp_path, fiel
 def test_refusals_name_the_field(tmp_path, fields, words):
     with pytest.raises(InputError, match=words):
         config(tmp_path, fields)
+
+
+def test_a_gate_follows_the_family_and_a_guess_is_said(tmp_path):
+    assert not config(tmp_path, SMALL | {"model_type": "arcee", "hidden_act": "relu2"}).gated
+    assert config(tmp_path, SMALL | {"model_type": "bitnet", "hidden_act": "relu2"}).gated
+    with pytest.warns(UserWarning, match="taken to be gated"):
+        assert config(tmp_path, SMALL | {"model_type": "novel", "hidden_act": "relu2"}).gated
+
+
+@pytest.mark.parametrize(("newer", "kv_heads"), [(False, 1), (True, 4)])
+def test_falcons_first_layout_has_one_key_head(tmp_path, newer, kv_heads):
+    falcon = {"multi_query": True, "num_kv_heads": 4, "new_decoder_architecture": newer}
+    plain = config(tmp_path, SMALL | {"num_key_value_heads": kv_heads})
+    assert config(tmp_path, SMALL | falcon).parameters() == plain.parameters()
+
+
+@pytest.mark.parametrize(
+    "fields", [{"model_type": "bert"}, {"model_type": "jetmoe"}, {"lru_width": 64}, {"conv_L_cache": 3}]
+)
+def test_other_kinds_of_network_are_not_read_as_a_transformer(tmp_path, fields):
+    with pytest.raises(InputError, match="decoder-only"):
+        config(tmp_path, SMALL | fields)

@@ -85,7 +85,8 @@ def _softmax(config: Fields, layer: int, kind: Kind) -> Attention:
         global_name = name.replace("num_", "num_global_") if name.startswith("num_") else f"global_{name}"
         return (f"swa_{name}" if kind == "sliding" else global_name, *usual)
 
-    heads = config.size(*names("num_attention_heads", "n_head", "n_heads", "num_heads"))
+    usual = ("num_attention_heads", "n_head", "n_heads", "num_heads")
+    heads = config.optional(*names(*usual)) or config.size(*usual)
     if kv_rank := config.optional("kv_lora_rank"):
         return Attention.latent(
             hidden,
@@ -96,16 +97,21 @@ def _softmax(config: Fields, layer: int, kind: Kind) -> Attention:
             rotary_dim=config.size("qk_rope_head_dim", default=0),
             value_dim=config.size("v_head_dim"),
         )
-    head_dim = config.size(*names("head_dim", "attention_head_dim"), default=max(1, hidden // heads))
+    head_dim = config.size(
+        *names("head_dim", "attention_head_dim", "kv_channels"), default=max(1, hidden // heads)
+    )
     if config.optional("o_lora_rank"):
         return _low_rank_output(config, heads, head_dim)
     in_group = config.inner("block_configs", layer).inner("attention").size("n_heads_in_group", default=1)
     kv_heads = 1 if config.values.get("multi_query") else max(1, heads // in_group)
     kv_heads = config.inner("attn_config").size("kv_n_heads", default=kv_heads)
+    # Falcon's first layout has one key head whatever its num_kv_heads says.
+    if not config.values.get("multi_query") or config.values.get("new_decoder_architecture"):
+        kv_heads = config.size(*names("num_key_value_heads", "num_kv_heads"), default=kv_heads)
     attention = Attention.grouped(
         hidden,
         heads=heads,
-        kv_heads=config.size(*names("num_key_value_heads", "num_kv_heads"), default=kv_heads),
+        kv_heads=kv_heads,
         head_dim=head_dim,
         value_dim=config.optional(*names("v_head_dim")),
     )

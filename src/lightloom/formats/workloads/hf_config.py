@@ -1,6 +1,7 @@
 """A Hugging Face `config.json` as the shape of a decoder-only model."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,9 +15,17 @@ LIMIT_BYTES = 16 * 2**20  # A quantized model lists every matrix.
 MAX_LAYERS = 1024
 _UNGATED = {
     *("gpt2", "gptj", "gpt_neox", "gpt_neo", "gpt_bigcode", "opt", "bloom", "falcon", "mpt"),
-    *("phi", "starcoder2", "nemotron", "nemotron_h"),
+    *("phi", "starcoder2", "nemotron", "nemotron_h", "codegen", "biogpt", "persimmon", "arcee", "apertus"),
 }
-_EXPERT_COUNT = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
+# Families that gate their feed-forward block though their activation is not SiLU.
+_GATED = ("gemma", "vaultgemma", "bitnet", "grok")
+_EXPERT_COUNT = (
+    "n_routed_experts",
+    "num_local_experts",
+    "num_experts",
+    "moe_num_experts",
+    "num_routed_experts",
+)
 _ACTIVE = (
     *("num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts"),
     *("moe_k", "moe_topk", "moe_top_k"),
@@ -32,8 +41,10 @@ _DENSE_WIDTH = (
 # These change the work of a layer in ways that the model does not describe.
 _NOT_MODELLED = (
     *("is_encoder_decoder", "num_kv_shared_layers", "hidden_size_per_layer_input", "use_double_wide_mlp"),
-    *("cross_attention_layers", "zero_expert_num", "num_mem_blocks"),
+    *("cross_attention_layers", "zero_expert_num", "num_mem_blocks", "lru_width", "conv_l_cache"),
 )
+# Encoders, and families whose experts are not feed-forward blocks.
+_OTHER_FAMILIES = {"bert", "roberta", "xlm-roberta", "modernbert", "deberta", "deberta-v2", "jetmoe", "doge"}
 
 
 def read_config(path: Path) -> Transformer:
@@ -54,6 +65,8 @@ def parse_config(document: Mapping[str, object], name: str, where: str) -> Trans
         raise config.refusal(
             f"{field} makes it more than a decoder-only stack of layers. Describe the job with job.trace."
         )
+    if config.family in _OTHER_FAMILIES or "ForMaskedLM" in str(config.values.get("architectures")):
+        raise config.refusal("is not a decoder-only stack of known layers. Describe the job with job.trace.")
     listed = len(config.listed("layers_block_type")[: MAX_LAYERS + 1])
     config = Fields(where, {"n_layers": listed, **config.values})
     count = config.size("num_hidden_layers", "n_layer", "num_layers", "n_layers", most=MAX_LAYERS)
@@ -63,7 +76,7 @@ def parse_config(document: Mapping[str, object], name: str, where: str) -> Trans
         hidden=config.hidden,
         vocabulary=config.size("vocab_size"),
         stack=tuple(_layer(config, layer, experts) for layer in range(count)),
-        gated=config.family not in _UNGATED,
+        gated=_is_gated(config),
         # Files leave the field out where it has the library's default, which is to tie.
         tied=config.values.get("tie_word_embeddings", not config.family.startswith("llama4")) is True,
     )
@@ -73,6 +86,21 @@ def parse_config(document: Mapping[str, object], name: str, where: str) -> Trans
     if recurrent and not any(layer.attention and layer.attention.recurrent for layer in model.kinds):
         raise config.refusal(f"has {recurrent[0][:40]}, but does not say for which layers. Add layer_types.")
     return model
+
+
+def _is_gated(config: Fields) -> bool:
+    """No field says so. SiLU nearly always comes with a gate, and other activations only in some families."""
+    if config.family in _UNGATED:
+        return False
+    names = ("hidden_act", "hidden_activation", "activation_function")
+    activation = str(next(filter(None, map(config.values.get, names)), "silu")).lower()
+    if not (activation in ("silu", "swish") or "glu" in activation or config.family.startswith(_GATED)):
+        warnings.warn(
+            f"{config.where}: its feed-forward blocks are taken to be gated, with three matrices. "
+            "If they have two, give model_type: gpt_neox.",
+            stacklevel=2,
+        )
+    return True
 
 
 def _experts(config: Fields) -> Experts | None:
@@ -134,7 +162,8 @@ def _shared_width(config: Fields, experts: Experts) -> int:
 def _dense_width(config: Fields, layer: int) -> int:
     block = config.inner("block_configs", layer).inner("ffn")
     if not block.values:
-        return config.size(*_DENSE_WIDTH, default=4 * config.hidden if config.family in _UNGATED else None)
+        usual = 4 * config.hidden if config.family in _UNGATED else None
+        return config.optional(*_DENSE_WIDTH) or config.size("intermediate_size", default=usual)
     if block.values.get("no_op"):
         return 0
     multiple = block.values.get("ffn_mult")
