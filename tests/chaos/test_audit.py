@@ -103,7 +103,16 @@ def test_every_file_is_read_and_every_report_names_the_port(cli, tmp_path):
     assert "Ethernet8" in failure.text
     page = (tmp_path / "out.html").read_text()
     assert page.index("&lt;b&gt;leaf2 Ethernet8") < page.index("fec PORT rs") < page.index("what must hold")
-    assert cli(*LINE, "--config-db", "all", "--skip", "fec", "--json").json["status"] == "unknown"
+    assert cli(*LINE, "--config-db", "all", "--skip", "fec", "--json").failure["status"] == "unknown"
+
+
+def test_what_is_unknown_is_no_success_unless_it_is_allowed(cli, tmp_path):
+    (tmp_path / "part.json").write_text(json.dumps(changed(good(), "PORT/Ethernet8/fec", None)))
+    line = [*LINE, "--config-db", "part.json"]
+    strict, allowed, skipped = (cli(*line, *more) for more in ([], ["--allow-unknown"], ["--skip", "fec"]))
+    assert (strict.status, allowed.status, skipped.status) == (1, 0, 0)
+    assert strict.out == allowed.out and strict.out.startswith("Checklist incomplete: 1 unknown, ")
+    assert "--allow-unknown" in strict.err and skipped.out.splitlines()[0].endswith("Skipped: fec")
 
 
 def test_the_switches_that_a_cluster_file_names_are_checked_too():

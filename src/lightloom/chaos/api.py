@@ -42,6 +42,8 @@ def checklist(options: ChecklistOptions) -> Checklist:
         run_items(bench, own, options.seed, fix=True, skip=skip),
         {name: run_items(other, own, options.seed, fix=False, skip=skip) for name, other in others.items()},
         audit(switches, bench.roce, skip) if switches.found else None,
+        skipped=tuple(sorted(skip)),
+        allows_unknown=options.allow_unknown,
     )
 
 

@@ -12,7 +12,7 @@ from lightloom.chaos.clusters import Bench
 from lightloom.chaos.fabrics import equipped
 from lightloom.chaos.probes import usual_limits
 from lightloom.chaos.twin.run import run_on_twin
-from lightloom.chaos.verdict import FAILED, PASSED, Status, Verdict, worst_of
+from lightloom.chaos.verdict import FAILED, NOT_RUN, PASSED, UNKNOWN, Status, Verdict, worst_of
 from lightloom.model.cabling import HOST_PORT, SPINE, STORAGE, UPLINK
 from lightloom.sim.timers.watchdog import promised_s
 from lightloom.spec.experiment import Experiment, Fault, Selector, Workload
@@ -35,6 +35,8 @@ class Checklist:
     verdicts: tuple[Verdict, ...]
     matrix: Mapping[str, tuple[Verdict, ...]] = field(default_factory=dict)  # the same items, by profile
     audit: Audit | None = None  # of the switches' configurations, if any were given
+    skipped: tuple[str, ...] = ()  # the tests and rules that the user left out
+    allows_unknown: bool = False
 
     @property
     def statuses(self) -> list[Status]:
@@ -43,7 +45,9 @@ class Checklist:
 
     @property
     def failed(self) -> bool:
-        return FAILED in self.statuses or any(verdict.failed for verdict in self.verdicts)
+        """What did not run is no success, and nor is what is unknown, unless the user allowed that."""
+        worst = worst_of(self.statuses)
+        return worst in (FAILED, NOT_RUN) or (worst == UNKNOWN and not self.allows_unknown)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -51,6 +55,7 @@ class Checklist:
             "hosts": self.bench.fabric.ranks,
             "fabric": self.bench.fabric.description,
             "not_applicable": inapplicable(self.bench),
+            "skipped": list(self.skipped),
             "settings_from": self.settings_from,
             "status": worst_of(self.statuses).value,
             "checks": [*(_rule_dicts(self.audit) if self.audit else ()), *_check_dicts(self.verdicts)],

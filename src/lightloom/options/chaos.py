@@ -49,4 +49,7 @@ class ChecklistOptions(BenchOptions):
         Sequence[str],
         Flag("Leave out a test or a rule, like watchdog without PFC.", typed_as=list[str], metavar="TEST"),
     ] = ()
+    allow_unknown: Annotated[
+        bool, Flag("The configurations are partial: what they do not say is no failure.", "--allow-unknown")
+    ] = False
     matrix: Annotated[bool, Flag("Also compare the three profiles.", "--matrix")] = False

@@ -92,7 +92,7 @@ def checklist(
 ) -> None:
     """Run the tests to pass before a long training run. Exit status 1 if one fails or does not run.
 
-    Switches' configurations are also checked port by port.
+    Switches' configurations are also checked port by port. What they leave unknown gives status 1 too.
     NCCL_IB_TIMEOUT, NCCL_IB_RETRY_CNT and NCCL_IB_TC count if they are set in the environment.
     """
     from lightloom.chaos import api
@@ -108,6 +108,11 @@ def checklist(
     if FAILED in result.statuses:
         raise typer.Exit(1)
     _conclude(result.verdicts, "If it does not apply to this fabric, name it with --skip.")
+    if result.failed:
+        raise CheckError(
+            "The configurations leave some checks unknown, so they have not passed. Complete them, "
+            "name a rule with --skip, or give --allow-unknown if they are only fragments."
+        )
 
 
 @command.command()

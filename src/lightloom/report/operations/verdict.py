@@ -28,6 +28,13 @@ from lightloom.sim.timers.transport import outage_limit_s
 
 _TRACKS = ("storage", "job", "monitor", "network", "fault")  # from the bottom
 _TONES: dict[Status, Tone] = {PASSED: "good", FAILED: "bad"}
+_OUTCOMES = {
+    FAILED: "failed",
+    NOT_RUN: "incomplete",
+    UNKNOWN: "incomplete",
+    ASSUMED: "holds on assumed settings",
+    PASSED: "passed",
+}
 _SONIC_FASTEST_S = 0.1
 _MOST_POINTS = 4000
 
@@ -83,7 +90,9 @@ def checklist_page(checklist: Checklist) -> list[Block]:
 def _headline(checklist: Checklist) -> Answer:
     statuses = checklist.statuses
     tally = ", ".join(f"{statuses.count(status)} {status}" for status in Status if status in statuses)
-    return Answer(f"Checklist: {tally}", _TONES.get(worst_of(statuses), "doubt"))
+    worst, skipped = worst_of(statuses), ", ".join(checklist.skipped)
+    text = f"Checklist {_OUTCOMES[worst]}: {tally}" + f". Skipped: {skipped}" * bool(skipped)
+    return Answer(text, _TONES.get(worst, "doubt"))
 
 
 def _findings(audit: Audit | None, status: Status) -> list[Finding]:
