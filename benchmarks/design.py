@@ -133,7 +133,13 @@ def small_problem(seed):
     if kind == 0:
         out |= {"topology": "clos", "planes": 1, "radix": pick(16, 32)}
     elif kind == 1:
-        out |= {"topology": "direct-connect", "switch": "mems", "circulators": False, "optics": "fr4"}
+        out |= {
+            "topology": "direct-connect",
+            "switch": "mems",
+            "circulators": False,
+            "optics": "fr4",
+            "planes": 1,
+        }
     else:
         out |= {"oversubscription": 2, "pod": 16, "planes": 1, "switch": "electrical", "radix": 16}
         up = {"size": 8, "ports": 4}

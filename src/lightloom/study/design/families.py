@@ -149,6 +149,7 @@ def _scale_outs(problem: DesignProblem) -> dict[str, list[Dimension]]:
             _each(oversubscription=_RATIOS),
             [{"switch": "mems"}, *switches],
             [{}, {"circulators": True, "optics": "lr8"}],
+            _each(planes=(1, 2, 4)),
             links,
         ],
         "photonic-rails": [switches, _each(nic_ports=(4, 2, 8)), links],
