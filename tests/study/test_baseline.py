@@ -74,3 +74,14 @@ def test_an_optical_domain_does_not_set_the_size_of_the_baselines():
     by_size = [baseline_usd(size=size) for size in (8, 16, 32)]
     assert baseline_usd(size=32, switch="silicon-photonic") == pytest.approx(min(by_size))
     assert min(by_size) < 0.95 * by_size[-1]
+
+
+def test_a_ring_meets_a_rack_that_holds_its_own_spares():
+    job = {"model": "llama-3.1-70b", "parallel": {"tensor": 32}}
+    ring = {
+        "job": job,
+        "gpus": {"count": 1024, "per_server": 4},
+        "scale_up": {"topology": "ring", "size": 32},
+    }
+    cluster, placed = place(read_cluster(ring))
+    assert best_packet_fabric(cluster, placed.iteration).cluster.scale_up.size == 72

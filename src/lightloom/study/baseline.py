@@ -43,17 +43,21 @@ def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
     domains = list(packet_domains(cluster.scale_up))
     searches = [Search(replace(cluster, scale_up=up), iteration) for up in domains]
     if domains[0] is not cluster.scale_up:
-        # A group that fills a domain needs a whole domain as its spare, so smaller domains can be cheaper.
-        server = cluster.gpus.per_server
-        sizes = {-(-span // server) * server for span in (1, *iteration.spans)}
-        smaller = [
+        others = [
             Search(replace(cluster, scale_up=replace(domains[0], size=size)), iteration)
-            for size in sorted(sizes, reverse=True)
-            if size < domains[0].size
+            for size in _other_sizes(cluster, iteration, domains[0].size)
         ]
-        promising = min([searches[0], *smaller], key=lambda search: _usd(search.plain))
+        promising = min([searches[0], *others], key=lambda search: _usd(search.plain))
         searches += [promising] * (promising is not searches[0])
     return min((search.best() for search in searches), key=_usd)
+
+
+def _other_sizes(cluster: Cluster, iteration: Iteration, own: int) -> list[int]:
+    """A group that fills a domain needs a whole one as its spare. Smaller ones or a full rack avoid that."""
+    server = cluster.gpus.per_server
+    smaller = {size for span in iteration.spans if (size := -(-span // server) * server) < own}
+    rack = COPPER_REACH_GPUS // server * server
+    return sorted(smaller, reverse=True) + [rack] * (own < rack)
 
 
 def is_packet_tree(cluster: Cluster) -> bool:
