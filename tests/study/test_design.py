@@ -1,6 +1,7 @@
 """`design`: the search for a fabric and a layout together."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,16 +9,31 @@ import yaml
 
 from benchmarks.design import least_usd, small_problem
 from lightloom import InputError, design, run
+from lightloom.options.design import DesignOptions
+from lightloom.study.design.doubt import contest
+from lightloom.study.design.problem import read_problem
 
 JOB = {"model": "llama-3.1-8b", "batch": 64, "schedule": "1f1b", "interleave": 1, "zero": 1, "micro_batch": 1}
 TREE = {"topology": "clos", "planes": 1, "link": "pluggable", "pod": 4096}
-QUICK = {"job": JOB, "scale_up": {"topology": "switched", "size": 8}, "scale_out": TREE, "runs": 10}
+QUICK = {
+    "job": JOB,
+    "scale_up": {"topology": "switched", "size": 8},
+    "scale_out": TREE,
+    "runs": 10,
+    "days": 10,
+}
 
 
 @pytest.fixture(scope="module")
 def found():
-    stated = {"job": JOB, "gpus": {"count": 32}, "scale_up": {"topology": "switched", "size": 8}, "runs": 10}
-    return design(stated, effort=0.2, workers=1)
+    stated = {
+        "job": JOB,
+        "gpus": {"count": 32},
+        "scale_up": {"topology": "switched", "size": 8},
+        "runs": 10,
+        "days": 10,
+    }
+    return design(stated, effort=0.1, workers=1)
 
 
 def test_run_gives_the_figures_of_every_design(found):
@@ -45,23 +61,28 @@ def test_parts_that_nobody_sells_are_marked_and_left_out_of_the_second_table(fou
     assert found.without_caveats.designs[0].score >= found.best.score
 
 
-def test_a_turning_price_gives_the_other_winner():
-    stated = QUICK | {"gpus": {"count": 32}, "scale_out": {"link": "pluggable", "planes": 1}}
-    contest = design(stated, effort=0.2, workers=1).everything
-    for rival, standing in zip(contest.designs[1:], contest.standings[1:], strict=True):
-        assert standing.ties == (
-            rival.score < 1.005 * contest.designs[0].score or standing.beats_winner > 0.1
-        )
-    for turn in (turn for turn in contest.turns if turn.assumption == "price of packet switches"):
-        pair = contest.designs[0], next(each for each in contest.designs if each.family == turn.winner)
-        usd = []
-        for each in pair:
-            content = json.loads(json.dumps(each.cluster))
-            for line in (line for line in each.parts if line.part == "electrical switch ports"):
-                price = turn.factor * line.price_usd / line.count
-                content[line.tier.replace("-", "_")]["prices"] = {"electrical_port": price}
-            usd.append(run(content).design.usd_per_million_tokens())
-        assert usd[0] == pytest.approx(usd[1], rel=1e-3)
+def test_a_turning_price_is_where_run_finds_two_designs_equal(found):
+    """The tree's GPUs are quoted so much cheaper that it only just loses."""
+    named = {each.family: each for each in found.without_caveats.designs}
+    circuits, tree = named["photonic-rails"], named["clos"]
+    problem, quote_usd = read_problem(DesignOptions(tree.cluster)), tree.holdings.gpu_usd
+    while tree.score > 1.012 * circuits.score:
+        quote_usd -= 50
+        held = tree.holdings._replace(gpu_usd=quote_usd)
+        tree = replace(tree, holdings=held, score=problem.score(1 / tree.tokens_per_s, held))
+    close = contest(problem, [tree, circuits])
+    assert close.standings[1].ties and 0.5 < close.standings[0].wins < 0.9
+    turn = next(turn for turn in close.turns if turn.assumption == "price of packet switches")
+
+    def usd(each):
+        content = json.loads(json.dumps(each.cluster))
+        content["gpus"]["price"] = each.holdings.gpu_usd
+        for line in (line for line in each.parts if line.part == "electrical switch ports"):
+            price = turn.factor * line.price_usd / line.count
+            content[line.tier.replace("-", "_")]["prices"] = {"electrical_port": price}
+        return run(content).design.usd_per_million_tokens()
+
+    assert turn.winner == "clos" and usd(tree) == pytest.approx(usd(circuits), rel=5e-4)
 
 
 def test_the_winner_is_the_best_of_a_full_evaluation():
@@ -98,7 +119,7 @@ def test_a_measured_run_takes_nothing_from_the_search():
     layout = {"parallel": {"tensor": 2}, "gpus": {"count": 16}, "step": "9 s"}
     stated = QUICK | {"job": JOB | {"measured": layout}, "gpus": {"count": 32}}
     stated["scale_out"] = {"topology": "clos", "link": "pluggable", "planes": 1}
-    chosen = design(stated, effort=0.2, workers=1).best.cluster
+    chosen = design(stated, effort=0.1, workers=1).best.cluster
     own = {"job": JOB | {"parallel": {"tensor": 2}, "measured": {"step": "9 s"}}, "gpus": {"count": 16}}
     assert run(chosen).cluster.compute_scale == pytest.approx(run(stated | own).cluster.compute_scale)
 
