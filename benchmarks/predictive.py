@@ -23,9 +23,10 @@ from lightloom.report.terminal import print_blocks
 from lightloom.sim.campaign.policies import Tuning, Variant, play_variants
 from lightloom.sim.campaign.pools import PoolDesign
 from lightloom.sim.campaign.predictors import ALARM_RISK, HORIZON_S, SILENT
+from lightloom.sim.campaign.rings import ring_slowdown
 from lightloom.sim.campaign.simulate import new_trial
 from lightloom.spec.catalogue.reliability import HOUR_S
-from lightloom.spec.faults import PREDICTORS, WINDOW, FaultSettings
+from lightloom.spec.faults import PREDICTORS, WINDOW, FaultSettings, RingSettings
 from lightloom.study.bundled import cluster_path
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.parts import inventory, prices, recovery
@@ -183,6 +184,17 @@ def warnings():
     return Table(["Warning", "The catalogue's rate", "10 times", "30 times"], rows)
 
 
+def rings():
+    """The share of its speed that the microrings example keeps."""
+    cluster, job = place(read_cluster(cluster_path("microrings")))
+    bursts, rows = inventory(job, cluster, [plan_circuits(job).planned]).bursts, []
+    for tracker, jitter_s in [(62.5, 1e-4), (62.5, 1e-3), (62.5, 5e-3), (200, 1e-3), (500, 1e-3)]:
+        slower = ring_slowdown(bursts, RingSettings(tracker_k_per_s=tracker, jitter_s=jitter_s), SEED)
+        kept = (f"{1 / (1 + share):.1%}" for share in (slower.feedback, slower.thermalead))
+        rows.append([f"{tracker:g} K/s", f"{1e3 * jitter_s:g} ms", *kept])
+    return Table(["Tracker", "Jitter", "Feedback", "ThermaLead"], rows)
+
+
 def drifting(law, model, histories, rng):
     """The failures stay where they are, and only the way there changes."""
     return observe(model, replace(histories, wear=law(histories.wear.clip(0))), rng)
@@ -252,7 +264,8 @@ def tune():
 
 if __name__ == "__main__":
     sections = {
-        one.__name__: one for one in (headline, baseline, hardware, broken, sizes, warnings, laws, tune)
+        one.__name__: one
+        for one in (headline, baseline, hardware, broken, sizes, warnings, laws, rings, tune)
     }
     for chosen in sys.argv[1:] or [*sections][:-1]:
         print_blocks([Heading(chosen), sections[chosen]()])

@@ -42,6 +42,7 @@ _ACTIONS = {
 }
 _NOTABLE_GAIN = 0.0005
 _NOTABLE_WAIT = 0.005
+_WIDE_INTERVAL = 0.02
 
 
 def _per_mw_text(outcome: Outcome, tokens_per_s: float | None, power_w: float) -> str:
@@ -59,8 +60,13 @@ def goodput_summary(campaign: Campaign, tokens_per_s: float | None, power_w: flo
     if reactive.lost["no_spare_server"] >= _NOTABLE_WAIT:
         lines.append(
             f"The {campaign.spare_servers:,} spare servers run out for "
-            f"{reactive.lost['no_spare_server']:.1%} of the time. Raise gpus.spare_servers to wait less."
+            f"{reactive.lost['no_spare_server']:.1%} of the time."
+            + " Raise gpus.spare_servers to wait less."
+            * campaign.spares_stated
         )
+    low, high = reactive.goodput_ci95
+    if high - low > _WIDE_INTERVAL:
+        lines.append("Goodput varies widely from run to run. Raise runs to narrow its interval.")
     pools = _pool_blocks(campaign) if campaign.mechanisms else ()
     return [*filter(None, lines), *pools, *_mechanism_blocks(campaign)]
 

@@ -73,6 +73,7 @@ class Campaign:
     span_s: float
     runs: int
     spare_servers: int
+    spares_stated: bool  # their number is the file's, and not the one found to cost least
     stranded_servers: float  # the mean number that are healthy, but that the fabric cannot join to a group
     loss_model: str  # the one that `policies` uses
     by_loss_model: Mapping[str, Mapping[str, Outcome]]  # loss model, then policy

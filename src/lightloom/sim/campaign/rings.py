@@ -7,14 +7,13 @@ import numpy as np
 
 from lightloom.base.units import format_time
 from lightloom.model.faults import Bursts
-from lightloom.model.ring import PowerSchedule, Ring
+from lightloom.model.ring import WAITING_POWER_SHARE, Microring, PowerSchedule
 from lightloom.sim.campaign.outcome import Outcome
 from lightloom.spec.faults import FROM_FILE, RingSettings
 from lightloom.spec.section import Assumption
 
-# Assumptions. Lock is lost as much after the rise in power, when no collective waits, as after the fall.
+# An assumption. Lock is lost as much after the rise in power, when no collective waits, as after the fall.
 _STALLING_SHARE = 0.5
-_WAITING_POWER_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def ring_slowdown(bursts: Bursts | None, settings: RingSettings | None, seed: in
 
     schedule = PowerSchedule(
         durations_s=np.clip([bursts.compute_s, bursts.wait_s], (STEP_S, 0), LONGEST_ITERATION_S / 2),
-        power_w=bursts.gpu_w * np.array([1, _WAITING_POWER_SHARE]),
+        power_w=bursts.gpu_w * np.array([1, WAITING_POWER_SHARE]),
     )
     real, exact = (
         compare_on_schedule(schedule, _ring(settings), jitter_s=jitter_s, seed=seed)
@@ -44,8 +43,9 @@ def ring_slowdown(bursts: Bursts | None, settings: RingSettings | None, seed: in
     return RingSlowdown(*(_STALLING_SHARE * lock.unlocked_share for lock in locks))
 
 
-def _ring(settings: RingSettings) -> Ring:
-    return Ring() if settings.tracker_k_per_s is None else Ring(tracker_k_per_s=settings.tracker_k_per_s)
+def _ring(settings: RingSettings) -> Microring:
+    rate = settings.tracker_k_per_s
+    return Microring() if rate is None else Microring(tracker_k_per_s=rate)
 
 
 def slowed(outcome: Outcome, slowdown: float) -> Outcome:
@@ -61,7 +61,7 @@ def ring_assumptions(bursts: Bursts | None, settings: RingSettings | None) -> It
         )
         value = (
             f"{format_time(bursts.compute_s)} at {bursts.gpu_w:,.0f} W, then {format_time(bursts.wait_s)} "
-            f"at {_WAITING_POWER_SHARE:.0%} of it; {_STALLING_SHARE:.0%} of time out of lock stalls the job"
+            f"at {WAITING_POWER_SHARE:.0%} of it; {_STALLING_SHARE:.0%} of time out of lock stalls the job"
         )
         yield Assumption("power beside the microrings", value, "assumption")
     elif settings:

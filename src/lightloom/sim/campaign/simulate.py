@@ -58,6 +58,7 @@ def simulate_campaign(
         span_s=trial.span_s,
         runs=runs,
         spare_servers=trial.spares.count,
+        spares_stated=inventory.spare_servers is not None,
         stranded_servers=trial.spares.stranded,
         loss_model=chosen,
         by_loss_model={model: outcomes(named) for model, named in policies.items()},
