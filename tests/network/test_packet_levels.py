@@ -13,6 +13,8 @@ from lightloom.chaos.fabrics import equipped
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.network.network import Network
 from lightloom.network.outline import Outline
+from lightloom.sim.campaign.sources import find_sources
+from lightloom.spec.faults import FaultSettings
 from lightloom.study.bundled import cluster_path
 
 FAR = {"sites": 2, "distance": "1000 km", "bandwidth": "800 Gb/s"}
@@ -108,6 +110,15 @@ def test_a_hand_off_between_sites_leaves_before_the_pods_circuits():
     design = lightloom.run(sites).design
     assert {d.level.name for d in design.costs if d.kind == "hand-off"} == {"NICs", "long links"}
     assert lightloom.simulate(sites).time_s == pytest.approx(design.iteration_s, rel=0.05)
+
+
+def test_the_halves_of_a_split_cable_share_its_failure_rate():
+    def faults_per_s(**keys):
+        inventory = lightloom.run(described({"topology": "clos", **keys})).design.inventory
+        (links,) = (r for r in find_sources(inventory, FaultSettings()).rated if r.parts.name == "NIC links")
+        return links.failures_per_s
+
+    assert faults_per_s(planes=2) == pytest.approx(faults_per_s()) == pytest.approx(64 * 1800e-9 / 3600)
 
 
 def test_sites_meet_only_at_the_long_links():

@@ -72,6 +72,7 @@ def inventory(job: PlacedJob, cluster: Cluster, alternatives: Sequence[Costs]) -
                 domains,
                 slowdown,
                 min(math.ceil(servers), gpus.servers),
+                size=1 / level.breakout if part.kind == "link" else 1.0,  # A split cable is still one.
             )
         )
         if technology == CO_PACKAGED and not lasers:

@@ -66,6 +66,7 @@ def flapping_links(inventory: Inventory, settings: FaultSettings) -> Iterator[Fl
     for parts in inventory.parts:
         if parts.kind == "link" and parts.technology in FLAPS and parts.count and (stated or usual):
             every_s, source = (stated.every_s, FROM_FILE) if stated else FLAPS[parts.technology]
+            every_s /= 1 if stated else parts.size
             if every_s < math.inf:
                 yield FlapSource(
                     parts, Reliability(mtbf_s=every_s, source=source, repair=lasts), settings.roce
