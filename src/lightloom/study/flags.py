@@ -16,9 +16,11 @@ from lightloom.network.physics import Link
 from lightloom.planning.online.estimate import SKEW_NOTE
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.spec.catalogue.switches import ASSUMPTION, SWITCHES, Switch
+from lightloom.spec.recovery import DROP_REPLICA
 from lightloom.spec.section import Assumption
 from lightloom.study.ownership import IDLE_POWER_SHARE
 from lightloom.workload.memory import peak_memory
+from lightloom.workload.roofline import operand_bytes
 
 
 def obstacles_to(cluster: Cluster, network: Network) -> Iterator[str]:
@@ -54,7 +56,30 @@ def _links(network: Network) -> dict[str, list[Link]]:
     return links
 
 
-def warnings_about(job: PlacedJob) -> Iterator[str]:
+def _at_odds(cluster: Cluster) -> Iterator[str]:
+    """Settings of the job that its GPUs or its other settings do not allow."""
+    job, gpu = cluster.job, cluster.gpus.kind
+    if not isinstance(job, Job):
+        return
+    narrowest = 4 if gpu.fp4_speedup > gpu.fp8_speedup else 8 if gpu.fp8_speedup > 1 else 16
+    if 8 * operand_bytes(job) < narrowest:
+        yield (
+            f"The {gpu.name} has no {job.precision} arithmetic, so products are timed at its {narrowest}-bit "
+            "rate. Change job.precision or gpus.kind."
+        )
+    if cluster.recovery.method == DROP_REPLICA and job.zero and (replicas := cluster.recovery.replicas):
+        ranks = job.parallel.data * job.parallel.context
+        shard = job.parallel.shard or ranks
+        if (ranks // replicas) % shard:
+            yield (
+                f"To be dropped, each of the {replicas:,} replicas must hold the whole state, but the time "
+                f"and memory are those of ZeRO over {shard:,} ranks. Give job.parallel.shard: "
+                f"{ranks // replicas}, with fewer job.recovery.replicas if that does not fit."
+            )
+
+
+def warnings_about(cluster: Cluster, job: PlacedJob) -> Iterator[str]:
+    yield from _at_odds(cluster)
     for link in chain(*_links(job.network).values()):
         yield from link.warnings()
     for level in (levels[0] for levels in job.network.tiers):

@@ -63,7 +63,7 @@ def study_cluster(
         steering=gains,
         fabrics={fabric.name: fabric for fabric in fabrics},
         obstacles=obstacles,
-        warnings=(*obstacles, *warnings_about(job)),
+        warnings=(*obstacles, *warnings_about(cluster, job)),
         assumptions=tuple(model_assumptions(cluster, job)),
         seed=seed,
         searched_layouts=asked.open_job is not None,
