@@ -12,7 +12,7 @@ from lightloom.diagnosis.evidence import Evidence, read_evidence
 from lightloom.diagnosis.links import flow_clues, port_suspects
 from lightloom.diagnosis.next_tests import deciding_tests
 from lightloom.diagnosis.pairwise import pairwise_clues
-from lightloom.diagnosis.ranks import Job, rank_clues
+from lightloom.diagnosis.ranks import JobRanks, rank_clues
 from lightloom.diagnosis.result import (
     LIKELY,
     POSSIBLE,
@@ -40,7 +40,7 @@ def diagnose(paths: PathLike | Sequence[PathLike], *, ranks: int | None = None) 
     if ranks is not None and not (isinstance(ranks, int) and 1 <= ranks <= MAX_RANKS):
         raise InputError(f"ranks: {ranks!r} is out of range. Give a whole number from 1 to {MAX_RANKS:,}.")
     evidence = read_evidence(given)
-    job, leaves, fleet = Job(evidence, ranks), evidence.leaves(), evidence.fleet
+    job, leaves, fleet = JobRanks(evidence, ranks), evidence.leaves(), evidence.fleet
     if ranks and job.size > ranks:
         raise InputError(f"ranks: the files show {job.size:,} ranks, not {ranks:,}. Give those of one job.")
     of_ranks = rank_clues(job)
@@ -81,7 +81,9 @@ def diagnose(paths: PathLike | Sequence[PathLike], *, ranks: int | None = None) 
     )
 
 
-def _relevant(ports: list[Suspect], others: list[Suspect], job: Job) -> tuple[list[Suspect], list[Suspect]]:
+def _relevant(
+    ports: list[Suspect], others: list[Suspect], job: JobRanks
+) -> tuple[list[Suspect], list[Suspect]]:
     """The ailing ports that may have harmed the job, and the rest. Every large fabric has some."""
     has_own_fault = _network(others, False, False) == "not to blame"
     suspected = {device for suspect in others if suspect.in_network for device in suspect.devices}
@@ -115,7 +117,7 @@ def _merged(suspects: Iterable[Suspect]) -> list[Suspect]:
     return list(found.values())
 
 
-def _by_host(suspects: list[Suspect], job: Job) -> list[Suspect]:
+def _by_host(suspects: list[Suspect], job: JobRanks) -> list[Suspect]:
     """If every rank of a host is suspected, and few others, the host is."""
     ranks_on, blamed = defaultdict(set), defaultdict(list)
     for rank, host in job.hosts.items():
@@ -158,7 +160,7 @@ def _is_within(part: Suspect, vague: Suspect) -> bool:
     return part.kind in ("link", "switch", "uplinks")
 
 
-def _ranked(suspects: list[Suspect], job: Job) -> list[Suspect]:
+def _ranked(suspects: list[Suspect], job: JobRanks) -> list[Suspect]:
     """A rank that dies takes its connections with it, so their errors say little about the network."""
     dead = {job.hosts.get(who) if isinstance(who, int) else who.host for who in job.crashes}
     weighed = (
@@ -180,7 +182,7 @@ def _network(suspects: list[Suspect], unexplained: bool, measured: bool) -> Netw
     return "no fault found" if measured and not suspects and not unexplained else "unknown"
 
 
-def _unknown(evidence: Evidence, job: Job, is_stalled: bool) -> Iterator[str]:
+def _unknown(evidence: Evidence, job: JobRanks, is_stalled: bool) -> Iterator[str]:
     if job.silent:
         yield f"How far {listed_ranks(job.silent)} got: no dump or watchdog line was read."
     if job.progress and not job.size_is_known:

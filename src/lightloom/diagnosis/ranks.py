@@ -8,7 +8,7 @@ from statistics import median
 from lightloom.base.units import format_count, format_time
 from lightloom.diagnosis.evidence import Evidence
 from lightloom.diagnosis.result import LIKELY, POSSIBLE, STRONG, WEAK, Clues, Suspect, listed_ranks
-from lightloom.formats.jobs.flight_recorder import Call, Progress
+from lightloom.formats.jobs.flight_recorder import Progress, RecordedCall
 from lightloom.formats.jobs.nccl_log import JobLogs, Process
 
 _DEFAULT_GROUP = "0"
@@ -18,7 +18,7 @@ _CRASH, _RANKS_OF_A_HOST = 0.95, 8
 Meeting = tuple[str, int, int]  # A group, a collective's number and -1; or a group, -1 and a rank that sends.
 
 
-class Job:
+class JobRanks:
     """The ranks, their hosts, and how far each got. A dump is preferred to the watchdog's lines."""
 
     def __init__(self, evidence: Evidence, ranks: int | None) -> None:
@@ -63,7 +63,7 @@ class Job:
             yield Suspect(f"rank {rank}", "rank", weight, evidence, host, in_network=False)
 
 
-def rank_clues(job: Job) -> Clues:
+def rank_clues(job: JobRanks) -> Clues:
     clues = Clues()
     _add_crashes(job, clues)
     waiters, awaited = _waits(job)
@@ -115,7 +115,7 @@ def _logged_progress(logs: JobLogs) -> Iterator[tuple[int, Progress]]:
             if call.peer is None:
                 own.calls[call.group], own.finished[call.group] = [call], call.number - 1
         elif unfinished:
-            own.waits_in = Call(unfinished[0], own.finished[unfinished[0]] + 1, "collective")
+            own.waits_in = RecordedCall(unfinished[0], own.finished[unfinished[0]] + 1, "collective")
         yield rank, own
 
 
@@ -126,7 +126,7 @@ def _global_ranks(logs: JobLogs) -> dict[Process, int]:
     return found if len(set(found.values())) == len(found) else {}
 
 
-def _waits(job: Job) -> tuple[dict[Meeting, set[int]], dict[Meeting, set[int]]]:
+def _waits(job: JobRanks) -> tuple[dict[Meeting, set[int]], dict[Meeting, set[int]]]:
     """The ranks that wait in each call, and those that have not reached it."""
     waiters: dict[Meeting, set[int]] = defaultdict(set)
     for rank, own in job.progress.items():
@@ -154,17 +154,17 @@ def _waits(job: Job) -> tuple[dict[Meeting, set[int]], dict[Meeting, set[int]]]:
     return waiters, awaited
 
 
-def _is_past(job: Job, rank: int, meeting: Meeting) -> bool:
+def _is_past(job: JobRanks, rank: int, meeting: Meeting) -> bool:
     call = job.progress[rank].waits_in if rank in job.progress else None
     return call is not None and call.group == meeting[0] and call.number > meeting[1]
 
 
-def _peer(job: Job, call: Call | None) -> int | None:
+def _peer(job: JobRanks, call: RecordedCall | None) -> int | None:
     members = job.declared.get(call.group, ()) if call else ()
     return members[call.peer] if call and call.peer is not None and 0 <= call.peer < len(members) else None
 
 
-def _awaited_peer(job: Job, rank: int) -> set[int]:
+def _awaited_peer(job: JobRanks, rank: int) -> set[int]:
     call = job.progress[rank].waits_in
     if call is None or (peer := _peer(job, call)) is None:
         # The peer is not known, so it may be any member that is not itself waiting.
@@ -175,14 +175,14 @@ def _awaited_peer(job: Job, rank: int) -> set[int]:
     return set() if is_matched else {peer}
 
 
-def _called(job: Job, ranks: set[int]) -> str:
+def _called(job: JobRanks, ranks: set[int]) -> str:
     own = job.progress[min(ranks)]
     call = own.waits_in or own.last
     assert call
     return f"{call.name} #{call.number}" + f" of group {call.group}" * bool(call.group)
 
 
-def _add_crashes(job: Job, clues: Clues) -> None:
+def _add_crashes(job: JobRanks, clues: Clues) -> None:
     for who, why in job.crashes.items():
         text = f"It failed on its own: {why.rstrip('.')}."
         if isinstance(who, Process):
@@ -191,7 +191,7 @@ def _add_crashes(job: Job, clues: Clues) -> None:
             clues.suspects += job.suspects([who], _CRASH, text)
 
 
-def _add_absent(job: Job, waiters: set[int], absent: set[int], clues: Clues) -> None:
+def _add_absent(job: JobRanks, waiters: set[int], absent: set[int], clues: Clues) -> None:
     if not absent:
         return
     is_sure = any(job.progress[rank].waits_in or rank in job.let_down for rank in waiters)
@@ -214,7 +214,9 @@ def _add_absent(job: Job, waiters: set[int], absent: set[int], clues: Clues) -> 
         clues.suspects += job.suspects(silent, WEAK if idle else LIKELY if is_clear else POSSIBLE, text)
 
 
-def _add_stall(job: Job, stalled: Mapping[str, list[set[int]]], accounted: set[int], clues: Clues) -> None:
+def _add_stall(
+    job: JobRanks, stalled: Mapping[str, list[set[int]]], accounted: set[int], clues: Clues
+) -> None:
     """These calls lack no rank, as far as their groups' members are known."""
     clues.unexplained = True
     clues.undecided |= {
@@ -231,7 +233,7 @@ def _add_stall(job: Job, stalled: Mapping[str, list[set[int]]], accounted: set[i
         clues.notes[-1] += " That points to the network or a GPU."
 
 
-def _add_mismatch(job: Job, group: str, clues: Clues) -> bool:
+def _add_mismatch(job: JobRanks, group: str, clues: Clues) -> bool:
     """Blame the minority at the first collective on which the group disagrees."""
     versions: dict[int, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for rank in job.seen[group]:
@@ -255,7 +257,7 @@ def _add_mismatch(job: Job, group: str, clues: Clues) -> bool:
 
 
 def _add_deadlock(
-    job: Job,
+    job: JobRanks,
     waiters: Mapping[Meeting, set[int]],
     awaited: Mapping[Meeting, set[int]],
     place: Mapping[int, Meeting],
@@ -279,7 +281,7 @@ def _add_deadlock(
     clues.suspects += job.suspects(set().union(*map(waiters.__getitem__, odd)), weight, text)
 
 
-def _stragglers(job: Job) -> Iterator[Suspect]:
+def _stragglers(job: JobRanks) -> Iterator[Suspect]:
     """A rank that is late for most of a group's collectives, unless it was itself kept waiting in another."""
     late: dict[int, tuple[float, str]] = {}
     kept_waiting: Counter[int] = Counter()

@@ -21,7 +21,7 @@ _PEER = re.compile(r"(?:send|recv) \d+(?:->|<-)(\d+)")
 _SAME_SIZE = re.compile(r"all_?reduce|broadcast|(?:all_?gather|reduce_scatter)_base|^reduce$")
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     """One rank's call of a collective, a send or a receive."""
 
     group: str
@@ -37,9 +37,9 @@ class Progress:
     """How far one rank got. Mappings are by process group."""
 
     finished: dict[str, int] = field(default_factory=dict)
-    calls: dict[str, list[Call]] = field(default_factory=dict)  # The oldest comes first.
-    waits_in: Call | None = None  # This is its oldest unfinished call.
-    last: Call | None = None  # Only for gloo, which records a call that failed as if it had finished.
+    calls: dict[str, list[RecordedCall]] = field(default_factory=dict)  # The oldest comes first.
+    waits_in: RecordedCall | None = None  # This is its oldest unfinished call.
+    last: RecordedCall | None = None  # Only for gloo, which records a call that failed as if it had finished.
     members: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
@@ -106,18 +106,20 @@ def _gloo_is_done(entry: Any) -> bool:
     return bool(entry.get("retired")) and entry["profiling_name"].startswith("gloo:")
 
 
-def _call(entry: Any) -> Call:
+def _call(entry: Any) -> RecordedCall:
     name = _text(entry["profiling_name"]).split(":", 1)[-1]
     group, called_s = _text(entry["process_group"][0]), int(entry.get("time_created_ns", 0)) / 1e9
     if _is_between_two(entry):
         peer = _PEER.match(name)
-        return Call(group, int(entry.get("p2p_seq_id", 0)), name, "", called_s, int(peer[1]) if peer else -1)
+        return RecordedCall(
+            group, int(entry.get("p2p_seq_id", 0)), name, "", called_s, int(peer[1]) if peer else -1
+        )
     shape = ""
     if must_agree_in_size(name):
         sizes = ["x".join(str(int(n)) for n in size[:8]) or "1" for size in entry.get("input_sizes", [])[:4]]
         shape = " ".join([*sizes, *map(_text, entry.get("input_dtypes", [])[:1])])
     number = entry["seq_id"] if "seq_id" in entry else entry["collective_seq_id"]
-    return Call(group, int(number), name, shape, called_s)
+    return RecordedCall(group, int(number), name, shape, called_s)
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lightloom.formats.jobs.flight_recorder import Call, must_agree_in_size
+from lightloom.formats.jobs.flight_recorder import RecordedCall, must_agree_in_size
+from lightloom.formats.operator.files import COLOUR
 
 SIGNS = re.compile(
     r"NCCL (?:INFO|WARN)|ProcessGroupNCCL|WorkNCCL|\[rank\d+\]:|gloo/transport|ChildFailedError|exitcode +:"
@@ -76,7 +77,7 @@ class JobLogs:
     addresses: dict[str, str] = field(default_factory=dict)  # They map to a host, or to host:adapter.
     lost: dict[LostConnection, None] = field(default_factory=dict)
     port_errors: dict[str, list[str]] = field(default_factory=dict)  # The keys are host:adapter.
-    timed_out: dict[int, Call] = field(default_factory=dict)
+    timed_out: dict[int, RecordedCall] = field(default_factory=dict)
     counts: dict[int, dict[str, tuple[int, int]]] = field(
         default_factory=dict
     )  # Called and finished, by group.
@@ -90,6 +91,8 @@ class JobLogs:
 
     def add(self, text: str) -> None:
         """Take in whole lines of any of the job's logs."""
+        # Progress bars end their lines with a carriage return.
+        text = COLOUR.sub("", text).replace("\r", "\n").replace("\xa0", " ")
         for line in _lines_with(text, " nranks ", "NCCL INFO Bootstrap", " OOB "):
             self._add_identity(line)
         for line in _lines_with(text, "NCCL WARN"):
@@ -156,7 +159,7 @@ class JobLogs:
             name = work[2].lower().strip("_")
             shape = f"{work[3]} elements" if work[3] and must_agree_in_size(name) else ""
             peer = -1 if name in ("send", "recv", "coalesced") else None
-            self.timed_out.setdefault(rank, Call(group, int(work[1]), name, shape, peer=peer))
+            self.timed_out.setdefault(rank, RecordedCall(group, int(work[1]), name, shape, peer=peer))
         elif counts := _COUNTS.search(line):
             # Some versions print -1 as an unsigned number.
             called, finished = (max(int(count), 0) % (2**64 - 1) for count in counts.groups())

@@ -31,7 +31,7 @@ _HEAD_BYTES = 2**16
 _PACKING = 5  # A packed table is about this many times smaller.
 _TITLE_LINES = 20
 _HEADINGS = re.compile(r"^[^\s:{][^\n:{]*[,;|\t][^\n:]+$", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 def read_fleet(paths: Sequence[PathLike], root: Path | None = None) -> Fleet:
@@ -163,7 +163,7 @@ def _read(
 
 def _text(content: bytes) -> str:
     """Logs hold stray bytes, and terminals leave colour codes."""
-    text = _COLOUR.sub("", content.decode("utf-8-sig", "replace"))
+    text = COLOUR.sub("", content.decode("utf-8-sig", "replace"))
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     return "\n".join(line.rstrip(" ") for line in text.split("\n"))
 
