@@ -43,7 +43,7 @@ def test_a_report_keeps_a_log_as_text(cli):
 
 def from_errors(folder, pairs, wording="status=IBV_WC_RETRY_EXC_ERR(12) vendor_err=129 hca mlx5_1"):
     lines = [f"gpu{host}:1:1 [0] NCCL INFO Bootstrap: Using eth0:192.0.2.{host}<0>\n" for host in range(8)]
-    said = "[1,0]<stdout>:\x1b[32mgpu{}:1:2 [0] NCCL WARN NET/IB: Got completion from peer 192.0.2.{}<9> with {}\r"
+    said = "[1,0]:\x1b[32mgpu{}:1:2 [0] NCCL WARN NET/IB: Got completion from peer 192.0.2.{}<9> with {}\r"
     (folder / "job.log").write_text("".join(lines + [said.format(*pair, wording) for pair in pairs]))
     return lightloom.diagnose(folder)
 
