@@ -93,7 +93,7 @@ def format_count(number: int, noun: str) -> str:
 
 def format_time(seconds: float) -> str:
     units = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("days", 86400)]
-    return _format(seconds, units) if seconds else "0 s"
+    return re.sub("^1 days", "1 day", _format(seconds, units)) if seconds else "0 s"
 
 
 def format_size(size_bytes: float) -> str:
