@@ -241,3 +241,47 @@ def test_light_with_no_unit_follows_a_negative_column(tmp_path):
     result = triage(tmp_path)
     assert result.modules[0].lanes[""] == {"rx_power_dbm": -19.2, "tx_power_dbm": 0.7}
     assert "taken as dBm" in result.notes[0]
+
+
+WORST = {
+    "The module raises 'module fault'": """Physical interface: et-0/0/1
+    Module temperature                        :  41 degrees C / 106 degrees F
+    Module fault alarm                        :  On
+""",
+    "The switch disabled it for errors": """Port      Name     Status    Vlan      Duplex  Speed   Type
+------------------------------------------------------------
+Eth1/1    to gpu1  connected routed    full    100G    QSFP-100G-SR4
+Eth1/2    to gpu2  linkFlapE routed    auto    auto    QSFP-100G-SR4
+""",
+    "90,000 receive errors": """mgmt0 is up
+    Ethernet1/1 is up
+    admin state is up, Dedicated Interface
+      90000 input error  0 short frame
+""",
+    "Lane 1: receive power -11.50 dBm is past its low alarm of -11.00": """ Port:    Optics0/0/0/1
+ Controller State: Up
+         Rx Power Threshold(dBm)          4.0      -11.0           3.0         -9.0
+         Rx Power Threshold(mW)           2.5        0.0           1.9          0.1
+           0     40.0 mA    0.50 dBm    0.20 dBm       N/A
+           1     41.0 mA    0.40 dBm  -11.50 dBm       N/A
+""",
+    "Lane 2: receive power -11.50 dBm is past its low alarm of -11.00": """\
+                          High Alarm  High Warn   Low Warn   Low Alarm
+           Ch   Value     Threshold   Threshold   Threshold  Threshold  Alt Value
+rx-power   1    0.20 dBm    4.00        3.00       -9.00      -11.00      1.05 mW
+           2  -11.50 dBm    4.00        3.00       -9.00      -11.00      0.07 mW
+""",
+    "only 1x wide": """\
+Switch\t65 "S-00000000000000a1"\t# "MF0;leaf1:MQM9700/U1" enhanced port 0 lid 12 lmc 0
+[2]\t"H-0000000000000002"[1](2) \t# "gpu02 mlx5_0" lid 22 1xNDR
+Ca\t1 "H-0000000000000002"\t# "gpu02 mlx5_0"
+[1](2) \t"S-00000000000000a1"[2]\t# lid 22 lmc 0 "MF0;leaf1:MQM9700/U1" lid 12 1xNDR
+""",
+}
+
+
+@pytest.mark.parametrize("reason", WORST)
+def test_the_port_that_its_device_calls_faulty_comes_first(tmp_path, reason):
+    (tmp_path / "leaf1.txt").write_text(WORST[reason])
+    worst = triage([tmp_path]).to_dict()["modules"][0]
+    assert worst["health"] == "at risk" and reason in worst["reason"]

@@ -40,7 +40,7 @@ _BREAK = re.compile(
 )
 _PORT_IN_COMMAND = re.compile(
     r"ethtool +(?:-\S+ +)+(\w[\w.-]*)|mlxlink\b.*? (?:-d|--device) +(?:/dev/mst/)?(\w[\w:.]*)"
-    r"|\b(Ethernet\d+|sw(?:[A-Z]?\d+)?p\d+(?:s\d+)?)\b"
+    r"|\b(Ethernet\d+|sw(?:[A-Z]?\d+)?p\d+(?:s\d+)?)\b|controllers? optics (\d[\d/]+)"
 )
 _NAMED_BY_NXOS = re.compile(r"\s+transceiver is ")
 _SWITCH_PORT = re.compile(r"mlxlink\b.*? (?:-p|--port) +([\d/]+)")

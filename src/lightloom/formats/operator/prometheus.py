@@ -28,6 +28,7 @@ _HOST_LABELS = ("guid", "local_guid", "hostname", "host", "switch", "node", "sou
 _LANE_LABELS = ("lane", "channel", "channel_index", "laser_index", "lane_id", "priority", "prio", "queue")
 _SCRAPE_LABELS = ("job", "instance", "__name__")  # Two jobs that scrape one device see the same events.
 _NAMES_A_PORT = re.compile(rf"[{{,](?:{'|'.join(_PORT_LABELS)})=", re.IGNORECASE)
+_NOT_OF_LINKS = re.compile(r"node_(?!network_|infiniband_|ethtool_)")  # Disks are devices too.
 _BYTES_PER_S = {"B/s": 1, "bit/s": 1 / 8, "Mbit/s": 1e6 / 8}
 
 
@@ -44,7 +45,7 @@ def read_metrics(text: str, origin: Origin, capture: Capture) -> None:
     for match in _SAMPLE.finditer(text):
         if is_useful(match[1]):
             lines.append(match[0])
-        elif _NAMES_A_PORT.search(match[2] or ""):
+        elif _NAMES_A_PORT.search(match[2] or "") and not _NOT_OF_LINKS.match(match[1]):
             capture.unknown_names[match[1]] = None
     try:
         samples = [s for family in text_string_to_metric_families("\n".join(lines)) for s in family.samples]

@@ -9,7 +9,7 @@ from lightloom.formats.operator.port_names import rdma_port
 from lightloom.model.fleet.port import State
 
 _MODULE = re.compile(r"^\s*Identifier\s*: 0x", re.MULTILINE | re.IGNORECASE)
-_MONITOR = re.compile(r"^\s*(?:Module temperature|Laser [\w ]*bias current)", re.MULTILINE | re.IGNORECASE)
+_MONITOR = re.compile(r"^\s*(?:Module temperature|Laser [\w ]*bias current).*:", re.MULTILINE | re.IGNORECASE)
 _COUNTER = re.compile(
     r"^[ \t]*(?:\S*/(\w+)/ports/(\d+)/\w+/)?([a-z]\w*_[\w.]+): *(\d+) *$", re.MULTILINE | re.IGNORECASE
 )

@@ -1,4 +1,4 @@
-"""`perfquery`, `ibqueryerrors` and ibdiagnet's `db_csv`. Ports go by GUID or LID until they are merged."""
+"""`perfquery`, `ibqueryerrors`, `ibnetdiscover` and ibdiagnet. Ports go by GUID or LID until merged."""
 
 import csv
 import re
@@ -9,6 +9,7 @@ from lightloom.formats.operator.capture import Capture, Neighbour
 from lightloom.formats.operator.fields import blocks, note_counter, note_text
 from lightloom.formats.operator.names import lacks_unit, meaning
 from lightloom.formats.operator.origin import Origin
+from lightloom.formats.topologies.ibnetdiscover import NODE
 from lightloom.model.cabling import HOST
 from lightloom.model.fleet.port import State, Trouble, port_id
 
@@ -31,6 +32,7 @@ _QUERY = re.compile(r"^# .*[Cc]ounters.*: (?:Lid (\d+)|(DR path .*?)) port (\d+)
 _DOTTED = re.compile(r"^(\w+):\.*(\d+)\s*$", re.MULTILINE)
 _ERRORS_FOR = re.compile(r'^Errors for (?:0x\w+ )?"(.*)"', re.MULTILINE)
 _ERRORS = re.compile(r"GUID (0x[0-9a-fA-F]+) port (\d+):(.*)")
+_CABLE = re.compile(r'^\s*\[(\d+)\][^"\n]*"([A-Z])-(\w+)"\[(\d+)\](.*)', re.MULTILINE)
 _ALL_PORTS = "255"
 _NOT_COUNTED = 2**63  # ibdiagnet writes -1, or nearly 2^64, for a counter that the port lacks.
 _KEYS = ("nodeguid", "portguid", "portnum", "portnumber")
@@ -62,6 +64,28 @@ def read_queries(text: str, origin: Origin, capture: Capture) -> None:
             capture.aliases[guid(node)] = match[1]
             for name, value in re.findall(r"\[(\w+) == (\d+)", counts):
                 note_counter(capture, port_id(guid(node), number), origin.time_s, name, value)
+
+
+def read_topology(text: str, origin: Origin, capture: Capture) -> None:
+    """`ibnetdiscover` lists the links that are up. A width of 2x may be a split port, and 1x never is."""
+    for match, block in blocks(NODE, text):
+        node, description = guid(f"0x{match[2].partition('-')[2]}"), match[3] or ""
+        if "aggregation node" in description.lower():  # It is part of a switch, for SHARP.
+            continue
+        capture.aliases[node] = description
+        if lid := re.search(r"(?:port 0|#) lid (\d+) lmc", block):
+            capture.aliases[f"lid{lid[1]}"] = description or node
+        for number, kind, far, far_number, comment in _CABLE.findall(block):
+            if "aggregation node" in comment.lower():
+                continue
+            capture.neighbours.append(
+                Neighbour(node, number, guid(f"0x{far}"), far_number, HOST * (kind == "H"))
+            )
+            port, rate = port_id(node, number), re.search(r"\b(\d+)x(\w+)", comment.rpartition('"')[2])
+            capture.describe(port, origin.time_s, state=State.UP)
+            if rate and rate[2] in LANE_BYTES_PER_S:
+                capture.describe(port, origin.time_s, bytes_per_s=int(rate[1]) * LANE_BYTES_PER_S[rate[2]])
+                note_width(capture, port, origin.time_s, int(rate[1]), 2)
 
 
 def read_database(text: str, origin: Origin, capture: Capture) -> None:

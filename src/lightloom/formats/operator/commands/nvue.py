@@ -11,6 +11,8 @@ from lightloom.model.fleet.port import RaisedFlag, State, Trouble
 _MODULE_SIGN = re.compile(r"^\s*(?:vendor-[ps]n *:|ch-\d+-[rt]x-power *:|channel-\d+:)", re.MULTILINE)
 _PORT = re.compile(r"^\s*(sw\w+\d):\s*$", re.MULTILINE)
 _FIELD = re.compile(r"^( *)([\w-]+) *:(.*)$", re.MULTILINE)
+_COLUMNS = re.compile(r"^ +High Alarm +High Warn +Low Warn +Low Alarm *\n +Ch +Value", re.MULTILINE)
+_ROW = re.compile(r"^([a-z-]*) +(?:-|(\d+)) +(\S+) (C|V|dBm|mA)((?: +\S+){4})", re.MULTILINE)
 _LINK_SIGN = re.compile(r"^ +operational\b", re.MULTILINE)
 _SETTING = re.compile(r"^ *([a-z][\w-]*) {2,}(\S+)", re.MULTILINE)
 
@@ -48,6 +50,16 @@ def _nested(text: str) -> Iterator[tuple[str, str, str, str]]:
             (parent.removeprefix("channel-") for parent in names if parent.startswith("channel-")), ""
         )
         yield lane, names[-1] if names else "", name, value.strip()
+
+
+def read_thresholds(text: str, origin: Origin, capture: Capture) -> None:
+    """`transceiver thresholds`, which names a monitor only beside its first lane."""
+    name = ""
+    for monitor, lane, value, unit, limits in _ROW.findall(text) if _COLUMNS.search(text) else ():
+        name = monitor or name
+        which = (f"lane {lane}" if lane else "", "high alarm", "high warning", "low warning", "low alarm")
+        cells = zip(which, [value, *limits.split()], strict=True)
+        note_fields(capture, origin.module, origin.time_s, ((f"{name} {k}", f"{v} {unit}") for k, v in cells))
 
 
 def read_link(text: str, origin: Origin, capture: Capture) -> None:

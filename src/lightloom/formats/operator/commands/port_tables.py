@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from lightloom.formats.operator.capture import Capture, Neighbour
-from lightloom.formats.operator.fields import bytes_per_s, note_counter, tables
+from lightloom.formats.operator.fields import bytes_per_s, note_counter, note_fields, tables
 from lightloom.formats.operator.names import meaning
 from lightloom.formats.operator.origin import Origin
 from lightloom.formats.operator.port_names import is_logical
@@ -12,7 +12,7 @@ from lightloom.model.cabling import HOST
 from lightloom.model.fleet.port import State, Trouble
 from lightloom.model.fleet.telemetry import REPORTED
 
-_PORT_COLUMNS = ("iface", "interface", "port", "port rx", "port tx", "queue", "local port")
+_PORT_COLUMNS = ("iface", "interface", "port", "port rx", "port tx", "queue", "local port", "transceiver")
 _QUEUE_COLUMNS = ("txq", "tx q", "voq")
 _PORT = re.compile(r"[A-Za-z][\w/.-]*\d(:\d+)?")
 _STATES = {"u": State.UP, "up": State.UP, "d": State.DOWN, "down": State.DOWN, "x": State.SHUT}
@@ -63,6 +63,9 @@ def _note_row(row: Mapping[str, str], first: str, origin: Origin, capture: Captu
     state = _state(row)
     kind = row.get("type", "") if "oper" in row and row.get("type") != "N/A" else ""
     capture.describe(port, time_s, state=state, bytes_per_s=bytes_per_s(row.get("speed", "")), kind=kind)
+    if first == "transceiver":
+        note_fields(capture, port, time_s, row.items())
+        return
     if state == State.UP and "fec" in row and row["fec"] != "N/A":
         capture.describe(port, time_s, has_fec=row["fec"] != "none")
     if first == "queue" and "status" in row:

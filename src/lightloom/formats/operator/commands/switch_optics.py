@@ -25,7 +25,12 @@ _XR_PORT = re.compile(
     r"|CPAK section:)",
     re.MULTILINE,
 )
-_JUNOS_PORT = re.compile(r"^Physical interface: ([^\s,]+) *$", re.MULTILINE)
+_XR_OPTICS = re.compile(r"^(?: *Port: +(\S+)\s+)? *Controller State: *(.*?) *$", re.MULTILINE)
+_XR_THRESHOLDS = re.compile(r"^\s*(.+?)\.? Threshold\((?!mW)(\w+)\)((?: +\S+){4}) *$", re.MULTILINE)
+_XR_LIGHT = re.compile(r"^\s*(\d+) +(\S+ mA|N/A) +(\S+ dBm) +(\S+ dBm)", re.MULTILINE)
+# A controller is up while its link has no light, so that says nothing of the link.
+_XR_STATES = {"Down": State.DOWN, "Administratively Down": State.SHUT}
+_JUNOS_PORT = re.compile(r"^[ \t]*Physical interface: ([^\s,]+) *$", re.MULTILINE)
 _LANE = re.compile(r"^\s*Lane (?:Number ?: ?)?(\d+)\b(?! *:)", re.MULTILINE)
 _VALUE = r"(?:[-+]?(?:\d+\.\d+|inf)(?: *(?:C|Volt|V|mAmps|mA|mW|dBm)\b)?|N/A|n/a)"
 _MONITOR = re.compile(
@@ -121,6 +126,28 @@ def read_iosxr(text: str, origin: Origin, capture: Capture) -> None:
         if alarms := re.search(r"DOM alarms:\n((?: {9,}\S.*\n)+)", block):
             lines = [line.strip().lower() for line in alarms[1].splitlines()]
             capture.flag(port, origin.time_s, (RaisedFlag("", line) for line in lines if line != "no alarms"))
+
+
+def read_iosxr_optics(text: str, origin: Origin, capture: Capture) -> None:
+    """`show controllers optics`. Only with `*` does the output name the port."""
+    for match, block in blocks(_XR_OPTICS, text):
+        port = origin.of(match[1]) if match[1] else origin.module
+        state = State.EMPTY if "Optics not present" in block else _XR_STATES.get(match[2])
+        capture.describe(port, origin.time_s, state=state)
+        note_fields(capture, port, origin.time_s, fields(block.partition("Vendor Details")[2]))
+        if state != State.EMPTY and not re.search(r"Voltage = 0\.00 V", block):  # Copper prints zeros.
+            note_fields(capture, port, origin.time_s, _xr_optics_readings(block))
+
+
+def _xr_optics_readings(block: str) -> Named:
+    yield from re.findall(r"(?m)^\s*(?:Actual )?([RT]X Power|Temperature|Voltage) = (.*)", block)
+    for lane, *values in _XR_LIGHT.findall(block):
+        yield from zip(
+            (f"{name} lane {lane}" for name in ("bias", "tx power", "rx power")), values, strict=True
+        )
+    for name, unit, cells in _XR_THRESHOLDS.findall(block):
+        for which, value in zip(_CISCO_ORDER, cells.split(), strict=True):
+            yield f"{name.replace('LBC', 'bias')} {which}", f"{value} {unit}"
 
 
 def _xr_state(said: dict[str, str], block: str) -> State | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from textwrap import dedent
 
 from lightloom.formats.operator.capture import Capture
 from lightloom.formats.operator.commands.templates import Row, parse, table_at
@@ -12,15 +13,18 @@ from lightloom.formats.operator.port_names import is_logical
 from lightloom.model.fleet.port import State, Trouble
 
 _INTERFACE = re.compile(
-    r"^(?:([A-Za-z][\w/.:-]*\d) is (?:administratively )?(?:up|down)\b|Physical interface: ([^\s,]+),).*",
+    r"^[ \t]*(?:([A-Za-z][\w/.:-]*\d) is (?:administratively )?(?:up|down)\b"
+    r"|Physical interface: ([^\s,]+),).*",
     re.M,
 )
 _EOS_STATUS = re.compile(r"^Port +Name +Status +Vlan +Duplex +Speed +Type.*\n(?!-)", re.MULTILINE)
+# Its template knows a few states by name, and loses the ports that NX-OS disabled for errors.
+_NXOS_STATUS = re.compile(r"^Port +Name +Status +Vlan +Duplex +Speed +Type *\n-", re.MULTILINE)
+_NXOS_ROW = re.compile(
+    r"(?P<PORT>\S+) .*?(?P<STATUS>\S+) +\S+ +(?:full|half|auto|--) +(?P<SPEED>\S+) *(?P<TYPE>.*?) *"
+)
 _TABLES = {
     "arista_eos_show_interfaces_status": _EOS_STATUS,
-    "cisco_nxos_show_interface_status": re.compile(
-        r"^Port +Name +Status +Vlan +Duplex +Speed +Type *\n-", re.M
-    ),
     "cisco_nxos_show_interface_status_err-disabled": re.compile(r"^Port +Name +Status +Reason", re.MULTILINE),
     "cisco_nxos_show_interface_brief": re.compile(r"^Ethernet +VLAN +Type +Mode +Status", re.MULTILINE),
     "cisco_xr_show_interface_brief": re.compile(r"^ +Intf +Intf +LineP", re.MULTILINE),
@@ -47,8 +51,9 @@ def read_interfaces(text: str, origin: Origin, capture: Capture) -> None:
         if is_logical(name):
             capture.describe(origin.of(name), origin.time_s)  # It was understood, and is no module.
             continue
-        port, block = origin.of(name), block.partition("Logical interface")[0]
-        (row, *_) = parse(_template(match[0], block), block) or [{}]
+        # The templates allow no margin, which a dump gains when it is pasted into a ticket.
+        port, block = origin.of(name), dedent(block.partition("Logical interface")[0]).lstrip()
+        (row, *_) = parse(_template(match[0].lstrip(), block), block) or [{}]
         if match[1] and "line protocol" not in match[0] and row.get("ADMIN_STATE") == "down":
             row["ADMIN_STATE"] = "admin-down"
         speed = re.search(r"(?:duplex, |Speed: )(\d+ ?[GMm]b(?:/s|ps))", block)
@@ -69,13 +74,22 @@ def read_interfaces(text: str, origin: Origin, capture: Capture) -> None:
 
 
 def read_status(text: str, origin: Origin, capture: Capture) -> None:
+    for row in _status_rows(text, capture):
+        name = row.get("PORT") or row["INTERFACE"]
+        if is_logical(name):
+            capture.describe(origin.of(name), origin.time_s)
+        else:
+            _note_state(row, origin.of(name), origin, capture)
+
+
+def _status_rows(text: str, capture: Capture) -> Iterator[Row]:
     for template, heading in _TABLES.items():
-        for row in parse(template, table, capture) if (table := table_at(heading, text)) else ():
-            name = row.get("PORT") or row["INTERFACE"]
-            if is_logical(name):
-                capture.describe(origin.of(name), origin.time_s)
-            else:
-                _note_state(row, origin.of(name), origin, capture)
+        yield from parse(template, table, capture) if (table := table_at(heading, text)) else ()
+    for line in re.findall(r"(?m)^[A-Za-z][\w-]*\d\S*\s.*", table_at(_NXOS_STATUS, text)):
+        if row := _NXOS_ROW.fullmatch(line):
+            yield row.groupdict()
+        else:
+            capture.skip(f"the row '{' '.join(line.split()):.80}'")
 
 
 def _counts(block: str) -> Iterator[tuple[str, str]]:
