@@ -40,6 +40,7 @@ def _local(workers: int | None, tasks: int) -> Iterator[Executor]:
     executor = loky.ProcessPoolExecutor(min(workers or loky.cpu_count(), tasks), timeout=10, env=quiet)
     try:
         yield executor
+        executor.shutdown()  # Workers that end by themselves leave no semaphore behind.
     finally:
         executor.shutdown(kill_workers=True)
 

@@ -49,6 +49,8 @@ def contest_blocks(found: Designs, contest: Contest) -> Iterator[Block]:
     yield f"  Scale-out: {winner.scale_out}. {winner.holdings.spare_gpus:,} spare GPUs."
     yield from (f"  Layout of {job.model}: {in_words(job.layout)}." for job in winner.jobs)
     yield from (f"  * {caveat[0].upper()}{caveat[1:]}." for caveat in winner.caveats)
+    if winner.optical and not winner.retunes and len(winner.jobs) == 1:
+        yield "  Its circuits never change, so plain cables may be cheaper still: see best static in `run`."
     if len(contest.designs) > 1:
         yield from _why(contest)
         yield from _how_sure(found, contest)

@@ -13,6 +13,7 @@ from lightloom.base.arrays import Floats
 from lightloom.spec.catalogue.reliability import KINDS
 from lightloom.study.design.problem import DesignProblem
 from lightloom.study.design.result import Contest, Design, Service, Standing, TurningPoint
+from lightloom.study.model_error import RESOLUTION
 
 DRAWS = 2000
 SURE, LEAST_GAP = 0.9, 0.005  # A lead that holds in fewer draws, or is smaller, is a tie.
@@ -71,7 +72,7 @@ def contest(problem: DesignProblem, designs: Sequence[Design]) -> Contest:
     standings = []
     for design, share, gaps in zip(ranked, wins.tolist(), behind, strict=True):
         gap, beats = design.score / ranked[0].score - 1 if ranked[0].score else 0.0, float((gaps < 0).mean())
-        ties = design is not ranked[0] and (gap < LEAST_GAP or beats > 1 - SURE)
+        ties = design is not ranked[0] and (gap < LEAST_GAP or (beats > 1 - SURE and gap < RESOLUTION))
         low, high = np.percentile(gaps, (5, 95)).tolist()
         standings.append(Standing(share, beats, gap, low, high, ties))
     return Contest(ranked, tuple(standings), _turns(problem, ranked))

@@ -41,6 +41,7 @@ def finalist(problem: DesignProblem, family: str, tried: Tried) -> Design:
         family=family,
         jobs=jobs,
         optical=any(level.switch_ports or level.topology == "ring" for level in network.levels),
+        retunes=any(own.circuitry.planned is not own.circuitry.static for own in studies),
         caveats=tuple(caveats(cluster, len(jobs))),
         scale_up=_in_words(cluster.scale_up, cluster),
         scale_out=_in_words(cluster.scale_out, cluster),

@@ -50,6 +50,7 @@ class Design:
     family: str
     jobs: tuple[Service, ...]
     optical: bool  # whether it has an optical switch
+    retunes: bool  # whether its circuits change within an iteration
     caveats: tuple[str, ...]  # parts that cannot be bought yet, or whose prices are assumptions
     scale_up: str  # in words
     scale_out: str
@@ -92,7 +93,16 @@ class Design:
         return self.holdings.power_w / self.tokens_per_s
 
     def to_dict(self) -> dict[str, Any]:
-        named = ("family", "optical", "scale_up", "scale_out", "outline", "cluster", "tokens_per_s")
+        named = (
+            "family",
+            "optical",
+            "retunes",
+            "scale_up",
+            "scale_out",
+            "outline",
+            "cluster",
+            "tokens_per_s",
+        )
         named += ("usd_per_million_tokens", "joules_per_token", "goodput", "fault_free_tokens_per_s")  # type: ignore[assignment]
         return {name: getattr(self, name) for name in named} | {
             "caveats": list(self.caveats),
