@@ -118,9 +118,9 @@ def test_a_broken_program_is_named_by_rank_and_chunk(schedule, message):
 def test_steps_must_carry_the_bytes_of_the_moves():
     good = build("all-reduce", "recursive-doubling", 8, 1024)
     first, *rest = good.steps
-    with pytest.raises(CheckError, match=r"step 1 carries 256 bytes from rank 0 to rank 1, but .* 512"):
+    with pytest.raises(CheckError, match=r"step 0 carries 256 bytes from rank 0 to rank 1, but .* 512"):
         replay(replace(good, steps=(first.scaled(0.5), *rest)))
-    with pytest.raises(CheckError, match="step 1 carries 0 bytes from rank 0 to rank 1"):
+    with pytest.raises(CheckError, match="step 0 carries 0 bytes from rank 0 to rank 1"):
         replay(replace(good, steps=(*rest, first)))
     with pytest.raises(CheckError, match="has 5 steps"):
         replay(replace(good, steps=tuple(rest)))

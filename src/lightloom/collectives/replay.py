@@ -198,7 +198,7 @@ def _check_bytes(schedule: Schedule, program: Program) -> None:
         raise CheckError(
             f"{schedule.algorithm}: has {len(schedule.steps)} steps, but its chunks move in {len(rounds)}."
         )
-    for number, (step, moves) in enumerate(zip(schedule.steps, rounds, strict=True), 1):
+    for number, (step, moves) in enumerate(zip(schedule.steps, rounds, strict=True)):
         src, dst, size_bytes = step.transfers()
         remote = moves.src != moves.dst
         ends = np.append(src * nodes + dst, (moves.src * nodes + moves.dst)[remote])

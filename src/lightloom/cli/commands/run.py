@@ -20,6 +20,9 @@ def command(
     mechanisms: Annotated[
         bool, typer.Option("--mechanisms", help="Also show what each part of predictive control gives.")
     ] = False,
+    defaults: Annotated[
+        bool, typer.Option("--defaults", help="List every default that was assumed, with its source.")
+    ] = False,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -39,4 +42,4 @@ def command(
     if json:
         print_json(study.to_dict())
     else:
-        print_blocks(summary_blocks(study) + ([f"\nReport: {path}"] if path else []))
+        print_blocks(summary_blocks(study, defaults=defaults) + ([f"\nReport: {path}"] if path else []))

@@ -1,5 +1,6 @@
 """The charts of the main job's report."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
@@ -7,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from lightloom.base.units import format_size, format_time
+from lightloom.model.iteration import Collective
+from lightloom.report import colours
+from lightloom.report.colours import BLUE, GOLD, GREEN, GREY, HEAT, RED, SERIES
 from lightloom.report.document import Block, Chart, Heading
-from lightloom.sim.analytic.placed import RETUNE, Span
+from lightloom.sim.analytic.placed import RETUNE, PlacedJob, Span
 from lightloom.study.circuits.delay_map import (
     DELAYS_S,
     ITERATION_DELAYS_S,
@@ -18,19 +22,15 @@ from lightloom.study.circuits.delay_map import (
     iteration_by_delay,
 )
 from lightloom.study.result import Breakdown, FabricResult, Study
+from lightloom.workload.placement import HANDOFF, legs_of
+from lightloom.workload.task_graph import Transfer
 
 CAUSES = ("compute", "pipeline bubble", "scale-up", "scale-out", "waiting for circuits")
-_GREY, _RED = "#b4bccb", "#d62839"
-_COLOURS = (
-    *("#2563c9", "#3fb0d0", "#2a9d78", "#c9a227", "#8262c4", "#e8853a"),
-    *("#7a5c46", "#d98cc0", "#8fbf4d", "#1d3a6b", "#b5a3e6", "#176057"),
-)
 _MOST_SPANS, _CLOSE_UP_SPANS = 6000, 48
 
 
 def breakdown_chart(breakdowns: Mapping[str, Breakdown]) -> Chart:
     columns = zip(*map(astuple, breakdowns.values()), strict=True)
-    colours = (_GREY, _COLOURS[3], _COLOURS[0], _COLOURS[2], _RED)
     traces = [
         {
             "type": "bar",
@@ -39,46 +39,108 @@ def breakdown_chart(breakdowns: Mapping[str, Breakdown]) -> Chart:
             "y": list(breakdowns),
             "x": seconds,
             "marker": {"color": colour},
+            "hovertext": [f"{cause}: {format_time(each)}" for each in seconds],
+            "hoverinfo": "text",
         }
-        for cause, seconds, colour in zip(CAUSES, columns, colours, strict=True)
+        for cause, seconds, colour in zip(CAUSES, columns, (GREY, GOLD, BLUE, GREEN, RED), strict=True)
     ]
     layout = {
         "barmode": "stack",
-        "height": 170 + 40 * len(breakdowns),
+        "height": 120 + 34 * len(breakdowns),
         "xaxis": {"title": {"text": "Seconds; network time counts only where it holds up compute"}},
         "yaxis": {"autorange": "reversed"},
-        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
     }
     return Chart(traces, layout)
 
 
 def timeline_charts(fabric: FabricResult) -> Iterator[Block]:
-    spans = list(fabric.job.timeline(fabric.costs))
-    shown = spans[:_MOST_SPANS]
-    labels = dict.fromkeys(span.label for span in shown if span.row != "compute" and span.label != RETUNE)
-    colours = {label: _COLOURS[i % len(_COLOURS)] for i, label in enumerate(labels)} | {
-        "compute": _GREY,
-        RETUNE: _RED,
-    }
+    job, totals_s = fabric.job, _collective_totals_s(fabric)
+    fills = {label: colours.colour(number) for number, label in enumerate(totals_s)}
+    if totals_s:
+        yield _totals_chart(totals_s, fills, fabric.iteration_s)
+    stage, spans = _fullest_stage(fabric, totals_s)
+    shown, micro_batches = spans[:_MOST_SPANS], job.iteration.micro_batches
+    labels = {span.label for span in shown}
+    length_s = max((span.end_s for span in shown), default=0.0)
+    missing = [label for label in totals_s if label not in labels]
     yield (
-        "One GPU of the first stage, from its first forward pass straight to its last backward pass. "
-        "A red mark is a change of circuits. Drag to zoom."
-    ) + (
-        f" Only the first {_MOST_SPANS:,} of {len(spans):,} events are drawn."
-        if len(shown) < len(spans)
-        else ""
+        f"Below is {format_time(length_s)} of the {format_time(fabric.iteration_s)} iteration, on one GPU of "
+        f"stage {stage}: the first forward pass, and straight after it the last backward pass."
+        + f" The passes between, of {micro_batches:,} micro-batches in all, are left out."
+        * (micro_batches > 1)
+        + f" Only the first {_MOST_SPANS:,} of {len(spans):,} events are drawn." * (len(shown) < len(spans))
+        + f" Not drawn: {', '.join(missing)}." * bool(missing)
+        + " A red mark is a change of circuits." * (RETUNE in labels)
+        + " Drag to zoom."
     )
-    yield _timeline("From the first forward pass to the optimizer", shown, colours)
+    fills = {label: fill for label, fill in fills.items() if label in labels} | {"compute": GREY}
+    fills |= {RETUNE: RED} if RETUNE in labels else {}
+    yield _timeline("From the first forward pass to the optimizer", shown, fills)
     work = [span for span in shown if span.row == "compute"]
     if len(shown) > 2 * _CLOSE_UP_SPANS and len(work) > 4:
-        close_up = _timeline("Close-up of the first layers", shown[: 4 * _CLOSE_UP_SPANS], colours)
+        close_up = _timeline("Close-up of the first layers", shown[: 4 * _CLOSE_UP_SPANS], fills)
         close_up.layout["xaxis"]["range"] = [1e3 * work[0].start_s, 1e3 * work[4].start_s]
         yield close_up
 
 
-def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> Chart:
+def _collective_totals_s(fabric: FabricResult) -> dict[str, float]:
+    """Of each collective over the iteration, on the stage that spends longest in it. Longest first."""
+    job, costs, iteration = fabric.job, fabric.costs, fabric.job.iteration
+    totals_s = Counter[str]()
+    for stage in _unlike_stages(job):
+        runs, own_s = Counter[Collective](), defaultdict[str, float](float)
+        for op, count in iteration.stages[stage].collectives(iteration.micro_batches):
+            runs[op] += count
+        for op, count in runs.items():
+            for leg in legs_of(op, iteration, job.network):
+                own_s[Transfer(op, leg).label] += count * max(costs[demand].seconds for demand in leg)
+        totals_s |= Counter(own_s)
+    for demand, count in job.graph.counts.items():
+        if demand.kind == HANDOFF:
+            totals_s |= Counter({job.graph.labels[demand]: count * costs[demand].seconds})
+    return dict(totals_s.most_common())
+
+
+def _unlike_stages(job: PlacedJob) -> list[int]:
+    return np.unique(job.graph.arrays.kind_of, return_index=True)[1].tolist()
+
+
+def _totals_chart(totals_s: Mapping[str, float], fills: Mapping[str, str], iteration_s: float) -> Chart:
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "y": list(totals_s),
+        "x": list(totals_s.values()),
+        "marker": {"color": [fills[label] for label in totals_s]},
+        "hovertext": [
+            f"{label}: {format_time(seconds)}, {seconds / iteration_s:.1%} of the iteration"
+            for label, seconds in totals_s.items()
+        ],
+        "hoverinfo": "text",
+    }
+    layout = {
+        "title": {"text": "Each collective over the whole iteration"},
+        "xaxis": {"title": {"text": "Seconds on the busiest stage, whether or not compute hides them"}},
+        "yaxis": {"autorange": "reversed", "dtick": 1},
+        "height": 120 + 24 * len(totals_s),
+    }
+    return Chart([trace], layout)
+
+
+def _fullest_stage(fabric: FabricResult, totals_s: Mapping[str, float]) -> tuple[int, list[Span]]:
+    """The first of the stages that show most of the traffic. Stage 0 may have no experts, for one."""
+    timelines = (
+        (stage, list(fabric.job.timeline(fabric.costs, stage))) for stage in _unlike_stages(fabric.job)
+    )
+    return max(
+        timelines,
+        key=lambda pair: sum(totals_s[label] for label in totals_s.keys() & {s.label for s in pair[1]}),
+    )
+
+
+def _timeline(title: str, spans: Sequence[Span], fills: Mapping[str, str]) -> Chart:
     traces: list[dict[str, Any]] = []
-    for label, colour in colours.items():
+    for label, colour in fills.items():
         own = [span for span in spans if label in (span.row, span.label)]
         starts_ms, rows = [1e3 * span.start_s for span in own], [span.row for span in own]
         texts = [f"{span.label}: {format_time(span.end_s - span.start_s)}" for span in own]
@@ -94,10 +156,9 @@ def _timeline(title: str, spans: Sequence[Span], colours: Mapping[str, str]) -> 
     layout = {
         "title": {"text": title},
         "barmode": "overlay",
-        "height": 360,
-        "legend": {"orientation": "h", "y": -0.35, "yanchor": "top"},
+        "height": 260,
         "xaxis": {"title": {"text": "Milliseconds"}},
-        "yaxis": {"categoryorder": "array", "categoryarray": ["scale-out", "scale-up", "compute"]},
+        "yaxis": {"categoryorder": "category descending"},
     }
     return Chart(traces, layout)
 
@@ -113,52 +174,43 @@ def delay_blocks(study: Study) -> Iterator[Block]:
         f"Within one collective on the {level.name}: how many times faster the plan is than the best static "
         f"topology. A blank cell gains nothing. Your switch takes {format_time(maps[0].fabric.reconfig_s)}."
     )
-    yield _maps_chart(maps)
+    most = max(1.5, *(found.gains.max() for found in maps))
+    yield from (_heatmap(found, most) for found in maps)
     yield "Between collectives: the iteration as one tier's switch gets slower. A diamond marks your design."
     yield _delay_chart(study)
 
 
-def _maps_chart(maps: Sequence[DelayMap]) -> Chart:
-    layout: dict[str, Any] = {
-        "grid": {"rows": 1, "columns": len(maps), "xgap": 0.06},
-        "yaxis": {"title": {"text": "Size"}, "type": "category", "showgrid": False},
-        "coloraxis": {
-            "cmin": 1,
-            "cmax": max(1.5, *(found.gains.max() for found in maps)),
-            "colorscale": [[0, "#f1f3f8"], [0.05, "#cfe0fa"], [1, _COLOURS[0]]],
-            "showscale": False,
-        },
-        "height": 340,
-    }
-    traces = []
-    for number, found in enumerate(maps, start=1):
-        axis = str(number) if number > 1 else ""
-        title = {"text": f"Delay: {found.kind}, {found.fabric.nodes} nodes", "font": {"size": 13}}
-        layout[f"xaxis{axis}"] = {"title": title, "type": "category", "showgrid": False}
-        traces.append(_heatmap(found) | {"xaxis": f"x{axis}"})
-    return Chart(traces, layout)
-
-
-def _heatmap(found: DelayMap) -> dict[str, Any]:
-    return {
+def _heatmap(found: DelayMap, most: float) -> Chart:
+    trace = {
         "type": "heatmap",
         "x": list(map(format_time, DELAYS_S)),
         "y": list(map(format_size, SIZES_BYTES)),
         "z": found.gains,
+        "zmin": 1,
+        "zmax": most,
         "text": [[f"{gain:.2f}" if gain >= 1.005 else "" for gain in row] for row in found.gains],
         "texttemplate": "%{text}",
-        "hovertemplate": "%{y}, %{x}: %{z:.3f}×<extra></extra>",
-        "coloraxis": "coloraxis",
+        "hovertemplate": "%{y} with a delay of %{x}: %{z:.3f} times as fast<extra></extra>",
+        "colorscale": HEAT,
+        "showscale": False,
         "xgap": 2,
         "ygap": 2,
     }
+    axis = {"type": "category", "showgrid": False}
+    layout = {
+        "title": {"text": f"{found.kind} on {found.fabric.nodes} nodes"},
+        "xaxis": axis | {"title": {"text": "Reconfiguration delay"}},
+        "yaxis": axis,
+        "height": 250,
+    }
+    return Chart([trace], layout)
 
 
 def _delay_chart(study: Study) -> Chart:
     job = study.design.job
     traces: list[dict[str, Any]] = []
     for (level, times_s), colour in zip(
-        iteration_by_delay(job, study.circuitry).items(), _COLOURS[::2], strict=False
+        iteration_by_delay(job, study.circuitry).items(), SERIES, strict=False
     ):
         traces.append(
             {
@@ -166,6 +218,11 @@ def _delay_chart(study: Study) -> Chart:
                 "x": ITERATION_DELAYS_S,
                 "y": times_s,
                 "mode": "lines",
+                "hovertext": [
+                    f"A delay of {format_time(delay_s)}: {format_time(time_s)} an iteration"
+                    for delay_s, time_s in zip(ITERATION_DELAYS_S, times_s, strict=True)
+                ],
+                "hoverinfo": "text",
                 "line": {"color": colour},
             }
         )
@@ -177,6 +234,8 @@ def _delay_chart(study: Study) -> Chart:
                 "x": [own_s],
                 "y": [study.iteration_s],
                 "mode": "markers",
+                "hovertext": f"Your design: {format_time(study.iteration_s)} an iteration",
+                "hoverinfo": "text",
                 "marker": marker,
                 "showlegend": False,
             }

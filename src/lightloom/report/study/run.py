@@ -1,21 +1,30 @@
 """The main job's result in words and tables: a verdict for the terminal, and the full report."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 
-from lightloom.base.units import format_rate, format_size, format_time
-from lightloom.model.cluster import SCALE_UP, Tier
+from lightloom.base.units import format_count, format_size, format_time
 from lightloom.model.job import TracedJob
 from lightloom.network.network import NICS
-from lightloom.report.document import Block, Heading, Table, obstacle_lines
+from lightloom.report.document import Answer, Block, Folded, Heading, Table, obstacle_lines
 from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
+from lightloom.report.study.fabric import circuit_blocks, level_cards, map_blocks
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
-from lightloom.report.study.verdict import FABRICS, dollars, ownership_table, verdict_blocks, watts
+from lightloom.report.study.prices import Offer, price_blocks
+from lightloom.report.study.verdict import FABRICS, answer, dollars, ownership_table, verdict_blocks, watts
 from lightloom.spec.section import Assumption
+from lightloom.study.design.layouts import in_words
 from lightloom.study.model_error import model_error
-from lightloom.study.result import BEST_STATIC, Study
+from lightloom.study.result import BEST_STATIC, FAT_TREE, Study
 from lightloom.workload.placement import Demand
+
+# The defaults that most often decide a verdict, for the terminal.
+_WEIGHTY_DEFAULTS = (
+    *("gpus.kind", "gpus.price", "scale_up.relock", "scale_up.prices.optical_port"),
+    *("job.software", "job.checkpoint.restart", "costs.years"),
+)
+_MOST_DEFAULTS = 3
 
 
 def title_of(study: Study) -> str:
@@ -24,27 +33,42 @@ def title_of(study: Study) -> str:
     return f"{name} on {study.iteration.ranks:,} {study.cluster.gpus.kind.name.upper()} GPUs"
 
 
-def summary_blocks(study: Study) -> list[Block]:
-    design = study.design
+def summary_blocks(study: Study, *, defaults: bool = False) -> list[Block]:
+    design, assumed = study.design, study.cluster.defaults
     return [
         Heading(title_of(study)),
-        *obstacle_lines(study.obstacles),
-        *_verdict(study, brief=True),
+        *(obstacle_lines(study.obstacles) or [answer(study)]),
+        *verdict_blocks(study, brief=True),
+        *_iteration_lines(study),
+        "",
         *goodput_summary(design.campaign, design.fault_free_tokens_per_s, design.power_w),
         *_warnings(study),
-        _defaults_line(study.cluster.defaults),
+        _assumptions_table("Key left at its default", assumed) if defaults else _defaults_line(assumed),
     ]
 
 
 def report_blocks(study: Study) -> list[Block]:
-    design = study.design
+    design, defaults = study.design, study.cluster.defaults
+    of_model = (*study.assumptions, *design.campaign.assumptions)
     return [
-        Heading("Verdict"),
+        Answer("This design cannot be built.", "bad") if study.obstacles else answer(study),
         *obstacle_lines(study.obstacles),
         "Every figure here is modelled or simulated, from the assumptions at the end.",
         *_warnings(study),
-        *_verdict(study, brief=False),
+        *verdict_blocks(study, brief=False),
+        Heading("The fabric"),
+        *([f"Layout: {in_words(design.layout)}."] if design.layout else []),
+        *map_blocks(design.job),
+        level_cards(design),
+        *circuit_blocks(design),
+        *(
+            Folded(f"The {FABRICS[name]} baseline", [level_cards(fabric)])
+            for name, fabric in study.fabrics.items()
+            if name == FAT_TREE and fabric.job is not design.job
+        ),
+        *_prices(study),
         Heading("One iteration"),
+        *_iteration_lines(study),
         breakdown_chart({FABRICS[name]: fabric.breakdown for name, fabric in study.fabrics.items()}),
         *_memory_table(study),
         Heading("Circuit timeline"),
@@ -57,19 +81,33 @@ def report_blocks(study: Study) -> list[Block]:
         _faults_table(study),
         *steering_gain_blocks(study.steering),
         Heading("Parts, power and cost"),
-        *(_tier_line(tier) for tier in (study.cluster.scale_up, study.cluster.scale_out)),
         _parts_table(study),
         ownership_table(study),
         Heading("Assumptions"),
-        _assumptions_table("Key left at its default", study.cluster.defaults),
-        _assumptions_table("Of the model", (*study.assumptions, *design.campaign.assumptions)),
+        _assumptions_table("Of the model", of_model),
+        Folded(
+            f"{format_count(len(defaults), 'key')} left at the default",
+            [_assumptions_table("Key", defaults)],
+        ),
     ]
 
 
-def _verdict(study: Study, *, brief: bool) -> Iterator[Block]:
+def _prices(study: Study) -> Iterator[Block]:
+    tokens = study.iteration.tokens
+    units, unit = (tokens / 1e6, "a million tokens") if tokens else (1, "an iteration")
+    offers = [
+        Offer(FABRICS[name], fabric.holdings, fabric.parts, units * fabric.iterations_per_s())
+        for name, fabric in study.fabrics.items()
+    ]
+    return price_blocks(offers, study.cluster.costs, unit, "run")
+
+
+def _iteration_lines(study: Study) -> Iterator[str]:
     design, job = study.design, study.job
     shares = zip(CAUSES, (seconds / design.iteration_s for seconds in astuple(design.breakdown)), strict=True)
     causes = ", ".join(f"{share:.1%} {cause}" for cause, share in shares if share >= 0.0005)
+    yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
+    yield _error_line(study)
     if job and study.memory and study.flops_per_s_per_gpu:
         recompute = "" if job.recompute == "none" else f", with {job.recompute} recomputation"
         yield (
@@ -77,10 +115,7 @@ def _verdict(study: Study, *, brief: bool) -> Iterator[Block]:
             f"{study.flops_per_s_per_gpu / 1e12:,.0f} TFLOP/s and holds "
             f"{format_size(study.memory.total_bytes)}{recompute}."
         )
-    yield f"An iteration takes {format_time(design.iteration_s)}: {causes}."
-    yield _error_line(study)
     yield from _advice(study)
-    yield from verdict_blocks(study, brief=brief)
 
 
 def _error_line(study: Study) -> str:
@@ -114,13 +149,12 @@ def _warnings(study: Study) -> list[Block]:
     return [f"Warning: {warning}" for warning in study.warnings if warning not in study.obstacles]
 
 
-def _defaults_line(defaults: Iterable[Assumption]) -> str:
-    sections: dict[str, list[str]] = {}
-    for default in defaults:
-        section, _, key = default.name.partition(".")
-        sections.setdefault(section if key else "", []).append(f"{key or section} {default.value}")
-    lines = [f"  {section}{': ' * bool(section)}{'; '.join(keys)}" for section, keys in sections.items()]
-    return "\n".join(["\nDefaults assumed (the report gives their sources):", *lines])
+def _defaults_line(defaults: Sequence[Assumption]) -> str:
+    values = {default.name: default.value for default in defaults}
+    named = [f"{key} {values[key]}" for key in _WEIGHTY_DEFAULTS if key in values][:_MOST_DEFAULTS]
+    among = f", such as {', '.join(named)}" * bool(named)
+    count = format_count(len(defaults), "default")
+    return f"\n{count} assumed{among}.\n--defaults lists them all, with their sources."
 
 
 def _memory_table(study: Study) -> Iterator[Table]:
@@ -177,21 +211,6 @@ def _faults_table(study: Study) -> Table:
     names = dict.fromkeys(name for each in effects for name in each)
     rows = [[name, *(each.get(name, "") for each in effects)] for name in names]
     return Table(["One of the", *map(FABRICS.__getitem__, study.fabrics)], rows, range(1, len(effects) + 1))
-
-
-def _tier_line(tier: Tier) -> str:
-    switch = (
-        f"{tier.switch.name}, {format_time(tier.switch.reconfig_s)} to reconfigure"
-        if tier.switch
-        else "electrical"
-    )
-    links = f"{tier.ports:,} × {format_rate(tier.bytes_per_s)}"
-    layout = (
-        f"domains of {tier.size:,} GPUs with {links} each"
-        if tier.name == SCALE_UP
-        else f"pods of {tier.size:,} GPUs with {links} uplinks"
-    )
-    return f"{tier.name.capitalize()}: {layout}; {switch}."
 
 
 def _parts_table(study: Study) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lightloom.base.units import format_time
 from lightloom.network.outline import Outline
-from lightloom.report.document import Block, Table
+from lightloom.report.document import Answer, Block, Table
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.study.break_even import (
     LONGEST_RELOCK_S,
@@ -23,6 +23,29 @@ FABRICS = {DESIGN: "your design", BEST_STATIC: "best static", FAT_TREE: "fat tre
 _ITEMS = {"gpus": "working GPUs", "spares": "spare servers"}
 _MOST_BREAK_EVENS = 4  # in the terminal
 _NOTICEABLE = 5e-5
+
+
+def answer(study: Study) -> Answer:
+    """Which fabric gives the cheapest token, in one or two sentences."""
+    design, tokens = study.design, study.iteration.tokens
+    unit, each = ("token", " a million") if tokens else ("iteration", "")
+    rivals = [fabric for fabric in study.fabrics.values() if fabric.campaign is not design.campaign]
+    ours_usd, ours = design.usd_per_iteration(), f"${_unit_cost(design)}{each}"
+    if math.isinf(ours_usd):
+        return Answer("Your design keeps no training at all.", "bad")
+    if not rivals:
+        return Answer(f"No fabric that was tried gives a cheaper {unit} than yours: {ours}.", "good")
+    rival = min(rivals, key=FabricResult.usd_per_iteration)
+    theirs_usd, name = rival.usd_per_iteration(), "the " * (rival.name == FAT_TREE) + FABRICS[rival.name]
+    if math.isinf(theirs_usd):
+        return Answer(f"Only your design keeps any training. Its {unit}s cost {ours}.", "good")
+    gap = _compared(ours_usd, theirs_usd, "{} more than", "{} less than", "the same as")
+    said = f"{unit}s cost {ours}, {gap} on {name}"
+    if ours_usd == theirs_usd or _is_too_close(design, rival):
+        return Answer(f"Too close to call: your design's {said}.", "doubt")
+    if ours_usd < theirs_usd:
+        return Answer(f"Your design is the cheapest: its {said}.", "good")
+    return Answer(f"Your design is not the cheapest: its {said}.", "bad")
 
 
 def verdict_blocks(study: Study, *, brief: bool) -> Iterator[Block]:
@@ -128,16 +151,31 @@ def _in_words(study: Study, other: FabricResult) -> str:
     speed = _compared(ours, theirs, "{} faster", "{} slower", "as fast")
     ours_usd, theirs_usd = design.usd_per_iteration(), other.usd_per_iteration()
     cost = _compared(ours_usd, theirs_usd, "{} dearer", "{} cheaper", "the same cost for")
-    # Only the speed is random, so each end of its interval gives an end of the cost's.
-    speeds = [max(theirs + end, 1e-3 * ours) for end in design.lead_ci95(other)]
-    high, low = (ours_usd * ours / speed / theirs_usd - 1 if theirs_usd else 0.0 for speed in speeds)
-    ends = [f"{'-' if end < 0 else '+'}{_share(abs(end))}" for end in (low, high)]
+    ends = [f"{'-' if end < 0 else '+'}{_share(abs(end))}" for end in _cost_gap_ci95(design, other)]
     notes = [f"95% interval of the faults {ends[0]} to {ends[1]}"] * (ends[0] != ends[1])
+    notes += ["too close for the model to call"] * _is_too_close(design, other)
+    return f"{speed}, {cost} {unit}" + f" ({'; '.join(notes)})" * bool(notes) + "."
+
+
+def _cost_gap_ci95(design: FabricResult, other: FabricResult) -> tuple[float, float]:
+    """Only the speed is random, so each end of its interval gives an end of the cost's."""
+    ours, ours_usd, theirs_usd = (
+        design.iterations_per_s(),
+        design.usd_per_iteration(),
+        other.usd_per_iteration(),
+    )
+    speeds = [max(other.iterations_per_s() + end, 1e-3 * ours) for end in design.lead_ci95(other)]
+    high, low = (ours_usd * ours / speed / theirs_usd - 1 if theirs_usd else 0.0 for speed in speeds)
+    return low, high
+
+
+def _is_too_close(design: FabricResult, other: FabricResult) -> bool:
+    ours_usd, theirs_usd = design.usd_per_iteration(), other.usd_per_iteration()
+    low, high = _cost_gap_ci95(design, other)
     # Two fabrics' times cannot be wrong against each other by more than the time that the network takes.
     exposed = max(1 - (f.breakdown.compute_s + f.breakdown.bubble_s) / f.iteration_s for f in (design, other))
     within_error = not is_decided(ours_usd, theirs_usd) and abs(ours_usd - theirs_usd) < exposed * theirs_usd
-    notes += ["too close for the model to call"] * (within_error or low < 0 < high)
-    return f"{speed}, {cost} {unit}" + f" ({'; '.join(notes)})" * bool(notes) + "."
+    return bool(within_error or low < 0 < high)
 
 
 def _what_turns(study: Study, other: FabricResult, brief: bool) -> Iterator[str]:

@@ -6,14 +6,14 @@ const config = {responsive: true, displaylogo: false, modeBarButtons: [["toImage
 function theme() {
   const colour = name => getComputedStyle(document.body).getPropertyValue(name).trim();
   const axis = {gridcolor: colour("--line"), zerolinecolor: colour("--line"), automargin: true, ticklabelstandoff: 5};
-  return {layout: {
+  return {data: {heatmap: [{textfont: {color: colour("--ink")}}]}, layout: {
     font: {family: "system-ui, sans-serif", size: 12, color: colour("--ink")},
     paper_bgcolor: colour("--paper"), plot_bgcolor: colour("--paper"), colorway: series,
     hoverlabel: {bgcolor: colour("--panel"), bordercolor: colour("--soft"), font: {color: colour("--ink")}, namelength: -1},
-    modebar: {bgcolor: colour("--paper"), color: colour("--soft"), activecolor: colour("--accent")},
+    modebar: {bgcolor: "rgba(0,0,0,0)", color: colour("--soft"), activecolor: colour("--accent")},
     shapedefaults: {line: {color: colour("--soft")}},
     annotationdefaults: {arrowcolor: colour("--soft")},
-    margin: {l: 20, r: 20, t: 12, b: 24}, xaxis: axis, yaxis: axis,
+    margin: {l: 20, r: 20, t: 24, b: 24}, xaxis: axis, yaxis: axis,
   }};
 }
 
@@ -49,7 +49,7 @@ const drawn = Promise.all(charts.map(async ({data, layout}, index) => {
   moveTitle(layout.xaxis, near(".x"));
   moveTitle(layout.yaxis, near(".y"));
   // The titles and the legend take their share of the height that was asked for.
-  const height = Math.max(90, (layout.height ?? 380) - 80);
+  const height = Math.max(90, (layout.height ?? 380) - 68);
   place.style.height = `${height}px`;
   await Plotly.newPlot(place, data, {...layout, template: theme(), height: undefined, showlegend: false}, config);
   if (layout.showlegend ?? data.length > 1) addLegend(place, near(".key"));

@@ -180,14 +180,14 @@ class PlacedJob:
             ]
         return table
 
-    def timeline(self, costs: Costs) -> Iterator[Span]:
-        """On the first stage: the opening, the first micro-batch forward, the last back, and the closing."""
+    def timeline(self, costs: Costs, stage: int = 0) -> Iterator[Span]:
+        """On one stage: the opening, the first micro-batch forward, the last back, and the closing."""
         table, chunks, began_s = self.timetable(costs), range(self.iteration.interleave), 0.0
         passes = [pass_slot(chunk, 0, 1) for chunk in chunks] + [
             pass_slot(chunk, kind, 1) for kind in (BACKWARD, WEIGHTS) for chunk in chunks[::-1]
         ]
         for slot in (BEFORE_PASSES, *passes, AFTER_PASSES):
-            pieces = table.get((0, slot), [])
+            pieces = table.get((int(self.graph.arrays.kind_of[stage]), slot), [])
             for piece in pieces:
                 task = self.graph.tasks[piece.task]
                 label = RETUNE if piece.retune else task.name if isinstance(task, Compute) else task.label
