@@ -14,18 +14,50 @@ from pathlib import Path
 from threading import Timer
 from traceback import walk_stack
 from types import FrameType
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from lightloom.base.errors import CheckError, InputError, printable
 from lightloom.base.outputs import batch
 from lightloom.base.provenance import invoked_with
 from lightloom.cli import commands
 
+_AUDIENCES = {
+    "Architects: which fabric should we build?": ("run", "design", "sweep", "reserve"),
+    "Collectives engineers: how should the circuits change?": (
+        *("plan", "simulate", "calibrate", "moe", "check", "export", "execute"),
+    ),
+    "Operators: what is failing, and will training survive?": (
+        "triage",
+        "diagnose",
+        "watch",
+        "steer",
+        "chaos",
+    ),
+    "Control researchers: can a controller be trusted?": ("thermal", "train", "verify"),
+}
+
+
+class _ByAudience(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        placed = {name for names in _AUDIENCES.values() for name in names}
+        others = tuple(name for name in self.commands if name not in placed)
+        width = max(map(len, self.commands), default=0)
+        for title, names in (_AUDIENCES | {"Others": others}).items():
+            listed = [(name.ljust(width), self.commands[name]) for name in names if name in self.commands]
+            if listed:
+                formatter.write(f"\n{title}\n")
+                with formatter.indentation():
+                    formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in listed])
+
 
 def build_app(loaded: Container[str] | None = None) -> typer.Typer:
     """Commands that are not among `loaded` are only listed, which saves the time to import them."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        cls=_ByAudience, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     app.callback(invoke_without_command=True)(_lightloom)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     wanted = [name for name in names if loaded is None or name in loaded]

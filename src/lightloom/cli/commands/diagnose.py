@@ -28,8 +28,9 @@ def command(
     found = diagnose(paths, ranks=ranks)
     if report:
         from lightloom.report.html import write_html
+        from lightloom.report.operations.pages import diagnosis_page
 
-        write_html(report, "Diagnosis", diagnosis_blocks(found))
+        write_html(report, "Diagnosis", diagnosis_page(found))
     if as_json:
         print_json(found.to_dict())
     else:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from lightloom.cli.options import Json
+from lightloom.cli.options import Json, Report
 
 
 def command(
@@ -26,6 +26,7 @@ def command(
     ber_limit: Annotated[float, typer.Option(help="The pre-FEC BER that is a failure.")] = 2.4e-4,
     fit: Annotated[float, typer.Option(help="A laser's failures in 10^9 hours, at 55 C.")] = 100.0,
     top: Annotated[int, typer.Option(min=1, help="Modules to show in the table.")] = 20,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Rank optical modules by risk, say why, and spend a budget on them."""
@@ -43,6 +44,11 @@ def command(
         ber_limit=ber_limit,
         fit=fit,
     )
+    if report:
+        from lightloom.report.html import write_html
+        from lightloom.report.operations.pages import triage_page
+
+        write_html(report, "Optics triage", triage_page(result))
     if as_json:
         print(triage_json(result))
     else:

@@ -6,6 +6,7 @@ from typing import Any
 
 from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.model.calibration import Calibrations, Fit
+from lightloom.report.colours import colour
 from lightloom.report.document import Block, Chart, Heading, Table
 
 
@@ -86,16 +87,17 @@ def _converted(fits: Sequence[Fit]) -> Table:
 
 
 def _chart(fits: Sequence[Fit]) -> Chart:
-    colours = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
     traces: list[dict[str, Any]] = []
     for index, fit in enumerate(fits):
-        sizes, colour = fit.sizes_bytes, {"color": colours[index % len(colours)]}
+        sizes, fill = fit.sizes_bytes, {"color": colour(index)}
         bus_gigabytes = [size * fit.busbw_bytes_per_s / fit.algbw_bytes_per_s / 1e9 for size in sizes]
         series = {"x": sizes, "legendgroup": str(index), "name": fit.collective}
+        series["text"] = list(map(format_size, sizes))
+        series["hovertemplate"] = "%{fullData.name}, %{text}: %{y:.4g} GB/s<extra></extra>"
         measured = [moved / time_s for moved, time_s in zip(bus_gigabytes, fit.times_s, strict=True)]
         fitted = [moved / fit.time_s(size) for moved, size in zip(bus_gigabytes, sizes, strict=True)]
-        traces.append(series | {"y": measured, "mode": "markers", "marker": colour})
-        traces.append(series | {"y": fitted, "mode": "lines", "line": colour, "showlegend": False})
+        traces.append(series | {"y": measured, "mode": "markers", "marker": fill})
+        traces.append(series | {"y": fitted, "mode": "lines", "line": fill, "showlegend": False})
     ticks = [16**power for power in range(11)]
     layout = {
         "title": {"text": "Measured (dots) and fitted (lines)"},

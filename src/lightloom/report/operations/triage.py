@@ -24,11 +24,11 @@ def triage_blocks(result: Triage, top: int) -> list[Block]:
     shown = [module for place, module in enumerate(result.modules) if place < top or module.chosen]
     columns = {
         "Module": [module.id for module in shown],
-        "Risk": ["unknown" if module.health == "unknown" else _percent(module.risk) for module in shown],
+        "Risk": ["unknown" if module.health == "unknown" else percent(module.risk) for module in shown],
     }
     forecasts = [_forecast(module, result) for module in shown]
     if any(forecasts):
-        columns["Interval"] = [f"{_percent(module.low)} to {_percent(module.high)}" for module in shown]
+        columns["Interval"] = [f"{percent(module.low)} to {percent(module.high)}" for module in shown]
         columns["Reaches its limit"] = forecasts
     if any(module.impact != 1 for module in result.modules):
         columns["Impact"] = [f"{module.impact:.3g}" for module in shown]
@@ -64,15 +64,16 @@ def triage_json(result: Triage) -> str:
     return json.dumps(content, indent=2).removesuffix("\n}") + f',\n  "modules": [{modules}\n  ]\n}}'
 
 
+def action_on(module: ModuleRisk) -> str:
+    is_far = module.action == Action.FAR_END and module.id in module.far_ends
+    return f"{module.action}, {module.far_ends[module.id]}" if is_far else str(module.action)
+
+
 def _work_list(result: Triage) -> list[Block]:
     rows = []
     for module in (module for module in result.modules if module.chosen):
         ports = ", ".join([module.ports[0], *(leg.partition(":")[2] or leg for leg in module.ports[1:])])
-        is_far = module.action == Action.FAR_END and module.id in module.far_ends
-        far_end = f", {module.far_ends[module.id]}" if is_far else ""
-        rows.append(
-            (ports, f"{module.action}{far_end}", module.part or "unknown", module.serial or "unknown")
-        )
+        rows.append((ports, action_on(module), module.part or "unknown", module.serial or "unknown"))
     return [Table(["Ports", "Action", "Part", "Serial"], rows, [])] if rows else []
 
 
@@ -116,7 +117,7 @@ def _spending(result: Triage, budget: float) -> str:
     )
 
 
-def _percent(chance: float) -> str:
+def percent(chance: float) -> str:
     return f"{100 * chance:.1f}%" if chance >= 0.01 else f"{100 * chance:.2g}%" if chance >= 1e-6 else "0%"
 
 

@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
+from lightloom.base.arrays import Floats
 from lightloom.base.units import format_rate, format_size, format_time
 from lightloom.report.document import Block, Heading, Table, obstacle_lines
 from lightloom.sim.flow.result import Simulation
@@ -69,10 +72,12 @@ def critical_table(found: Simulation, rows: int) -> Table:
 
 
 def link_table(found: Simulation, rows: int) -> Table:
-    links, critical_s = found.links, found.critical_link_s()
+    """Links that tie share a row. The critical path passes through one of them, but any would do."""
+    links, ties = found.links, found.tie_of
+    critical_s = np.bincount(ties, found.critical_link_s())
     cells = [
         [
-            found.network.link_name(link),
+            tied_links(found, link),
             format_rate(found.network.bytes_per_s[link]),
             format_size(links.carried_bytes[link]),
             f"{found.utilisation[link]:.1%}",
@@ -80,10 +85,24 @@ def link_table(found: Simulation, rows: int) -> Table:
             f"{links.peak_flows[link]:,}",
             format_time(critical_s[link]),
         ]
-        for link in found.notable_links(rows)
+        for link in _notable_ties(found, critical_s, rows)
     ]
     header = ["Busiest links", "Rate", "Carried", "Load", "Full for", "Most flows", "On critical path"]
     return Table(header, cells, range(1, len(header)))
+
+
+def tied_links(found: Simulation, link: int) -> str:
+    first = found.tie_of[link]
+    others = np.count_nonzero(found.tie_of == first) - 1
+    return found.network.link_name(first) + f" and {others:,} alike" * bool(others)
+
+
+def _notable_ties(found: Simulation, critical_s: Floats, rows: int) -> list[int]:
+    """Those that held the critical path longest come first, since a slowed link carries little."""
+    busiest = found.busiest_links()
+    firsts = busiest[found.tie_of[busiest] == busiest].tolist()
+    critical = sorted((link for link in firsts if critical_s[link]), key=lambda link: -critical_s[link])
+    return list(dict.fromkeys([*critical[: rows // 2], *firsts]))[:rows]
 
 
 def _events(found: Simulation, rows: int) -> Iterator[str]:

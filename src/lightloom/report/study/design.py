@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lightloom.report.document import Block, Heading, Table
-from lightloom.report.study.verdict import dollars, watts
+from lightloom.report.study.money import dollars, watts
 from lightloom.study.design.layouts import in_words
 from lightloom.study.design.result import Contest, Design, Designs
 

@@ -113,8 +113,7 @@ def _level_card(fabric: FabricResult, level: Level) -> Card:
         carried.setdefault(label, f"{label} ({job.graph.counts[demand]:,} × {size}{way})")
     drawing, shown = _block_drawing(job, level, nodes, node)
     lines = [
-        f"{switching} Each {node} has {format_count(level.ports, 'port')}, "
-        f"on which collectives reach {format_rate(tier.bytes_per_s)} a port.",
+        f"{switching} Each {node} has {level.ports:,} × {format_rate(tier.bytes_per_s / tier.efficiency)}.",
         f"In all: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.",
         f"Carries, heaviest first: {'; '.join(carried.values())}."
         if carried

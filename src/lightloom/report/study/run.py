@@ -11,8 +11,9 @@ from lightloom.report.operations.steer import steering_gain_blocks
 from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks, timeline_charts
 from lightloom.report.study.fabric import circuit_blocks, level_cards, map_blocks
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
+from lightloom.report.study.money import dollars, watts
 from lightloom.report.study.prices import Offer, price_blocks
-from lightloom.report.study.verdict import FABRICS, answer, dollars, ownership_table, verdict_blocks, watts
+from lightloom.report.study.verdict import FABRICS, answer, ownership_table, verdict_blocks
 from lightloom.spec.section import Assumption
 from lightloom.study.design.layouts import in_words
 from lightloom.study.model_error import model_error

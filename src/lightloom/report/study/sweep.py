@@ -2,20 +2,33 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from lightloom.base.arrays import Floats
 from lightloom.base.errors import InputError
 from lightloom.base.extras import require_extra
 from lightloom.base.files import PathLike
 from lightloom.base.outputs import SWEEP_TABLE, write_output
 from lightloom.base.units import format_time
-from lightloom.report.document import Block, Chart, Heading, Table
+from lightloom.report.colours import BLUE, GREEN, GREY, RED
+from lightloom.report.document import Answer, Block, Chart, Heading, Table
+from lightloom.report.study.money import dollars, watts
 from lightloom.study.sweep.api import Point, Sweep
 from lightloom.study.sweep.grid import POLICY, shown
 
 _TERMINAL_ROWS, _PAGE_ROWS = 16, 2000
+_SAME_SPOT, _LABEL_ROOM, _MOST_LABELS = 0.015, 0.07, 30  # the first two as shares of an axis
+_MARKERS: dict[str, dict[str, Any]] = {
+    "Cannot be built": {"color": RED, "symbol": "x"},
+    "Beaten": {"color": GREY},
+    "Pareto front": {"color": BLUE},
+    "Recommended": {"color": GREEN, "symbol": "diamond"},
+}
 
 
 def check_table_path(path: PathLike) -> None:
@@ -50,14 +63,13 @@ def write_table(sweep: Sweep, path: PathLike) -> None:
 
 def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Block]:
     ran = [point for point in sweep.points if point.iteration_s]
-    yield Heading(
-        f"{len(sweep.front):,} of {len(sweep.points):,} designs are on the Pareto front (simulated)"
-    )
+    yield _answer(sweep)
+    yield f"{len(sweep.front):,} of {len(sweep.points):,} designs are on the Pareto front (simulated)."
     policy = "" if POLICY in ran[0].settings else " Faults are met by the reactive policy."
     yield f"No design beats one marked * in speed, cost of a token, network cost and power.{policy}"
     if any(point.tie for point in sweep.front):
         yield "Those marked *= tie with another: the difference is within the simulation's noise or 0.5%."
-    ranked = sorted(ran, key=lambda point: (not point.pareto, not point.buildable, -point.speed))
+    ranked = _ranked(sweep)
     yield _table(ranked[:most_rows])
     if len(ranked) > most_rows:
         yield f"{len(ranked) - most_rows:,} more are in the table (--out)."
@@ -77,17 +89,44 @@ def sweep_blocks(sweep: Sweep, most_rows: int = _TERMINAL_ROWS) -> Iterator[Bloc
 
 
 def sweep_page(sweep: Sweep) -> Iterator[Block]:
+    blocks = sweep_blocks(sweep, _PAGE_ROWS)
+    yield next(blocks)
     yield Heading("Speed against cost and power")
-    yield "Blue designs are on the Pareto front of speed, costs and power. Hover over one for its settings."
+    yield (
+        "A number is a design's row in the table. Where designs lie on one spot, the best is drawn, and its "
+        "hover lists the others."
+    )
     yield _scatter(sweep, "network_cost_usd", "Network cost, million USD")
     yield _scatter(sweep, "power_w", "Power of servers and network, MW")
-    yield from sweep_blocks(sweep, _PAGE_ROWS)
+    yield Heading("Every design")
+    yield from blocks
+
+
+def _usd(point: Point) -> float:
+    usd = point.usd_per_million_tokens or point.usd_per_iteration
+    return math.inf if usd is None else usd
+
+
+def _ranked(sweep: Sweep) -> list[Point]:
+    """The front first, and the cheapest token first within it."""
+    ran = (point for point in sweep.points if point.iteration_s)
+    return sorted(ran, key=lambda point: (not point.pareto, not point.buildable, _usd(point), -point.speed))
+
+
+def _answer(sweep: Sweep) -> Answer:
+    best = _ranked(sweep)[0]
+    if not best.pareto:
+        return Answer("None of these designs can be built.", "bad")
+    unit, each = ("token", " a million") if best.tokens_per_s else ("iteration", "")
+    said = f"Recommended: {_label(best)}. It has the front's cheapest {unit}, at ${_usd(best):.4g}{each}."
+    return Answer(said + " Another design ties with it." * best.tie, "doubt" if best.tie else "good")
 
 
 def _table(points: Sequence[Point]) -> Table:
     keys = list(points[0].settings)
     rows = [
         [
+            str(number),
             "*" + "=" * point.tie if point.pareto else "" if point.buildable else "!",
             *map(shown, point.settings.values()),
             f"{point.speed:,.0f}" if point.tokens_per_s else f"{point.speed:.4g}",
@@ -97,40 +136,74 @@ def _table(points: Sequence[Point]) -> Table:
             f"{(point.power_w or 0) / 1e6:,.3f}",
             f"{usd:.4g}" if (usd := point.usd_per_million_tokens or point.usd_per_iteration) else "",
         ]
-        for point in points
+        for number, point in enumerate(points, 1)
     ]
-    header = ["", *keys, _speed_name(points), "Iteration", "Goodput", "Network M$", "MW"]
+    header = ["", "", *keys, _speed_name(points), "Iteration", "Goodput", "Network M$", "MW"]
     header.append("$/M tokens" if any(point.tokens_per_s for point in points) else "$/iteration")
-    return Table(header, rows, range(len(keys) + 1, len(header)))
+    return Table(header, rows, (0, *range(len(keys) + 2, len(header))))
 
 
 def _scatter(sweep: Sweep, figure: str, title: str) -> Chart:
-    ran = [point for point in sweep.points if point.iteration_s]
-    kinds = {
-        "Beaten": ([p for p in ran if p.buildable and not p.pareto], {"color": "#8a94a6", "size": 8}),
-        "Cannot be built": (
-            [p for p in ran if not p.buildable],
-            {"color": "#d62839", "symbol": "x", "size": 8},
-        ),
-        "Pareto front": (sweep.front, {"color": "#2563c9", "size": 12}),
+    ranked = _ranked(sweep)
+    xy = np.array([(getattr(point, figure) / 1e6, point.speed) for point in ranked])
+    # The axes are fixed, so that nearness on the screen can be told here.
+    margin = 0.08 * np.maximum(np.ptp(xy, axis=0), 0.01 * xy.max(axis=0) + 1e-12)
+    low, high = xy.min(axis=0) - margin, xy.max(axis=0) + margin
+    spots = _spots((xy - low) / (high - low), _SAME_SPOT)
+    labelled = list(_spots((xy - low) / (high - low), _LABEL_ROOM))[:_MOST_LABELS]
+    traces = []
+    for name, marker in _MARKERS.items():
+        if places := [place for place in spots if _kind(ranked[place], place) == name]:
+            traces.append(
+                {
+                    "mode": "markers+text",
+                    "name": name,
+                    "x": xy[places, 0],
+                    "y": xy[places, 1],
+                    # Plotly would prefer a smaller marker to the one under the pointer.
+                    "marker": marker | {"size": 11},
+                    "text": [str(place + 1) * (place in labelled) for place in places],
+                    "textposition": "top center",
+                    "cliponaxis": False,
+                    "hovertext": [_hover(ranked, spots[place]) for place in places],
+                    "hoverinfo": "text",
+                }
+            )
+    layout = {
+        "xaxis": {"title": {"text": title}, "range": [low[0], high[0]]},
+        "yaxis": {"title": {"text": _speed_name(ranked)}, "range": [low[1], high[1]]},
+        "showlegend": True,
     }
-    traces = [
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": name,
-            "x": [getattr(point, figure) / 1e6 for point in points],
-            "y": [point.speed for point in points],
-            "marker": marker,
-            "hovertext": [_label(point, "\n") for point in points],
-            "hoverinfo": "text",
-        }
-        for name, (points, marker) in kinds.items()
-        if points
+    return Chart(traces, layout)
+
+
+def _spots(xy: Floats, room: float) -> dict[int, list[int]]:
+    """Each point that no earlier one is near, with itself and the later ones that are near it."""
+    spots, free = {}, np.ones(len(xy), bool)
+    for place in range(len(xy)):
+        if free[place]:
+            near = free & (np.abs(xy - xy[place]) < room).all(axis=1)
+            spots[place], free = np.flatnonzero(near).tolist(), free & ~near
+    return spots
+
+
+def _kind(point: Point, place: int) -> str:
+    if point.pareto:
+        return "Pareto front" if place else "Recommended"
+    return "Beaten" if point.buildable else "Cannot be built"
+
+
+def _hover(ranked: Sequence[Point], places: Sequence[int]) -> str:
+    first, *others = places
+    point = ranked[first]
+    lines = [
+        f"Design {first + 1}: {_kind(point, first)}",
+        _label(point, "\n"),
+        f"{point.speed:,.6g} iterations/s" if not point.tokens_per_s else f"{point.speed:,.0f} tokens/s",
+        f"Network {dollars(point.network_cost_usd or 0)}, power {watts(point.power_w or 0)}",
     ]
-    return Chart(
-        traces, {"xaxis": {"title": {"text": title}}, "yaxis": {"title": {"text": _speed_name(ran)}}}
-    )
+    numbers = ", ".join(str(place + 1) for place in others[:8]) + ", ..." * (len(others) > 8)
+    return "\n".join(lines + [f"Also here: {numbers}"] * bool(others))
 
 
 def _speed_name(points: Sequence[Point]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from lightloom.base.units import format_time
 from lightloom.network.outline import Outline
 from lightloom.report.document import Answer, Block, Table
+from lightloom.report.study.money import COST_ITEMS, dollars, watts
 from lightloom.spec.catalogue.reliability import DAY_S
 from lightloom.study.break_even import (
     LONGEST_RELOCK_S,
@@ -20,7 +21,6 @@ from lightloom.study.model_error import is_decided
 from lightloom.study.result import BEST_STATIC, DESIGN, FAT_TREE, FabricResult, Study
 
 FABRICS = {DESIGN: "your design", BEST_STATIC: "best static", FAT_TREE: "fat tree"}
-_ITEMS = {"gpus": "working GPUs", "spares": "spare servers"}
 _MOST_BREAK_EVENS = 4  # in the terminal
 _NOTICEABLE = 5e-5
 
@@ -240,7 +240,8 @@ def ownership_table(study: Study) -> Table:
     years, fabrics = study.cluster.costs.years, study.fabrics.values()
     costs = [fabric.usd_per_hour | {"TOTAL": sum(fabric.usd_per_hour.values())} for fabric in fabrics]
     rows = [
-        [_ITEMS.get(item, item), *(dollars(each[item] * years * 8760) for each in costs)] for item in costs[0]
+        [COST_ITEMS.get(item, item), *(dollars(each[item] * years * 8760) for each in costs)]
+        for item in costs[0]
     ]
     header = [f"Over {years:g} years, with interest", *(FABRICS[name] for name in study.fabrics)]
     return Table(header, rows, range(1, len(header)))
@@ -259,11 +260,3 @@ def _share(share: float) -> str:
 
 def _time(seconds: float) -> str:
     return format_time(float(f"{seconds:.3g}"))
-
-
-def watts(power_w: float) -> str:
-    return f"{power_w / 1e6:,.2f} MW" if power_w >= 1e6 else f"{power_w / 1e3:,.1f} kW"
-
-
-def dollars(price_usd: float) -> str:
-    return f"${price_usd / 1e6:,.1f} M" if price_usd >= 1e6 else f"${price_usd:,.0f}"

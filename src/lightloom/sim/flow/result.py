@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.model.fault_events import Marker
+from lightloom.model.fault_events import NO_FAULTS, FaultEvents, Marker
 from lightloom.model.graph import LinkGraph
 from lightloom.model.traffic import Traffic
 from lightloom.sim.flow.critical import Segment
@@ -45,6 +45,15 @@ class Stuck:
         return len(self.src)
 
 
+class Stall(NamedTuple):
+    """A time for which one flow had no path."""
+
+    stage: int
+    lanes: tuple[int, int]
+    start_s: float
+    end_s: float
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Simulation:
     network: LinkGraph
@@ -59,6 +68,8 @@ class Simulation:
     end_s: Floats  # [stage, lane]
     cause: Ints  # likewise: the place in `end_s` that it waited for longest, plus one
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
+    faults: FaultEvents = NO_FAULTS  # of the links
+    stalls: tuple[Stall, ...] = ()  # kept only for a timeline
     engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
     obstacles: tuple[str, ...] = ()  # why a cluster cannot be built, or its job cannot run on it
@@ -108,6 +119,14 @@ class Simulation:
         critical = busiest[np.argsort(-critical_s[busiest], kind="stable")][: count // 2]
         critical = critical[critical_s[critical] > 0]
         return np.append(critical, busiest[~np.isin(busiest, critical)])[:count]
+
+    @cached_property
+    def tie_of(self) -> Ints:
+        """For each link, the first that has the same rate, load and time at full load."""
+        full = self.links.full_s / (self.time_s or 1.0)
+        figures = np.stack((self.network.bytes_per_s, self.utilisation.round(6), full.round(6)), axis=1)
+        _, first, group = np.unique(figures, axis=0, return_index=True, return_inverse=True)
+        return first[group.ravel()]
 
     def stage_spans(self) -> list[tuple[int, float, float]]:
         """(stage, start, end) of those that began, from the first lane's delay to the last lane's end."""
