@@ -2,24 +2,20 @@
 
 import csv
 import json
-import os
 import re
-import shutil
-import subprocess
-from html import unescape
+from hashlib import sha256
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+import yaml
 
+import lightloom
+from benchmarks.browser import PROGRAMS, browser
+from benchmarks.pages import faults
 from lightloom.cli import commands
+from lightloom.report.study.verdict import FABRICS
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"),
-    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-]
 NAME, FORMULA = "<script><img src=x>", "=1+1"
 MODEL = {
     "hidden_size": 512,
@@ -43,6 +39,11 @@ FILES = {
         for k in range(3, 10)
     ),
     f"{NAME}.yaml": "faults: [{kind: pulled-port, select: [leaf0, spine0], at: 5 s, for: 5 s}]",
+    "open.yaml": f"job: {{model: {NAME}.json, batch: 16, schedule: 1f1b, interleave: 1, zero: 1, "
+    "micro_batch: 1}\ngpus: {count: 16}\nscale_up: {topology: switched, size: 8}\nscale_out: {topology: clos}\nruns: 2",
+    "optics.csv": f"module,bias_ma,rx_power_dbm,pre_fec_ber\n{NAME},7,-3,1e-3\n{FORMULA},7,-3,1e-9\n",
+    f"{NAME}.err": "gpu03:1:2 [0] transport/net_ib.cc:9 NCCL WARN NET/IB : Got completion from peer "
+    "10.0.0.4<1> with error 12, opcode 0, len 0, vendor err 129 (Recv)\n",
 }
 SWEEP = ["sweep", "cluster.yaml", "--vary", f"job.model={NAME}.json,{FORMULA}.json", "--workers", 1]
 REPORTS = {
@@ -53,20 +54,21 @@ REPORTS = {
     "calibrate": ["calibrate", f"{NAME}.log"],
     "experiment": ["chaos", "run", f"{NAME}.yaml"],
     "checklist": ["chaos", "checklist", "--hosts", 8],
+    "design": ["design", "open.yaml", "--effort", 0.1, "--workers", 1],
+    "triage": ["triage", "optics.csv"],
+    "diagnose": ["diagnose", f"{NAME}.err"],
 }
-# One browser opens them all as frames, as starting it costs more than drawing.
-VIEWER = """<!doctype html><link rel="icon" href="data:,"><pre></pre>%s<script>
-const look = page => ({
-  charts: [...page.querySelectorAll(".chart")].map(chart =>
-    chart.querySelectorAll(".trace path, .trace .point, .hm image, .shapelayer path").length),
-  injected: page.querySelectorAll("img, header script, main script").length,
-  buttons: [...new Set([...page.querySelectorAll(".modebar-btn")].map(button => button.dataset.title))],
-  text: page.body.innerText,
-});
-const pages = () => [...document.querySelectorAll("iframe")].map(f => [f.name, look(f.contentDocument)]);
-onload = () => setTimeout(() =>
-  document.querySelector("pre").textContent = JSON.stringify(Object.fromEntries(pages())), 1000);
-</script>"""
+PRICES = {
+    "gpus.price": 500,
+    "costs.years": 3,
+    "costs.interest": 0,
+    "costs.electricity": 0.2,
+    "costs.laser": 20,
+    "scale_up.prices.optical_port": 1,
+    "scale_up.prices.co-packaged": 2,
+    "scale_up.prices.electrical_port": 9000,
+    "scale_out.prices.nic": 700,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -75,35 +77,99 @@ def inputs(tmp_path):
         (tmp_path / name).write_text(text)
 
 
-def browse(folder, names):
-    """What each page shows, and every line of the console."""
-    frames = "".join(f'<iframe name="{name}" src="{name}.html" width="1200"></iframe>' for name in names)
-    (folder / "viewer.html").write_text(VIEWER % frames)
-    options = [f"--user-data-dir={folder / 'profile'}", "--virtual-time-budget=5000", "--dump-dom"]
-    done = subprocess.run(
-        [CHROMIUM, *FLAGS, *options, (folder / "viewer.html").as_uri()],
-        capture_output=True, text=True, timeout=300, check=True,
-    )  # fmt: skip
-    pages = json.loads(unescape(re.search(r"<pre>(.*)</pre>", done.stdout, re.DOTALL)[1]))
-    return pages, [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-def test_every_report_draws_offline_and_keeps_names_as_text(cli, tmp_path):
+@pytest.mark.skipif(not PROGRAMS["chromium"], reason="chromedriver is not on PATH")
+def test_every_report_in_a_browser(cli, tmp_path):
+    """One test, since starting a browser costs more than drawing."""
     for name, arguments in REPORTS.items():
         outcome = cli(*arguments, "--report", f"{name}.html")
         assert outcome.status in (0, 1), outcome.err
-    (tmp_path / "broken.html").write_text("<body><script>missing()</script>")
+    with browser("chromium") as opened:
+        check_that_faults_are_seen(opened, tmp_path)
+        for name in REPORTS:
+            opened.open(tmp_path / f"{name}.html")
+            check_page(opened, name)
+            FURTHER_CHECKS.get(name, lambda _: None)(opened)
+            assert not faults(opened), name
 
-    pages, console = browse(tmp_path, [*REPORTS, "broken"])
 
-    assert len(console) == 1 and "broken.html" in console[0], console  # so errors are heard
-    for name in REPORTS:
-        page = pages[name]
-        assert page["charts"] and all(page["charts"]), (name, page["charts"])
-        assert not page["injected"], name
-        assert len(page["buttons"]) == 4 and "share" not in str(page["buttons"]).lower(), page["buttons"]
-        assert NAME in page["text"] or name == "checklist", name
+def check_that_faults_are_seen(opened, folder):
+    labels = "<div class='card'><svg><rect/><text y=20>one</text><text y=22>two</text></svg></div>"
+    (folder / "broken.html").write_text(f"<body style='background: white'>{labels}<script>missing()</script>")
+    opened.resize(420)
+    opened.open(folder / "broken.html")
+    overlap, error = faults(opened)
+    assert overlap == '"two" overlaps "one"' and "missing" in error
+
+
+def check_page(opened, name):
+    text = opened.value("document.body.textContent.slice(0, 1e5)")
+    assert NAME in text or name == "checklist", name
+    assert f"Lightloom {metadata.version('lightloom')}" in text and f"--report {name}.html" in text, name
+    assert opened.value("document.querySelector('main').firstElementChild.matches('.answer')"), name
+    assert not opened.value("document.querySelectorAll('img, header script, main script').length"), name
+    buttons = set(opened.value("[...document.querySelectorAll('.modebar-btn')].map(it => it.dataset.title)"))
+    assert len(buttons) <= 4 and "share" not in str(buttons).lower(), buttons
+
+
+def hover(opened, selector):
+    opened.point_at(f"document.querySelector('{selector}')")
+    return opened.wait_for("document.querySelector('.hovertext')?.textContent")
+
+
+def ranking(opened):
+    rows = "[...document.querySelectorAll('.calculator tbody tr')]"
+    return dict(opened.value(f"{rows}.map(row => [row.cells[0].textContent, Number(row.dataset.usd)])"))
+
+
+def assert_equals_a_run(shown, cluster):
+    costs = {
+        FABRICS[name]: one.usd_per_million_tokens() for name, one in lightloom.run(cluster).fabrics.items()
+    }
+    assert shown == pytest.approx(costs, rel=1e-9)
+    assert list(shown) == sorted(costs, key=costs.get)
+
+
+def overlaid(file, changes):
+    if not isinstance(changes, dict):
+        return changes
+    return file | {key: overlaid(file.get(key, {}), value) for key, value in changes.items()}
+
+
+def check_run(opened):
+    assert re.fullmatch(r"compute: [\d.]+ [mu]?s", hover(opened, ".chart .trace .point"))
+    before = ranking(opened)
+    assert_equals_a_run(before, "cluster.yaml")
+    for key, value in PRICES.items():
+        opened.type(f"[name='{key}']", str(value))
+    after = ranking(opened)
+    changes = yaml.safe_load(opened.value("document.querySelector('.calculator pre').textContent"))
+    assert_equals_a_run(after, overlaid(yaml.safe_load(FILES["cluster.yaml"]), changes))
+    assert next(iter(after)) == "your design" != next(iter(before))
+    opened.type("[name='costs.years']", "0")
+    assert opened.value("document.querySelector('[role=status]').textContent").startswith("Years")
+
+
+def check_sweep(opened):
+    """The two designs are alike, so one lies under the other."""
+    text = hover(opened, ".chart .trace:last-child .point")
+    assert text.startswith("Design 1: Recommended") and "tokens/s" in text and "Also here: 2" in text
+
+
+def check_design(opened):
+    assert re.search(r"\$[\d.e-]+ a million tokens", hover(opened, ".chart .trace .point"))
+    tabled = opened.value("[...document.querySelector('tbody').rows].map(row => row.cells[5].textContent)")
+    assert [f"{usd:.4g}" for usd in ranking(opened).values()] == tabled
+
+
+FURTHER_CHECKS = {"run": check_run, "sweep": check_sweep, "design": check_design}
+
+
+def test_a_page_records_its_inputs_and_quotes_only_our_own_files(cli, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(FILES["cluster.yaml"] + "\ncosts: {electricity: 0.3141}")
+    assert cli("run", "cluster.yaml", "--seed", 2718).status == 0
+    page = (tmp_path / "lightloom-report.html").read_text()
+    assert "electricity: 0.3141" in page and "<td>Seed</td><td>2718</td>" in page
+    assert sha256(FILES[f"{NAME}.json"].encode()).hexdigest() in page and "intermediate_size" not in page
 
 
 def test_no_kind_of_report_or_csv_is_left_out():

@@ -22,6 +22,7 @@ _TONES = {
     "FAILED (assumed)": "bad",
     "assumed": "doubt",
     "not run": "doubt",
+    "unknown": "doubt",
 }
 _SEARCHED_ROWS = 200
 

@@ -35,8 +35,8 @@ def simulation_page(found: Simulation) -> Iterator[Block]:
         return
     yield Heading("Timeline")
     yield (
-        "A track's bar runs from the first rank's start to the last rank's end. A rank waits until the last of "
-        "its peers has reached the step. In an outage a flow has no path. Steps count from 0."
+        "A track's bar runs from the first rank's start to the last rank's end. A rank waits until the last "
+        "of its peers has reached the step. In an outage a flow has no path. Steps count from 0."
         + " Dotted lines are events."
         * bool(found.events)
     )

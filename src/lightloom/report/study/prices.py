@@ -42,7 +42,6 @@ def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, command: 
         *(
             _field(f"costs.{key}", label, getattr(terms, key)) | _limits(declared[key].kind)
             for key, label in named.items()
-            if key in declared
         ),
     ]
     groups, bills = _part_fields(offers)

@@ -118,8 +118,8 @@ def _answer(sweep: Sweep) -> Answer:
     if not best.pareto:
         return Answer("None of these designs can be built.", "bad")
     unit, each = ("token", " a million") if best.tokens_per_s else ("iteration", "")
-    said = f"Recommended: {_label(best)}. It has the front's cheapest {unit}, at ${_usd(best):.4g}{each}."
-    return Answer(said + " Another design ties with it." * best.tie, "doubt" if best.tie else "good")
+    said = f"Recommended, for the cheapest {unit} (${_usd(best):.4g}{each}): {_label(best)}."
+    return Answer(said + " Another ties with it." * best.tie, "doubt" if best.tie else "good")
 
 
 def _table(points: Sequence[Point]) -> Table:

@@ -16,7 +16,7 @@ function cost({name, held, per_s, bill}) {
     + drawnKw * term("draw") * term("pue") * term("electricity") * hours
     + ratedKw * term("space")
     + gpus * term("support")
-    + (held.laser_faults_per_s ?? 0) * 3600 * hours * term("visit");
+    + held.laser_faults_per_s * 3600 * hours * term("visit");
   return {name, capital, usd: per_s ? monthly / hours / 3600 / per_s : Infinity};
 }
 
