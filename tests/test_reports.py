@@ -39,8 +39,9 @@ FILES = {
         for k in range(3, 10)
     ),
     f"{NAME}.yaml": "faults: [{kind: pulled-port, select: [leaf0, spine0], at: 5 s, for: 5 s}]",
-    "open.yaml": f"job: {{model: {NAME}.json, batch: 16, schedule: 1f1b, interleave: 1, zero: 1, "
-    "micro_batch: 1}\ngpus: {count: 16}\nscale_up: {topology: switched, size: 8}\nscale_out: {topology: clos}\nruns: 2",
+    "open.yaml": f"job: {{model: {NAME}.json, batch: 16, schedule: 1f1b, interleave: 1, zero: 1}}\n"
+    "gpus: {count: 16}\nscale_up: {topology: switched, size: 8}\n"
+    "scale_out: {topology: clos, planes: 1, link: pluggable, pod: 16}\nruns: 2",
     "optics.csv": f"module,bias_ma,rx_power_dbm,pre_fec_ber\n{NAME},7,-3,1e-3\n{FORMULA},7,-3,1e-9\n",
     f"{NAME}.err": "gpu03:1:2 [0] transport/net_ib.cc:9 NCCL WARN NET/IB : Got completion from peer "
     "10.0.0.4<1> with error 12, opcode 0, len 0, vendor err 129 (Recv)\n",
@@ -67,6 +68,7 @@ PRICES = {
     "scale_up.prices.optical_port": 1,
     "scale_up.prices.co-packaged": 2,
     "scale_up.prices.electrical_port": 9000,
+    "scale_up.prices.copper": 4000,
     "scale_out.prices.nic": 700,
 }
 
@@ -121,12 +123,19 @@ def ranking(opened):
     return dict(opened.value(f"{rows}.map(row => [row.cells[0].textContent, Number(row.dataset.usd)])"))
 
 
-def assert_equals_a_run(shown, cluster):
-    costs = {
-        FABRICS[name]: one.usd_per_million_tokens() for name, one in lightloom.run(cluster).fabrics.items()
-    }
-    assert shown == pytest.approx(costs, rel=1e-9)
+def assert_equals_a_run(opened, cluster):
+    """Returns the ranking, and the baselines that the page has chosen again."""
+    fabrics = lightloom.run(cluster).fabrics
+    costs, shown = (
+        {FABRICS[name]: one.usd_per_million_tokens() for name, one in fabrics.items()},
+        ranking(opened),
+    )
+    marked = "[...document.querySelectorAll('.calculator tr')].filter(row => row.textContent.includes('≈'))"
+    estimated = opened.value(f"{marked}.map(row => row.cells[0].textContent)")
+    for name, usd in costs.items():
+        assert shown[name] == pytest.approx(usd, rel=0.01 if name in estimated else 1e-9), name
     assert list(shown) == sorted(costs, key=costs.get)
+    return list(shown), estimated
 
 
 def overlaid(file, changes):
@@ -137,14 +146,13 @@ def overlaid(file, changes):
 
 def check_run(opened):
     assert re.fullmatch(r"compute: [\d.]+ [mu]?s", hover(opened, ".chart .trace .point"))
-    before = ranking(opened)
-    assert_equals_a_run(before, "cluster.yaml")
+    before, estimated = assert_equals_a_run(opened, "cluster.yaml")
+    assert not estimated
     for key, value in PRICES.items():
         opened.type(f"[name='{key}']", str(value))
-    after = ranking(opened)
     changes = yaml.safe_load(opened.value("document.querySelector('.calculator pre').textContent"))
-    assert_equals_a_run(after, overlaid(yaml.safe_load(FILES["cluster.yaml"]), changes))
-    assert next(iter(after)) == "your design" != next(iter(before))
+    after, estimated = assert_equals_a_run(opened, overlaid(yaml.safe_load(FILES["cluster.yaml"]), changes))
+    assert after != before and estimated == ["best static"]  # It changes from copper to optics.
     opened.type("[name='costs.years']", "0")
     assert opened.value("document.querySelector('[role=status]').textContent").startswith("Years")
 

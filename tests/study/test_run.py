@@ -74,13 +74,13 @@ def test_three_keys_give_a_verdict_a_report_and_every_default(cli, tmp_path):
     (tmp_path / "c.yaml").write_text(
         "{job: {model: llama-3.1-70b, parallel: {tensor: 8, pipeline: 4}}, gpus: {count: 512}}"
     )
-    result, shown = cli("run", "c.yaml", "--json").json, cli("run", "c.yaml")
+    result, shown = cli("run", "c.yaml", "--json").json, cli("run", "c.yaml", "--defaults")
     assert 300e12 < result["flops_per_s_per_gpu"] < 450e12
     assert 0.9 < result["policies"]["reactive"]["goodput"] < 1
     assert not result["warnings"]
     page = (tmp_path / "lightloom-report.html").read_text(encoding="utf-8")
     for default in result["defaults"]:
-        assert f"{default['name'].split('.', 1)[-1]} {default['value']}" in shown.out
+        assert f"{default['name']} {default['value']}" in " ".join(shown.out.split())
         assert f"<td>{default['name']}</td>" in page
     for heading in ("Circuit timeline", "When reconfiguring pays", "Where the lost time went"):
         assert f">{heading}</h2>" in page

@@ -36,12 +36,14 @@ class Baseline(NamedTuple):
     job: PlacedJob
     costs: Costs
     estimate: Estimate
+    contenders: tuple[Estimate, ...] = ()  # its own first, then those that other prices could favour
 
 
 def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
     """Searches the domain, the topology, the pods and their uplinks. The tiers follow from the radix."""
     domains = list(packet_domains(cluster.scale_up))
     searches = [Search(replace(cluster, scale_up=up), iteration) for up in domains]
+    others = []
     if domains[0] is not cluster.scale_up:
         others = [
             Search(replace(cluster, scale_up=replace(domains[0], size=size)), iteration)
@@ -49,7 +51,9 @@ def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
         ]
         promising = min([searches[0], *others], key=lambda search: _usd(search.plain))
         searches += [promising] * (promising is not searches[0])
-    return min((search.best() for search in searches), key=_usd)
+    best = min((search.best() for search in searches), key=_usd)
+    tried = (each for search in dict.fromkeys([*searches, *others]) for each in search.tried.values())
+    return best._replace(contenders=(best.estimate, *(each for each in tried if each is not best.estimate)))
 
 
 def _other_sizes(cluster: Cluster, iteration: Iteration, own: int) -> list[int]:
@@ -87,6 +91,7 @@ class Search:
         self._spans, self._domain = iteration.spans, cluster.scale_up.size
         self._gpus = cluster.scale_across.size if cluster.scale_across else cluster.gpus.count
         whole = max(self._gpus, self._domain)
+        self.tried: dict[Network, Estimate] = {}
         self.non_blocking = [self.candidate(topology, whole, whole) for topology in TREES]
 
     def candidate(self, topology: str, pod: int, uplinks: int) -> Candidate:
@@ -117,7 +122,8 @@ class Search:
     def weighed(self, candidate: Candidate) -> Baseline:
         job = PlacedJob(self._iteration, candidate.network)
         costs = plan_circuits(job).static
-        return Baseline(candidate.cluster, job, costs, estimate(candidate.cluster, job, [costs]))
+        found = self.tried[candidate.network] = estimate(candidate.cluster, job, [costs])
+        return Baseline(candidate.cluster, job, costs, found)
 
     @cached_property
     def plain(self) -> Baseline:
@@ -161,7 +167,9 @@ class Search:
             network_usd=sum(line.price_usd for line in bill), network_w=sum(line.power_w for line in bill)
         )
         ours, theirs = (sum(usd_per_hour(each, terms).values()) for each in (held, known.holdings))
-        return known.usd_per_iteration * (ours / theirs if theirs else 1) * iteration_s / known.iteration_s
+        usd = known.usd_per_iteration * (ours / theirs if theirs else 1) * iteration_s / known.iteration_s
+        self.tried[candidate.network] = Estimate(iteration_s, known.goodput, held, usd, None, bill)
+        return usd
 
 
 def _usd(baseline: Baseline) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lightloom.model.cluster import Cluster
+from lightloom.network.network import Line
 from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.sim.campaign.estimate import estimate_goodput
 from lightloom.study.ownership import Holdings, usd_for, usd_per_hour
@@ -16,6 +17,7 @@ class Estimate(NamedTuple):
     holdings: Holdings
     usd_per_iteration: float  # that is kept
     usd_per_million_tokens: float | None  # None for a trace that counts no tokens
+    parts: tuple[Line, ...]
 
 
 def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) -> Estimate:
@@ -24,7 +26,8 @@ def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) ->
     goodput, spare_servers = estimate_goodput(
         failing, recovery(cluster, iteration_s), cluster.faults, days=cluster.days
     )
-    held = holdings(cluster, job.network.bill(), failing, spare_servers)
+    bill = job.network.bill()
+    held = holdings(cluster, bill, failing, spare_servers)
     usd = usd_for(1, goodput / iteration_s, sum(usd_per_hour(held, cluster.costs).values()))
     tokens = job.iteration.tokens
-    return Estimate(iteration_s, goodput, held, usd, 1e6 * usd / tokens if tokens else None)
+    return Estimate(iteration_s, goodput, held, usd, 1e6 * usd / tokens if tokens else None, bill)

@@ -14,6 +14,7 @@ from lightloom.spec.costs import CostTerms
 from lightloom.spec.section import Assumption
 from lightloom.study.circuits.choose import Circuitry
 from lightloom.study.circuits.steering import SteeringGain
+from lightloom.study.estimate import Estimate
 from lightloom.study.ownership import Holdings, capital_usd, usd_for, usd_per_hour
 from lightloom.workload.memory import Memory
 from lightloom.workload.operators import model_flops
@@ -50,6 +51,7 @@ class FabricResult:
     campaign: Campaign
     holdings: Holdings
     terms: CostTerms
+    contenders: tuple[Estimate, ...] = ()  # what a baseline's search weighed, with the baseline itself first
 
     @property
     def cost_usd(self) -> float:

@@ -12,13 +12,14 @@ from lightloom.model.job import Job
 from lightloom.planning.calibration.tiers import with_calibrations
 from lightloom.sim.analytic.placed import Cost, Costs, PlacedJob
 from lightloom.sim.campaign import simulate_campaign
-from lightloom.study.baseline import best_packet_fabric, is_packet_tree
+from lightloom.study.baseline import Baseline, best_packet_fabric, is_packet_tree
 from lightloom.study.bundled import cluster_path
-from lightloom.study.circuits.cabling import best_cabling, is_switched_optically
+from lightloom.study.circuits.cabling import CabledRival, best_cabling, is_switched_optically
 from lightloom.study.circuits.choose import plan_circuits, plan_design
 from lightloom.study.circuits.steering import SteeringGain, steer_uplinks, steered_slowdowns
 from lightloom.study.design.baselines import cabled_on_own_layout, packets_on_own_layout
 from lightloom.study.design.layouts import keys_of
+from lightloom.study.estimate import estimate
 from lightloom.study.flags import model_assumptions, obstacles_to, warnings_about
 from lightloom.study.parts import holdings, inventory, prices, recovery
 from lightloom.study.place import place, with_measurement
@@ -50,7 +51,7 @@ def study_cluster(
     if baselines and is_switched_optically(job):
         cabled = best_cabling(cluster, job, static)
         cabled = cabled_on_own_layout(asked, cabled) if asked.open_job else cabled
-        fabrics.append(_evaluate(BEST_STATIC, cabled.cluster, cabled.job, [cabled.costs], seed))
+        fabrics.append(_baseline(BEST_STATIC, cabled, seed))
     if baselines:
         fabrics.append(_fat_tree(asked, cluster, fabrics[0], seed))
     memory = peak_memory(cluster.job) if isinstance(cluster.job, Job) else None
@@ -74,10 +75,22 @@ def _fat_tree(asked: Cluster, cluster: Cluster, design: FabricResult, seed: int)
     """The best packet fabric, which may be the design itself."""
     best = best_packet_fabric(cluster, design.job.iteration)
     best = packets_on_own_layout(asked, best) if asked.open_job else best
-    found = _evaluate(FAT_TREE, best.cluster, best.job, [best.costs], seed)
+    found = _baseline(FAT_TREE, best, seed)
     if not is_packet_tree(cluster) or any(obstacles_to(cluster, design.job.network)):
         return found
-    return min(replace(design, name=FAT_TREE), found, key=FabricResult.usd_per_iteration)
+    own = estimate(cluster, design.job, [design.costs])
+    found = replace(found, contenders=(*best.contenders, own))
+    return min(
+        replace(design, name=FAT_TREE, contenders=(own, *best.contenders)),
+        found,
+        key=FabricResult.usd_per_iteration,
+    )
+
+
+def _baseline(name: str, rival: Baseline | CabledRival, seed: int) -> FabricResult:
+    return replace(
+        _evaluate(name, rival.cluster, rival.job, [rival.costs], seed), contenders=rival.contenders
+    )
 
 
 def _evaluate(

@@ -25,7 +25,8 @@ def design_page(found: Designs) -> Iterator[Block]:
         rows = [(name, f"{low:.3g}", f"{high:.3g}") for name, (low, high) in found.ranges.items()]
         yield Folded("What was varied", [Table(["Times the assumed", "From", "To"], rows, (1, 2))])
     offers = [Offer(one.family, one.holdings, one.parts, one.tokens_per_s / 1e6) for one in found.designs]
-    yield from price_blocks(offers, found.best.terms, "a million tokens", "search")
+    note = "Each family keeps its design. A fresh search may find one that suits your prices better."
+    yield from price_blocks(offers, found.best.terms, "a million tokens", note)
     yield Heading("Each family's best design")
     yield Cards([_card(design, design is found.best) for design in found.designs])
     bills = [

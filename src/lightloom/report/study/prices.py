@@ -21,6 +21,7 @@ _TERMS = {
     "support": "Support, $ a month for a GPU",
 }
 _LASER_TERMS = {"laser": "Laser, $", "visit": "Visit to a laser, $"}
+_Field = dict[str, Any]
 _PART_KEYS = {label: key for key, label in HARDWARE.items()}
 
 
@@ -31,10 +32,12 @@ class Offer(NamedTuple):
     holdings: Holdings
     parts: Sequence[Line]
     units_per_s: float  # the millions of tokens, or the iterations, that are kept
+    contenders: Sequence["Offer"] = ()  # estimates of itself, and then of what it was chosen over
 
 
-def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, command: str) -> Iterator[Block]:
-    named = _TERMS | _LASER_TERMS if any(offer.holdings.lasers for offer in offers) else _TERMS
+def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, note: str) -> Iterator[Block]:
+    everyone = [each for offer in offers for each in (offer, *offer.contenders)]
+    named = _TERMS | _LASER_TERMS if any(offer.holdings.lasers for offer in everyone) else _TERMS
     declared = CostTerms.declared()
     owning = [
         _field("gpus.price", "GPU with its share of the server, $", offers[0].holdings.gpu_usd)
@@ -44,53 +47,54 @@ def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, command: 
             for key, label in named.items()
         ),
     ]
-    groups, bills = _part_fields(offers)
+    groups, names = _part_fields(everyone)
+
+    def inputs(offer: Offer) -> dict[str, Any]:
+        return {
+            "name": offer.name,
+            "held": offer.holdings._asdict(),
+            "per_s": offer.units_per_s,
+            "bill": {names[line.tier, line.part, _unit_usd(line)]: line.count for line in offer.parts},
+            "contenders": list(map(inputs, offer.contenders)),
+        }
+
     yield Heading("Try your own prices")
-    yield (
-        f"Each fabric keeps its hardware, speed and goodput. A fresh {command} gives the same costs, "
-        "unless its search finds other hardware that suits the new prices better."
-    )
+    yield note
     yield Calculator(
         {
             "unit": unit,
             "hours_a_month": HOURS_A_MONTH,
             "idle_power_share": IDLE_POWER_SHARE,
             "groups": [("Ownership", owning), *groups.items()],
-            "offers": [
-                {
-                    "name": offer.name,
-                    "held": offer.holdings._asdict(),
-                    "per_s": offer.units_per_s,
-                    "bill": bill,
-                }
-                for offer, bill in zip(offers, bills, strict=True)
-            ],
+            "offers": list(map(inputs, offers)),
         }
     )
 
 
-def _part_fields(offers: Sequence[Offer]) -> tuple[dict[str, list[dict[str, Any]]], list[dict[str, int]]]:
-    """A field for each part and price, by tier, and each offer's counts by field."""
-    buyers: dict[tuple[str, str], dict[float, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
-    for number, offer in enumerate(offers):
+def _part_fields(
+    offers: Sequence[Offer],
+) -> tuple[dict[str, list[_Field]], dict[tuple[str, str, float], str]]:
+    """A field for each part at each of its prices, by tier. Also their names, by tier, part and price."""
+    buyers: dict[tuple[str, str], dict[float, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for offer in offers:
         for line in offer.parts:
-            buyers[line.tier, line.part][float(f"{line.price_usd / line.count:.12g}")][number] = line.count
-    groups: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    bills: list[dict[str, int]] = [{} for _ in offers]
+            buyers[line.tier, line.part][_unit_usd(line)].add(offer.name)
+    groups, names = defaultdict[str, list[_Field]](list), {}
     for (tier, part), prices in buyers.items():
         key = f"{tier.replace('-', '_')}.prices.{_PART_KEYS[part]}"
         key = "scale_across.price" if tier == SCALE_ACROSS and "transceivers" in part else key
-        for place, (price_usd, counts) in enumerate(prices.items()):
-            users = f" ({', '.join(offers[number].name for number in counts)})" * (len(prices) > 1)
-            field = _field(key, part[0].upper() + part[1:] + users, price_usd)
-            field["name"] += f"/{place}" * (place > 0)
-            groups[f"{tier.capitalize()}, $ each"].append(field)
-            for number, count in counts.items():
-                bills[number][field["name"]] = count
-    return groups, bills
+        for place, (usd, users) in enumerate(prices.items()):
+            label = part[0].upper() + part[1:] + f" ({', '.join(sorted(users))})" * (len(prices) > 1)
+            name = names[tier, part, usd] = key + f"/{place}" * (place > 0)
+            groups[f"{tier.capitalize()}, $ each"].append(_field(key, label, usd) | {"name": name})
+    return groups, names
 
 
-def _field(key: str, label: str, value: float) -> dict[str, Any]:
+def _unit_usd(line: Line) -> float:
+    return float(f"{line.price_usd / line.count:.12g}")
+
+
+def _field(key: str, label: str, value: float) -> _Field:
     return {"name": key, "key": key, "label": label, "value": value, "limits": {"min": 0}}
 
 

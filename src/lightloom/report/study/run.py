@@ -96,11 +96,19 @@ def report_blocks(study: Study) -> list[Block]:
 def _prices(study: Study) -> Iterator[Block]:
     tokens = study.iteration.tokens
     units, unit = (tokens / 1e6, "a million tokens") if tokens else (1, "an iteration")
-    offers = [
-        Offer(FABRICS[name], fabric.holdings, fabric.parts, units * fabric.iterations_per_s())
-        for name, fabric in study.fabrics.items()
-    ]
-    return price_blocks(offers, study.cluster.costs, unit, "run")
+    offers = []
+    for name, fabric in study.fabrics.items():
+        own = Offer(FABRICS[name], fabric.holdings, fabric.parts, units * fabric.iterations_per_s())
+        contenders = [
+            Offer(own.name, each.holdings, each.parts, units * each.goodput / each.iteration_s)
+            for each in fabric.contenders
+        ]
+        offers.append(own._replace(contenders=contenders))
+    note = (
+        "Where other hardware would make a baseline cheaper at your prices, its cost is estimated and "
+        "marked ≈. All other costs are those of a fresh run."
+    )
+    return price_blocks(offers, study.cluster.costs, unit, note)
 
 
 def _iteration_lines(study: Study) -> Iterator[str]:

@@ -20,16 +20,30 @@ function cost({name, held, per_s, bill}) {
   return {name, capital, usd: per_s ? monthly / hours / 3600 / per_s : Infinity};
 }
 
+// A baseline's search compares closed forms. Their error on its first choice is taken to hold for the others.
+const WORTHWHILE = 1 - 2e-4;
+for (const offer of inputs.offers) {
+  // One that seems cheaper already had only been given the benefit of the doubt.
+  offer.contenders = offer.contenders.filter(each => cost(each).usd >= WORTHWHILE * cost(offer.contenders[0]).usd);
+}
+
+function chosenAgain(offer) {
+  const own = cost(offer), weighed = offer.contenders.map(cost);
+  const best = weighed.reduce((one, other) => other.usd < one.usd ? other : one, weighed[0]);
+  if (!best || !(best.usd < WORTHWHILE * weighed[0].usd)) return own;
+  return {...best, usd: own.usd * best.usd / weighed[0].usd, estimated: true};
+}
+
 function showRanking(ranked) {
   const body = form.querySelector("tbody"), dearest = Math.max(...ranked.map(one => one.usd).filter(isFinite));
   const figure = (value, options) => isFinite(value) ? value.toLocaleString("en", options) : "-";
   body.replaceChildren();
-  for (const [place, {name, usd, capital}] of ranked.entries()) {
+  for (const [place, {name, usd, capital, estimated}] of ranked.entries()) {
     const row = body.insertRow();
     row.dataset.usd = usd;
     row.insertCell().textContent = name;
     for (const textContent of [
-      figure(usd, {minimumSignificantDigits: 4, maximumSignificantDigits: 4}),
+      (estimated ? "≈ " : "") + figure(usd, {minimumSignificantDigits: 4, maximumSignificantDigits: 4}),
       place ? figure(usd / ranked[0].usd - 1, {style: "percent", minimumFractionDigits: 1}) : "",
       figure(capital, {style: "currency", currency: "USD", notation: "compact", maximumSignificantDigits: 4}),
     ]) Object.assign(row.insertCell(), {textContent, className: "number"});
@@ -49,7 +63,7 @@ function asYaml(changed) {
   return lines(file, "").join("\n");
 }
 
-const ranking = () => inputs.offers.map(cost).sort((one, other) => one.usd - other.usd);
+const ranking = () => inputs.offers.map(chosenAgain).sort((one, other) => one.usd - other.usd);
 const firstWinner = ranking()[0].name;
 
 function update() {

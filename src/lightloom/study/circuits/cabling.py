@@ -12,7 +12,7 @@ from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.spec.catalogue.parts import COPPER
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.static import ports_to_hold
-from lightloom.study.estimate import estimate
+from lightloom.study.estimate import Estimate, estimate
 from lightloom.study.layout import laid_out
 from lightloom.study.place import loaded_network
 
@@ -25,6 +25,7 @@ class CabledRival(NamedTuple):
     cluster: Cluster
     job: PlacedJob
     costs: Costs
+    contenders: tuple[Estimate, ...] = ()  # its own first, then those that other prices could favour
 
 
 def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> CabledRival:
@@ -32,7 +33,9 @@ def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> CabledRival
     options = [*_with_each_medium(cluster, job, static), *_smaller_domains(cluster, job)]
     if len(options) == 1:
         return options[0]
-    return min(options, key=lambda one: estimate(one.cluster, one.job, [one.costs]).usd_per_iteration)
+    weighed = [(estimate(one.cluster, one.job, [one.costs]), one) for one in options]
+    weighed.sort(key=lambda pair: pair[0].usd_per_iteration)
+    return weighed[0][1]._replace(contenders=tuple(each for each, _ in weighed))
 
 
 def _with_each_medium(cluster: Cluster, job: PlacedJob, static: Costs | None) -> Iterator[CabledRival]:
