@@ -68,6 +68,13 @@ def test_more_ports_or_a_repair_never_slow_a_plan(seed):
     assert times_s[0] >= times_s[1] >= port_s >= times_s[2]
 
 
+@pytest.mark.parametrize(("nodes", "ports"), [(7, 3), (4, 4)])
+def test_duplex_ports_that_no_symmetry_fills_are_still_used(nodes, ports):
+    options = {"size": "512 MiB", "nodes": nodes, "ports": ports, "switch": "mems"}
+    damaged = checked("all-reduce", failed_ports=[(1, 0)], **options)
+    assert checked("all-reduce", **options).time_s <= damaged.time_s
+
+
 def test_a_switch_with_commodity_optics_gets_duplex_links(cli):
     plan, one_way = checked("all-reduce", switch="mems", **LARGE), checked("all-reduce", **LARGE)
     assert has_every_reverse(plan)

@@ -62,7 +62,7 @@ def plan_collective(
             return _plan(search, survivors, method, baselines, exact_seconds)
         wanted = baselines or method in (Method.BEST, Method.HARVEST, Method.BEST_STATIC)
         static = (
-            made_for_topology(collective, size_bytes, live, ports)
+            made_for_topology(collective, size_bytes, live, ports, try_fewer_ports)
             if wanted and method != Method.EXACT
             else None
         )

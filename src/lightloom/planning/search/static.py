@@ -26,9 +26,12 @@ from lightloom.planning.topologies.irregular import random_rings
 
 
 def made_for_topology(
-    collective: str, size_bytes: float, fabric: Fabric, ports: PortState
+    collective: str, size_bytes: float, fabric: Fabric, ports: PortState, thorough: bool = False
 ) -> Partition | None:
-    """Pipelined trees for a broadcast, and synthesis for circuits that are held or partly failed."""
+    """Pipelined trees for a broadcast, and synthesis for circuits that are held or partly failed.
+
+    `thorough` also synthesises for healthy ports that no symmetric topology can use in full.
+    """
     nodes, sending_s = fabric.nodes, size_bytes / (fabric.ports * fabric.bytes_per_s)
     if collective not in SYNTHESISED or nodes < 3 or sending_s <= fabric.startup_s + fabric.hop_s:
         return None
@@ -36,7 +39,7 @@ def made_for_topology(
     is_broadcast = collective == "broadcast"
     if is_broadcast and not ports.duplex and not any(ports.dark):
         found.append(_disjoint_trees(size_bytes, fabric))
-    elif is_broadcast or any(ports.dark):
+    elif is_broadcast or any(ports.dark) or (thorough and _wastes_ports(fabric)):
         topologies.append(random_rings(nodes, fabric.ports, ports.duplex))
     # Where a retune is quick, a better topology is as good as free.
     if any(ports.held) and fabric.reconfig_s > 0.02 * sending_s:
@@ -53,6 +56,12 @@ def made_for_topology(
         ):
             partitions.append(_partition(made, topology, fabric, ports))
     return min(partitions, key=lambda partition: partition.time_s, default=None)
+
+
+def _wastes_ports(fabric: Fabric) -> bool:
+    """An odd number of nodes cannot pair off on an odd port, and spare ports cannot serve all peers alike."""
+    nodes, ports = fabric.nodes, fabric.ports
+    return bool((fabric.duplex and nodes * ports % 2) or (ports >= nodes and ports % (nodes - 1)))
 
 
 def _partition(made: RoutedSchedule, topology: Topology, fabric: Fabric, ports: PortState) -> Partition:

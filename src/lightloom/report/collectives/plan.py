@@ -34,7 +34,7 @@ def _summary(plan: Plan) -> Iterator[Block]:
     yield Heading(
         f"{what} on {format_count(fabric.nodes - len(plan.failed_nodes), 'node')}: {format_time(plan.time_s)}"
     )
-    costs = {"call": fabric.call_s, "message": fabric.message_s}
+    costs = {"call": round(fabric.call_s, 12), "message": fabric.message_s}
     costs = {name: time_s for name, time_s in costs.items() if time_s} | {"startup": fabric.startup_s}
     algorithm = shorten(plan.algorithm.replace("/", "/ "), 60, placeholder="...").replace("/ ", "/")
     steps = format_count(len(plan.phases), "step")
