@@ -5,13 +5,15 @@ under the last file name in the paragraph before it. `sh` blocks need the reader
 """
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"((?:^(?!```).+\n)*)\n```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
@@ -32,7 +34,7 @@ def run_console(block, cli):
             assert expected == "..." or expected in printed, f"{line}\nlacks: {expected}\n{outcome.out}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_examples_run(page, cli):
     names = {"__name__": "example"}
     for paragraph, language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
@@ -57,6 +59,13 @@ def test_links_lead_somewhere():
                 assert anchor in slugs, f"{page.name}: {path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", PAGES[0].read_text(encoding="utf-8")))
-    assert listed == {page.name for page in PAGES[1:]}
+def test_the_readme_and_the_site_list_every_page():
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]}
+    assert set(re.findall(r"\]\(docs/([\w/-]+\.md)\)", PAGES[0].read_text(encoding="utf-8"))) == pages
+    navigation = yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))["nav"]
+    assert set(re.findall(r"[\w/-]+\.md", str(navigation))) == pages
+
+
+def test_the_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "Run: python docs/generate.py"

@@ -35,7 +35,7 @@ def test_every_key_is_described():
 
 def test_the_examples_fit_the_schema():
     texts = [cluster_path(name).read_text(encoding="utf-8") for name in example_names()]
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     files = [file for file in map(yaml.safe_load, texts) if isinstance(file, dict) and "gpus" in file]
     assert len(files) > len(example_names())

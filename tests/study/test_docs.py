@@ -25,11 +25,11 @@ def blocks(name, language):
 
 
 def test_every_key_and_name_is_documented():
-    text = page("cluster-file.md") + page("iteration-model.md") + page("run.md")
+    text = page("reference/cluster-keys.md") + page("reference/catalogue.md")
     sections = JobSection, Gpus, ScaleUp, ScaleOut
     keys = [key.name for section in sections for key in section.declared().values()]
     names = (*keys, *SWITCHES, *MODELS, *GPUS)
-    assert [name for name in names if f"`{name}`" not in text] == []
+    assert [name for name in names if f"`{name}`" not in text and f"job.{name}\n" not in text] == []
 
 
 def test_the_documented_and_bundled_cluster_files_load():
@@ -37,7 +37,7 @@ def test_the_documented_and_bundled_cluster_files_load():
     assert len({read_cluster(source).job for source in sources}) >= 5
 
 
-def test_the_tutorial_shows_what_the_real_files_give(cli, data, tmp_path):
+def test_the_guide_shows_what_the_real_files_give(cli, data, tmp_path):
     (tmp_path / "real.yaml").write_text(blocks("run.md", "yaml")[0])
     config = data / "model-configs" / "meta-llama--Meta-Llama-3.1-70B_config.json"
     (tmp_path / "Llama-3.1-70B_config.json").symlink_to(config)
