@@ -9,6 +9,7 @@ from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
 from lightloom.diagnosis.connections import connection_clues
 from lightloom.diagnosis.evidence import Evidence, read_evidence
+from lightloom.diagnosis.gpus import gpu_clues
 from lightloom.diagnosis.links import flow_clues, port_suspects
 from lightloom.diagnosis.next_tests import deciding_tests
 from lightloom.diagnosis.pairwise import pairwise_clues
@@ -51,6 +52,7 @@ def diagnose(paths: PathLike | Sequence[PathLike], *, ranks: int | None = None) 
         of_tests,
         flow_clues(evidence.routes, evidence.lost_packets, fleet.cabling if fleet else None),
     ]
+    clues.append(gpu_clues(evidence.gpu_errors, job, [suspect for own in clues for suspect in own.suspects]))
     suspects = _merged(suspect for own in clues for suspect in own.suspects)
     notes = [note for own in clues for note in own.notes]
 

@@ -33,6 +33,9 @@ def connection_clues(logs: JobLogs, leaves: Mapping[str, set[str]]) -> Clues:
             evidence.append(f"{others} timed out on {peer}, which no log names and is probably this port.")
             left -= own
         weight = _PORT_ERROR if len(evidence) > 1 else LIKELY
+        if len(evidence) == 1 and port in logs.ports_back:
+            weight = POSSIBLE
+            evidence.append("It came back, and no log says that a connection was lost.")
         clues.suspects.append(_suspect(port, weight, *evidence))
     if len(set(map(_host, logs.port_errors))) >= _FEWEST_AMONG_OTHERS:
         text = f"NCCL reported port errors on several hosts: {listed(logs.port_errors)}."

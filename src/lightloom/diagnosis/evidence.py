@@ -14,10 +14,12 @@ from lightloom.base.outputs import note_input
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size
 from lightloom.formats import flows
+from lightloom.formats.jobs import kernel_log
 from lightloom.formats.jobs.flight_recorder import MAX_DUMP_BYTES, Progress, is_dump, read_dump
 from lightloom.formats.jobs.nccl_log import SIGNS, JobLogs
 from lightloom.formats.nccl_tests import NcclTest, read_tests
-from lightloom.formats.operator.files import common_folder, list_files, read_fleet, without_path
+from lightloom.formats.operator.files import absolute, common_folder, list_files, read_fleet, without_path
+from lightloom.formats.operator.origin import origin_of
 from lightloom.formats.tables.table import find_table
 from lightloom.model.cabling import HOST_PORT
 from lightloom.model.fleet.telemetry import Fleet
@@ -25,6 +27,7 @@ from lightloom.model.fleet.telemetry import Fleet
 MAX_LOG_BYTES = 16 * 2**30
 _BLOCK_BYTES = 2**24
 _TEST = re.compile(r"\bnthread \d|#\s+Rank\s+\d+ .{0,40}\bon\s|\"out_of_place\"", re.IGNORECASE)
+_KERNEL_LOG = "kernel log"
 _NOT_KNOWN = "is no job log, flight-recorder dump, nccl-tests run, table of flows, counters or cabling."
 
 
@@ -36,6 +39,7 @@ class Evidence:
     cut_short: set[str] = field(default_factory=set)  # The `where` of each test whose log has no footer.
     routes: list[list[str]] = field(default_factory=list)  # These are the flows' paths.
     lost_packets: list[float] = field(default_factory=list)
+    gpu_errors: set[kernel_log.GpuError] = field(default_factory=set)
     fleet: Fleet | None = None
     read: dict[str, str] = field(default_factory=dict)
     not_read: dict[str, str] = field(default_factory=dict)
@@ -52,12 +56,12 @@ class Evidence:
 
 
 def read_evidence(paths: Sequence[PathLike]) -> Evidence:
-    evidence, others = Evidence(), []
+    evidence, others, root = Evidence(), [], common_folder(paths)
     for path in progress(list_files(paths), "Reading"):
         note_input(path)
         try:
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                kind = _read(file, path, evidence)
+                kind = _read(file, path, root, evidence)
         except InputError as error:
             evidence.not_read[str(path)] = without_path(error, path)
         except (OSError, EOFError, zlib.error) as error:
@@ -65,10 +69,13 @@ def read_evidence(paths: Sequence[PathLike]) -> Evidence:
         else:
             if kind:
                 evidence.read[str(path)] = kind
-            else:
+            if kind in ("", _KERNEL_LOG):  # A kernel's log also has the events of links.
                 others.append(path)
     if others:
-        _read_ports(others, common_folder(paths), evidence)
+        _read_ports(others, root, evidence)
+    for both in evidence.read.keys() & evidence.not_read.keys():
+        if evidence.not_read[both] == _NOT_KNOWN:  # It is a kernel's log with no event of a link.
+            del evidence.not_read[both]
     if not evidence.read:
         name, why = next(iter(evidence.not_read.items()), (paths[0], "holds no files. Give the job's logs."))
         rest = len(evidence.not_read) - 1
@@ -76,7 +83,7 @@ def read_evidence(paths: Sequence[PathLike]) -> Evidence:
     return evidence
 
 
-def _read(file: BufferedIOBase, path: Path, evidence: Evidence) -> str:
+def _read(file: BufferedIOBase, path: Path, root: Path, evidence: Evidence) -> str:
     """The name of the file's format, or nothing if it is left to the readers of counters and cabling."""
     size_bytes = path.stat().st_size
     head = _block(
@@ -102,13 +109,18 @@ def _read(file: BufferedIOBase, path: Path, evidence: Evidence) -> str:
             evidence.cut_short.add(evidence.tests[-1].where)
         evidence.logs.add(text)
         return "nccl-tests"
-    if SIGNS.search(text):
+    is_of_job = SIGNS.search(text)
+    if is_of_job or kernel_log.SIGN in text or " kernel: " in text:
         _refuse_over(path, size_bytes, MAX_LOG_BYTES)
         while text:
-            evidence.logs.add(text)
+            if is_of_job:
+                evidence.logs.add(text)
+            if kernel_log.SIGN in text:
+                host = origin_of(absolute(path), root, 0).host or path.name
+                evidence.gpu_errors.update(kernel_log.gpu_errors(text, host))
             _refuse_over(path, file.tell(), MAX_LOG_BYTES)
             text = "" if len(head) < _BLOCK_BYTES else _block(file, _BLOCK_BYTES).decode("utf-8", "replace")
-        return "job log"
+        return "job log" if is_of_job else _KERNEL_LOG
     top = "\n".join(text[: 2**14].split("\n")[:20])
     if re.search("path|route|hops", top.lower()) and find_table(top, str(path), flows.COLUMNS) is not None:
         routes, lost = flows.read_flows(path)

@@ -37,8 +37,10 @@ class JobRanks:
             self.rank_of.get(who, who) if isinstance(who, Process) else who: why
             for who, why in logs.crashes.items()
         }
-        # What a rank raises once the watchdog has aborted its collective is no cause.
-        self.crashes = {who: why for who, why in self.crashes.items() if who not in logs.timed_out}
+        self.cut_off = {self.rank_of.get(process, process) for process in logs.cut_off}
+        # What a rank raises once the watchdog or a lost connection has aborted its collective is no cause.
+        aborted = {*logs.timed_out, *self.cut_off}
+        self.crashes = {who: why for who, why in self.crashes.items() if who not in aborted}
         self.let_down = {
             self.rank_of.get(who, -1) if isinstance(who, Process) else who for who in logs.let_down
         } - {-1}
@@ -192,7 +194,9 @@ def _add_crashes(job: JobRanks, clues: Clues) -> None:
 
 
 def _add_absent(job: JobRanks, waiters: set[int], absent: set[int], clues: Clues) -> None:
-    if not absent:
+    # A rank that lost a connection ends before its watchdog reports, so its silence is explained.
+    clues.unexplained |= bool(cut_off := absent & job.silent & job.cut_off)
+    if not (absent := absent - cut_off):
         return
     is_sure = any(job.progress[rank].waits_in or rank in job.let_down for rank in waiters)
     where = f"{_called(job, waiters)}, which {listed_ranks(waiters)} called"

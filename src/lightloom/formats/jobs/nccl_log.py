@@ -23,22 +23,26 @@ _OWN_ADDRESS = re.compile(r"(?:Bootstrap ?: Using|OOB) (?:\[\d+\])?[\w.-]+:([^\s
 _COMPLETION = re.compile(
     r"Got completion (?:from peer ([^\s<]+)\S* )?with (?:error |status=(?:\w+\()?)(\d{1,3})"
 )
-_LOCAL_GID, _REMOTE_GID = re.compile(r"localGid ?([\da-f:.]+)"), re.compile(r"remoteGids? ?([\da-f:.]+)")
-_ADAPTER = re.compile(r"\bhca (\w+)")
+_LOCAL_GID, _REMOTE_GID = (re.compile(rf"{end} ?(?:Gids?|GID) ?([\da-f:.]+)") for end in ("local", "remote"))
+_ADAPTER = re.compile(r"\b(?:hca|on dev) (\w+)")
 _EVENT = re.compile(
     r"(?:(\w+):\d+ )?(?:Got (?:non-fatal )?async (?:error )?event|async fatal event[^:]*) ?: ?(.*)"
 )
 _NO_ANSWER = re.compile(
     r"[Cc]onnect to ([^\s<]+)<\d+>.*(No route to host|timed out|unreachable|connection abort)"
 )
+_NO_PATH = re.compile(r"ibv_modify_qp failed.*(?:timed out|unreachable|No route to host)")
 _EXCEPTION = re.compile(r"\[rank\d+\]: ([\w.]*(?:Error|Exception)\b.*)")
 _GPU_ERROR = re.compile(r"(?:Cuda failure|CUDA failure|HIP failure|CUDA error:).*")
 _SECOND_HAND = re.compile(
     r"(?:closed|reset) by (?:remote )?peer|Timed out waiting|remote process exited"
     r"|NCCL (?:error|communicator)|Dist(?:Backend|Network|Store)Error|Broken pipe|Socket Timeout"
-    r"|gloo/transport|failed to pass monitoredBarrier|SignalException",
+    r"|gloo/transport|failed to pass monitoredBarrier|SignalException|nccl(?:Remote|System)Error"
+    r"|connectFullMesh|Connection\w*Error|socket has timed out|No route to host|Network is unreachable",
     re.IGNORECASE,
 )
+# The launcher's ending of the job causes these in ranks that were sound.
+_SHUTDOWN = re.compile(r"driver shutting down|killed by signal: Terminated")
 # These follow from another failure, or say nothing about one.
 _AFTERMATH = re.compile(
     r"\[(?:Proxy|Service|Rem Allocator)|Socket recv failed|client reregistration|GID table"
@@ -77,6 +81,8 @@ class JobLogs:
     addresses: dict[str, str] = field(default_factory=dict)  # They map to a host, or to host:adapter.
     lost: dict[LostConnection, None] = field(default_factory=dict)
     port_errors: dict[str, list[str]] = field(default_factory=dict)  # The keys are host:adapter.
+    ports_back: set[str] = field(default_factory=set)  # They became active again after their last error.
+    cut_off: set[Process] = field(default_factory=set)  # They reported a lost connection.
     timed_out: dict[int, RecordedCall] = field(default_factory=dict)
     counts: dict[int, dict[str, tuple[int, int]]] = field(
         default_factory=dict
@@ -118,13 +124,19 @@ class JobLogs:
         text = line.partition("NCCL WARN")[2].strip()
         process = _process(line) or Process("an unnamed host", "")
         if match := _COMPLETION.search(text):
-            self._add_completion(process.host, text, match[1] or "", int(match[2]))
-        elif _AFTERMATH.search(text) or "port active" in text:
+            self._add_completion(process, text, match[1] or "", int(match[2]))
+        elif _NO_PATH.search(text):
+            self._add_completion(process, text, "", _RETRIES_EXCEEDED)
+        elif _AFTERMATH.search(text) or _SHUTDOWN.search(text):
             return
-        elif (match := _EVENT.search(text)) and re.search("port error|catastrophic|fatal", match[2]):
+        elif (match := _EVENT.search(text)) and "port active" in match[2]:
+            self.ports_back.add(_joined(process.host, match[1]))
+        elif match and re.search("port error|catastrophic|fatal", match[2]):
+            self.ports_back.discard(_joined(process.host, match[1]))
             self.port_errors.setdefault(_joined(process.host, match[1]), []).append(match[2][:80])
         elif match := _NO_ANSWER.search(text):
             self.lost[LostConnection(process.host, "", match[1], "")] = None
+            self.cut_off.add(process)
         elif _GPU_ERROR.search(text):
             self.crashes.setdefault(process, text[:200])
         elif _SECOND_HAND.search(text):
@@ -132,7 +144,8 @@ class JobLogs:
         else:
             self.unknown[re.sub(r"\b(?:0x[\da-f]+|\d{4,})\b", "N", text[:120])] += 1
 
-    def _add_completion(self, host: str, text: str, peer: str, status: int) -> None:
+    def _add_completion(self, process: Process, text: str, peer: str, status: int) -> None:
+        host = process.host
         adapter, local, remote = (
             match[1].removeprefix("::ffff:") if (match := pattern.search(text)) else ""
             for pattern in (_ADAPTER, _LOCAL_GID, _REMOTE_GID)
@@ -141,6 +154,7 @@ class JobLogs:
             self.addresses[local] = _joined(host, adapter)
         if status == _RETRIES_EXCEEDED:
             self.lost[LostConnection(host, adapter, peer, remote)] = None
+            self.cut_off.add(process)
         elif status != _FLUSHED:
             self.unknown[f"completion with status {status} on {_joined(host, adapter)}"] += 1
 
@@ -166,7 +180,7 @@ class JobLogs:
             self.counts.setdefault(rank, {})[group] = called, finished
 
     def _add_exception(self, line: str) -> None:
-        if not (rank := _GLOBAL_RANK.search(line)):
+        if not (rank := _GLOBAL_RANK.search(line)) or _SHUTDOWN.search(line):
             return
         if match := _GPU_ERROR.search(line):
             self.crashes.setdefault(int(rank[1]), match[0].strip()[:200])

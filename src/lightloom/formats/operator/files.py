@@ -101,7 +101,7 @@ def without_path(error: InputError, path: Path) -> str:
 
 def common_folder(paths: Sequence[PathLike]) -> Path:
     """Hosts and ports are named by what lies below it."""
-    folders = [path if path.is_dir() else path.parent for path in map(_absolute, paths)]
+    folders = [path if path.is_dir() else path.parent for path in map(absolute, paths)]
     return Path(os.path.commonpath(folders))
 
 
@@ -119,7 +119,7 @@ def read_file(path: Path, root: Path, thinner: Thinner | None = None) -> tuple[C
     """What a file says, and the name of its format."""
     try:
         status = path.stat()
-        origin = origin_of(_absolute(path), root, status.st_mtime)
+        origin = origin_of(absolute(path), root, status.st_mtime)
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             capture, formats = _read(file, str(path), status.st_size, origin, thinner)
     except (OSError, EOFError, zlib.error) as error:
@@ -173,7 +173,7 @@ def _refuse_over(where: str, size_bytes: int, limit_bytes: int) -> None:
         raise InputError(f"{where}: is over the limit of {format_size(limit_bytes)}. Split it.")
 
 
-def _absolute(path: PathLike) -> Path:
+def absolute(path: PathLike) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
