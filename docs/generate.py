@@ -40,6 +40,10 @@ def code(names):
     return ", ".join(f"`{name}`" for name in names)
 
 
+def escaped(text):
+    return re.sub(r"([*\[])", r"\\\1", text)
+
+
 def table(headings, rows):
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (headings, *rows)]
     return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:]])
@@ -65,8 +69,7 @@ def key_line(key):
             choices = " See the [catalogue](catalogue.md)."
         elif names and schema != ON_OFF.schema:
             choices = f" {code(names)}."
-    about = key.about.replace("*", "\\*")
-    return f"- `{key.name}`{' (' + '; '.join(facts) + ')' if facts else ''}: {about}{choices}"
+    return f"- `{key.name}`{' (' + '; '.join(facts) + ')' if facts else ''}: {escaped(key.about)}{choices}"
 
 
 def sections(title, keys, level=2):
@@ -128,7 +131,7 @@ def option_line(option):
     names = [name if name[0] == "-" else name.upper() for name in (*option.opts, *option.secondary_opts)]
     about = re.sub(r"\s+\[default: (.*)\]", r" Default: \1.", option.help or "")
     default = "" if option.default is None or option.default is False else f" (**{option.default}**)"
-    return f"- {code(names)}{default}: {about.replace('[', chr(92) + '[')}"
+    return f"- {code(names)}{default}: {escaped(about)}"
 
 
 def commands():
@@ -194,10 +197,10 @@ def catalogue():
         [
             (
                 f"`{name}`",
-                f"{gpu.flops / 1000000000000.0:,.0f}",
+                f"{gpu.flops / 1e12:,.0f}",
                 f"{gpu.memory_bytes / 2**30:g}",
-                f"{gpu.memory_bytes_per_s / 1000000000000.0:g}",
-                f"{gpu.link_bytes_per_s / 1000000000.0:g}",
+                f"{gpu.memory_bytes_per_s / 1e12:g}",
+                f"{gpu.link_bytes_per_s / 1e9:g}",
             )
             for name, gpu in GPUS.items()
         ],
