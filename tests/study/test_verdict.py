@@ -161,3 +161,12 @@ def test_the_same_cubes_keep_more_with_an_optical_switch_than_wired_statically()
     assert 1 - static.lost["no_spare_server"] == pytest.approx(0.58, abs=0.05)
     assert 1 - switched.lost["no_spare_server"] == pytest.approx(0.98, abs=0.015)
     assert switched.goodput > 1.5 * static.goodput
+
+
+@pytest.mark.parametrize(("ports", "forced"), [(2, True), (4, False)])
+def test_rails_that_cannot_hold_every_group_are_not_told_to_stand_still(ports, forced):
+    job = {"model": "llama-3.1-8b", "parallel": {"tensor": 8, "pipeline": 4, "data": 16}}
+    rails = {"topology": "photonic-rails", "switch": "piezo", "relock": "0 s", "nic_ports": ports}
+    said = words(lightloom.run({"job": job, "gpus": {"count": 512}, "scale_out": rails, "runs": 2}))
+    assert ("have to change" in said) == forced
+    assert not (forced and "set the circuits once" in said)

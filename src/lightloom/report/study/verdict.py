@@ -121,14 +121,21 @@ def _against_best_static(study: Study, brief: bool) -> Iterator[Block]:
         for level in job.optical_levels
         if any(design.costs[demand] is not static[demand] for demand in job.demands(level))
     ]
+    # Where no one topology joins every group, even the plan that changes least has to wait for the switch.
+    static_s = job.time_s(static)
+    forced = [level for level in job.optical_levels if job.time_s(static, {level: 1e6}) > 2 * static_s]
+    for level in forced:
+        yield f"The {level.name} cannot join every group at once, so their circuits have to change."
     if changing:
         names = " and ".join(level.name for level in changing)
         fixed = "".join(
-            f" Leave the {level.name} fixed." for level in job.optical_levels if level not in changing
+            f" Leave the {level.name} fixed."
+            for level in job.optical_levels
+            if level not in changing + forced
         )
-        gain = _share(job.time_s(static) / design.iteration_s - 1)
+        gain = _share(static_s / design.iteration_s - 1)
         yield f"Reconfiguring the {names} makes an iteration {gain} faster.{fixed}"
-    elif job.optical_levels:
+    elif job.optical_levels and not forced:
         yield "Reconfiguring gains nothing within an iteration: set the circuits once, and leave them."
     for limits in relock_limits(study):
         left = (("half", limits.half_s), ("a tenth", limits.tenth_s))
