@@ -41,6 +41,12 @@ def test_a_maintenance_window_makes_a_drain_free():
     assert ours.lost["maintenance"] == pytest.approx(reactive.lost["maintenance"], rel=0.03)
 
 
+def test_a_drain_does_not_cut_a_window_short():
+    reactive, ours = policies(maintenance={"every": "1 day", "lasts": "8 h"})
+    assert ours.actions["links_drained"] > 0
+    assert ours.lost["maintenance"] >= reactive.lost["maintenance"]
+
+
 def test_a_link_with_a_way_round_is_replaced_but_never_drained():
     reactive, ours = policies(UPLINKS, scale=0.5, predictor="clairvoyant", links={"warning": "7 days"})
     assert ours.actions["links_drained"] == 0 < ours.actions["links_replaced"]

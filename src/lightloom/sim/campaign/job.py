@@ -83,7 +83,8 @@ def _play(rows: Floats, missing_after: Floats, times: _Times, ledger: Floats) ->
         if at_s >= 0 and rows[row, INTERRUPTS] == PLANNED:
             ledger[KEPT] += work.unsaved_s
             work = _Progress(0.0, 0.0, 0.0)
-            maintained_s = at_s + times.write_s + times.background_s + rows[row, PAUSE] + times.restart_s
+            planned_s = times.write_s + times.background_s + rows[row, PAUSE] + times.restart_s
+            maintained_s = max(maintained_s, at_s + planned_s)
         elif at_s >= 0:
             # Faults at one moment are one interruption, and a job that waits for servers has none.
             if rows[row, INTERRUPTS] and at_s != interrupted_s and missing < 1:
