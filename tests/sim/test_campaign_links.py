@@ -2,6 +2,7 @@ import pytest
 
 from lightloom.model.faults import Inventory, Parts
 from lightloom.sim.campaign import Recovery, simulate_campaign
+from lightloom.sim.campaign.pools import Prices
 from lightloom.sim.campaign.recovery import DropReplica
 from lightloom.spec.faults import FaultSettings
 from lightloom.spec.recovery import Checkpoint
@@ -11,11 +12,10 @@ UPLINKS = Parts("uplinks", "link", 8192, "pluggable", domains=64, slowdown=(0.05
 RESTART = Recovery(Checkpoint(30, 300, 3600))
 
 
-def policies(parts=NIC_LINKS, recovery=RESTART, scale=5, **faults):
+def policies(parts=NIC_LINKS, recovery=RESTART, scale=5, prices=None, **faults):
     settings = {"scale": {"link": scale, "server": 0}, "flaps": "off", "remedy": "reroute", **faults}
-    campaign = simulate_campaign(
-        Inventory(1024, 200, (parts,)), recovery, FaultSettings.read(settings), days=30, runs=4, seed=7
-    )
+    case = Inventory(1024, 200, (parts,)), recovery, FaultSettings.read(settings)
+    campaign = simulate_campaign(*case, days=30, runs=4, seed=7, prices=prices)
     return campaign.policies["reactive"], campaign.policies["predictive"]
 
 
@@ -45,6 +45,22 @@ def test_a_drain_does_not_cut_a_window_short():
     reactive, ours = policies(maintenance={"every": "1 day", "lasts": "8 h"})
     assert ours.actions["links_drained"] > 0
     assert ours.lost["maintenance"] >= reactive.lost["maintenance"]
+
+
+def test_no_technician_is_called_where_false_alarms_cost_more_than_failures():
+    reactive, ours = policies(prices=Prices(visit_s=1e7))
+    assert ours.at_equal_cost().goodput == pytest.approx(reactive.goodput, abs=0.001)
+
+
+def test_no_spare_laser_is_warmed_where_its_wear_costs_more_than_a_cold_start():
+    lasers = Parts("lasers", "laser", 256, domains=1)
+    faults = FaultSettings.read({"scale": {"laser": 30000, "server": 0}})
+    dear = Prices(visit_s=2000)
+    campaign = simulate_campaign(
+        Inventory(32, 4, (lasers,)), RESTART, faults, days=30, runs=4, seed=7, prices=dear
+    )
+    ours, tuned = (one.at_equal_cost() for one in (campaign.policies["predictive"], campaign.tuned["window"]))
+    assert ours.goodput > tuned.goodput - 0.002
 
 
 def test_a_link_with_a_way_round_is_replaced_but_never_drained():

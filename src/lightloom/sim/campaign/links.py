@@ -58,6 +58,7 @@ class LinkProtection:
     settings: FaultSettings
     recovery: Recovery
     interruption_s: float
+    visit_s: float  # what a technician's visit costs, as the job's time
     span_s: float
 
     def __call__(
@@ -79,7 +80,12 @@ class LinkProtection:
             _MOST_VISITS * rated.failures_per_s,
         )
         scored = np.argsort(np.minimum(truth.closes_s, alarms.overdue_s))
-        called_s = _call_technicians(alarms, truth, scored, watch.limits, per_s * CYCLE_S, self.span_s)
+        # Below this risk, the visits that are wasted cost more than the failures do.
+        least_risk = self.visit_s and self.visit_s / (self.visit_s + self._costs_s(rated)[2])
+        wanted = alarms.risk > least_risk
+        called_s = _call_technicians(
+            alarms, wanted, truth, scored, watch.limits, per_s * CYCLE_S, self.span_s
+        )
         if np.isinf(called_s).all():
             return None
         return self._act(rated, faults, alarms, truth, called_s, windows_s)
@@ -145,9 +151,15 @@ class LinkProtection:
 
 @kernel
 def _call_technicians(
-    alarms: LaserAlarms, truth: AlarmFates, scored: Ints, limits: GuardLimits, per_cycle: float, span_s: float
+    alarms: LaserAlarms,
+    wanted: Bools,
+    truth: AlarmFates,
+    scored: Ints,
+    limits: GuardLimits,
+    per_cycle: float,
+    span_s: float,
 ) -> Floats:
-    """When each alarm passes the guard and gets its share of the budget, or infinity if it never does.
+    """When each `wanted` alarm passes the guard and gets its share of the budget, or else infinity.
 
     `scored` lists the alarms in the order in which they prove right or wrong.
     """
@@ -173,7 +185,7 @@ def _call_technicians(
         passing = guard_step(limits, guard, alarms.reports, True, FULL_CONFIDENCE, UNSCORED)
         if passing and oldest < heard:
             waiting = np.isinf(called_s[oldest:heard]) & (truth.closes_s[oldest:heard] >= now_s)
-            risk = _sure_risks(alarms, oldest, waiting, limits)
+            risk = _sure_risks(alarms, oldest, waiting & wanted[oldest:heard], limits)
             for place in most_urgent(risk, np.ones(len(risk)), int(budget)):
                 called_s[oldest + place] = now_s
                 budget -= 1

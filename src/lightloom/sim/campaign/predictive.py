@@ -277,6 +277,11 @@ def _keep_warm(
         pool = forecast.laser[alarm] // pools.size
         if watch.stage[alarm] == _ADMITTED and pools.warm[pool] == 0:
             warm = min(spares_to_warm(watch.tails[pool], pools.free[pool], _WARM_CHANCE), left)
+            # Their wear until the failure is due has to cost less than the stall that they save.
+            cycles = max(forecast.due_s[alarm] - now_s, CYCLE_S) / CYCLE_S
+            saved_s = forecast.risk[alarm] * (pools.cold_switch_s - pools.warm_switch_s)
+            while warm and warm * cycles * controller.wear_per_cycle * controller.visit_s > saved_s:
+                warm -= 1
             left -= warm
             wear += warm * controller.wear_per_cycle
             if wear >= 1 and warm > 0:

@@ -182,6 +182,7 @@ class _SharedFaults:
             settings=trial.settings,
             recovery=trial.recovery,
             interruption_s=trial.interruption_s,
+            visit_s=trial.prices.visit_s,
             span_s=trial.span_s,
         )
         return protect(rated, faults, Stream(trial.seed, self._run, rated.parts.name), self._windows_s)
