@@ -18,50 +18,54 @@ markdown_extensions:
   - toc: {permalink: true}
 
 nav:
-  - index.md
+  - Home: index.md
   - Tutorials:
       - Architect: tutorials/architect.md
       - Collectives engineer: tutorials/collectives.md
       - Operator: tutorials/operator.md
-  - Choosing a fabric:
-      - run.md
-      - reports.md
-      - cluster-file.md
-      - fabrics.md
-      - links.md
-      - traces.md
-      - design.md
-      - choosing-a-fabric.md
-      - sweep.md
-      - iteration-model.md
-      - faults.md
-      - recovery.md
-  - Collectives:
-      - plan.md
-      - planner.md
-      - collectives.md
-      - formats-collectives.md
-      - calibrate.md
-      - moe.md
-      - foldfit.md
-      - simulate.md
-      - runtime.md
-  - Operations:
-      - triage.md
-      - triage-inputs.md
-      - watch.md
-      - diagnose.md
-      - chaos.md
-      - checklist.md
-      - real-targets.md
-  - Control:
-      - steer.md
-      - route.md
-      - train.md
-      - predictive.md
-      - reserve.md
-      - thermal.md
-      - guard.md
+  - Guides:
+      - Choosing a fabric:
+          - run.md
+          - reports.md
+          - cluster-file.md
+          - fabrics.md
+          - links.md
+          - traces.md
+          - design.md
+          - choosing-a-fabric.md
+          - sweep.md
+          - iteration-model.md
+          - faults.md
+          - recovery.md
+      - Collectives:
+          - plan.md
+          - planner.md
+          - collectives.md
+          - formats-collectives.md
+          - calibrate.md
+          - moe.md
+          - foldfit.md
+          - simulate.md
+          - runtime.md
+      - Operations:
+          - triage.md
+          - triage-inputs.md
+          - watch.md
+          - diagnose.md
+          - chaos.md
+          - checklist.md
+          - real-targets.md
+      - Control:
+          - steer.md
+          - route.md
+          - train.md
+          - predictive.md
+          - reserve.md
+          - thermal.md
+          - guard.md
+      - Building on it:
+          - extending.md
+          - architecture.md
   - Reference:
       - reference/commands.md
       - reference/cluster-keys.md
@@ -78,6 +82,3 @@ nav:
       - Prediction and steering: validation/control.md
       - validation/speed.md
       - validation/claims.md
-  - Building on it:
-      - extending.md
-      - architecture.md
