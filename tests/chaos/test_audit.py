@@ -148,6 +148,7 @@ def test_a_good_fabric_passes_every_rule(audited):
         ("PFC_WD/Ethernet8/action", "alert", "watchdog"),
         ("PFC_WD/GLOBAL/POLL_INTERVAL", "1000", "watchdog"),
         ("PFC_WD/GLOBAL/BIG_RED_SWITCH", "enable", "watchdog"),
+        ("FLEX_COUNTER_TABLE/PFCWD/FLEX_COUNTER_STATUS", "disable", "watchdog"),
         ("BUFFER_PG/Ethernet8|3-4", None, "headroom"),
         ("BUFFER_PG/Ethernet8|3-4/profile", "typo", "headroom"),
         ("BUFFER_PROFILE/lossless/xoff", None, "headroom"),
@@ -222,6 +223,19 @@ def test_another_dscp_is_unknown_until_the_hosts_are_known_to_send_it(audited):
         "failed",
     ]
     assert nccl_variables({"NCCL_IB_TC": "106"}) == {"nic.dscp": 26}
+
+
+def test_what_a_port_takes_from_other_tables_counts(audited):
+    tables = changed(good(), "PORT_QOS_MAP/Ethernet8/pfc_to_queue_map", "typo") | {
+        "MAP_PFC_PRIORITY_TO_QUEUE": {"M": {"3": "3", "4": "4"}},
+        "PORTCHANNEL": {"PortChannel1": {"mtu": "1500"}},
+        "PORTCHANNEL_MEMBER": {"PortChannel1|Ethernet8": {}},
+    }
+    result = audited(changed(tables, "CABLE_LENGTH/M/Ethernet8", "0m"))
+    assert {rule: own.where for rule, own in found(result).items()} == dict.fromkeys(
+        ("dscp", "mtu"), "leaf1 Ethernet8"
+    )
+    assert result.statuses["headroom"] == "unknown"
 
 
 def test_smaller_packets_fit_a_small_mtu(audited):

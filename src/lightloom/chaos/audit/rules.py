@@ -13,6 +13,7 @@ from lightloom.spec.roce import ROCE_DSCP
 _FIBRE_M_PER_S = 1.98e8
 _IP_HEADERS_BYTES = 60  # IPv4, UDP, RoCE's own headers on a write, and its checksum
 _CLASS_MAPS = ("dscp_to_tc_map", "tc_to_queue_map", "tc_to_pg_map")
+_PFC_MAPS = ("pfc_to_queue_map", "pfc_to_pg_map")  # These are optional.
 _SAVE = "Give the output of `show runningconfiguration all`."
 
 
@@ -53,7 +54,7 @@ def _classes(subject: Subject) -> Outcome | None:
         )
     if not port.pfc:
         return None
-    for kind in filter(port.lacks_map, _CLASS_MAPS):
+    for kind in filter(port.lacks_map, (*_CLASS_MAPS, *filter(port.map_name, _PFC_MAPS))):
         name = port.map_name(kind)
         why = f"its {kind}, {name}, does not exist" if name else f"it has no {kind}"
         return Outcome(FAILED, why, f"Set {kind} in PORT_QOS_MAP to one of the switch's maps.")
@@ -149,7 +150,7 @@ def _fixed_headroom(subject: Subject, name: str, profile: Entry) -> Outcome:
     has = f"{holder} has {format_size(xoff) if xoff else 'no'} PFC headroom"
     link = f"{cable_m or 0:g} m at {port.mbps / 1000:g} Gb/s"
     repair = f"Raise its xoff to {-int(-enough // 1024) * 1024} or more."
-    if cable_m is None or not port.mbps:
+    if not cable_m or not port.mbps:
         if xoff < floor:
             return Outcome(FAILED, has, "Give it the xoff that the vendor lists for this speed and cable.")
         return _lacks("speed or no cable length for it")
@@ -176,6 +177,9 @@ def _watchdog(subject: Subject) -> Outcome | None:
         return _lacks("PFC_WD, which `pfcwd start_default` may add")
     if port.watchdog.word("action") == "alert":
         return Outcome(FAILED, "its watchdog only alerts, and drains nothing", start)
+    if switch.entry("FLEX_COUNTER_TABLE", "PFCWD").word("flex_counter_status") == "disable":
+        why = "the watchdog's counters are not polled, so it sees no storm"
+        return Outcome(FAILED, why, "Run `pfcwd counter_poll enable`.")
     overall = switch.overall["PFC_WD"]
     if overall.word("big_red_switch") == "enable":
         why = "the big red switch is on, which drops all lossless traffic"
@@ -228,6 +232,11 @@ def _ecn(subject: Subject) -> Outcome | None:
 
 def _mtu(subject: Subject) -> Outcome:
     mtu, needed = subject.port.entry.number("mtu"), subject.payload_bytes + _IP_HEADERS_BYTES
+    switch = subject.port.switch
+    bundle = switch.bundles.get(subject.port.name, "")
+    if 0 < (shared := switch.entry("PORTCHANNEL", bundle).number("mtu")) < needed:
+        why = f"it takes the MTU of {bundle}, {shared:.0f}, and RoCE packets are up to {needed:.0f} bytes"
+        return Outcome(FAILED, why, "Set its mtu to 9100 in PORTCHANNEL.")
     if not mtu:
         return _lacks("MTU for it")
     if mtu < needed:

@@ -25,6 +25,7 @@ _TABLES = (
     *("PORT", "PORT_QOS_MAP", "PFC_WD", "QUEUE", "SCHEDULER", "WRED_PROFILE", *_MAPS.values()),
     *("BUFFER_PG", "BUFFER_PROFILE", "BUFFER_POOL", SHARED_HEADROOM, "CABLE_LENGTH"),
     *("DEVICE_METADATA", "DEVICE_NEIGHBOR", "BGP_NEIGHBOR"),
+    *("FLEX_COUNTER_TABLE", "PORTCHANNEL", "PORTCHANNEL_MEMBER"),
 )
 _SERVICE_MBPS = 25_000
 _NUMBER, _LENGTH = number(0, 2**40), length(0, 1e6)
@@ -86,6 +87,12 @@ class Switch:
             name: next((row for key, row in self.tables[name].items() if key.lower() == "global"), Entry())
             for name in ("PORT_QOS_MAP", "PFC_WD")
         }
+
+    @cached_property
+    def bundles(self) -> dict[str, str]:
+        """The port channel of each port that is in one."""
+        keys = (key.partition("|") for key in self.tables["PORTCHANNEL_MEMBER"])
+        return {port: bundle for bundle, _, port in keys}
 
     @cached_property
     def left_out(self) -> dict[str, str]:
