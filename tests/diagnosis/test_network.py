@@ -77,6 +77,13 @@ def test_slow_and_hanging_hosts_are_named_and_their_partners_are_not(tmp_path):
     assert (healthy.suspects, healthy.network) == ([], "no fault found")
 
 
+def test_tests_against_one_host_do_not_clear_that_host(tmp_path):
+    star = [("gpu0", host) for host in ("gpu1", "gpu2", "gpu3")]
+    first = from_tests(tmp_path, lambda *pair: 10 if "gpu0" in pair else 50, star)
+    assert (first.network, first.next_tests) == ("unknown", [("gpu1", "gpu2")])
+    assert names(from_tests(tmp_path, lambda *pair: 50, first.next_tests)) == ["gpu0"]
+
+
 def test_the_proposed_tests_decide_what_one_round_cannot(tmp_path):
     def rate(*pair):
         return 10 if "gpu3" in pair else 50

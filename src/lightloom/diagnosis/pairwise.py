@@ -50,7 +50,19 @@ def pairwise_clues(tests: Sequence[NcclTest], cut_short: set[str], leaves: Mappi
     if nameless := [test.where for test in tests if not test.hosts]:
         clues.notes.append(f"These tests name no hosts, and are left out: {listed(nameless)}.")
     clues.unexplained = bool(clues.suspects)
+    if not clues.suspects:
+        _add_hub({result.hosts for results in series.values() for result in results}, clues)
     return clues
+
+
+def _add_hub(tested: set[tuple[str, ...]], clues: Clues) -> None:
+    """If every host was tested against the same one, and that one is slow, all the tests are alike."""
+    pairs = [set(hosts) for hosts in tested if len(hosts) == 2]
+    if len(pairs) > 1 and (hub := set.intersection(*pairs)):
+        first, second, *_ = sorted(set.union(*pairs) - hub, key=natural_key)
+        clues.notes.append(f"Every pair includes {min(hub)}, which could be slowing them all.")
+        clues.retests.append((first, second))
+        clues.unexplained = True
 
 
 def _comparable(tests: Sequence[NcclTest], cut_short: set[str]) -> Iterator[tuple[str, list[Result]]]:

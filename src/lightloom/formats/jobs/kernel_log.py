@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-SIGN = "NVRM: "
+SIGN = "NVRM:"
 _ERROR = re.compile(r"NVRM: (?:Xid \((?:PCI:)?[\w:.]+\): (\d{1,4})|fallen off the bus)")
 _HOST = re.compile(r"(?<![\w.:+-])([A-Za-z][\w.-]*) kernel:")
 _OFF_THE_BUS = 79  # Some drivers report this one with no number.
@@ -29,6 +29,7 @@ class GpuError(NamedTuple):
 
 def gpu_errors(text: str, host: str) -> Iterator[GpuError]:
     """`host` is for lines that name none, as those of `dmesg` do not."""
+    text = text.replace("\xa0", " ")
     for match in _ERROR.finditer(text):
         named = _HOST.search(text, text.rfind("\n", 0, match.start()) + 1, match.start())
         yield GpuError(named[1] if named else host, int(match[1] or _OFF_THE_BUS))
