@@ -12,7 +12,7 @@ import typer
 import lightloom
 from lightloom.base.units import format_time
 from lightloom.cli.app import build_app
-from lightloom.report.glossary import _TERMS
+from lightloom.report.glossary import TERMS
 from lightloom.spec.catalogue.models import MODELS
 from lightloom.spec.catalogue.parts import GPUS, LINKS, nvlink_costs, part_cost
 from lightloom.spec.catalogue.switches import SWITCHES
@@ -235,7 +235,7 @@ def catalogue():
 
 def glossary():
     yield "# Glossary"
-    yield "\n".join(f"- **{term}**: {_TERMS[term]}" for term in sorted(_TERMS, key=str.lower))
+    yield "\n".join(f"- **{term}**: {TERMS[term]}" for term in sorted(TERMS, key=str.lower))
 
 
 def pages():

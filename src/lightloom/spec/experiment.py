@@ -74,7 +74,7 @@ class Selector(Section):
 
     role: str | None = key(one_of(CABLE_ROLES), None, "With no ends, the kind's usual one.")
     ends: tuple[str, ...] = key(Value(_patterns, {}), (), "Each `device` or `device:port`, with * and ?.")
-    count: int | None = key(Value(_count_or_all, {}), 1, "How many of those that match, or all (None).")
+    count: int | None = key(Value(_count_or_all, {}), 1, "How many of those that match, or all.")
     random: bool = key(ON_OFF, False, "Or else the first.")
 
     @classmethod
@@ -92,7 +92,7 @@ class Fault(Section):
     length_s: float = key(_LENGTH, 60.0, "Until it is rolled back.", name="for")
     period_s: float | None = key(_PERIOD, None, "Of flaps and bursts.", name="every")
     pulse_s: float | None = key(_LENGTH, None, "How long each lasts. Else half the period.", name="down")
-    burst_s: float | None = key(_LENGTH, None, "The same for bit errors. It sets pulse_s.")
+    burst_s: float | None = key(_LENGTH, None, "The same for bit errors.")
     ber: float = key(number(1e-15, 0.5), 0.0, "The pre-FEC BER of a burst.")
     loss: float = key(number(1e-12, 1), 0.0, "The share of packets that a silent fault takes.")
     attenuation_db: float = key(number(0, 60, "dB"), 0.0, "The light that is lost.", name="by")

@@ -110,5 +110,5 @@ class Commands(Section):
 
 class CommandTarget(RealTarget):
     workload: WorkloadProgram = required(WorkloadProgram, "[./probe]", "A program to probe the steady state.")
-    actions: Mapping[str, object] = key(Each(tuple(FaultKind), UNREAD), {}, "Each kind's Action.")
+    actions: Mapping[str, object] = key(Each(tuple(FaultKind), UNREAD), {}, "Programs for each kind.")
     timeout_s: float = key(_TIMEOUT, 30.0, "Of one program.")

@@ -78,7 +78,12 @@ class TierSection(LinkKeys):
     startup_s: float = key(_LATENCY, 2e-6, "Paid by each step of a collective.")
     hop_s: float = key(_LATENCY, 0.25e-6, "Paid by each link on a route.")
     efficiency: float = key(_SHARE, SCALE_UP_EFFICIENCY, _REACHED, source=EFFICIENCY_SOURCE)
-    reduction: bool = key(ON_OFF, False, "Its packet switches add up an all-reduce.", source=None)
+    reduction: bool = key(
+        ON_OFF,
+        False,
+        "Its packet switches add up an all-reduce, as NVLink's do by default from the H100 on.",
+        source=None,
+    )
     prices: Mapping[str, float] = key(Each(_PARTS, _if_used(_PRICE)), {}, "Dollars for a part or link end.")
     power: Mapping[str, float] = key(Each(_PARTS, _if_used(_POWER)), {}, "Watts for a part or link end.")
     wiring_path: Path | None = key(PATH, None, "A file that lists the cables.", name="wiring", source=None)
