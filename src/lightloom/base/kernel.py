@@ -1,7 +1,7 @@
 """The decorators that compile a loop with Numba, and keep the machine code in the cache.
 
-Two speed-ups have no public form in Numba: kernels without reference counts, and loading without the
-compiler's tables. Each is used only where this Numba still has it.
+Three speed-ups have no public form in Numba: kernels without reference counts, callees without machine code
+of their own, and loading without the compiler's tables. Each is used only where this Numba still has it.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from numba.core import event
 from numba.extending import is_jitted
 
 from lightloom.base.cache import cache_folder, read_entry, write_entry
+from lightloom.base.callees import link_into_callers
 from lightloom.base.progress import notice
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +30,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile `function` without the GIL, cached for as long as its sources stay the same."""
-    return _cached(numba.njit(nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    link_into_callers(compiled)
+    return _cached(compiled)
 
 
 def lean_kernel(function: Function) -> Function:
