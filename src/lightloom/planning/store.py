@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lightloom.base.arrays import Floats
 from lightloom.base.cache import cache_folder, package_hash, read_entry, write_entry
 from lightloom.base.records import pack_records, unpack_records
 from lightloom.collectives.library import rebuild
@@ -18,22 +19,38 @@ from lightloom.model.graph import LinkGraph
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import Schedule
 
-SLOW_S = 0.5
+SLOW_S = 0.1
 _MOST_BYTES = 500e6
 
 
 def remembered(job: "partial[Plan]") -> Plan:
     """The job's plan, from the cache if it is there. An unusable cache is passed over."""
-    request = json.dumps([package_hash(), job.func.__name__, job.args, job.keywords], default=_identity)
-    path = cache_folder() / "plans" / f"{hashlib.sha256(request.encode()).hexdigest()}.plan"
-    if kept := read_entry(path):
+    if kept := read_entry(path := _path(job)):
         return _with_program(unpack_records(kept), job.args[0])
     started = time.perf_counter()
     plan = job()
-    if time.perf_counter() - started >= SLOW_S and write_entry(path, pack_records(_unnamed(plan))):
+    if time.perf_counter() - started >= SLOW_S:
+        _keep(path, _unnamed(plan))
+    return plan
+
+
+def remembered_figures(job: "partial[Floats]") -> Floats:
+    """The same for an array that sums up many plans."""
+    if kept := read_entry(path := _path(job)):
+        return np.asarray(unpack_records(kept))
+    _keep(path, figures := job())
+    return figures
+
+
+def _path(job: "partial[Any]") -> Path:
+    request = json.dumps([package_hash(), job.func.__name__, job.args, job.keywords], default=_identity)
+    return cache_folder() / "plans" / f"{hashlib.sha256(request.encode()).hexdigest()}.plan"
+
+
+def _keep(path: Path, value: object) -> None:
+    if write_entry(path, pack_records(value)):
         with suppress(OSError):
             _trim(path.parent)
-    return plan
 
 
 def _identity(value: Any) -> Any:

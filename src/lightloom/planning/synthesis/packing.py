@@ -65,6 +65,7 @@ def _regrow(
 ) -> None:
     trees, ranks = via.shape
     price, offer, frontier = np.empty(len(load_s)), np.empty(ranks), np.empty(ranks, np.int64)
+    rise = np.empty(len(load_s))  # the share of a link's height that its last chunk adds
     for tree in range(trees):
         side, most_s, busiest = sides[tree], 0.0, 0
         placed = trees if via[tree, roots[tree] - 1] >= 0 else tree
@@ -80,7 +81,9 @@ def _regrow(
         # With few chunks, prices are less steep, or one chunk would outweigh everything else.
         steepness, paid = 1 / max(most_s / _STEEPNESS, chunk_s[busiest]), 0.0
         for at in range(len(load_s)):
-            price[at] = _price(load_s[at] - most_s, chunk_s[at], steepness)
+            alike = at > 0 and chunk_s[at] == chunk_s[at - 1]
+            rise[at] = rise[at - 1] if alike else -np.expm1(-steepness * chunk_s[at])
+            price[at] = _height(load_s[at] - most_s, chunk_s[at], steepness) * rise[at]
             paid += price[at] * load_s[at] / chunk_s[at]
         level_price = depth_price * (paid / (placed * (ranks - 1)) if placed else 1.0)
         frontier[0], waiting = roots[tree], 1
@@ -103,7 +106,8 @@ def _regrow(
                     continue
                 for i in range(start[via[tree, rank]], start[via[tree, rank] + 1]):
                     load_s[link[i]] += chunk_s[link[i]]
-                    price[link[i]] = _price(load_s[link[i]] - most_s, chunk_s[link[i]], steepness)
+                    height = _height(load_s[link[i]] - most_s, chunk_s[link[i]], steepness)
+                    price[link[i]] = height * rise[link[i]]
             waiting -= 1
             depth[tree, rank], frontier[cheapest] = level, frontier[waiting]
             for k in range(first[side, rank], first[side, rank + 1]):
@@ -117,9 +121,9 @@ def _regrow(
 
 
 @lean_kernel
-def _price(excess_s: float, chunk_s: float, steepness: float) -> float:
-    """What one more chunk adds to the sum over links of exp(steepness x load)."""
-    return np.exp(min(steepness * (excess_s + chunk_s), 200.0)) * -np.expm1(-steepness * chunk_s)
+def _height(excess_s: float, chunk_s: float, steepness: float) -> float:
+    """A link's term in the sum of exp(steepness x load), with one more chunk on it."""
+    return np.exp(min(steepness * (excess_s + chunk_s), 200.0))
 
 
 @lean_kernel

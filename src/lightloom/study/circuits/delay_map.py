@@ -1,6 +1,7 @@
 """Where reconfiguring pays: for one collective by size and delay, and for the whole iteration by delay."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lightloom.model.fabric import Fabric
 from lightloom.network.levels.circuits import CircuitLevel
 from lightloom.network.levels.level import Level
 from lightloom.planning.planner import plan_collective
+from lightloom.planning.store import remembered_figures
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.study.circuits.choose import Circuitry
 from lightloom.study.circuits.port_groups import bundled
@@ -37,7 +39,7 @@ def delay_maps(job: PlacedJob, level: Level) -> list[DelayMap]:
     maps = []
     for kind, nodes in progress(dict.fromkeys((kind, min(nodes, most)) for kind, nodes in cases), "Mapping"):
         fabric = bundled(level, nodes, level.ports)
-        maps.append(DelayMap(kind, fabric, np.array([_gains(kind, size, fabric) for size in SIZES_BYTES])))
+        maps.append(DelayMap(kind, fabric, remembered_figures(partial(_all_gains, kind, fabric))))
     return maps
 
 
@@ -51,6 +53,10 @@ def iteration_by_delay(job: PlacedJob, circuitry: Circuitry) -> dict[Level, list
             float(job.times_s(options, {level: delay_s}).min()) for delay_s in ITERATION_DELAYS_S
         ]
     return curves
+
+
+def _all_gains(kind: str, fabric: Fabric) -> Floats:
+    return np.array([_gains(kind, size_bytes, fabric) for size_bytes in SIZES_BYTES])
 
 
 def _gains(kind: str, size_bytes: float, fabric: Fabric) -> list[float]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lightloom.network.levels.level import Level
 from lightloom.network.routing.pricing import route_step
 from lightloom.planning.online.estimate import folded_all_to_alls, moe_all_to_alls, sample_demands
 from lightloom.planning.planner import plan_collective, plan_schedule
+from lightloom.planning.store import remembered
 from lightloom.planning.timeline import PhaseChoice, assemble
 from lightloom.sim.analytic.placed import Circuits, Cost, PlacedJob
 from lightloom.study.circuits.relaying import with_forwarding
@@ -255,7 +256,10 @@ def _topology(plan: Plan) -> tuple[bytes, ...]:
 def _plan(kind: str, size_bytes: float, fabric: Fabric, method: str, held: tuple[bytes, ...] = ()) -> Plan:
     holding = [np.frombuffer(row, np.int64) for row in held] or None
     if kind != HANDOFF:
-        return plan_collective(kind, size_bytes, fabric, method=method, holding=holding, baselines=False)
+        job = partial(
+            plan_collective, kind, size_bytes, fabric, method=method, holding=holding, baselines=False
+        )
+        return remembered(job)
     # Stages do not run in step, so both directions must be open at once.
     step = Step.shifts(fabric.nodes, [1, -1][: fabric.nodes - 1], size_bytes)
     schedule = Schedule(
