@@ -119,8 +119,10 @@ def _iteration_lines(study: Study) -> Iterator[str]:
     yield _error_line(study)
     if job and study.memory and study.flops_per_s_per_gpu:
         recompute = "" if job.recompute == "none" else f", with {job.recompute} recomputation"
+        millions = job.model.parameters() / 1e6
+        size = f"{millions / 1e3:,.1f} B" if millions >= 1000 else f"{millions:.3g} M"
         yield (
-            f"{job.model.parameters() / 1e9:,.1f} B parameters. A GPU does "
+            f"{size} parameters. A GPU does "
             f"{study.flops_per_s_per_gpu / 1e12:,.0f} TFLOP/s and holds "
             f"{format_size(study.memory.total_bytes)}{recompute}."
         )
