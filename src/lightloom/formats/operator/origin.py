@@ -22,7 +22,7 @@ _STAMP = re.compile(
     r"(Z|\+\d\d:?\d\d)?|([12]\d{9}))(?=[-_./ ]|$)"
 )
 _TOOL_WORDS = re.compile(
-    r"(?:^|[-_. ])(?:ethtool|mlxlink|sonic|syslog|dmesg|kern(?:el)?|journal"
+    r"(?:^|[-_. ])(?:ethtool|mlxlink|sonic|syslog|dmesg|kern|journal"
     r"|prometheus|metrics|lldp\w*|show|dom|eeprom"
     r"|modules?|interfaces?|counters|stats|fec|histogram|pfc|pfcwd|ecn|dumps?|logs?|out(?:put)?"
     r"|transceivers?|optics|status|config_db|[ms])(?=[-_. ]|$)",
