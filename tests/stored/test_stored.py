@@ -1,4 +1,4 @@
-"""Files of release 0.1.0. They must open in every later release, so never write them again."""
+"""A file of every stored format and version, as first written. They must open in every later release, so never write them again."""
 
 import json
 import re
@@ -42,6 +42,14 @@ def test_circuits_and_risks_steer(cli):
     command = ("steer", "demand.csv", "--current", HERE / "steer-1.json", "--json")
     calm, warned = cli(*command).json, cli(*command, "--risk", HERE / "triage-1.json").json
     assert (calm["reconfigure"], warned["reconfigure"]) == (False, True)
+
+
+def test_named_circuits_are_matched_by_name(cli):
+    Path("demand.csv").write_text("src,dst,bytes\nWest,north,1e11\nnorth,east,5e11\neast,west,5e11\n")
+    stored = json.loads((HERE / "steer-2.json").read_text())
+    found = cli("steer", "demand.csv", "--current", HERE / "steer-2.json", "--json").json
+    assert found["circuits"] == stored["circuits"]
+    assert found["before"]["mlu"] == pytest.approx(stored["mlu"], rel=0.02)
 
 
 def test_a_cluster_keeps_its_meaning(cli):
