@@ -1,4 +1,4 @@
-"""A file of every stored format and version, as first written. They must open in every later release, so never write them again."""
+"""A file of every stored format and version. They must open in every later release, so never rewrite them."""
 
 import json
 import re
