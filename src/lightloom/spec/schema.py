@@ -16,7 +16,7 @@ def cluster_schema() -> dict[str, Any]:
         for key in section["properties"].values():
             key.pop("default", None)  # the description gives it as a user would write it
             key.pop("title", None)
-    for section, name in (("JobSection", "recovery"), ("FaultSettings", "flaps")):
+    for section, name in (("JobSection", "parallel"), ("JobSection", "recovery"), ("FaultSettings", "flaps")):
         keys = schema["$defs"][section]["properties"]  # These have a short form.
         about = keys[name].pop("description")
         keys[name] = {"anyOf": [keys[name], {"type": ["string", "boolean"]}], "description": about}
