@@ -1,6 +1,7 @@
+import heapq
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from xml.etree import ElementTree
 
 import numpy as np
@@ -34,6 +35,7 @@ class Runtime:
         self.algo, self.rng = ElementTree.fromstring(text), rng
         self.blocks = {(int(g.get("id")), int(tb.get("id"))): tb for g in self.algo for tb in g}
         self.done, self.flag = Counter(), Counter()
+        self.sleepers, self.woken = defaultdict(list), list(self.blocks)
         self.receiver = {
             (int(tb.get("recv")), rank, tb.get("chan")): (rank, n) for (rank, n), tb in self.blocks.items()
         }
@@ -64,8 +66,20 @@ class Runtime:
 
     def finish(self, key, step):
         self.done[key] += 1
+        self.woken += self.sleepers.pop(key, [])
         if step.get("hasdep") == "1":
             self.flag[key] = self.done[key]
+
+    def peer(self, key):
+        return self.receiver[key[0], int(self.blocks[key].get("send")), self.blocks[key].get("chan")]
+
+    def awaited(self, key):
+        """The block that must finish an instruction before this one can."""
+        step = self.ready(key)
+        key = self.peer(key) if step is not None and step.get("type") == "s" else key
+        if self.done[key] < len(self.blocks[key]) and self.ready(key) is None:
+            return key[0], int(self.blocks[key][self.done[key]].get("depid"))
+        return key
 
     def advance(self, key):
         step, rank = self.ready(key), key[0]
@@ -73,7 +87,7 @@ class Runtime:
             return False
         source = self.view(rank, step, "src")
         if step.get("type") == "s":
-            peer = self.receiver[rank, int(self.blocks[key].get("send")), self.blocks[key].get("chan")]
+            peer = self.peer(key)
             taking = self.ready(peer)
             if taking is None or taking.get("type") not in ("r", "rrc"):
                 return False
@@ -88,9 +102,14 @@ class Runtime:
 
     def run(self):
         pace = {key: self.rng.random() ** 2 for key in self.blocks}  # some blocks fall far behind
-        while left := [key for key, steps in self.blocks.items() if self.done[key] < len(steps)]:
-            moved = [key for key in left if self.rng.random() < pace[key] and self.advance(key)]
-            assert moved or any(map(self.advance, sorted(left, key=pace.get, reverse=True))), "deadlock"
+        due, now = [], 0.0
+        while self.woken or due:
+            while self.woken:
+                key = self.woken.pop()
+                heapq.heappush(due, (now + self.rng.expovariate(pace[key]), key))
+            now, key = heapq.heappop(due)
+            (self.woken if self.advance(key) else self.sleepers[self.awaited(key)]).append(key)
+        assert all(self.done[key] == len(steps) for key, steps in self.blocks.items()), "deadlock"
         return np.array([buffers["o"] for buffers in self.memory])
 
 
