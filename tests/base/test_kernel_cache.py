@@ -85,3 +85,16 @@ def test_kernels_run_if_numba_changes_its_private_parts(load, monkeypatch):
     assert load() == "loaded"
     monkeypatch.delattr("lightloom.base.kernel.Locator.get_source_stamp")
     assert load() == "compiled"
+
+
+def test_a_callee_is_compiled_for_python_only_once_python_calls_it(load):
+    load()
+    double = sys.modules["toy_callee"].double
+    assert not double.signatures
+    assert double(4) == 8
+
+
+def test_callees_compile_as_usual_if_numba_changes_its_compiler(load, monkeypatch):
+    monkeypatch.setattr("lightloom.base.callees._entry_point", lambda: None)
+    assert load() == "compiled"
+    assert sys.modules["toy_callee"].double.signatures

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -75,3 +76,16 @@ def test_slow_plans_come_back_whole_from_the_cache(tmp_path, monkeypatch):
     entry.write_bytes(kept.replace(np.float64(first.time_s).tobytes()[::-1], bytes(8)))
     assert entry.read_bytes() != kept
     assert lightloom.plan("all-to-all", **options).to_dict() == first.to_dict()
+
+
+def test_figures_are_computed_once_for_each_request(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIGHTLOOM_CACHE", str(tmp_path))
+    asked = []
+
+    def thirds(count):
+        asked.append(count)
+        return np.arange(count) / 3
+
+    for count in (4, 5, 4):
+        assert store.remembered_figures(partial(thirds, count)).tolist() == [n / 3 for n in range(count)]
+    assert asked == [4, 5]
