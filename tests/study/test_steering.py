@@ -15,11 +15,12 @@ def study(switch):
     )
 
 
-def test_only_the_predictive_policy_gains_from_steering():
+def test_steering_gains_goodput_and_is_not_credited_to_prediction():
     steered = study("mems")
     assert any(gain["steered_mlu"] < gain["fixed_mlu"] for gain in steered.to_dict()["steering"])
     reactive, predictive = (steered.design.campaign.policies[name] for name in ("reactive", "predictive"))
     assert predictive.goodput > reactive.goodput
+    assert steered.to_dict()["policies"]["predictive"]["gain_at_equal_cost"] == 0
 
 
 def test_a_fat_tree_is_not_steered():

@@ -35,7 +35,7 @@ def steering_gain_blocks(gains: tuple[SteeringGain, ...]) -> list[Block]:
         [str(r.down), f"{r.fixed_mlu - 1:.1%}", f"{r.steered_mlu - 1:.1%}", str(r.switches_changed)]
         for r in gains
     ]
-    lead = "The predictive policy steers circuits between pods, which cuts the uplinks' slowdown likewise."
+    lead = "The tuned reactive and predictive policies steer circuits, which cuts the slowdown likewise."
     return [lead, Table(header, rows, range(4))] if gains else []
 
 

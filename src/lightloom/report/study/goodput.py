@@ -120,7 +120,7 @@ def _worth_of_prediction(campaign: Campaign) -> str:
     lines = []
     for model, policies in campaign.by_loss_model.items():
         ours, theirs, tuned = policies["predictive"], policies["reactive"], campaign.tuned[model]
-        if tuned.goodput - theirs.goodput >= _NOTABLE_GAIN:
+        if tuned.pools and tuned.goodput - theirs.goodput >= _NOTABLE_GAIN:
             lines.append(
                 f"If an empty laser pool loses {_LOSS_MODELS[model]}: {theirs.goodput:.1%} reactive, "
                 f"{tuned.goodput:.1%} reactive on tuned pools, {ours.goodput:.1%} predictive."
@@ -130,7 +130,10 @@ def _worth_of_prediction(campaign: Campaign) -> str:
         worth = "changes goodput by less than 0.05 points"
     else:
         worth = f"is worth {_gain(ours, tuned)} points of goodput"
-    return "\n".join([*lines, f"Predictive control {worth}{' on tuned pools' * bool(lines)}, at equal cost."])
+    verdict = f"Predictive control {worth}{' on tuned pools' * bool(lines)}, at equal cost."
+    if not tuned.pools and tuned.goodput - campaign.policies["reactive"].goodput >= _NOTABLE_GAIN:
+        lines.append(f"Steering round dead uplinks gives {tuned.goodput:.1%} with no prediction.")
+    return "\n".join([*lines, verdict])
 
 
 def _loss_chart(policies: Mapping[str, Outcome], causes: list[str]) -> Chart:

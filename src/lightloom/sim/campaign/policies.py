@@ -73,7 +73,8 @@ def play_variants(
     lasers, variants = trial.sources.lasers, list(dict.fromkeys(variants))
     designs = {one: _design(trial, lasers, one) for one in variants} if lasers else {}
     policies = {one: _laser_policy(trial, lasers, one, designs[one]) if lasers else None for one in variants}
-    steering = {one for one in variants if one.predictor and one.reserve and one.triage}
+    # Steering round a dead uplink needs no prediction, so only the file's own policy goes without it.
+    steering = {one for one in variants if one.predictor or one.pools != "deployed"}
     watches = {
         one: LinkWatch(one.predictor, one.limits, one.tuned.window_lead_s, one.monitor)
         for one in variants

@@ -39,7 +39,7 @@ def simulate_campaign(
     """Play `runs` independent stretches of `days`. One seed gives fabrics and policies the same faults.
 
     `ablate` also plays each mechanism alone, and the clairvoyant controller. `steered` gives, by the
-    name of the parts, the slowdowns that the full predictive policy meets once circuits are steered.
+    name of the parts, the slowdowns that the tuned and predictive policies meet once circuits are steered.
     Without `prices`, spare lasers and visits are free.
     """
     trial = new_trial(inventory, recovery, faults, days=days, runs=runs, seed=seed)
