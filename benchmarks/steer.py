@@ -1,6 +1,7 @@
 """Steering policies on the same episodes.
 
-python -m benchmarks.steer policies | fat-tree | scale | tune | weights FAMILY FILE...
+python -m benchmarks.steer policies | scale | light | new-family | fat-tree | curriculum
+python -m benchmarks.steer tune POLICY... | weights FAMILY FILE...
 """
 
 import sys
@@ -12,100 +13,141 @@ import numpy as np
 
 from benchmarks.inputs import DATA
 from benchmarks.steer_flows import bundled_job, on_circuits, on_fat_tree
-from lightloom.control.steering.agents import load_agents
+from benchmarks.steer_policies import Constant, Planner, estimates, mean_action, tuned
+from lightloom.control.steering.agents import Agents, load_agents
 from lightloom.control.steering.guarded import GuardedAgents
+from lightloom.control.steering.nets import new_weights
 from lightloom.control.steering.rules import FAILED_BEFORE, INFORMED, REACTIVE, STATIC
 from lightloom.control.steering.topology import mesh
 from lightloom.formats.demand import read_traffic
 from lightloom.health.faults import Stream
-from lightloom.health.port_faults import port_faults
-from lightloom.learning.curriculum import TRAINED_FAMILIES
+from lightloom.health.port_faults import CYCLIC, port_faults
+from lightloom.learning.curriculum import EPISODES, INTERVALS, TRAINED_FAMILIES, Curriculum
+from lightloom.learning.train import UPDATES, improve
 from lightloom.model.pods import PodFabric
 from lightloom.sim.campaign import mean_ci95
-from lightloom.sim.pods.episode import TRAFFIC, WARM_UP, Episode, draw_episode
-from lightloom.sim.pods.play import Play
-from lightloom.sim.pods.traffic import at_load
+from lightloom.sim.pods.episode import EXPERTS, JOBS, WARM_UP, Episode, draw_episode
+from lightloom.sim.pods.play import Play, Score
+from lightloom.sim.pods.traffic import LOAD, at_load
 
-SHAPES = ((8, 128), (12, 48), (16, 64))
-MLU, LOST, CHANGED, COST = range(4)
-RULES = {"static mesh": STATIC, "reactive": REACTIVE, "failed before": FAILED_BEFORE, "clairvoyant": INFORMED}
-ALL = (
-    *list(RULES)[:3],
-    "Route-Agent alone",
-    "Topo-Agent alone",
-    "estimators and rule",
-    "agents",
-    "agents, guarded",
-    "clairvoyant",
-)
-GRID = {
-    "memory": (0, 1, 2, 3, 4),
-    "margin": (0.0, 0.5, 1.0, 2.0, 4.0),
-    "hedge": (4.0, 8.0, 12.0, 16.0, 24.0, 32.0),
-    "change_penalty": (0.1, 0.3, 1.0, 3.0),
-    "risk_penalty": (0.5, 1.0, 2.0, 3.0, 5.0),
-    "risk_aversion": (0.0, 10.0, 50.0),
-    "window": (3, 6, 10, 16, 30),
-    "suspect_risk": (0.1, 0.2, 0.3, 0.5),
+SHAPES = ((8, 32), (16, 48))
+RULE, AGENTS, MEAN, PLANNER = "threshold rule", "agents, guarded", "agents' mean action", "planner"
+# `tune` finds these settings, and those of the rules.
+POLICIES = {
+    "static mesh": STATIC,
+    "reactive": REACTIVE,
+    "constant action": Constant(hedge=0.0, change_penalty=3.0, risk_penalty=50.0, risk_aversion=0.2),
+    RULE: FAILED_BEFORE,
+    "threshold, learned estimates": Constant(hedge=2.0, payback=7.0, risk_aversion=0.2),
+    "threshold, true risks": INFORMED,
+    "threshold, true risks and traffic": replace(INFORMED, memory=0, margin=0.0, hedge=0.0),
+    PLANNER: Planner(change_penalty=0.02),
+}
+_ROUTES, _PRICES = ("hedge", "margin"), ("change_penalty", "risk_penalty", "risk_aversion")
+KNOBS = {
+    "static mesh": ("memory", *_ROUTES),
+    "reactive": ("memory", *_ROUTES, "payback", "change_penalty"),
+    "constant action": (*_ROUTES, *_PRICES),
+    RULE: ("memory", *_ROUTES, "payback", *_PRICES, "window", "suspect_risk"),
+    "threshold, learned estimates": (*_ROUTES, "payback", *_PRICES),
+    PLANNER: ("ahead", *_PRICES),
 }
 
 
-def scores(name, episode, agents=None, rule=None):
+def scores(name, policy, episode, agents):
     """Yields the play and its score, interval by interval."""
-    rule, fabric = rule or RULES.get(name), episode.fabric
-    play = Play(episode, mesh(fabric.pods, fabric.uplinks) if name == "static mesh" else None)
+    fabric = episode.fabric
+    play = Play(
+        episode, mesh(fabric.pods, fabric.uplinks, duplex=fabric.duplex) if name == "static mesh" else None
+    )
+    if isinstance(policy, Planner):
+        for circuits, topo, route in policy.steps(episode):
+            yield play, play.step(topo, route, circuits)
     guarded = GuardedAgents(agents)
-
-    def estimators(seen):
-        risk, demand, spread = agents.estimate(seen.past, seen.down)
-        topo, route = INFORMED.given(seen, risk)
-        return topo, replace(route, demand=demand + INFORMED.margin * spread)
-
-    def route_alone(seen):
-        estimate = agents.estimate(seen.past, seen.down)
-        return REACTIVE.act(seen)[0], agents.given(seen, estimate._replace(risk=0 * estimate.risk))[1]
-
-    act = {
-        "clairvoyant": lambda seen: rule.given(seen, episode.faults.hazard[play.now]),
-        "Topo-Agent alone": lambda seen: (agents.act(seen)[0], FAILED_BEFORE.act(seen)[1]),
-        "Route-Agent alone": route_alone,
-        "estimators and rule": estimators,
-        "agents": lambda seen: agents.act(seen),
-        "agents, guarded": guarded.act,
-    }.get(name) or rule.act
     while not play.over:
-        yield play, play.step(*act(play.seen()))
+        seen = play.seen()
+        if name == AGENTS:
+            actions = guarded.act(seen)
+        elif isinstance(policy, Constant | Agents):
+            actions = policy.given(seen, estimates(agents, episode)[play.now])
+        elif name.startswith("threshold, true risks"):
+            if name.endswith("traffic"):  # It is shown the coming interval as if that were the latest.
+                seen = replace(seen, past=episode.pasts[play.now + 1])
+            actions = policy.given(seen, episode.faults.hazard[play.now])
+        else:
+            actions = policy.act(seen)
+        yield play, play.step(*actions)
 
 
-def means(name, episodes, agents=None, rule=None):
-    """`[episode, measure]`."""
-    return np.array([np.mean([s for _, s in scores(name, e, agents, rule)], axis=0) for e in episodes])
+def means(name, policy, episodes, agents=None):
+    """A score whose fields have an entry for each episode."""
+    agents = agents or load_agents()
+    return Score(
+        *np.transpose([np.mean([s for _, s in scores(name, policy, e, agents)], 0) for e in episodes])
+    )
 
 
 @cache
-def sources(part):
-    """Two synthetic kinds of traffic, Meta's pods, and for testing also recorded expert routing."""
-    meta = np.concatenate(
-        [read_traffic(path).series for path in sorted(DATA.glob(f"pod-traffic/*/{part}/*.hist"))]
+def meta(part):
+    return [read_traffic(path).series for path in sorted(DATA.glob(f"pod-traffic/*/{part}/*.hist"))]
+
+
+def course(seed, updates=UPDATES, progressive=False):
+    """The episodes of the command that made the shipped weights."""
+    return Curriculum(
+        updates=updates,
+        seed=seed,
+        families=TRAINED_FAMILIES,
+        progressive=progressive,
+        traces=meta("train"),
+        trace_share=1 / 3,
+        record=None,
     )
-    if part == "train":
-        return (*TRAFFIC, meta)
+
+
+def tuning_episodes():
+    return [episode for update in range(10) for episode in course(500).episodes(update)]
+
+
+def tune(*names):
+    """Each search may play as many intervals as the agents' training, on episodes of the same kinds."""
+    episodes = tuning_episodes()
+    for name in names:
+        # The planner tries several plans in each interval, so it gets fewer episodes.
+        own = episodes[:6] if name == PLANNER else episodes
+
+        def cost(policy, name=name, own=own):
+            return means(name, policy, own).cost.mean()
+
+        print(
+            name,
+            *tuned(POLICIES[name], KNOBS[name], cost, UPDATES * EPISODES * 2 // len(episodes)),
+            flush=True,
+        )
+
+
+@cache
+def sources():
+    """Half of the episodes have jobs that come and go. In the others one job holds every pod."""
     [routing] = DATA.glob("moe-routing/*.npz")
     dispatch = np.load(routing)["counts"].sum((1, 3)).reshape(-1, 16, 16, 2).sum(3).astype(float)
-    return (*TRAFFIC, meta, dispatch + dispatch.swapaxes(1, 2))
+    return JOBS, JOBS, JOBS, EXPERTS, np.concatenate(meta("test")), dispatch + dispatch.swapaxes(1, 2)
 
 
-def suite(part, seeds, shapes=SHAPES, families=TRAINED_FAMILIES, intervals=40):
-    cases = product(range(seeds), shapes, sources(part))
+def suite(
+    seeds, shapes=SHAPES, families=TRAINED_FAMILIES, traffics=None, intervals=60, load=LOAD, part="test"
+):
+    cases = enumerate(product(range(seeds), shapes, traffics or sources()))
     return [
         draw_episode(
             PodFabric(pods=pods, uplinks=uplinks),
             traffic,
             families,
             intervals,
-            Stream(1000 + seed, index, part),
+            Stream(3000 + seed, index, part),
+            load=load,
         )
-        for index, (seed, (pods, uplinks), traffic) in enumerate(cases)
+        for index, (seed, (pods, uplinks), traffic) in cases
     ]
 
 
@@ -120,74 +162,77 @@ def ratio(above, below):
     return spread(value + (above - value * below) / np.mean(below), 100, 1) + "%"
 
 
-def table(episodes, names):
-    found = {name: means(name, episodes, load_agents()) for name in names}
-    base, best = found["reactive"], found["clairvoyant"]
-    print("| Policy | MLU | over reactive | Lost, ppm | Gap closed | Rewired | Cost | over reactive |")
+def table(episodes, names=None):
+    agents = load_agents()
+    policies = POLICIES | {"agents": agents, AGENTS: None}
+    if names is None:
+        estimators = {
+            name: array for name, array in agents.weights.items() if name.startswith(("risk", "forecast"))
+        }
+        policies["untrained policy networks"] = Agents(new_weights(np.random.default_rng(0)) | estimators)
+    if names is None or MEAN in names:
+        policies[MEAN] = mean_action(agents, tuning_episodes())
+        print(MEAN, policies[MEAN])
+    found = {name: means(name, policies[name], episodes) for name in names or policies}
+    rule, best, ours = (found[name].goodput for name in (RULE, PLANNER, AGENTS))
+    print("| Policy | Goodput | Over rule | Under agents | Gap closed | Failures | Changes | MLU | Latency |")
     for name, own in found.items():
-        closed = ratio(base[:, LOST] - own[:, LOST], base[:, LOST] - best[:, LOST])
         cells = (
-            spread(own[:, MLU]),
-            ratio((own - base)[:, MLU], base[:, MLU]),
-            spread(own[:, LOST], 1e6, 0),
-            closed,
+            *(spread(values, 100, 1) for values in (own.goodput, own.goodput - rule, ours - own.goodput)),
+            ratio(own.goodput - rule, best - rule),
+            *(f"{values.mean():.1%}" for values in (own.lost, own.stalled)),
+            *(f"{values.mean():.2f}" for values in (own.mlu, own.latency)),
         )
-        rest = (
-            f"{own[:, CHANGED].mean():.1%}",
-            f"{own[:, COST].mean():.3f}",
-            ratio((own - base)[:, COST], base[:, COST]),
-        )
-        print("|", " | ".join([name, *cells, *rest]), "|", flush=True)
+        print("|", " | ".join([name, *cells]), "|", flush=True)
 
 
 def policies():
-    table(suite("test", 5), ALL)
+    table(suite(4))
 
 
 def scale():
-    for pods in 64, 128:
-        print(f"{pods} pods of 128 uplinks")
-        table(suite("test", 2, [(pods, 128)], intervals=6), ("reactive", "agents, guarded", "clairvoyant"))
+    table(suite(6, [(64, 64)], traffics=[JOBS], intervals=30), (RULE, MEAN, AGENTS, PLANNER))
+
+
+def light():
+    table(suite(2, load=0.05), ("static mesh", RULE, AGENTS, PLANNER))
+
+
+def new_family():
+    table(suite(2, families=[CYCLIC]), (RULE, AGENTS, PLANNER))
 
 
 def fat_tree():
     tier, flows = bundled_job()
-    fabric, length = (
-        PodFabric(pods=flows.pods, uplinks=tier.ports, reconfig_s=tier.switch.reconfig_s),
-        WARM_UP + 40,
-    )
-    sweep, found, lost = (1, 2, 4, 8, 16), {}, {}
-    for seed in range(12):
+    fabric, length = PodFabric(pods=flows.pods, uplinks=tier.ports), WARM_UP + 40
+    sweep, found, jobs = (1, 4, 16), {}, np.zeros((length, flows.pods), np.int64)
+    for seed in range(6):
         faults = port_faults(
             Stream(2000 + seed, 0, "test"), TRAINED_FAMILIES, length, fabric.pods, fabric.uplinks
         )
-        episode = Episode(fabric, at_load(np.tile(flows.demand(), (length, 1, 1)), tier.ports), faults)
+        episode = Episode(fabric, at_load(np.tile(flows.demand(), (length, 1, 1)), tier.ports), faults, jobs)
         out, sampled = faults.down | faults.failed, episode.intervals[19::20]
         for routing in "ecmp", "spray":
             rows = [
                 [on_fat_tree(out[now], n, routing, seed * length + now) for n in sweep] for now in sampled
             ]
             found.setdefault(f"fat tree, {routing}", []).append(np.mean(rows, 0))
-        for name in ALL:
-            rows, hashed, losses, rng = [], [], [], np.random.default_rng(seed)
-            for play, score in scores(name, episode, load_agents()):
-                losses.append(score.lost)
+        for name in "static mesh", RULE, AGENTS:
+            rows, hashed, rng = [], [], np.random.default_rng(seed)
+            for play, _ in scores(name, POLICIES.get(name), episode, load_agents()):
                 if play.now - 1 in sampled:
                     state = play.circuits, out[play.now - 1], play.routing.splits
                     rows.append([on_circuits(*state, n) for n in sweep])
-                    hashed += (
-                        [[on_circuits(*state, n, rng) for n in sweep]] if name == "agents, guarded" else []
-                    )
+                    hashed += [[on_circuits(*state, n, rng) for n in sweep]] if name == AGENTS else []
             found.setdefault(name, []).append(np.mean(rows, 0))
-            lost.setdefault(name, []).append(np.mean(losses))
             if hashed:
                 found.setdefault("agents, guarded, hashed", []).append(np.mean(hashed, 0))
-    print("| Fabric and policy | p99 in ms with", sweep, "flows a pair | MLU likewise | Lost, ppm |")
+    print("| Fabric and policy | p99 in ms with", sweep, "flows a pair | MLU likewise |")
     for name, rows in found.items():
         latency, mlu = np.transpose(rows, (2, 1, 0))
         cells = [*(spread(t, 1e3, 2) for t in latency), *(spread(u, 1, 2) for u in mlu)]
-        print("|", " | ".join([name, *cells, spread(lost[name], 1e6, 0) if name in lost else ""]), "|")
-    ours, theirs = (np.transpose(found[name], (2, 1, 0)) for name in ("agents, guarded", "fat tree, ecmp"))
+        print("|", " | ".join([name, *cells]), "|")
+    ours, theirs = (np.transpose(found[name], (2, 1, 0)) for name in (AGENTS, "fat tree, ecmp"))
     for measure, own, other in zip(("p99", "MLU"), ours, theirs, strict=True):
         print(
             f"| {measure} below ECMP |",
@@ -198,33 +243,40 @@ def fat_tree():
 
 def weights(family, *paths):
     """Weights on one family of failures, or on "all" those trained on, against the first file."""
-    episodes = suite("test", 2, families=TRAINED_FAMILIES if family == "all" else [family])
-    found = {
-        path: means("agents", episodes, load_agents(None if path == "shipped" else path)) for path in paths
-    }
-    first = found[paths[0]]
-    for name, own in (
-        found | {name: means(name, episodes) for name in ("reactive", "failed before")}
-    ).items():
-        cells = (
-            f"{own[:, m].mean():.5g} ({ratio((own - first)[:, m], first[:, m])})" for m in (MLU, LOST, COST)
-        )
-        print("|", " | ".join([name, *cells]), "|", flush=True)
+    episodes = suite(2, families=TRAINED_FAMILIES if family == "all" else [family])
+    loaded = [load_agents(None if path == "shipped" else path) for path in paths]
+    found = [means("agents", agents, episodes, agents).goodput for agents in loaded]
+    for path, own in zip(paths, found, strict=True):
+        print(f"| {path} | {spread(own, 100, 1)} | {ratio(own - found[0], found[0])} |")
 
 
-def tune():
-    """Coordinate search for the lowest cost, on episodes that no table uses."""
-    episodes = suite("train", 2, intervals=24)
-    for name, knobs in {"static mesh": 3, "reactive": 4, "failed before": 8, "clairvoyant": 6}.items():
-        cost = cache(lambda rule, name=name: means(name, episodes, rule=rule)[:, COST].mean())
-        rule = RULES[name]
-        for knob in 2 * list(GRID)[:knobs]:
-            rule = min((replace(rule, **{knob: value}) for value in GRID[knob]), key=cost)
-        print(name, rule, f"{cost(rule):.4f}", flush=True)
+def curriculum(updates=48, every=4):
+    """The intervals that each kind of training plays before it first reaches a goodput."""
+    from lightloom.learning.ppo import new_moments
+
+    episodes, curves = suite(1, [(8, 32)], intervals=40, part="validation"), {}
+
+    def goodput(weights):
+        agents = Agents(weights)
+        return means("agents", agents, episodes, agents).goodput.mean()
+
+    for progressive, seed in product((True, False), range(5)):
+        plan, weights = course(seed, updates, progressive), new_weights(np.random.default_rng(seed))
+        moments, curve = new_moments(weights), [goodput(weights)]
+        for index in range(updates):
+            weights, moments, _ = improve(plan, index, weights, moments)
+            curve += [goodput(weights)] if (index + 1) % every == 0 else []
+        curves.setdefault("progressive" if progressive else "plain", []).append(curve)
+        print(progressive, seed, np.round(curve, 3), flush=True)
+    start, rule = curve[0], means(RULE, FAILED_BEFORE, episodes).goodput.mean()
+    print(f"untrained {start:.1%}, threshold rule {rule:.1%}")
+    for (name, found), share in product(curves.items(), (0.5, 0.9)):
+        reached = np.array(found) >= start + share * (rule - start)
+        intervals = np.where(reached.any(1), reached.argmax(1) * every * EPISODES * 2 * INTERVALS, np.inf)
+        print(f"{name}: {share:.0%} after {intervals}; ends at {spread(np.array(found)[:, -1], 100, 1)}")
 
 
 if __name__ == "__main__":
     command, *arguments = sys.argv[1:] or ["policies"]
-    {"policies": policies, "fat-tree": fat_tree, "scale": scale, "tune": tune, "weights": weights}[command](
-        *arguments
-    )
+    commands = (policies, scale, light, new_family, fat_tree, tune, weights, curriculum)
+    {each.__name__.replace("_", "-"): each for each in commands}[command](*arguments)

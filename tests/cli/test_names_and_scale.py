@@ -131,7 +131,7 @@ def test_only_traffic_that_pays_for_the_outage_is_rewired_for(cli):
         cli("steer", ring(size), "--uplinks", 8, "--no-duplex", "--json").json for size in (1, 1e9, 5e12)
     ]
     assert [answer["reconfigure"] for answer in decisions] == [False, False, True]
-    assert "outage" in decisions[0]["reason"]
+    assert "win the jobs" in decisions[0]["reason"]
 
 
 def test_light_traffic_leaves_a_risky_port_and_changes_no_other_switch(cli):
@@ -145,7 +145,7 @@ def test_the_present_comes_from_the_clock_or_the_option(cli):
         log = "time,pod,port,event\n" + "".join(f"{start_s + 60 * i},0,1,flap\n" for i in range(3))
         return cli(
             "steer",
-            write("d.csv", EVEN),
+            write("d.csv", EVEN.replace("e12", "e11")),
             "--uplinks",
             12,
             "--history",

@@ -49,6 +49,7 @@ def test_the_changes_lead_from_the_present_circuits_to_the_new(steer):
 
 
 def test_traffic_leaves_a_port_that_keeps_flapping(steer):
+    np.savetxt("demand.csv", RING / 20, delimiter=",")
     steer("--out", "now.json")
     flaps = "".join(f"2026-03-01 10:{minute}:00,1,5\n" for minute in range(10, 40, 2))
     history = write("events.csv", f"time,pod,port\n{flaps}")
@@ -56,6 +57,17 @@ def test_traffic_leaves_a_port_that_keeps_flapping(steer):
     assert lit(steer(*options, "--policy", "reactive").json, 1, 5)
     answer = steer(*options).json
     assert not lit(answer, 1, 5) and answer["at_risk"] < answer["before"]["at_risk"]
+
+
+def test_a_wait_is_explained_and_a_longer_payback_ends_it(steer):
+    np.savetxt("demand.csv", RING / 1000, delimiter=",")
+    risk = "--risk", write("risk.csv", "pod,port,risk\n2,3,0.05\n"), "--json"
+    wait, act = steer(*risk).json, steer(*risk, "--payback", "2 h").json
+    assert lit(wait, 2, 3) and not lit(act, 2, 3)
+    # One failure in 20 intervals stalls the job for NCCL's 4.3 s.
+    assert wait["outlook"] == pytest.approx({"traffic_s": 0, "risk_s": 0.215, "stall_s": 9.325}, abs=0.01)
+    assert all("stall" in each["reason"] and "pays back in 43." in each["reason"] for each in (wait, act))
+    assert "is no time" in steer("--payback", "0 s").refusal
 
 
 def test_it_reads_what_triage_writes(cli, steer):

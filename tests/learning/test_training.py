@@ -9,7 +9,7 @@ pettingzoo_tests = pytest.importorskip("pettingzoo.test")
 from lightloom.base import extras  # noqa: E402
 from lightloom.control.steering.agents import load_agents  # noqa: E402
 from lightloom.control.steering.features import port_features  # noqa: E402
-from lightloom.control.steering.nets import choices, failure_logits, new_weights  # noqa: E402
+from lightloom.control.steering.nets import change_logit, choices, failure_logits, new_weights  # noqa: E402
 from lightloom.learning import curriculum, ppo, train  # noqa: E402
 from lightloom.learning.env import SteerEnv  # noqa: E402
 from lightloom.learning.rollout import NOISE, draw_examples, explore  # noqa: E402
@@ -46,7 +46,7 @@ def test_the_agents_play_the_environment():
             dict(zip(env.agents, load_agents().act(env.seen), strict=True))
         )
         assert env.observation_space("topo").contains(observations["topo"])
-        assert rewards["route"] == -infos["topo"]["cost"] <= -1
+        assert rewards["route"] == -infos["topo"]["cost"] <= 0
     assert all(truncated.values())
 
 
@@ -73,13 +73,15 @@ def test_ppo_moves_towards_rewarded_choices():
     rng, episodes = np.random.default_rng(0), course().episodes(19)
     weights = new_weights(rng)
     decisions, _ = explore(train.Agents(weights), episodes, rng)
-    decisions = decisions._replace(advantage=decisions.noise[:, 0, 1] / np.float32(NOISE))
+    rewarded = np.stack([-decisions.acted, decisions.noise[..., 0, 1] / np.float32(NOISE)], -1)
+    decisions = decisions._replace(advantage=rewarded)
     weights, _, _ = ppo.update(
         weights, ppo.new_moments(weights), decisions, draw_examples(episodes, rng), 1.0
     )
-    assert (
-        choices(np, {k: np.array(v) for k, v in weights.items()}, "topo", *decisions[:2])[:, 1].min() > 0.01
-    )
+    weights = {name: np.array(array) for name, array in weights.items()}
+    chosen = choices(np, weights, "topo", *decisions[:2])
+    assert chosen[..., 1].min() > 0.005
+    assert (change_logit(np, weights, decisions.outlook, chosen[..., 0]) - decisions.logit).mean() < 0
 
 
 @pytest.mark.usefixtures("tiny")

@@ -48,7 +48,7 @@ def _draw(
             during = now[(now >= start) & (now < end)][:, None]
             chance = _chance(family, during.astype(np.float64) - start, end - start, rng)
             yield FaultEvents.of(during, during + 1, ports, Effect.AT_RISK, chance)
-            flaps = during[rng.random(len(during)) < chance[:, 0]]
+            flaps = during[rng.random(len(during)) < chance[:, 0]] + rng.random()
             yield FaultEvents.of(flaps, flaps, ports)
             if family == AGEING:
                 yield FaultEvents.of(end, end + _OUTAGE, ports, Effect.WORN_OUT)

@@ -7,13 +7,14 @@ from lightloom.base.arrays import Floats
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import AGEING, CORRELATED, FLAPPING, INDEPENDENT
 from lightloom.model.pods import PodFabric, PortStates
-from lightloom.sim.pods.episode import TRAFFIC, Episode, draw_episode
+from lightloom.sim.pods.episode import EXPERTS, JOBS, Episode, draw_episode
 from lightloom.spec.catalogue.switches import SWITCHES
 
 TRAINED_FAMILIES = (INDEPENDENT, FLAPPING, AGEING, CORRELATED)
-SHAPES = ((6, 32), (8, 64), (16, 32))  # pods and uplinks. Each is compiled once.
-EPISODES, INTERVALS = 4, 24  # of an update
-_SWITCHES = ("mems", "mems", "silicon-photonic")
+SHAPES = ((6, 24), (12, 32))  # pods and uplinks. Each is compiled once.
+EPISODES, INTERVALS = 2, 48  # of an update
+_SWITCHES = ("mems", "mems", "mems", "silicon-photonic")
+_TRAFFIC = (JOBS, JOBS, JOBS, EXPERTS)
 _OPENING = 0.4  # the share of the updates by which every family has come in
 
 
@@ -41,9 +42,10 @@ class Curriculum:
     def _episode(self, stream: Stream, pods: int, uplinks: int, families: Sequence[str]) -> Episode:
         rng = stream.rng("kind")
         recorded = self.traces and rng.random() < self.trace_share
-        sources: Sequence[str | Floats] = self.traces if recorded else TRAFFIC
+        sources: Sequence[str | Floats] = self.traces if recorded else _TRAFFIC
         if families and rng.random() < 0.5:
             families = [families[int(rng.integers(len(families)))]]
         failures = self.record if self.record and rng.random() < 0.5 else families
-        fabric = PodFabric(pods=pods, uplinks=uplinks, reconfig_s=SWITCHES[rng.choice(_SWITCHES)].reconfig_s)
+        switch = SWITCHES[rng.choice(_SWITCHES)]
+        fabric = PodFabric(pods=pods, uplinks=uplinks, reconfig_s=switch.reconfig_s, duplex=switch.duplex)
         return draw_episode(fabric, sources[int(rng.integers(len(sources)))], failures, INTERVALS, stream)

@@ -97,7 +97,13 @@ class SteerEnv(ParallelEnv):  # type: ignore[misc]
         rewards, ended, truncated = (
             dict.fromkeys(AGENTS, value) for value in (-score.cost, False, self._play.over)
         )
-        return self._observe(), rewards, ended, truncated, {agent: score._asdict() for agent in AGENTS}
+        return (
+            self._observe(),
+            rewards,
+            ended,
+            truncated,
+            {agent: {**score._asdict(), "goodput": score.goodput} for agent in AGENTS},
+        )
 
     def _checked(self, agent: Agent, action: Any) -> dict[str, Any]:
         checked = {}

@@ -4,11 +4,23 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from lightloom.control.steering.nets import AGENTS, Array, Weights, choices, failure_logits, forecast
-from lightloom.learning.rollout import NOISE, Decisions, Examples
+from lightloom.control.steering.nets import (
+    AGENTS,
+    CRITIC,
+    TIMING,
+    TOPO,
+    Array,
+    Weights,
+    change_logit,
+    choices,
+    dense_net,
+    failure_logits,
+    forecast,
+)
+from lightloom.learning.rollout import NOISE, Decisions, Examples, against_other_play
 
-_CLIP, _EPOCHS = 0.2, 3
-_DECISION_RATE, _ESTIMATOR_RATE = 1e-3, 6e-3
+_CLIP, _EPOCHS = 0.2, 4
+_DECISION_RATE, _ESTIMATOR_RATE = 5e-4, 6e-3
 _ADAM = optax.scale_by_adam()
 
 
@@ -26,7 +38,7 @@ def update(
 
     def loss(weights: Weights) -> tuple[Array, Array]:
         losses = jnp.array([_risk_loss(weights, examples), _forecast_loss(weights, examples)])
-        return losses.sum() + policy_loss(weights, decisions), losses
+        return losses.sum() + policy_loss(weights, decisions) + _critic_loss(weights, decisions), losses
 
     def epoch(carried: tuple[Weights, Array], _: None) -> tuple[tuple[Weights, Array], Array]:
         weights, state = carried
@@ -45,19 +57,33 @@ def update(
 
 
 def policy_loss(weights: Weights, decisions: Decisions) -> Array:
-    """The agents share one reward, and each is clipped on its own ratio."""
+    """The agents share one reward. The timing and each agent's settings are clipped on their own ratios."""
     total = 0.0
     for index, agent in enumerate(AGENTS):
         mean = choices(jnp, weights, agent, decisions.pods, decisions.wiring)
-        then, now = decisions.noise[:, index], decisions.chosen[:, index] - mean
-        ratio = jnp.exp((then**2 - now**2).sum(-1) / (2 * NOISE**2))
-        clipped = jnp.clip(ratio, 1 - _CLIP, 1 + _CLIP)
-        total -= jnp.minimum(ratio * decisions.advantage, clipped * decisions.advantage).mean()
+        then, now = decisions.noise[..., index, :], decisions.chosen[..., index, :] - mean
+        log_ratios = (then**2 - now**2) / (2 * NOISE**2)
+        if agent == TOPO:
+            logit = change_logit(jnp, weights, decisions.outlook, mean[..., 0])
+            new, old = (jax.nn.log_sigmoid(decisions.acted * odds) for odds in (logit, decisions.logit))
+            total += _clipped_loss(new - old, decisions.advantage[..., 0])
+            log_ratios = log_ratios[..., 1:]
+        total += _clipped_loss(log_ratios.sum(-1), decisions.advantage[..., 1])
     return total
 
 
+def _clipped_loss(log_ratio: Array, advantage: Array) -> Array:
+    ratio = jnp.exp(log_ratio)
+    return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - _CLIP, 1 + _CLIP) * advantage).mean()
+
+
 def _rate(name: str) -> float:
-    return _DECISION_RATE if name.startswith(AGENTS) else _ESTIMATOR_RATE
+    return _DECISION_RATE if name.startswith((*AGENTS, TIMING)) else _ESTIMATOR_RATE
+
+
+def _critic_loss(weights: Weights, decisions: Decisions) -> Array:
+    value = against_other_play(dense_net(jnp, weights, CRITIC, decisions.outlook))
+    return optax.huber_loss(value, decisions.value).mean()
 
 
 def _risk_loss(weights: Weights, examples: Examples) -> Array:

@@ -101,7 +101,7 @@ def train(
 
 
 def _run(out: Path, curriculum: Curriculum, weights: Weights, command: str) -> Training:
-    from lightloom.learning.ppo import new_moments, update
+    from lightloom.learning.ppo import new_moments
 
     began, checkpoint = time.process_time(), out.with_name(f"{out.name}.partial")
     about = {"command": command, "seed": curriculum.seed, "inputs_sha256": _fingerprint(curriculum, weights)}
@@ -110,17 +110,8 @@ def _run(out: Path, curriculum: Curriculum, weights: Weights, command: str) -> T
     for index in progress(range(resumed_at, curriculum.updates), "Training"):
         if index % _SAVE_EVERY == 0:
             write_weights(checkpoint, {**weights, **moments, "log": np.reshape(log, (-1, 3))}, about)
-        episodes, rng = (
-            curriculum.episodes(index),
-            Stream(curriculum.seed, index, "training").rng("exploration"),
-        )
-        decisions, cost = explore(Agents(weights), episodes, rng)
-        rate_scale = min(1.0, 2 * (1 - index / curriculum.updates))
-        weights, moments, losses = update(
-            weights, moments, decisions, draw_examples(episodes, rng), rate_scale
-        )
-        weights = {name: np.asarray(array) for name, array in weights.items()}
-        log.append([cost, *losses.tolist()])
+        weights, moments, losses = improve(curriculum, index, weights, moments)
+        log.append(losses)
     write_weights(out, weights, about)
     checkpoint.unlink(missing_ok=True)
     spans = [
@@ -137,6 +128,19 @@ def _run(out: Path, curriculum: Curriculum, weights: Weights, command: str) -> T
             TrainingStage(names, len(span), *np.array(log)[span].mean(0).tolist()) for names, span in spans
         ],
     )
+
+
+def improve(
+    curriculum: Curriculum, index: int, weights: Weights, moments: Weights
+) -> tuple[Weights, Weights, list[float]]:
+    """One update. Also returns the mean cost of its intervals, and the two estimators' losses."""
+    from lightloom.learning.ppo import update
+
+    episodes, rng = curriculum.episodes(index), Stream(curriculum.seed, index, "training").rng("exploration")
+    decisions, cost = explore(Agents(weights), episodes, rng)
+    rate_scale = min(1.0, 2 * (1 - index / curriculum.updates))
+    weights, moments, losses = update(weights, moments, decisions, draw_examples(episodes, rng), rate_scale)
+    return {name: np.asarray(array) for name, array in weights.items()}, moments, [cost, *losses.tolist()]
 
 
 def _resume(

@@ -23,15 +23,23 @@ class PodFabric:
     pods: int
     uplinks: int  # of each pod
     reconfig_s: float = SWITCHES["mems"].reconfig_s  # to switch a circuit and lock its link
-    duplex: bool = False  # each circuit has its reverse on the same switch
+    duplex: bool = SWITCHES["mems"].duplex  # each circuit has its reverse on the same switch
     interval_s: float = 60.0
     drain_s: float = 2.0  # assumption: to move traffic off a circuit before it is switched
-    reroute_s: float = 1.0  # assumption: from a failure until traffic avoids it
+    # The rest are what a campaign gives with stock timers.
+    converge_s: float = 1.63  # until a new circuit has joined routing, and all switches know of it
+    reroute_s: float = 4.096e-6 * 2**20  # a job's stall when a circuit fails: until NCCL's first retry
+    restart_s: float = 600.0  # of a job that was left with no path
 
     @property
     def change_s(self) -> float:
         """For how long a port carries nothing when its circuit changes."""
         return self.drain_s + self.reconfig_s
+
+    @property
+    def stall_s(self) -> float:
+        """For how long a synchronous job stands when one of its circuits changes."""
+        return self.change_s + self.converge_s
 
     @property
     def dark_share(self) -> float:
@@ -45,6 +53,7 @@ class PortStates:
     down: Bools  # as the interval starts
     failed: Bools  # during it. Damping keeps such a port out of use until the interval ends.
     hazard: Floats | None = None  # the true chance of that, which only a simulator knows
+    moment: Floats | None = None  # when it failed. Without this, no two ports fail together.
 
     @classmethod
     def of(cls, faults: FaultEvents, intervals: int, uplinks: int, pods: int) -> Self:
@@ -54,11 +63,14 @@ class PortStates:
         """
         down, failed = np.zeros((2, intervals, uplinks, pods), bool)
         risks, hazard = faults.having(Effect.AT_RISK), None
+        moment = np.zeros(down.shape) if len(risks.part) else None
         for start, end, port, effect, _ in faults.where(faults.effect != Effect.AT_RISK).rows():
             (pod, switch), struck = divmod(port, uplinks), math.floor(start)
             down[max(struck + 1, 0) : max(math.ceil(min(end, intervals)), 0), switch, pod] = True
             if effect == Effect.DOWN and 0 <= struck < intervals:
                 failed[struck, switch, pod] = True
+                if moment is not None:
+                    moment[struck, switch, pod] = start
         if len(risks.part):
             # Chances of surviving multiply, so their logarithms add up from each start to each end.
             steps, (pod_of, switch_of) = (
@@ -68,7 +80,7 @@ class PortStates:
             for edges, sign in ((risks.start_s, 1), (risks.end_s, -1)):
                 np.add.at(steps, (edges.astype(int), switch_of, pod_of), sign * np.log1p(-risks.amount))
             hazard = -np.expm1(steps[:-1].cumsum(axis=0)) * ~down
-        return cls(down, failed & ~down, hazard)
+        return cls(down, failed & ~down, hazard, moment)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

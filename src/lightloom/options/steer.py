@@ -58,6 +58,10 @@ class SteerOptions:
     ] = None
     bandwidth: Annotated[str | None, Flag("Of an uplink. Default: 400 Gb/s.")] = None
     interval: Annotated[str, Flag("The time between decisions.")] = "1 min"
+    payback: Annotated[
+        str | None,
+        Flag("Change circuits if that makes up for its stall in this time. Default: the policy judges."),
+    ] = None
     switch: Annotated[
         str | None, Flag("The switch technology, which sets the cost of a change. Default: mems.")
     ] = None

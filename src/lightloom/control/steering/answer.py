@@ -7,10 +7,12 @@ import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.names import Names
+from lightloom.control.steering.worth import Outlook
 from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import PodFabric
 
 Label = int | str  # a pod or a switch, as the user's files call it
+_OUTLOOK_KEYS = ("traffic_s", "risk_s", "stall_s")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +44,7 @@ class Steering:
     pods: Names
     switches: Names
     reason: str
+    outlook: Outlook | None  # of the change that was made or put off, if one was weighed
     demand: Floats  # the forecast, in circuits' worth
     before: Evaluation
     after: Evaluation
@@ -107,6 +110,7 @@ class Steering:
             "interval_s": self.fabric.interval_s,
             "reconfigure": self.reconfigure,
             "reason": self.reason,
+            "outlook": self.outlook and {key: getattr(self.outlook, key) for key in _OUTLOOK_KEYS},
             **figures(self.after),
             "lower_bound": self.lower_bound,
             "before": figures(self.before),

@@ -1,6 +1,8 @@
 """One steering decision: whether to reconfigure, which cross-connects to change, and how to split traffic."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,13 +18,14 @@ from lightloom.control.steering.guarded import GuardedAgents
 from lightloom.control.steering.hardware import pod_hardware
 from lightloom.control.steering.inputs import earlier_traffic, given_risk, layout_and_demand, recorded_faults
 from lightloom.control.steering.past import Observation, Past
-from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy
+from lightloom.control.steering.rules import FAILED_BEFORE, REACTIVE, STATIC, Policy, Rule
 from lightloom.control.steering.step import rewire, split
-from lightloom.control.steering.topology import bundles, is_duplex, match_circuits, usable
-from lightloom.control.steering.worth import GAP, best_routing, weigh
+from lightloom.control.steering.topology import bundles, circuit_counts, is_duplex, usable
+from lightloom.control.steering.worth import PAYBACK, Outlook, Wired, waiting, weigh
 from lightloom.formats.steering.cabling import UplinkPorts, read_uplink_ports
+from lightloom.model.plan import NO_RECEIVER
 from lightloom.model.pods import PodFabric, PortStates, RouteAction, TopoAction
-from lightloom.network.routing.mlu import reachable
+from lightloom.network.routing.mlu import Routing, balance, reachable
 from lightloom.network.routing.relay_descent import link_loads
 from lightloom.options.declare import takes
 from lightloom.options.steer import SteerOptions
@@ -30,8 +33,7 @@ from lightloom.options.steer import SteerOptions
 RULES = {"failed-before": FAILED_BEFORE, "reactive": REACTIVE, "static": STATIC}
 POLICIES = ("agents", *RULES)
 _RISKY = 0.02  # the chance of failing from which a port is worth leaving
-_KEEP = 1e6  # a price for changing a live circuit that nothing pays
-_ROOMY = 0.5  # an MLU that delays little
+_GAP = 0.01  # how close to optimal the routings are
 _ASSUMED_SPREAD = 0.02  # of a demand that comes without a history
 
 
@@ -51,6 +53,9 @@ def steer(options: SteerOptions) -> Steering:
     interval_s = parse_time(options.interval, "interval")
     if options.now is not None and not history:
         raise InputError("now: applies only to a history. Give one, or leave it out.")
+    payback_s = None if options.payback is None else parse_time(options.payback, "payback")
+    if payback_s == 0:
+        raise InputError("payback: is no time. Give how long new circuits will serve, such as '1 h'.")
     hardware = pod_hardware(options)
     layout, sizes = layout_and_demand(options.demand, options.current, hardware, interval_s)
     fabric = _fabric(layout.circuits, hardware.switch.reconfig_s, interval_s)
@@ -75,8 +80,9 @@ def steer(options: SteerOptions) -> Steering:
             "need two-way ones, which --duplex gives."
         )
     series = np.concatenate([earlier, [sizes]]) / (hardware.bytes_per_s * interval_s)
+    payback = payback_s and payback_s / interval_s
     agents = load_agents(options.weights) if policy == "agents" else None
-    answer = decide(fabric, layout.circuits, series, record, known, agents or policy)
+    answer = decide(fabric, layout.circuits, series, record, known, agents or policy, payback)
     if fabric.pods > (switch := hardware.switch).ports:
         notes.append(f"A {switch.name} switch has {switch.ports} ports, too few for {fabric.pods} pods.")
     return replace(answer, pods=layout.pods, switches=layout.switches, notes=(*notes, *answer.notes))
@@ -89,68 +95,114 @@ def decide(
     record: PortStates | None,
     known: Floats,
     policy: Policy | str,
+    payback: float | None = None,
 ) -> Steering:
     """`series` is the traffic so far, in circuits' worth. `record` ends with the interval that starts.
 
     A change must pay at that scale, so a caller that has only the traffic's shape should give it in bytes.
+    `payback` is the intervals within which it must, in place of the policy's own judgement.
     """
     down = (known >= 1) | (record.down[-1] if record else False)
     guarded = GuardedAgents(policy) if isinstance(policy, Agents) else None
     past = _replayed(fabric, series, record, guarded)
     seen, expected, notes = Observation(fabric, circuits, down, past), series[-1], []
+    acting = RULES[policy] if isinstance(policy, str) else policy
+    is_time: Callable[[Outlook], bool] = partial(_pays_within, getattr(acting, "payback", PAYBACK))
     if guarded:
         estimated, forecast = guarded.watch_ports(past, down), guarded.watch_traffic(past)
-        estimate = Estimate(np.maximum(known, estimated if record else 0.0), *forecast)
+        estimate = Estimate(np.maximum(known, estimated if record else 0.0) * ~down, *forecast)
         if len(series) == 1:
             estimate = estimate._replace(demand=expected, spread=past.spread[..., -1])
-        topo, route = guarded.given(seen, estimate)
-        expected, notes = estimate.demand, guarded.notes()
+        estimate = guarded.trusted(seen, estimate)
+        topo, route = guarded.propose(seen, estimate)
+        expected, notes, is_time = estimate.demand, guarded.notes(), partial(guarded.is_time, seen, estimate)
+    elif isinstance(acting, Rule):
+        topo, route = acting.propose(seen, acting.risk(past))
     else:
-        topo, route = (RULES[policy] if isinstance(policy, str) else policy).act(seen)
+        topo, route = acting.act(seen)
     topo = replace(topo, risk=np.maximum(topo.risk, known) * ~down)
 
-    before = _evaluate(seen, circuits, topo, route, expected)
-    must_change = fabric.duplex and not is_duplex(circuits)
-    must_try = must_change or (before.cut_off > 0 and policy != "static")
-    proposed = rewire(seen, replace(topo, reconfigure=topo.reconfigure or must_try), route)
-    reason = "No change would pay for itself." if topo.reconfigure else "The policy leaves them as they are."
-    after = before
-    meanwhile: float | None = before.mlu
-    if must_change:
-        after, reason = _evaluate(seen, proposed, topo, route, expected), "The circuits have to be two-way."
-        meanwhile = weigh(seen, before, after, expected).mlu_while_switching
-    elif not np.array_equal(proposed, circuits):
-        change = weigh(seen, before, _evaluate(seen, proposed, topo, route, expected), expected)
-        troubled = np.asarray(((topo.risk > _RISKY) | down).any(1))
-        fewer = np.where(troubled[:, None], proposed, circuits)
-        if not change.pays_in_time and (fewer != proposed).any() and (fewer != circuits).any():
-            # The traffic does not pay for the other switches' outage, so try leaving them alone.
-            smaller = weigh(seen, before, _evaluate(seen, fewer, topo, route, expected), expected)
-            if smaller.pays and smaller.after.mlu <= max(change.after.mlu, _ROOMY):
-                change = smaller
-        reason = change.reason
-        if change.pays:
-            after, meanwhile = change.after, change.mlu_while_switching
-        elif fabric.duplex and (usable(circuits, down) != circuits).any():
-            # These carry nothing either way, so their peers' ports can be put to use with no outage.
-            freed = match_circuits(
-                circuits, expected, down, topo.risk, risk_penalty=0.0, change_price=_KEEP, duplex=True
-            )
-            after, reason = _evaluate(seen, freed, topo, route, expected), "Some circuits end on dead ports."
+    evaluate = partial(_evaluate, seen, topo=topo, route=route, expected=expected)
+    before = after = evaluate(circuits)
+    reason, outlook = "The policy leaves them as they are.", None
+    if fabric.duplex and not is_duplex(circuits):
+        after = evaluate(rewire(seen, replace(topo, reconfigure=True), route))
+        reason = "The circuits have to be two-way."
+    elif topo.reconfigure or (before.cut_off and policy != "static"):
+        after, reason, outlook = _choose(
+            seen, before, replace(topo, reconfigure=True), route, expected, is_time, payback
+        )
+    kept = np.where(after.circuits == circuits, circuits, NO_RECEIVER)
+    joined = reachable(circuit_counts(kept, down))[expected > 0].all()
+    meanwhile = before.mlu if after is before else _best_routing(seen, kept, expected).mlu if joined else None
     return Steering(
         policy="agents" if guarded else policy if isinstance(policy, str) else type(policy).__name__,
         fabric=fabric,
         pods=Names.counted(fabric.pods, "pod", "demand"),
         switches=Names.counted(fabric.uplinks, "switch", "uplinks"),
         reason=reason,
+        outlook=outlook,
         demand=expected,
         before=before,
         after=after,
-        lower_bound=best_routing(seen, after.circuits, expected).lower_bound,
+        lower_bound=_best_routing(seen, after.circuits, expected).lower_bound,
         mlu_while_switching=meanwhile,
         risk=topo.risk,
         notes=tuple(notes),
     )
+
+
+def _choose(
+    seen: Observation,
+    before: Evaluation,
+    topo: TopoAction,
+    route: RouteAction,
+    expected: Floats,
+    is_time: Callable[[Outlook], bool],
+    payback: float | None,
+) -> tuple[Evaluation, str, Outlook]:
+    """The circuits to go on with, why, and the outlook of the change that was made or put off."""
+
+    if payback:
+        is_time = partial(_pays_within, payback)
+
+    def weighed(circuits: Ints) -> tuple[Evaluation, Outlook]:
+        after = _evaluate(seen, circuits, topo, route, expected)
+        old, new = Wired(before.circuits, before.splits), Wired(circuits, after.splits)
+        return after, weigh(seen, old, new, expected, topo.risk)
+
+    after, outlook = weighed(rewire(seen, topo, route))
+    if after.cut_off < before.cut_off:
+        return after, "Some pods that exchange traffic have no path.", outlook
+    leaving = (topo.risk > _RISKY) & (after.circuits == NO_RECEIVER)
+    if leaving.any() and not is_time(outlook._replace(risk_s=0.0)):
+        # The traffic does not pay for a whole change, so try giving up only the ports that it would.
+        fewer, its_outlook = weighed(rewire(replace(seen, down=seen.down | leaving), waiting(topo), route))
+        pays = is_time(its_outlook) or its_outlook.payback < (payback or PAYBACK)
+        if pays and fewer.cut_off == before.cut_off:
+            return fewer, its_outlook.explained(acts=True), its_outlook
+        if its_outlook.gain_s > outlook.gain_s:
+            after, outlook = fewer, its_outlook
+    if after.cut_off > before.cut_off:
+        return before, "The change that was tried would cut pods off.", outlook
+    if is_time(outlook):
+        return after, outlook.explained(acts=True), outlook
+    freed, its_outlook = weighed(rewire(seen, waiting(topo), route))
+    if freed.cut_off == before.cut_off and its_outlook.gain_s > 0 and not its_outlook.stall_s:
+        return freed, its_outlook.explained(acts=True), its_outlook
+    if seen.fabric.duplex and (usable(seen.circuits, seen.down) != seen.circuits).any():
+        return freed, "Some circuits end on dead ports.", its_outlook
+    return before, outlook.explained(acts=False), outlook
+
+
+def _pays_within(intervals: float, outlook: Outlook) -> bool:
+    return outlook.payback < intervals
+
+
+def _best_routing(seen: Observation, circuits: Ints, demand: Floats) -> Routing:
+    """The routing of least MLU over the circuits that work, with no hedge."""
+    count = circuit_counts(circuits, seen.down)
+    return balance(count, demand, np.ones_like(count), gap=_GAP, burst=np.zeros_like(count))
 
 
 def _fabric(circuits: Ints, reconfig_s: float, interval_s: float) -> PodFabric:
@@ -189,7 +241,7 @@ def _replayed(
 def _evaluate(
     seen: Observation, circuits: Ints, topo: TopoAction, route: RouteAction, expected: Floats
 ) -> Evaluation:
-    splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, GAP).splits
+    splits = split(replace(seen, circuits=circuits), circuits, topo.risk, route, _GAP).splits
     count, failing = bundles(usable(circuits, seen.down), topo.risk)
     use, total = link_loads(expected, splits) / np.maximum(count, 1), expected.sum() or 1.0
     return Evaluation(

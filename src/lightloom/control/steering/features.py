@@ -8,6 +8,7 @@ from lightloom.base.arrays import Bools, Floats
 from lightloom.control.steering.nets import Array
 from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.topology import bundles, usable
+from lightloom.control.steering.worth import PAYBACK, Outlook
 from lightloom.model.plan import NO_RECEIVER
 
 _RECENCY = np.array([4.0, 20.0, 100.0])  # intervals
@@ -68,3 +69,22 @@ def pod_features(seen: Observation, estimate: Estimate) -> tuple[Array, Array]:
         np.full(fabric.pods, 2 * np.sqrt(fabric.dark_share)),
     )
     return np.array(columns, np.float32).T, (count / fabric.uplinks).astype(np.float32)
+
+
+def outlook_features(seen: Observation, estimate: Estimate, outlook: Outlook) -> Array:
+    """What a change would gain and cost, and signs of whether that gain will last."""
+    fabric, traffic, risk = seen.fabric, seen.past.traffic, estimate.risk
+    total, stall_s = traffic[..., 2].sum() or 1.0, outlook.stall_s + 1e-3 * fabric.stall_s
+    columns = (
+        np.log(max(PAYBACK / (outlook.payback + 1e-9), 1e-9)),
+        PAYBACK * outlook.traffic_s / stall_s / 2,
+        PAYBACK * outlook.risk_s / stall_s / 2,
+        PAYBACK * outlook.gain_s / fabric.stall_s / 2,
+        outlook.stall_s / fabric.stall_s,
+        5 * outlook.slowed,
+        5 * outlook.struck,
+        5 * np.abs(traffic[..., 0] - traffic[..., 2]).sum() / total,  # the traffic is on the move
+        5 * (traffic[..., 0].sum() - traffic[..., 4].sum()) / total,  # it is in a lull or a peak
+        2 * (risk * (seen.past.quiet == 0)).sum() / (risk.sum() or 1.0),  # the risks are fresh
+    )
+    return np.clip(np.array(columns, np.float32), -4, 4)

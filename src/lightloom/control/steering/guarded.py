@@ -8,6 +8,7 @@ from lightloom.control.steering.agents import Agents
 from lightloom.control.steering.features import Estimate
 from lightloom.control.steering.past import Observation, Past
 from lightloom.control.steering.rules import REACTIVE
+from lightloom.control.steering.worth import Outlook, look_ahead, waiting
 from lightloom.model.pods import RouteAction, TopoAction
 
 # The agents were tested before they were put in service, so they start trusted.
@@ -27,18 +28,29 @@ class GuardedAgents:
 
     def act(self, seen: Observation) -> tuple[TopoAction, RouteAction]:
         estimate = Estimate(self.watch_ports(seen.past, seen.down), *self.watch_traffic(seen.past))
-        return self.given(seen, estimate)
+        estimate = self.trusted(seen, estimate)
+        topo, route = self.propose(seen, estimate)
+        now = self.is_time(seen, estimate, look_ahead(seen, topo, route, estimate.demand))
+        return topo if now else waiting(topo), route
 
-    def given(self, seen: Observation, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
+    def trusted(self, seen: Observation, estimate: Estimate) -> Estimate:
+        if self.traffic_guard.passing:
+            return estimate
+        return estimate._replace(demand=REACTIVE.usual(seen.past), spread=seen.past.spread[..., -1])
+
+    def propose(self, seen: Observation, estimate: Estimate) -> tuple[TopoAction, RouteAction]:
         """An agent whose guard is closed gives way to the reactive policy."""
-        if not self.traffic_guard.passing:
-            estimate = estimate._replace(demand=REACTIVE.usual(seen.past), spread=seen.past.spread[..., -1])
-        topo, route = self.agents.given(seen, estimate)
-        plain_topo, plain_route = REACTIVE.act(seen)
+        topo, route = self.agents.propose(seen, estimate)
+        plain_topo, plain_route = REACTIVE.propose(seen, REACTIVE.risk(seen.past))
         return (
             topo if self.risk_guard.passing else plain_topo,
             route if self.traffic_guard.passing else plain_route,
         )
+
+    def is_time(self, seen: Observation, estimate: Estimate, outlook: Outlook) -> bool:
+        if self.risk_guard.passing:
+            return self.agents.is_time(seen, estimate, outlook)
+        return outlook.payback < REACTIVE.payback
 
     def notes(self) -> list[str]:
         guards = {"Topo-Agent's risks": self.risk_guard, "Route-Agent's forecasts": self.traffic_guard}

@@ -18,6 +18,9 @@ _WIDTH, _ROUNDS = 16, 2
 _USUAL_LOGIT = -4.5  # of a port's failure, before training
 # Each network's number of inputs, kinds of neighbour and outputs.
 _SIZES = {"risk": (11, 3, 1), "forecast": (8, 3, 2), TOPO: (10, 2, CHOICES), ROUTE: (10, 2, CHOICES)}
+TIMING, CRITIC = DENSE_NETS = ("timing", "critic")  # These read the outlook. Release 0.1.0 had neither.
+_OUTLOOK_INPUTS, _DENSE_WIDTH = 10, 32
+_SHARPNESS = 4.0  # how steeply the odds of a change rise with its gain
 
 
 def new_weights(rng: np.random.Generator) -> dict[str, Array]:
@@ -29,6 +32,10 @@ def new_weights(rng: np.random.Generator) -> dict[str, Array]:
         weights[f"{net}.bias"] = rng.normal(0, 0.1, (1 + _ROUNDS, _WIDTH))
         weights[f"{net}.out"] = np.zeros((_WIDTH, outputs))
         weights[f"{net}.offset"] = np.zeros(outputs)
+    for net in DENSE_NETS:
+        weights[f"{net}.in"] = rng.normal(0, _OUTLOOK_INPUTS**-0.5, (_OUTLOOK_INPUTS, _DENSE_WIDTH))
+        weights[f"{net}.bias"] = rng.normal(0, 0.3, _DENSE_WIDTH)
+        weights[f"{net}.out"] = np.zeros(_DENSE_WIDTH)
     return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
@@ -62,6 +69,18 @@ def choices(xp: Any, weights: Weights, agent: Agent, pods: Array, wiring: Array)
         return wiring @ state, state.mean(-2, keepdims=True)
 
     return _graph_net(xp, weights, agent, pods, neighbours).mean(-2)
+
+
+def change_logit(xp: Any, weights: Weights, outlook: Array, horizon: Array) -> Array:
+    """The log-odds of changing circuits now. Untrained, they are even for a payback of PAYBACK intervals.
+
+    `horizon` is the Topo-Agent's first choice: the log of a factor on those intervals.
+    """
+    return _SHARPNESS * (outlook[..., 0] + horizon + dense_net(xp, weights, TIMING, outlook))
+
+
+def dense_net(xp: Any, weights: Weights, net: str, inputs: Array) -> Array:
+    return xp.tanh(inputs @ weights[f"{net}.in"] + weights[f"{net}.bias"]) @ weights[f"{net}.out"]
 
 
 def _graph_net(

@@ -1,70 +1,104 @@
-"""Whether a change of circuits gains more than its outage costs, at the traffic's real scale."""
+"""What a change of circuits would win back for the jobs, and for how long it would stall them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
 from lightloom.base.units import format_time
-from lightloom.control.steering.answer import Evaluation
+from lightloom.control.steering.jobs import infer_jobs, job_links, mean_over_jobs, stalled_pods
 from lightloom.control.steering.past import Observation
-from lightloom.control.steering.topology import circuit_counts, usable
-from lightloom.model.plan import NO_RECEIVER
-from lightloom.network.routing.mlu import Routing, balance, reachable
+from lightloom.control.steering.step import rewire, split
+from lightloom.control.steering.topology import bundles, usable
+from lightloom.model.pods import RouteAction, TopoAction
 
-GAP = 0.01  # routings are this close to optimal, so a smaller gain may be no gain
-_PAYBACK_INTERVALS = 10  # assumption: new circuits suit the traffic for this long
-_LEAST_SAVED = 0.02  # of an average circuit's traffic, from failure
-_LEAST_SAVED_S = 1e-5  # of one circuit's sending, which is half a megabyte at 400 Gb/s
-
-
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    after: Evaluation
-    mlu_while_switching: float | None  # None if some traffic then has no path
-    pays: bool
-    reason: str
-    pays_in_time: bool = False  # by carrying the traffic sooner, and not just by avoiding failures
+PLAY_GAP = 0.02  # how close to optimal the routings of an episode are
+PAYBACK = 10.0  # intervals, for a policy that has no figure of its own
+_KEEP = 1e6  # a price for changing a live circuit that nothing pays
+_SAME_SPEED = 0.003  # A smaller difference may come from the routings' gap alone.
 
 
-def weigh(seen: Observation, before: Evaluation, after: Evaluation, demand: Floats) -> Proposal:
-    """`demand` is in circuits' worth."""
-    fabric, changed = seen.fabric, after.circuits != before.circuits
-    kept = np.where(changed, NO_RECEIVER, before.circuits)
-    joined = reachable(circuit_counts(kept, seen.down))[demand > 0].all()
-    meanwhile = best_routing(seen, kept, demand).mlu if joined else None
-    if after.cut_off < before.cut_off:
-        return Proposal(
-            after, meanwhile, True, "Some pods that exchange traffic have no path.", pays_in_time=True
+class Outlook(NamedTuple):
+    """Times are the jobs' means. The two gains come in every interval, and the stall comes once."""
+
+    traffic_s: float  # won by waiting less for the busiest link
+    risk_s: float  # won by meeting fewer failures
+    stall_s: float
+    slowed: float  # the share of their time that jobs now lose to the busiest link
+    struck: float  # and to failures
+
+    @property
+    def gain_s(self) -> float:
+        return self.traffic_s + self.risk_s
+
+    @property
+    def payback(self) -> float:
+        """The intervals after which the gain has made up for the stall."""
+        return self.stall_s / self.gain_s if self.gain_s > 0 else math.inf
+
+    def explained(self, acts: bool) -> str:
+        if self.risk_s > 0 >= self.gain_s:
+            won, lost = format_time(self.risk_s), format_time(-self.traffic_s)
+            return f"Leaving risky ports would win {won} an interval, but busier links would cost {lost}."
+        if self.gain_s <= 0:
+            return "No change would win the jobs any time."
+        gains = {"circuits that suit the traffic": self.traffic_s, "leaving risky ports": self.risk_s}
+        causes = " and ".join(cause for cause, gain_s in gains.items() if gain_s > 0.05 * self.gain_s)
+        won = f"{format_time(self.gain_s)} an interval, by {causes}"
+        if not self.stall_s:
+            return f"Lighting free ports stalls no job, and wins {won}."
+        paid = f"pays back in {self.payback:,.1f} intervals"
+        if acts:
+            return f"The change stalls jobs for {format_time(self.stall_s)} and wins {won}, so it {paid}."
+        return (
+            f"A change would stall jobs for {format_time(self.stall_s)} and win {won}. It {paid}, "
+            "which is too late to count on. If things will stay so for longer, say so with --payback."
         )
-    if after.cut_off > before.cut_off:
-        return Proposal(after, meanwhile, False, "No change would pay for itself.")
-
-    # The busiest link sends for the MLU's share of each interval, and a job waits for that link.
-    saved_s = (before.mlu - after.mlu) * fabric.interval_s * _PAYBACK_INTERVALS
-    slowed = 1.0 if meanwhile is None else 1 - before.mlu / meanwhile if meanwhile else 0.0
-    torn_down = changed & (usable(before.circuits, seen.down) != NO_RECEIVER)
-    outage_s = fabric.change_s * max(slowed, float(torn_down.mean())) if torn_down.any() else 0.0
-    lower = after.mlu < (1 - GAP) * before.mlu
-    faster = lower and saved_s > outage_s
-    # A planned change drains first, while a failure loses what is sent until traffic avoids it.
-    spared = before.at_risk - after.at_risk
-    safer = spared > _LEAST_SAVED / changed.size and spared * demand.sum() * fabric.reroute_s > _LEAST_SAVED_S
-    if faster or safer:
-        reasons = ["Other circuits suit the traffic better."] * faster + [
-            "Traffic can move off risky ports."
-        ] * bool(safer)
-        return Proposal(after, meanwhile, True, " ".join(reasons), pays_in_time=faster)
-    if lower:
-        saving = format_time(saved_s) if saved_s >= 1e-3 else "under 1 ms"
-        figures = f"save {saving} in {_PAYBACK_INTERVALS} intervals, and cost {format_time(outage_s)}"
-        return Proposal(
-            after, meanwhile, False, f"With so little traffic, a change would {figures} of outage."
-        )
-    return Proposal(after, meanwhile, False, "No change would pay for itself.")
 
 
-def best_routing(seen: Observation, circuits: Ints, demand: Floats) -> Routing:
-    """The routing of least MLU over the circuits that work, with no hedge."""
-    count = circuit_counts(circuits, seen.down)
-    return balance(count, demand, np.ones_like(count), gap=GAP, burst=np.zeros_like(count))
+class Wired(NamedTuple):
+    circuits: Ints
+    splits: Floats
+
+
+def prospects(seen: Observation, wired: Wired, jobs: Ints, demand: Floats, risk: Floats) -> Floats:
+    """Each pod's speed, and the share of an interval that failures are expected to leave it."""
+    fabric = seen.fabric
+    count, failing = bundles(usable(wired.circuits, seen.down), risk)
+    links = job_links(jobs, demand, wired.splits, count, failing, fabric)
+    return np.array([links.speed, np.exp(-links.failures * fabric.reroute_s / fabric.interval_s)])
+
+
+def weigh(seen: Observation, before: Wired, after: Wired, demand: Floats, risk: Floats) -> Outlook:
+    fabric, jobs = seen.fabric, infer_jobs(demand)
+    (speed, spared), (new_speed, new_spared) = (
+        prospects(seen, wired, jobs, demand, risk) for wired in (before, after)
+    )
+    faster = np.where(np.abs(new_speed - speed) > _SAME_SPEED * speed, new_speed - speed, 0.0)
+    stalled = stalled_pods(jobs, usable(before.circuits, seen.down), after.circuits)
+    return Outlook(
+        traffic_s=fabric.interval_s * mean_over_jobs(jobs, faster * spared),
+        risk_s=fabric.interval_s * mean_over_jobs(jobs, new_speed * (new_spared - spared)),
+        stall_s=fabric.stall_s * mean_over_jobs(jobs, stalled),
+        slowed=mean_over_jobs(jobs, 1 - speed),
+        struck=mean_over_jobs(jobs, 1 - spared),
+    )
+
+
+def waiting(topo: TopoAction) -> TopoAction:
+    """The action that tears down no working circuit. It still lights free ports, which stalls nobody."""
+    return replace(topo, change_penalty=_KEEP)
+
+
+def wire(seen: Observation, topo: TopoAction, route: RouteAction) -> Wired:
+    """The circuits that the actions ask for, and their splits once all are lit."""
+    circuits = rewire(seen, topo, route)
+    routing = split(replace(seen, circuits=circuits), circuits, topo.risk, route, PLAY_GAP)
+    return Wired(circuits, routing.splits)
+
+
+def look_ahead(seen: Observation, topo: TopoAction, route: RouteAction, demand: Floats) -> Outlook:
+    """Acting on `topo` now, against waiting. `demand` is the traffic expected."""
+    return weigh(seen, wire(seen, waiting(topo), route), wire(seen, topo, route), demand, topo.risk)

@@ -10,7 +10,7 @@ def train_blocks(training: Training) -> list[Block]:
         [
             ", ".join(stage.families) or "none",
             f"{stage.updates:,}",
-            f"{stage.cost:.3f}",
+            f"{1 - stage.cost:.1%}",
             f"{stage.risk_loss:.4f}",
             f"{stage.forecast_loss:.3f}",
         ]
@@ -18,7 +18,7 @@ def train_blocks(training: Training) -> list[Block]:
     ]
     resumed = f" It resumed at update {training.resumed_at:,}." if training.resumed_at else ""
     return [
-        Table(["Failures", "Updates", "Mean cost", "Risk loss", "Forecast loss"], rows, [1, 2, 3, 4]),
+        Table(["Failures", "Updates", "Goodput", "Risk loss", "Forecast loss"], rows, [1, 2, 3, 4]),
         f"{training.intervals:,} simulated intervals took {format_time(training.cpu_s)} of CPU.{resumed}",
         f"Wrote {training.path}. Give it to `lightloom steer` as --weights.",
     ]

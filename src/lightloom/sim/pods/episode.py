@@ -12,7 +12,7 @@ from lightloom.control.steering.topology import match_circuits, mesh
 from lightloom.health.faults import Stream
 from lightloom.health.port_faults import port_faults
 from lightloom.model.pods import PodFabric, PortStates
-from lightloom.sim.pods.traffic import at_load, expert_traffic, job_traffic, replayed_traffic
+from lightloom.sim.pods.traffic import LOAD, at_load, expert_traffic, job_traffic, replayed_traffic
 
 JOBS, EXPERTS = TRAFFIC = ("jobs", "experts")
 WARM_UP = 24  # intervals that are watched before the first decision
@@ -23,6 +23,7 @@ class Episode:
     fabric: PodFabric
     demand: Floats  # [interval, sender, receiver], in circuits' worth
     faults: PortStates
+    jobs: Ints  # [interval, pod]
 
     @property
     def intervals(self) -> range:
@@ -40,9 +41,18 @@ class Episode:
     @cached_property
     def first_circuits(self) -> Ints:
         """Matched to the traffic of the warm-up."""
-        circuits, down = mesh(self.fabric.pods, self.fabric.uplinks), self.faults.down[WARM_UP - 1]
+        fabric, down = self.fabric, self.faults.down[WARM_UP - 1]
+        circuits = mesh(fabric.pods, fabric.uplinks, duplex=fabric.duplex)
         usual = self.pasts[WARM_UP].traffic[..., -2]
-        return match_circuits(circuits, usual, down, np.zeros(down.shape), risk_penalty=0.0, change_price=0.0)
+        return match_circuits(
+            circuits,
+            usual,
+            down,
+            np.zeros(down.shape),
+            risk_penalty=0.0,
+            change_price=0.0,
+            duplex=fabric.duplex,
+        )
 
 
 def draw_episode(
@@ -51,18 +61,26 @@ def draw_episode(
     failures: Sequence[str] | PortStates,
     intervals: int,
     stream: Stream,
+    *,
+    load: float = LOAD,
 ) -> Episode:
-    """`traffic` is one of TRAFFIC or a recorded series, and `failures` names families or is a record."""
+    """`traffic` is one of TRAFFIC or a recorded series, and `failures` names families or is a record.
+
+    With any traffic but JOBS, one job holds all the pods.
+    """
     rng, length = stream.rng("traffic"), WARM_UP + intervals
-    if isinstance(traffic, str):
-        series = (job_traffic if traffic == JOBS else expert_traffic)(rng, length, fabric.pods)
-    else:
+    jobs = np.zeros((length, fabric.pods), np.int64)
+    if not isinstance(traffic, str):
         series = replayed_traffic(rng, length, fabric.pods, traffic)
+    elif traffic == JOBS:
+        series, jobs = job_traffic(rng, length, fabric.pods)
+    else:
+        series = expert_traffic(rng, length, fabric.pods)
     if isinstance(failures, PortStates):
         faults = _replayed_faults(stream.rng("failures"), failures, length, fabric)
     else:
         faults = port_faults(stream, failures, length, fabric.pods, fabric.uplinks)
-    return Episode(fabric, at_load(series, fabric.uplinks), faults)
+    return Episode(fabric, at_load(series, fabric.uplinks, load), faults, jobs)
 
 
 def _replayed_faults(

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from lightloom.base.arrays import Floats
+from lightloom.base.arrays import Floats, Ints
+from lightloom.control.steering.jobs import IDLE
 from lightloom.formats.cluster_file import read_cluster
 from lightloom.network.network import NICS, Network
 from lightloom.planning.online.estimate import sample_demands
@@ -14,18 +15,25 @@ from lightloom.workload.pod_traffic import pod_flows
 LOAD = 0.5  # of the busiest pod's uplinks, on average
 _BACKGROUND = 0.1  # storage and the like, spread over all pairs
 _POD_GPUS = 256
+# Means, in intervals. Like the failures, jobs come and go far faster than a real fleet's do.
+_LIFE, _ARRIVAL, _PHASE = 60, 3, 30
+_LULL, _LULL_EVERY = 3, 40  # an evaluation, say
 
 
-def job_traffic(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
-    """Training jobs of 2 to 16 pods share the fabric, and a quarter of the pods pass slowly to new ones."""
-    before = _jobs(rng, intervals, pods)
-    moved = rng.permutation(pods)[: max(2, pods // 4)]
-    after = before.copy()
-    after[:, moved], after[:, :, moved] = 0, 0
-    after[:, moved[:, None], moved] = _jobs(rng, intervals, len(moved))
-    blend = np.clip((np.arange(intervals) - rng.uniform(0, intervals)) / 20, 0, 1)[:, None, None]
-    mixed = (1 - blend) * before + blend * after + _BACKGROUND / pods * rng.lognormal(0, 0.3, before.shape)
-    return mixed * rng.lognormal(0, 0.05, before.shape)
+def job_traffic(rng: np.random.Generator, intervals: int, pods: int) -> tuple[Floats, Ints]:
+    """Jobs of 2 to 16 pods arrive, change phase and leave. Also returns each pod's job in each interval."""
+    series, jobs = np.zeros((intervals, pods, pods)), np.full((intervals, pods), IDLE)
+    arrived = 0
+    for now in range(intervals):
+        free = rng.permutation(np.flatnonzero(jobs[now] == IDLE))
+        while len(free) > 1 and (not now or rng.random() < 1 / _ARRIVAL):
+            size = 2 ** int(rng.integers(1, min(len(free), 16).bit_length()))
+            own, free = free[:size], free[size:]
+            life = min(int(rng.geometric(1 / _LIFE)), intervals - now)
+            series[now : now + life, own[:, None], own] = _job_life(rng, life, size)
+            jobs[now : now + life, own], arrived = arrived, arrived + 1
+    series += _BACKGROUND / pods * rng.lognormal(0, 0.3, series.shape)
+    return series * rng.lognormal(0, 0.05, series.shape), jobs
 
 
 def expert_traffic(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
@@ -44,21 +52,19 @@ def replayed_traffic(rng: np.random.Generator, intervals: int, pods: int, trace:
     return trace[(starts + np.arange(intervals)[:, None, None]) % len(trace), pod[:, None], pod]
 
 
-def at_load(series: Floats, uplinks: int) -> Floats:
+def at_load(series: Floats, uplinks: int, load: float = LOAD) -> Floats:
     series = series * (1 - np.eye(series.shape[1]))
     busiest = np.maximum(series.sum(1), series.sum(2)).max(1).mean()
-    return np.ascontiguousarray(series * LOAD * uplinks / (busiest or 1.0))
+    return np.ascontiguousarray(series * load * uplinks / (busiest or 1.0))
 
 
-def _jobs(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
-    series, free = np.zeros((intervals, pods, pods)), rng.permutation(pods)
-    while len(free) > 1:
-        size = 2 ** int(rng.integers(1, min(len(free), 16).bit_length()))
-        stages = 2 ** int(rng.integers(size.bit_length()))
-        own, free = free[:size], free[size:]
-        intensity = rng.uniform(0.4, 1) * _drift(rng, intervals, 1, 0.1)[:, :, None]
-        series[:, own[:, None], own] = intensity * _job_demand(size, stages)
-    return series
+def _job_life(rng: np.random.Generator, intervals: int, pods: int) -> Floats:
+    """Each phase has its own intensity, as a new batch or sequence length gives. Short lulls come between."""
+    phase = (rng.random(intervals) < 1 / _PHASE).cumsum()
+    intensity = rng.uniform(0.4, 1, phase[-1] + 1)[phase] * _drift(rng, intervals, 1, 0.1)[:, 0]
+    for start in np.flatnonzero(rng.random(intervals) < 1 / _LULL_EVERY):
+        intensity[start : start + rng.geometric(1 / _LULL)] *= 0.2
+    return intensity[:, None, None] * _job_demand(pods, 2 ** int(rng.integers(pods.bit_length())))
 
 
 @cache

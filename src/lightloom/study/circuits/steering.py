@@ -15,6 +15,7 @@ MOST_PODS = 128  # a larger tier would take longer to steer than the rest of the
 _DOWN = (1, 4, 16)
 _HEAVY = 0.9  # of the largest demand
 _INTERVALS_A_CHANGE = 8  # a slow switch is steered less often
+_REPAIR_S = 86_400.0  # A dead uplink stays so for longer than this, so a change has that long to pay back.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +34,19 @@ class SteeringGain:
 
 
 def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
-    """The guarded agents' answers for the job's traffic between pods. Empty if there is nothing to steer."""
+    """The threshold rule's answers for the job's traffic between pods. Empty if there is nothing to steer."""
     level = job.network.find(UPLINKS)
     if not (isinstance(level, CircuitLevel) and level.below and job.demands(level)):
         return ()
     if level.places > MOST_PODS or not 2 <= level.ports <= MAX_UPLINKS:
         return ()
-    from lightloom.control.steering.agents import load_agents
     from lightloom.control.steering.api import decide
     from lightloom.control.steering.topology import bundles, match_circuits, mesh
 
     demand, fabric = pod_flows(job.iteration, level.below.packing).demand(), level.pod_fabric()
     demand = demand[: fabric.pods, : fabric.pods]  # one site stands for them all
     fabric = replace(fabric, interval_s=max(fabric.interval_s, _INTERVALS_A_CHANGE * fabric.change_s))
+    policy = "failed-before", _REPAIR_S / fabric.interval_s
     unknown = np.zeros((fabric.uplinks, fabric.pods))
     circuits = match_circuits(
         mesh(fabric.pods, fabric.uplinks),
@@ -56,7 +57,7 @@ def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
         change_price=0.0,
         duplex=fabric.duplex,
     )
-    healthy = decide(fabric, circuits, demand[None], None, unknown, load_agents())
+    healthy = decide(fabric, circuits, demand[None], None, unknown, *policy)
     if not healthy.mlu or healthy.after.cut_off:
         return ()
     widths = bundles(healthy.circuits, unknown)[0]
@@ -67,9 +68,7 @@ def steer_uplinks(job: PlacedJob) -> tuple[SteeringGain, ...]:
     for count in (count for count in _DOWN if count < len(bundle)):
         down = np.zeros((1, *unknown.shape), bool)
         down[0, bundle[:count], src] = True
-        answer = decide(
-            fabric, healthy.circuits, demand[None], PortStates(down, down), unknown, load_agents()
-        )
+        answer = decide(fabric, healthy.circuits, demand[None], PortStates(down, down), unknown, *policy)
         gains.append(
             SteeringGain(
                 count, answer.before.mlu / healthy.mlu, answer.mlu / healthy.mlu, len(answer.changes)
