@@ -82,8 +82,8 @@ def explore(agents: Agents, episodes: Sequence[Episode], rng: np.random.Generato
     timing = _advantages(reward, value)
     target = (value + timing).astype(np.float32)
     # The outlook depends on the settings, so a critic that reads it would bias their advantage.
-    advantage = np.stack([timing, reward], -1)
-    advantage = np.clip(advantage / (advantage.std((0, 1, 2)) + 1e-6), -6, 6).astype(np.float32)
+    both = np.stack([timing, reward], -1)
+    advantage = np.clip(both / (both.std((0, 1, 2)) + 1e-6), -6, 6).astype(np.float32)
     return Decisions(pods, wiring, chosen, noise, outlook, acted, logit, advantage, target), float(
         paired.mean()
     )

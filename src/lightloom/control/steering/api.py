@@ -174,14 +174,16 @@ def _choose(
     after, outlook = weighed(rewire(seen, topo, route))
     if after.cut_off < before.cut_off:
         return after, "Some pods that exchange traffic have no path.", outlook
-    leaving = (topo.risk > _RISKY) & (after.circuits == NO_RECEIVER)
-    if leaving.any() and not is_time(outlook._replace(risk_s=0.0)):
-        # The traffic does not pay for a whole change, so try giving up only the ports that it would.
-        fewer, its_outlook = weighed(rewire(replace(seen, down=seen.down | leaving), waiting(topo), route))
+    risk = topo.risk * (seen.circuits != NO_RECEIVER if seen.fabric.duplex else 1)
+    # If the traffic does not pay for a whole change, try giving up the risky ports, and then only the worst.
+    bars = sorted({_RISKY, max(_RISKY, risk.max() / 2)}) if risk.max() > _RISKY else []
+    for bar in [] if is_time(outlook._replace(risk_s=0.0)) else bars:
+        without = replace(seen, down=seen.down | (topo.risk > bar))
+        fewer, its_outlook = weighed(rewire(without, waiting(topo), route))
         pays = is_time(its_outlook) or its_outlook.payback < (payback or PAYBACK)
         if pays and fewer.cut_off == before.cut_off:
             return fewer, its_outlook.explained(acts=True), its_outlook
-        if its_outlook.gain_s > outlook.gain_s:
+        if its_outlook.gain_s > outlook.gain_s and fewer.cut_off == before.cut_off:
             after, outlook = fewer, its_outlook
     if after.cut_off > before.cut_off:
         return before, "The change that was tried would cut pods off.", outlook
@@ -190,7 +192,7 @@ def _choose(
     freed, its_outlook = weighed(rewire(seen, waiting(topo), route))
     if freed.cut_off == before.cut_off and its_outlook.gain_s > 0 and not its_outlook.stall_s:
         return freed, its_outlook.explained(acts=True), its_outlook
-    if seen.fabric.duplex and (usable(seen.circuits, seen.down) != seen.circuits).any():
+    if (usable(seen.circuits, seen.down) != seen.circuits).any():
         return freed, "Some circuits end on dead ports.", its_outlook
     return before, outlook.explained(acts=False), outlook
 

@@ -80,7 +80,7 @@ class Play:
         stall = stalled * min(fabric.stall_s / fabric.interval_s, 1)
         goodput = mean_over_jobs(jobs, links.speed * spared * (1 - stall)) if (jobs != IDLE).any() else 1.0
         use = link_loads(demand, routing.splits) / np.where(capacity > 0, capacity, math.inf)
-        delay = np.maximum(links.busiest / np.maximum(links.least, 1e-12) - 1, 0)
+        delay: Floats = np.maximum(links.busiest / np.maximum(links.least, 1e-12) - 1, 0)
         score = Score(
             mlu=float(use.max()),
             lost=mean_over_jobs(jobs, 1 - spared),
