@@ -35,6 +35,7 @@ def main() -> int:
         with browser(name, dark=scheme == "dark") as opened:
             for page in options.pages:
                 opened.open(page)
+                opened.value("document.querySelectorAll('details').forEach(folded => folded.open = true)")
                 for width in WIDTHS:
                     opened.resize(width)
                     view, found = (

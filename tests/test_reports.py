@@ -176,8 +176,13 @@ def test_a_page_records_its_inputs_and_quotes_only_our_own_files(cli, tmp_path):
     (tmp_path / "cluster.yaml").write_text(FILES["cluster.yaml"] + "\ncosts: {electricity: 0.3141}")
     assert cli("run", "cluster.yaml", "--seed", 2718).status == 0
     page = (tmp_path / "lightloom-report.html").read_text()
-    assert "electricity: 0.3141" in page and "<td>Seed</td><td>2718</td>" in page
+    assert "electricity: 0.3141" in page and re.search(r"Seed</td><td[^>]*>2718<", page)
     assert sha256(FILES[f"{NAME}.json"].encode()).hexdigest() in page and "intermediate_size" not in page
+
+
+def test_a_log_that_is_read_as_a_stream_is_recorded_too(cli, tmp_path):
+    cli(*REPORTS["diagnose"], "--report", "page.html")
+    assert sha256(FILES[f"{NAME}.err"].encode()).hexdigest() in (tmp_path / "page.html").read_text()
 
 
 def test_no_kind_of_report_or_csv_is_left_out():

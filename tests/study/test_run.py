@@ -81,7 +81,7 @@ def test_three_keys_give_a_verdict_a_report_and_every_default(cli, tmp_path):
     page = (tmp_path / "lightloom-report.html").read_text(encoding="utf-8")
     for default in result["defaults"]:
         assert f"{default['name']} {default['value']}" in " ".join(shown.out.split())
-        assert f"<td>{default['name']}</td>" in page
+        assert f">{default['name']}</td>" in page
     for heading in ("Circuit timeline", "When reconfiguring pays", "Where the lost time went"):
         assert f">{heading}</h2>" in page
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lightloom.base.errors import InputError
+from lightloom.base.provenance import invocation
 
 PathLike = str | os.PathLike[str]
 _Identity = tuple[int, int] | Path
@@ -188,6 +189,7 @@ def batch(*, apart: bool = False) -> Iterator[Batch]:
 
 def note_input(path: PathLike) -> None:
     """The readers of `base.files` call this, and so must any code that opens a user's file by itself."""
+    invocation().note_file(path)
     if files := _open_batch.get():
         files.read(path)
 

@@ -24,7 +24,10 @@ def provenance_blocks() -> Iterator[Block]:
     yield Heading("How this page was made")
     yield Table((), facts)
     if given.files:
-        rows = [(_named(path), format_size(size), digest) for path, (size, digest) in given.files.items()]
+        rows = [
+            (_named(path), format_size(found.size_bytes), found.sha256) if found else (path, "", "unknown")
+            for path, found in given.fingerprints()
+        ]
         table = Table(["File read", "Size", "SHA-256"], rows, (1,))
         yield table if len(rows) <= _OPEN_FILES else Folded(format_count(len(rows), "file"), [table])
     options = [

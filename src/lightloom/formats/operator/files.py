@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
+from lightloom.base.outputs import note_input
 from lightloom.base.progress import progress
 from lightloom.base.units import format_size
 from lightloom.formats.operator import cabling
@@ -117,6 +118,7 @@ def list_files(paths: Sequence[PathLike]) -> list[Path]:
 
 def read_file(path: Path, root: Path, thinner: Thinner | None = None) -> tuple[Capture, str]:
     """What a file says, and the name of its format."""
+    note_input(path)
     try:
         status = path.stat()
         origin = origin_of(absolute(path), root, status.st_mtime)

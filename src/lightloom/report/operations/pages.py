@@ -18,7 +18,7 @@ _NEXT_STEPS = {
     "link": "Take the link out of the routes. Then clean its fibre, or replace its modules.",
     "switch": "Drain the switch, and read its port counters and log.",
     "uplinks": "Check the counters of these uplinks, and that all of them are up.",
-    "fabric": "Compare the RoCE settings of the hosts and the switches.",
+    "fabric": "Check the uplinks and the cabling, and compare the RoCE settings of hosts and switches.",
 }
 
 

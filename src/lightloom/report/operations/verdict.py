@@ -54,9 +54,10 @@ def verdict_summary(verdict: Verdict) -> list[Block]:
 
 
 def verdict_page(verdict: Verdict) -> list[Block]:
-    events = _events(verdict)
-    summary = (block for block in verdict_summary(verdict) if block != events)
-    return [*summary, Heading("Timeline"), _timeline(verdict), events]
+    events, failures = _events(verdict), list(_failures(verdict))
+    answer, *rest = (block for block in verdict_summary(verdict) if block not in (events, *failures))
+    cards = [Cards([Card("What failed, and why", failures, tone="bad")])] * bool(failures)
+    return [answer, *cards, *rest, Heading("Timeline"), _timeline(verdict), events]
 
 
 def checklist_summary(checklist: Checklist) -> list[Block]:

@@ -27,6 +27,8 @@ _SWITCH = "var(--soft)"
 def map_blocks(job: PlacedJob) -> Iterator[Block]:
     """Every domain as a tile in its pod, coloured by the pipeline stages on it."""
     inner, gpus = job.network.tiers[0][-1], job.network.gpus
+    if inner.packing.blocks == len(job.iteration.stages) == 1:
+        return
     split = (level for level in job.network.tiers[-1] if level.packing.blocks > 1)
     outer = next((level for level in split if level.packing.size >= inner.packing.size), None)
     ranks = np.arange(gpus)
@@ -96,7 +98,7 @@ def _tiles(job: PlacedJob, domains: Ints, ranks: Ints, width: int) -> Drawing:
 def _level_card(fabric: FabricResult, level: Level) -> Card:
     job, tier, nodes = fabric.job, level.tier, max(level.block_nodes)
     node = level.below.role.block if level.below else "GPU"
-    counts = Counter[str]()
+    counts, blocks = Counter[str](), sum(level.block_nodes.values())
     for part, count in level.parts[0].items():
         counts[part.name] += count
     switching = (
@@ -118,10 +120,10 @@ def _level_card(fabric: FabricResult, level: Level) -> Card:
         f"Carries, heaviest first: {'; '.join(carried.values())}."
         if carried
         else "Carries none of this job's traffic.",
-        f"Drawn: {shown} of one {level.role.block}.",
+        f"Drawn: {shown}" + f", in one {level.role.block}" * (blocks > 1) + ".",
     ]
-    blocks = format_count(sum(level.block_nodes.values()), level.role.block)
-    title = f"{level.name[0].upper()}{level.name[1:]}: {blocks} of {format_count(nodes, node)}"
+    each = f"{blocks:,} {level.role.block}s of " if blocks > 1 else "joining "
+    title = f"{level.name[0].upper()}{level.name[1:]}: {each}{format_count(nodes, node)}"
     return Card(title, lines, drawing, badge=tier.name)
 
 
@@ -157,11 +159,13 @@ def _block_drawing(job: PlacedJob, level: Level, nodes: int, noun: str) -> tuple
     if len(graph.names) == nodes:
         first = np.arange(min(nodes, _CIRCLE_NODES))
         links = Links(_pairs(graph, first)[:_MOST_CHORDS], GREY)
-        return circle(ends(first), [links]), f"{share(len(first), nodes, f'{noun}s')}, with their links,"
+        return circle(
+            ends(first), [links]
+        ), f"{share(len(first), nodes, f'{noun}s')}, with the links among them"
     rows = _switch_rows(graph, nodes, sample)
     above = [[Node(graph.names[n], _SWITCH, "packet switch") for n in each] for each in rows[1:]]
     packet = share(sum(map(len, above)), len(graph.names) - nodes, "switches (boxes)")
-    packet += "" if physical else ", with parallel planes as one,"
+    packet += "" if physical else ", with parallel planes as one"
     drawing = tree([row, *above], _pairs(graph, np.concatenate(rows)))
     return drawing, f"{share(len(row), nodes, f'{noun}s (dots)')} and {packet}"
 
@@ -170,7 +174,7 @@ def _switch_rows(graph: LinkGraph, nodes: int, drawn: Ints) -> list[Ints]:
     """The drawn nodes, and above each row some of the next tier's switches that it reaches."""
     rows, reached = [drawn], np.arange(len(graph.names)) < nodes
     while len(above := np.unique(graph.dst[np.isin(graph.src, rows[-1]) & ~reached[graph.dst]])):
-        rows.append(above[:_ROW_SWITCHES])
+        rows.append(above[: _ROW_SWITCHES if rows[1:] else _ROW_NODES])
         reached[graph.dst[reached[graph.src]]] = True
     return rows
 

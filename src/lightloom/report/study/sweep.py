@@ -148,7 +148,7 @@ def _scatter(sweep: Sweep, figure: str, title: str) -> Chart:
     xy = np.array([(getattr(point, figure) / 1e6, point.speed) for point in ranked])
     # The axes are fixed, so that nearness on the screen can be told here.
     margin = 0.08 * np.maximum(np.ptp(xy, axis=0), 0.01 * xy.max(axis=0) + 1e-12)
-    low, high = xy.min(axis=0) - margin, xy.max(axis=0) + margin
+    low, high = xy.min(axis=0) - margin, xy.max(axis=0) + margin * (1, 2)
     spots = _spots((xy - low) / (high - low), _SAME_SPOT)
     labelled = list(_spots((xy - low) / (high - low), _LABEL_ROOM))[:_MOST_LABELS]
     traces = []

@@ -58,4 +58,6 @@ const drawn = Promise.all(charts.map(async ({data, layout}, index) => {
 matchMedia("screen and (prefers-color-scheme: dark)").onchange = () =>
   places.forEach(place => Plotly.relayout(place, {template: theme()}));
 // A chart that was drawn while folded away did not know its width.
-addEventListener("toggle", event => event.target.querySelectorAll(".chart").forEach(Plotly.Plots.resize), true);
+addEventListener("toggle", ({target}) => {
+  if (target.open) target.querySelectorAll(".chart").forEach(place => Plotly.Plots.resize(place));
+}, true);
