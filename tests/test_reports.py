@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-import lightloom
 from benchmarks.browser import PROGRAMS, browser
+from benchmarks.page_prices import estimated, fresh_costs, ranking
 from benchmarks.pages import faults
 from lightloom.cli import commands
-from lightloom.report.study.verdict import FABRICS
 
 NAME, FORMULA = "<script><img src=x>", "=1+1"
 MODEL = {
@@ -118,41 +117,24 @@ def hover(opened, selector):
     return opened.wait_for("document.querySelector('.hovertext')?.textContent")
 
 
-def ranking(opened):
-    rows = "[...document.querySelectorAll('.calculator tbody tr')]"
-    return dict(opened.value(f"{rows}.map(row => [row.cells[0].textContent, Number(row.dataset.usd)])"))
-
-
-def assert_equals_a_run(opened, cluster):
+def assert_equals_a_run(opened):
     """Returns the ranking, and the baselines that the page has chosen again."""
-    fabrics = lightloom.run(cluster).fabrics
-    costs, shown = (
-        {FABRICS[name]: one.usd_per_million_tokens() for name, one in fabrics.items()},
-        ranking(opened),
-    )
-    marked = "[...document.querySelectorAll('.calculator tr')].filter(row => row.textContent.includes('≈'))"
-    estimated = opened.value(f"{marked}.map(row => row.cells[0].textContent)")
-    for name, usd in costs.items():
-        assert shown[name] == pytest.approx(usd, rel=0.01 if name in estimated else 1e-9), name
-    assert list(shown) == sorted(costs, key=costs.get)
-    return list(shown), estimated
-
-
-def overlaid(file, changes):
-    if not isinstance(changes, dict):
-        return changes
-    return file | {key: overlaid(file.get(key, {}), value) for key, value in changes.items()}
+    shown, marked = ranking(opened), estimated(opened)
+    fresh = fresh_costs(opened, yaml.safe_load(FILES["cluster.yaml"]))
+    for name, usd in fresh.items():
+        assert shown[name] == pytest.approx(usd, rel=0.01 if name in marked else 1e-9), name
+    assert list(shown) == list(fresh)
+    return list(shown), marked
 
 
 def check_run(opened):
     assert re.fullmatch(r"compute: [\d.]+ [mu]?s", hover(opened, ".chart .trace .point"))
-    before, estimated = assert_equals_a_run(opened, "cluster.yaml")
-    assert not estimated
+    before, marked = assert_equals_a_run(opened)
+    assert not marked
     for key, value in PRICES.items():
         opened.type(f"[name='{key}']", str(value))
-    changes = yaml.safe_load(opened.value("document.querySelector('.calculator pre').textContent"))
-    after, estimated = assert_equals_a_run(opened, overlaid(yaml.safe_load(FILES["cluster.yaml"]), changes))
-    assert after != before and estimated == ["best static"]  # It changes from copper to optics.
+    after, marked = assert_equals_a_run(opened)
+    assert after != before and marked == ["best static"]  # It changes from copper to optics.
     opened.type("[name='costs.years']", "0")
     assert opened.value("document.querySelector('[role=status]').textContent").startswith("Years")
 

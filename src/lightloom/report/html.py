@@ -30,8 +30,6 @@ _SEARCHED_ROWS = 200
 def write_html(path: PathLike, title: str, blocks: Iterable[Block]) -> None:
     """Every page ends with the terms that it uses, and with how it was made."""
     listed = list(blocks)
-    if listed and isinstance(listed[0], Heading):  # A terminal's headline is a page's verdict.
-        listed[0] = Answer(listed[0].text)
     terms = terms_in("\n".join(_words(listed)))
     listed += [*([Heading("Terms"), terms] if terms.rows else []), *provenance_blocks()]
     environment = Environment(

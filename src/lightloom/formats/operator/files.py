@@ -83,6 +83,7 @@ def _read_all(
     files = list_files(paths)
     thinner = Thinner(sum(path.stat().st_size * (_PACKING if path.suffix == ".gz" else 1) for path in files))
     for path in progress(files, "Reading telemetry"):
+        note_input(path)
         try:
             capture, understood[str(path)] = read_file(path, root, thinner)
             captures.append(capture)
@@ -118,7 +119,6 @@ def list_files(paths: Sequence[PathLike]) -> list[Path]:
 
 def read_file(path: Path, root: Path, thinner: Thinner | None = None) -> tuple[Capture, str]:
     """What a file says, and the name of its format."""
-    note_input(path)
     try:
         status = path.stat()
         origin = origin_of(absolute(path), root, status.st_mtime)

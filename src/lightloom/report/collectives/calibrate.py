@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from lightloom.base.units import format_rate, format_size, format_time
+from lightloom.base.units import format_count, format_rate, format_size, format_time
 from lightloom.model.calibration import Calibrations, Fit
 from lightloom.report.colours import colour
-from lightloom.report.document import Block, Chart, Heading, Table
+from lightloom.report.document import Answer, Block, Chart, Heading, Table
 
 
 def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Block]:
+    yield from [_answer(found)] if charts else ()
     for log, group in groupby(found.fits, key=lambda fit: fit.where.rsplit(", line ", 1)[0]):
         fits = list(group)
         yield Heading(log)
@@ -27,6 +28,17 @@ def calibration_blocks(found: Calibrations, charts: bool = False) -> Iterator[Bl
         yield f"{failure.where} ({failure.collective or 'unnamed'}): {failure.reason}"
     if len({fit.where.rsplit(", line ", 1)[0] for fit in found.fits if fit.servers == 2}) > 2:
         yield "These are tests of pairs of hosts. To find a slow host or link, run `lightloom diagnose`."
+
+
+def _answer(found: Calibrations) -> Answer:
+    best = max(found.fits, key=lambda fit: fit.busbw_bytes_per_s)
+    said = (
+        f"{format_count(len(found.fits), 'test')} fitted. The fastest is {best.collective} on {best.ranks:,} "
+        f"ranks: {best.busbw_bytes_per_s / 1e9:,.1f} GB/s on the bus, after {format_time(best.latency_s)}."
+    )
+    if found.failures:
+        return Answer(f"{said} {len(found.failures):,} more could not be used.", "doubt")
+    return Answer(said)
 
 
 def _remarks(fits: Sequence[Fit]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from lightloom.network.levels.level import Level
 from lightloom.network.wiring import Wiring
 from lightloom.report.collectives.circuits import circuit_drawing
 from lightloom.report.colours import GOLD, GREY, colour
-from lightloom.report.document import Block, Card, Cards, Drawing, Shape
+from lightloom.report.document import Block, Card, Cards, Drawing, Folded, Shape
 from lightloom.report.drawing import Links, Node, circle, tree
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.study.result import FabricResult
@@ -59,19 +59,20 @@ def level_cards(fabric: FabricResult) -> Cards:
 
 
 def circuit_blocks(fabric: FabricResult) -> Iterator[Block]:
-    cards = []
+    """Collectives that start on the same circuits share a drawing."""
+    cards: dict[tuple[str, str], Card] = {}
     for demand, cost in fabric.costs.items():
         plan = cost.samples[0] if cost.samples else cost.plan
         if plan and plan.phases and not plan.network:
-            where = f"On the {demand.level.name}, among {format_count(plan.fabric.nodes, 'node')}."
-            later = f"Then it retunes {format_count(plan.reconfigurations, 'time')}."
+            title = f"{demand.level.name}, among {format_count(plan.fabric.nodes, 'node')}"
             drawing = circuit_drawing(plan, plan.phases[0][0])
-            cards.append(
-                Card(fabric.job.graph.labels[demand], [where, later][: 1 + bool(plan.retunes)], drawing)
-            )
+            card = cards.get(key := (title, repr(drawing)), Card(title, (), drawing))
+            later = f", then {format_count(plan.reconfigurations, 'change')}" * bool(plan.retunes)
+            users = dict.fromkeys([*card.lines, fabric.job.graph.labels[demand] + later])
+            cards[key] = card._replace(lines=list(users))
     if cards:
-        yield "The circuits that each collective starts on. Arrows are those of the first node."
-        yield Cards(list({(card.title, *card.lines): card for card in cards}.values()), "medium")
+        drawn: list[Block] = ["Arrows are those of the first node.", Cards(list(cards.values()), "medium")]
+        yield Folded("The circuits that each collective starts on", drawn)
 
 
 def _stages_of(job: PlacedJob, ranks: Ints) -> Ints:
@@ -143,15 +144,15 @@ def _block_drawing(job: PlacedJob, level: Level, nodes: int, noun: str) -> tuple
     row = ends(sample)
 
     def share(drawn: int, whole: int, what: str) -> str:
-        return f"{f'{drawn:,} of the' if drawn < whole else 'the'} {whole:,} {what}"
+        return f"{drawn:,} of " * (drawn < whole) + format_count(whole, what)
 
     if level.switch and level.switch_ports:
         count = sum(n for part, n in level.parts[0].items() if part.kind == "switch")
         count = max(1, count // sum(level.block_nodes.values()))
         switches = [Node(f"optical switch {n}", GOLD, "optical switch") for n in range(count)][:_ROW_SWITCHES]
         pairs = [(end, len(row) + switch) for end in range(len(row)) for switch in range(len(switches))]
-        optical = share(len(switches), count, "optical switches (diamonds)")
-        return tree([row, switches], pairs), f"{share(len(row), nodes, f'{noun}s (dots)')} and {optical}"
+        optical = share(len(switches), count, "optical switch") + " (diamonds)"
+        return tree([row, switches], pairs), f"{share(len(row), nodes, noun)} (dots) and {optical}"
     physical = nodes * level.ports <= _MOST_CABLES
     wiring = Wiring([""] * nodes, 0 if level.below else nodes, physical=physical)
     level.wire(wiring, np.broadcast_to(np.arange(nodes)[:, None], (nodes, level.ports)), "")
@@ -159,15 +160,13 @@ def _block_drawing(job: PlacedJob, level: Level, nodes: int, noun: str) -> tuple
     if len(graph.names) == nodes:
         first = np.arange(min(nodes, _CIRCLE_NODES))
         links = Links(_pairs(graph, first)[:_MOST_CHORDS], GREY)
-        return circle(
-            ends(first), [links]
-        ), f"{share(len(first), nodes, f'{noun}s')}, with the links among them"
+        return circle(ends(first), [links]), f"{share(len(first), nodes, noun)}, with the links among them"
     rows = _switch_rows(graph, nodes, sample)
     above = [[Node(graph.names[n], _SWITCH, "packet switch") for n in each] for each in rows[1:]]
-    packet = share(sum(map(len, above)), len(graph.names) - nodes, "switches (boxes)")
+    packet = share(sum(map(len, above)), len(graph.names) - nodes, "switch") + " (boxes)"
     packet += "" if physical else ", with parallel planes as one"
     drawing = tree([row, *above], _pairs(graph, np.concatenate(rows)))
-    return drawing, f"{share(len(row), nodes, f'{noun}s (dots)')} and {packet}"
+    return drawing, f"{share(len(row), nodes, noun)} (dots) and {packet}"
 
 
 def _switch_rows(graph: LinkGraph, nodes: int, drawn: Ints) -> list[Ints]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lightloom.model.cluster import SCALE_ACROSS, Gpus
+from lightloom.model.cluster import SCALE_ACROSS, SCALE_OUT, Gpus
 from lightloom.network.network import HARDWARE, Line
 from lightloom.report.document import Block, Calculator, Heading
+from lightloom.spec.catalogue.parts import PLUGGABLE
 from lightloom.spec.costs import CostTerms
 from lightloom.spec.values import Value
 from lightloom.study.ownership import HOURS_A_MONTH, IDLE_POWER_SHARE, Holdings
@@ -54,7 +55,7 @@ def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, note: str
             "name": offer.name,
             "held": offer.holdings._asdict(),
             "per_s": offer.units_per_s,
-            "bill": {names[line.tier, line.part, _unit_usd(line)]: line.count for line in offer.parts},
+            "bill": [(names[_priced_as(line)], line.count) for line in offer.parts],
             "contenders": list(map(inputs, offer.contenders)),
         }
 
@@ -78,11 +79,12 @@ def _part_fields(
     buyers: dict[tuple[str, str], dict[float, set[str]]] = defaultdict(lambda: defaultdict(set))
     for offer in offers:
         for line in offer.parts:
-            buyers[line.tier, line.part][_unit_usd(line)].add(offer.name)
+            tier, part, usd = _priced_as(line)
+            buyers[tier, part][usd].add(offer.name)
     groups, names = defaultdict[str, list[_Field]](list), {}
     for (tier, part), prices in buyers.items():
         key = f"{tier.replace('-', '_')}.prices.{_PART_KEYS[part]}"
-        key = "scale_across.price" if tier == SCALE_ACROSS and "transceivers" in part else key
+        key = "scale_across.price" if tier == SCALE_ACROSS else key
         for place, (usd, users) in enumerate(prices.items()):
             label = part[0].upper() + part[1:] + f" ({', '.join(sorted(users))})" * (len(prices) > 1)
             name = names[tier, part, usd] = key + f"/{place}" * (place > 0)
@@ -90,8 +92,10 @@ def _part_fields(
     return groups, names
 
 
-def _unit_usd(line: Line) -> float:
-    return float(f"{line.price_usd / line.count:.12g}")
+def _priced_as(line: Line) -> tuple[str, str, float]:
+    """Between sites only the long links have a price of their own."""
+    is_borrowed = line.tier == SCALE_ACROSS and _PART_KEYS[line.part] != PLUGGABLE
+    return SCALE_OUT if is_borrowed else line.tier, line.part, float(f"{line.price_usd / line.count:.12g}")
 
 
 def _field(key: str, label: str, value: float) -> _Field:

@@ -6,7 +6,7 @@ const fields = [...form.querySelectorAll("input")];
 function cost({name, held, per_s, bill}) {
   const price = key => form.elements[key]?.valueAsNumber ?? 0, term = key => price(`costs.${key}`);
   const hours = inputs.hours_a_month, gpus = held.gpus + held.spare_gpus;
-  const network = Object.entries(bill).reduce((sum, [key, count]) => sum + count * price(key), 0);
+  const network = bill.reduce((sum, [key, count]) => sum + count * price(key), 0);
   const capital = gpus * (price("gpus.price") + (network + held.lasers * term("laser")) / held.gpus);
   const rate = term("interest") / 12, months = 12 * term("years");
   const annuity = rate ? rate / -Math.expm1(-months * Math.log1p(rate)) : 1 / months;
