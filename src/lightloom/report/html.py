@@ -31,7 +31,9 @@ def write_html(path: PathLike, title: str, blocks: Iterable[Block]) -> None:
     """Every page ends with the terms that it uses, and with how it was made."""
     listed = list(blocks)
     terms = terms_in("\n".join(_words(listed)))
-    listed += [*([Heading("Terms"), terms] if terms.rows else []), *provenance_blocks()]
+    if terms.rows:
+        listed += [Heading("Terms"), terms]
+    listed += provenance_blocks()
     environment = Environment(
         loader=PackageLoader("lightloom.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

@@ -74,7 +74,7 @@ def critical_table(found: Simulation, rows: int) -> Table:
 def link_table(found: Simulation, rows: int) -> Table:
     """Links that tie share a row. The critical path passes through one of them, but any would do."""
     links, ties = found.links, found.tie_of
-    critical_s = np.bincount(ties, found.critical_link_s())
+    critical_s = np.bincount(ties, found.critical_link_s()).astype(float)
     cells = [
         [
             tied_links(found, link),

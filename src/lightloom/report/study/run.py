@@ -38,7 +38,8 @@ def summary_blocks(study: Study, *, defaults: bool = False) -> list[Block]:
     design, assumed = study.design, study.cluster.defaults
     return [
         Heading(title_of(study)),
-        *(obstacle_lines(study.obstacles) or [answer(study)]),
+        *obstacle_lines(study.obstacles),
+        *[answer(study)] * study.buildable,
         *verdict_blocks(study, brief=True),
         *_iteration_lines(study),
         "",
