@@ -13,7 +13,7 @@ from lightloom.base.arrays import Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.network.routing.paths import HOPS, LINK, NODE, PARENT, cheapest_paths
 
-# offset [period, slot], capacity [link], distance, and the sorted transfers: src, dst, demand
+# offset [period, slot], capacity [link], hops [target, period], and the sorted transfers: src, dst, demand
 Problem = tuple[Ints, Floats, Ints, Ints, Ints, Floats]
 PathFlows = tuple[Ints, Ints, Ints, Floats]
 _STIFFNESS = 2.0
@@ -28,8 +28,8 @@ def least_congestion(
 
     Returns the paths, bounds on the load within the hop limit and without it, and the visits spent.
     """
-    offset, capacity, distance, src, _, _ = problem
-    link_count, nodes = len(capacity), distance.shape[1]
+    offset, capacity, toward, src, _, _ = problem
+    link_count, nodes = len(capacity), len(toward)
     load, weight, price = np.zeros(link_count), np.zeros(link_count), np.ones(link_count)
     none = np.zeros(len(src) + 1, np.int64)
     paths, _, spent = _extend((none, none, none, np.zeros(0)), problem, limit, price, load)
@@ -82,8 +82,8 @@ def _extend(
     A transfer's first path takes all its bytes, and raises the price of its links for those that follow.
     """
     old_first, old_start, old_links, old_flow = paths
-    offset, capacity, distance, src, dst, demand = problem
-    nodes = distance.shape[1]
+    offset, capacity, toward, src, dst, demand = problem
+    nodes = len(toward)
     labels, label_cost = np.empty((nodes * limit + 1, 4), np.int64), np.empty(nodes * limit + 1)
     best = np.full(nodes, -1)
     first, flow = np.zeros(len(src) + 1, np.int64), np.zeros(len(old_flow) + len(src))
@@ -98,7 +98,7 @@ def _extend(
             while end < len(src) and src[end] == src[t]:
                 end += 1
             label_count, tried = cheapest_paths(
-                src[t], dst[t:end], limit, offset, price, distance, labels, label_cost, best
+                src[t], dst[t:end], limit, offset, price, toward, labels, label_cost, best
             )
             visits += tried
         needed = start[path] + old_start[old_first[t + 1]] - old_start[old_first[t]] + limit

@@ -6,21 +6,21 @@ Link `row * slots + slot` stands for that slot of every node whose number is `ro
 import numpy as np
 
 from lightloom.base.arrays import Floats, Ints
-from lightloom.base.kernel import kernel
-from lightloom.network.routing.topology import hops_between
+from lightloom.base.kernel import lean_kernel
+from lightloom.network.routing.topology import UNREACHABLE, hops_between
 
 NODE, PARENT, LINK, HOPS = range(4)
 _FEW_TARGETS = 4
 
 
-@kernel
+@lean_kernel
 def cheapest_paths(
     source: int,
     targets: Ints,
     limit: int,
     offset: Ints,
     price: Floats,
-    distance: Ints,
+    toward: Ints,
     labels: Ints,
     label_cost: Floats,
     best: Ints,
@@ -28,6 +28,7 @@ def cheapest_paths(
     """Grow paths from `source` a hop at a time, keeping those cheaper than any shorter one.
 
     `best[node]` must start at -1 and ends as the node's cheapest label, whose parents spell the path.
+    `toward` is the table of distances transposed, which keeps the hops to one target together in memory.
     Returns the number of labels and of links tried.
     """
     period, slots = offset.shape
@@ -37,21 +38,18 @@ def cheapest_paths(
     for hops in range(1, limit + 1):
         layer_end = count
         for label in range(layer, layer_end):
-            node = labels[label, NODE]
+            node, so_far = labels[label, NODE], label_cost[label]
             row = 0 if period == 1 else node if period == nodes else node % period
             for slot in range(slots):
-                cost = label_cost[label] + price[row * slots + slot]
-                onward = node + offset[row, slot]
+                # An unsigned index spares the test for one that counts from the end.
+                cost = so_far + price[np.uint64(row * slots + slot)]
+                onward = node + offset[np.uint64(row), slot]
                 onward -= nodes if onward >= nodes else 0
-                at = best[onward]
-                if cost >= ceiling or (at >= 0 and cost >= label_cost[at] * (1 - 1e-12)):
+                at = best[np.uint64(onward)]
+                if (cost >= ceiling) | ((at >= 0) & (cost >= label_cost[max(at, 0)] * (1 - 1e-12))):
                     continue
                 if at < layer_end:
-                    hopeless = len(targets) <= _FEW_TARGETS
-                    if hopeless:
-                        for target in targets:
-                            hopeless &= hops + hops_between(distance, onward, target) > limit
-                    if hopeless:
+                    if len(targets) <= _FEW_TARGETS and hops + _nearest(toward, onward, targets) > limit:
                         continue
                     at = best[onward] = count
                     count += 1
@@ -64,3 +62,12 @@ def cheapest_paths(
         if layer == count:
             break
     return count, tried
+
+
+@lean_kernel
+def _nearest(toward: Ints, node: int, targets: Ints) -> int:
+    """The hops from a node to the nearest target."""
+    least = UNREACHABLE
+    for place in range(len(targets)):
+        least = min(least, hops_between(toward.T, node, targets[place]))
+    return least

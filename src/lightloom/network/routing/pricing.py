@@ -149,7 +149,7 @@ class _Frontier:
                 offset, capacity = np.tile(offset, (copies, 1)), np.tile(capacity, (copies, 1))
             src, dst, size_bytes = self.step.transfers(period)
             demand = size_bytes / self.step.peak_bytes
-            problem = (offset, capacity.ravel(), self.graph.distance, src, dst, demand)
+            problem = (offset, capacity.ravel(), self.graph.toward, src, dst, demand)
             paths, bound, floor, spent = least_congestion(problem, limit, self.gap, self.effort / 2)
             start, path, split, hops, load = _as_routes(problem, paths)
             routes = Routes(period, start, path, split)
@@ -173,7 +173,7 @@ class _PriceCache:
         key = (step.pattern, graph.key, effort, gap)
         if (found := self.frontiers.get(key)) is None:
             found = self.frontiers[key] = _Frontier(step, graph, effort, gap)
-            self.held_bytes += 1000 + (0 if graph in self.graphs else graph.distance.nbytes)
+            self.held_bytes += 1000 + (0 if graph in self.graphs else 2 * graph.distance.nbytes)
             self.graphs.add(graph)
         return found
 
@@ -199,7 +199,7 @@ def reach(distance: Ints, period: int, src: Ints, dst: Ints, size: Floats) -> tu
 @kernel
 def _as_routes(problem: Problem, paths: PathFlows) -> tuple[Ints, Ints, Floats, int, float]:
     """Spell the paths as nodes, without those that carry next to nothing, and measure what is left."""
-    offset, capacity, distance, src, _, demand = problem
+    offset, capacity, toward, src, _, demand = problem
     first, link_start, links, flow = paths
     start, split = np.zeros(len(flow) + 1, np.int32), np.empty(len(flow))
     path, load = np.empty(len(links) + len(flow), np.int16), np.zeros(len(capacity))
@@ -214,7 +214,7 @@ def _as_routes(problem: Problem, paths: PathFlows) -> tuple[Ints, Ints, Floats, 
             at, split[route] = start[route], flow[p] / kept
             path[at] = src[t]
             for link in links[link_start[p] : link_start[p + 1]]:
-                path[at + 1] = (path[at] + offset[link // slots, link % slots]) % distance.shape[1]
+                path[at + 1] = (path[at] + offset[link // slots, link % slots]) % len(toward)
                 load[link] += split[route] * demand[t] / capacity[link]
                 busiest, at = max(busiest, load[link]), at + 1
             hops, start[route + 1] = max(hops, at - start[route]), at + 1

@@ -92,6 +92,11 @@ class CircuitGraph:
     most_ports: float  # the most links that one node sends or receives on
 
     @cached_property
+    def toward(self) -> Ints:
+        """`distance` as [nodes, period]."""
+        return self.distance.T.copy()
+
+    @cached_property
     def key(self) -> bytes:
         """Equal for topologies that differ only in which port holds which link."""
         return repr(self.distance.shape).encode() + self.offset.tobytes() + self.capacity.tobytes()
