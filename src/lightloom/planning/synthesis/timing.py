@@ -120,12 +120,15 @@ def _price(
 ) -> None:
     """Fill `price` with what one more chunk on the connection costs at each moment from `earliest`."""
     weight, total, factor = prices
-    steps = len(price)
-    for then in range(earliest, steps):
-        step, added = steps - 1 - then if side else then, 0.0
-        for i in range(connections.start[taken], connections.start[taken + 1]):
-            added += weight[connections.link[i], step] * (factor[connections.link[i]] - 1)
-        price[then] = added / total[step]
+    steps, first, end = len(price), connections.start[taken], connections.start[taken + 1]
+    for i in range(first, end):
+        link = connections.link[i]
+        row, growth = weight[link], factor[link] - 1
+        for then in range(earliest, steps):
+            # An unsigned index spares the test for one that counts from the end.
+            at, step = np.uint64(then), np.uint64(steps - 1 - then if side else then)
+            added = row[step] * growth + (price[at] if i > first else 0.0)
+            price[at] = added / total[step] if i == end - 1 else added
 
 
 @lean_kernel

@@ -55,7 +55,7 @@ class CircuitLinks:
 
 class _Phase(NamedTuple):
     label: str
-    ports: tuple[int | None, ...]
+    uses: list[tuple[int, int]]  # each port that it uses, and the circuit there
     startup_s: float
     pattern: Pattern
     scale: float
@@ -94,7 +94,7 @@ class PlannedSteps:
         self._phases = [
             _Phase(
                 f"step {number}" + (f", phase {order}" if len(plan.phases[number]) > 1 else ""),
-                phase.ports,
+                _uses(phase.ports),
                 0.0 if order else plan.fabric.step_s(step),
                 patterns[key],
                 phase.share * growth(step, key[0]),
@@ -110,16 +110,16 @@ class PlannedSteps:
         freed = [after] * len(held)
         for phase in self._phases:
             label, moving = cue.label or phase.label, defaultdict(list)
-            for port, circuit in _uses(phase.ports):
+            for port, circuit in phase.uses:
                 if held[port] not in (None, circuit):
                     moving[freed[port]].append(port)
             for since, ports in moving.items():
                 track = cue.track if cue.label else f"port {', '.join(map(str, ports))}"
                 retune = Caption(f"retune for {label}", track, cue.repeats)
                 after += script.add(retune, since, "retune", self._plan.fabric.reconfig_s)
-            named = cue._replace(label=label)
+            named = cue if cue.label else cue._replace(label=label)
             after = script.add(named, after, "startup", phase.startup_s, phase.pattern, phase.scale)
-            for port, circuit in _uses(phase.ports):
+            for port, circuit in phase.uses:
                 held[port], freed[port] = circuit, after
         return after
 
