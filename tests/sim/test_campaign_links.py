@@ -52,14 +52,12 @@ def test_no_technician_is_called_where_false_alarms_cost_more_than_failures():
     assert ours.at_equal_cost().goodput == pytest.approx(reactive.goodput, abs=0.001)
 
 
-def test_no_spare_laser_is_warmed_where_its_wear_costs_more_than_a_cold_start():
-    lasers = Parts("lasers", "laser", 256, domains=1)
-    faults = FaultSettings.read({"scale": {"laser": 30000, "server": 0}})
-    dear = Prices(visit_s=2000)
-    campaign = simulate_campaign(
-        Inventory(32, 4, (lasers,)), RESTART, faults, days=30, runs=4, seed=7, prices=dear
-    )
-    ours, tuned = (one.at_equal_cost() for one in (campaign.policies["predictive"], campaign.tuned["window"]))
+@pytest.mark.parametrize(("pools", "visit_s"), [(1, 6000), (2, 1800)])
+def test_no_spare_laser_is_warmed_or_moved_at_a_loss(pools, visit_s):
+    failing = Inventory(32, 4, (Parts("lasers", "laser", 256 * pools, domains=pools),))
+    faults = FaultSettings.read({"scale": {"laser": 30000, "server": 0}, "lasers": {"reach": 1}})
+    played = simulate_campaign(failing, RESTART, faults, days=30, runs=4, seed=7, prices=Prices(visit_s))
+    ours, tuned = played.policies["predictive"].at_equal_cost(), played.tuned["window"].at_equal_cost()
     assert ours.goodput > tuned.goodput - 0.002
 
 

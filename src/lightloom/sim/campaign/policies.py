@@ -155,7 +155,10 @@ def _controller(trial: Trial, variant: Variant, predictor: Predictor, design: Po
     spares = parts.domains * design.spares * variant.reserve
     unannounced_per_s = per_s if predictor.name == SILENT else predictor.model.sudden_per_s
     background = unannounced_per_s * parts.per_domain * tuning.plan_ahead_s
-    break_even = trial.prices.visit_s / max(trial.interruption_s, 1.0)
+    repair_s, move_s = max(rated.reliability.repair.mean_s, 1.0), trial.settings.lasers.move_s
+    # A move saves nothing if a repair refills the pool first.
+    in_time = repair_s / (repair_s + (repair_s if move_s is None else move_s))
+    break_even = trial.prices.visit_s / max(in_time * trial.interruption_s, 1.0)
     return ControlLimits(
         retirements_per_cycle=variant.triage * budget.retire_share_per_day * parts.count * CYCLE_S / DAY_S,
         moves_per_cycle=budget.move_share_per_day * spares * CYCLE_S / DAY_S,
