@@ -73,7 +73,7 @@ def explore(agents: Agents, episodes: Sequence[Episode], rng: np.random.Generato
             steps += played
             costs.append(step_costs)
     paired = np.reshape(costs, (len(episodes), 2, -1))
-    columns = [np.array(column, np.float32) for column in zip(*steps, strict=True)]
+    columns: list[Array] = [np.array(column, np.float32) for column in zip(*steps, strict=True)]
     pods, wiring, chosen, noise, outlook, acted, logit = (
         c.reshape(*paired.shape, *c.shape[1:]) for c in columns
     )

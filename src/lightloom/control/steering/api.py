@@ -190,11 +190,12 @@ def _choose(
     if is_time(outlook):
         return after, outlook.explained(acts=True), outlook
     freed, its_outlook = weighed(rewire(seen, waiting(topo), route))
+    why_not = outlook.explained(acts=False)
     if freed.cut_off == before.cut_off and its_outlook.gain_s > 0 and not its_outlook.stall_s:
-        return freed, its_outlook.explained(acts=True), its_outlook
+        return freed, f"{its_outlook.explained(acts=True)} Working circuits stay. {why_not}", outlook
     if (usable(seen.circuits, seen.down) != seen.circuits).any():
-        return freed, "Some circuits end on dead ports.", its_outlook
-    return before, outlook.explained(acts=False), outlook
+        return freed, f"Some circuits end on dead ports. Working circuits stay. {why_not}", outlook
+    return before, why_not, outlook
 
 
 def _pays_within(intervals: float, outlook: Outlook) -> bool:

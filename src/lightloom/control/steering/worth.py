@@ -43,7 +43,7 @@ class Outlook(NamedTuple):
             won, lost = format_time(self.risk_s), format_time(-self.traffic_s)
             return f"Leaving risky ports would win {won} an interval, but busier links would cost {lost}."
         if self.gain_s <= 0:
-            return "No change would win the jobs any time."
+            return "No change was found that would win the jobs any time."
         gains = {"circuits that suit the traffic": self.traffic_s, "leaving risky ports": self.risk_s}
         causes = " and ".join(cause for cause, gain_s in gains.items() if gain_s > 0.05 * self.gain_s)
         won = f"{format_time(self.gain_s)} an interval, by {causes}"
