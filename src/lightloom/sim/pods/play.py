@@ -77,7 +77,7 @@ class Play:
         if links.cut_off.any():
             self._resumes[jobs[links.cut_off]] = self.now + 1 + fabric.restart_s / fabric.interval_s
         spared *= np.clip(self.now + 1 - self._resumes[jobs], 0, 1)
-        stall: Floats = stalled * min(fabric.stall_s / fabric.interval_s, 1)
+        stall = stalled.astype(np.float64) * min(fabric.stall_s / fabric.interval_s, 1)
         goodput = mean_over_jobs(jobs, links.speed * spared * (1 - stall)) if (jobs != IDLE).any() else 1.0
         use = link_loads(demand, routing.splits) / np.where(capacity > 0, capacity, math.inf)
         delay = np.maximum(links.busiest / np.maximum(links.least, 1e-12) - 1, 0)
