@@ -16,6 +16,7 @@ TERMS = {
     "domain": "The GPUs that the scale-up network joins, such as a server or a rack.",
     "duplex": "Of circuits: every link has its reverse, as commodity optics need.",
     "ECMP": "Equal-cost multipath: a hash puts each flow on one of the shortest paths.",
+    "every-step": "The plan that gives every step its own circuits, whatever the changes cost.",
     "fat tree": "A fabric of electrical packet switches. As a baseline, the one with the cheapest token.",
     "FEC": "Forward error correction, which repairs a link's bit errors up to a limit.",
     "flap": "A short outage of a link, which comes back by itself.",
