@@ -32,7 +32,6 @@ nav:
           - links.md
           - traces.md
           - design.md
-          - choosing-a-fabric.md
           - sweep.md
           - iteration-model.md
           - faults.md
@@ -77,8 +76,10 @@ nav:
       - glossary.md
   - Validation and speed:
       - Time, cost and goodput: validation/training.md
+      - validation/choosing-a-fabric.md
       - Plans and simulators: validation/collectives.md
       - Operators' tools: validation/operations.md
-      - Prediction and steering: validation/control.md
+      - Predictive control: validation/control.md
+      - Steering: validation/steering.md
       - validation/speed.md
       - validation/claims.md

@@ -1,4 +1,4 @@
-"""The figures of docs/design.md and docs/choosing-a-fabric.md.
+"""The figures of docs/validation/choosing-a-fabric.md, and the speed of the search.
 
 Commands: race CALCULON_CHECKOUT | auto | small [PROBLEMS] | sweeps | search JOBS GPUS [EFFORT]
 """
