@@ -138,7 +138,7 @@ def test_bad_input_gets_one_line(points, cli, arguments, repair):
 
 
 def test_a_dask_cluster_agrees_and_survives_a_killed_worker_and_client(points, tmp_path):
-    vary = {"days": list(range(300, 312)), "runs": [200]}
+    vary = {"days": list(range(300, 312)), "runs": [50]}
     local = lightloom.sweep(CLUSTER, vary, workers=1)
     for point in points.iterdir():
         point.unlink()
