@@ -16,7 +16,7 @@ from lightloom.model.faults import Seating
 from lightloom.network.network import NICS, Network
 from lightloom.network.outline import Outline
 from lightloom.sim.campaign.domains import outage_events
-from lightloom.sim.campaign.fleet import Fleet
+from lightloom.sim.campaign.fleet import ServerFleet
 from lightloom.sim.campaign.job import KEPT, job_ledger
 from lightloom.sim.campaign.recovery import DropReplica, Recovery
 from lightloom.spec.costs import CostTerms
@@ -105,7 +105,7 @@ def fleet(down, gpus, tensor, per_server, **scale_up):
         {"job": model, "gpus": {"count": gpus, "per_server": per_server}, "scale_up": scale_up}
     )
     seats = seating(cluster, Network.of(cluster))
-    return Fleet(seats, seats.places - seats.filled[0], down_share=-math.log1p(-down))
+    return ServerFleet(seats, seats.places - seats.filled[0], down_share=-math.log1p(-down))
 
 
 def usable_percent(servers):
@@ -118,7 +118,7 @@ def slices_percent(chips, down):
     hosts = chips // 4
     working = 1024 // hosts * hosts
     seats = Seating(filled=(working,), places=1024, group=hosts, block=16)
-    return usable_percent(Fleet(seats, 1024 - working, down_share=-math.log1p(-down)))
+    return usable_percent(ServerFleet(seats, 1024 - working, down_share=-math.log1p(-down)))
 
 
 def stranded_percent():

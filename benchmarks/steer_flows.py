@@ -70,8 +70,8 @@ def _simulate(network, per_pair, pinned, settings):
         src=src,
         dst=dst,
         size_bytes=size_bytes / per_pair,
-        src_lane=src,
-        dst_lane=dst,
+        src_thread=src,
+        dst_thread=dst,
         connection=np.arange(len(src)),
         pinned=pinned,
     )

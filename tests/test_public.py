@@ -8,6 +8,7 @@ import pickle
 import re
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -109,3 +110,9 @@ def test_every_algorithm_keeps_its_chunks_through_pickling(collective):
     for name in (*lightloom.algorithm_names(collective), *lightloom.form_names(collective)):
         schedule = lightloom.build(collective, name, 16, 4096, ports=4, root=root)
         lightloom.replay(pickle.loads(pickle.dumps(schedule)))
+
+
+def test_each_class_name_has_one_meaning():
+    sources = (path.read_text(encoding="utf-8") for path in Path(lightloom.__file__).parent.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"^class ([A-Z]\w+)", text, re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []

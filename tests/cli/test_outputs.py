@@ -58,7 +58,7 @@ def test_every_option_that_says_it_writes_declares_an_output():
 def test_no_module_writes_a_users_file_by_itself():
     # The last two write to a scratch folder and to the journal.
     writers = {"base/cache.py", "base/outputs.py", "control/circuit/proof.py", "devices/journal.py"}
-    writers |= {"runtime/execute.py", "runtime/ranks.py"}  # to a scratch folder too
+    writers |= {"runtime/execute.py", "runtime/ranks.py", "control/circuit/fpga.py"}  # to scratch folders too
     writes = re.compile(
         r"""\.write_(text|bytes)\(|O_CREAT|(?<!archive)\.open\(["'][wax]|\bopen\(\w+, ["'][wax]"""
     )

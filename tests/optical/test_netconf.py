@@ -9,7 +9,7 @@ import yaml
 from lightloom.base.names import Names
 from lightloom.devices.change import DeviceError
 from lightloom.devices.optical.site import Site
-from lightloom.devices.optical.switch import SwitchChange, apply
+from lightloom.devices.optical.switch import PlaneChange, apply
 from tests.optical.servers import PROGRAMS, Cable, netconf_server
 
 netconf = pytest.importorskip("lightloom.devices.optical.netconf", reason="needs the devices extra")
@@ -67,7 +67,7 @@ def change(path, after, before_creating=lambda: None):
             type(switch)._edit(switch, operation, pairs)
 
         switch._edit = edit
-        apply([SwitchChange(site.planes[0], RING, after)], journal)
+        apply([PlaneChange(site.planes[0], RING, after)], journal)
 
 
 def test_a_change_is_made_in_the_switchs_own_numbering(direct, file, journals):

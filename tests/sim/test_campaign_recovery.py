@@ -11,7 +11,7 @@ from lightloom.sim.campaign import Recovery, job, simulate_campaign
 from lightloom.sim.campaign.domains import outage_events
 from lightloom.sim.campaign.estimate import estimate_goodput
 from lightloom.sim.campaign.events import SERVERS, TIME
-from lightloom.sim.campaign.fleet import Fleet
+from lightloom.sim.campaign.fleet import ServerFleet
 from lightloom.sim.campaign.recovery import DropReplica, ShrinkGroup
 from lightloom.spec.faults import FaultSettings
 from lightloom.spec.recovery import Checkpoint
@@ -32,7 +32,7 @@ def test_usable_servers_match_a_count_at_every_moment(seed):
     group = block * blocks
     filled = (2 * group, 2 * group, group)
     seating = Seating(filled=filled, places=99, group=group, block=block)
-    fleet, servers = Fleet(seating, local * block, apart), sum(filled)
+    fleet, servers = ServerFleet(seating, local * block, apart), sum(filled)
 
     def drawn(units, most):
         start = rng.random(12 * (units > 0))
@@ -62,7 +62,7 @@ def test_usable_servers_match_a_count_at_every_moment(seed):
 def usable_share(places, group, block, down):
     seats = places // group * group
     seating = Seating(filled=(seats,), places=places, group=group, block=block)
-    servers, shares = Fleet(seating, places - seats, down_share=-math.log1p(-down)).usable
+    servers, shares = ServerFleet(seating, places - seats, down_share=-math.log1p(-down)).usable
     return servers @ shares / places
 
 

@@ -30,7 +30,7 @@ def slow_rates(usage, capacity, weights):
 
 def slow_run(network, traffic, settings, events):
     """The end of every task, and the bytes on every link."""
-    lanes, stages = 1 if settings.barriers else traffic.lanes, traffic.stages
+    threads, stages = 1 if settings.barriers else traffic.threads, traffic.stages
     opens, ends, arrivals, running = {}, {}, {}, {}
     now, carried = 0.0, np.zeros(len(network.src))
     usage = {stage.pattern: dense(stage.pattern.pinned, len(carried)) for stage in stages if stage.pattern}
@@ -39,22 +39,26 @@ def slow_run(network, traffic, settings, events):
         return (
             []
             if pattern is None
-            else list(zip(pattern.src_lane % lanes, pattern.dst_lane % lanes, strict=True))
+            else list(zip(pattern.src_thread % threads, pattern.dst_thread % threads, strict=True))
         )
 
-    while len(ends) < lanes * len(stages):
+    while len(ends) < threads * len(stages):
         for number, stage in enumerate(stages):
             users = [i for i in range(number) if stage.pattern and stages[i].pattern is stage.pattern]
-            for lane in range(lanes):
+            for thread in range(threads):
                 waits = [
-                    (i, k) for i in (*stage.after, *users) for k in (range(lanes) if stage.joint else [lane])
+                    (i, k)
+                    for i in (*stage.after, *users)
+                    for k in (range(threads) if stage.joint else [thread])
                 ]
                 if all(task in ends for task in waits):
-                    opens[number, lane] = max([0, *map(ends.get, waits)]) + stage.delay_s * stage.repeats
-                    mine = [(number, flow) for flow, pair in enumerate(sides(stage.pattern)) if lane in pair]
+                    opens[number, thread] = max([0, *map(ends.get, waits)]) + stage.delay_s * stage.repeats
+                    mine = [
+                        (number, flow) for flow, pair in enumerate(sides(stage.pattern)) if thread in pair
+                    ]
                     if all(flow in arrivals for flow in mine):
-                        left, flight = np.array([(opens[number, lane], 0), *map(arrivals.get, mine)]).T
-                        ends[number, lane] = (left + flight).max()
+                        left, flight = np.array([(opens[number, thread], 0), *map(arrivals.get, mine)]).T
+                        ends[number, thread] = (left + flight).max()
             for flow, pair in enumerate(sides(stage.pattern)):
                 if (number, flow) not in arrivals and all(
                     opens.get((number, k), np.inf) <= now for k in pair
@@ -85,7 +89,9 @@ def slow_run(network, traffic, settings, events):
                     stages[number].pattern.pinned.latency_s[flow] * stages[number].repeats,
                 )
         now = later
-    return np.array([[ends[number, lane] for lane in range(lanes)] for number in range(len(stages))]), carried
+    return np.array(
+        [[ends[number, thread] for thread in range(threads)] for number in range(len(stages))]
+    ), carried
 
 
 def dense(paths, links):
@@ -109,7 +115,7 @@ def random_values(rng, count):
 
 def random_case(seed):
     rng = np.random.default_rng(seed)
-    links, lanes = int(rng.integers(2, 9)), int(rng.integers(1, 5))
+    links, threads = int(rng.integers(2, 9)), int(rng.integers(1, 5))
     wiring = Wiring.of_ranks(2)
     wiring.link(np.zeros(links, int), 1, random_values(rng, links), 0.0)
     patterns = [
@@ -117,8 +123,8 @@ def random_case(seed):
             src=np.zeros(flows, int),
             dst=np.ones(flows, int),
             size_bytes=random_values(rng, flows),
-            src_lane=rng.integers(lanes, size=flows),
-            dst_lane=rng.integers(lanes, size=flows),
+            src_thread=rng.integers(threads, size=flows),
+            dst_thread=rng.integers(threads, size=flows),
             pinned=random_paths(rng, flows, links),
         )
         for flows in rng.integers(1, 12, 4)
@@ -148,7 +154,7 @@ def random_case(seed):
     )
     return (
         wiring.graph("", ranks_forward=False),
-        Traffic("", lanes, tuple(stages)),
+        Traffic("", threads, tuple(stages)),
         settings,
         FaultEvents.joined(events),
     )

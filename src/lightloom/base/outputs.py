@@ -58,7 +58,7 @@ VERILOG = FileKind("the guard's Verilog", rb"(?:/\*.*?\*/\s*)*+module lightloom_
 WEIGHTS = FileKind("a file of weights", rb'PK.{,200}"schema": "lightloom\.weights/')
 
 
-class Batch:
+class StagedOutputs:
     """What one command has read and will write. Files are told apart by inode, so no link disguises one."""
 
     def __init__(self) -> None:
@@ -166,11 +166,11 @@ class Batch:
             raise InputError(f"{option or path}: {other} writes {path} too. Give each a name of its own.")
 
 
-_open_batch: ContextVar[Batch | None] = ContextVar("batch", default=None)
+_open_batch: ContextVar[StagedOutputs | None] = ContextVar("batch", default=None)
 
 
 @contextmanager
-def batch(*, apart: bool = False) -> Iterator[Batch]:
+def batch(*, apart: bool = False) -> Iterator[StagedOutputs]:
     """Outputs written inside appear together at its end, unless it raises.
 
     Inside another batch it is a part of that one, unless it is `apart`, as a checkpoint must be.
@@ -178,7 +178,7 @@ def batch(*, apart: bool = False) -> Iterator[Batch]:
     if not apart and (outer := _open_batch.get()):
         yield outer
         return
-    token = _open_batch.set(files := Batch())
+    token = _open_batch.set(files := StagedOutputs())
     try:
         yield files
         files.commit()

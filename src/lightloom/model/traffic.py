@@ -9,7 +9,7 @@ from lightloom.model.graph import Paths
 
 MAX_FLOWS = 20_000_000  # in all patterns together; a pattern that is run again counts once
 MAX_STAGES = 2_000_000
-MAX_TASKS = 100_000_000  # stages times lanes
+MAX_TASKS = 100_000_000  # stages times threads
 
 
 class Detours(NamedTuple):
@@ -23,13 +23,13 @@ class Detours(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pattern:
-    """Flows between nodes. Each starts when both of its lanes have reached the stage."""
+    """Flows between nodes. Each starts when both of its threads have reached the stage."""
 
     src: Ints
     dst: Ints
     size_bytes: Floats
-    src_lane: Ints
-    dst_lane: Ints
+    src_thread: Ints
+    dst_thread: Ints
     connection: Ints | int = 0  # ECMP hashes the connections of one pair separately
     weight: Floats | float = 1.0  # of each flow's claim on a link
     over: Ints | list[int] | None = None  # the links that they may use; None is all
@@ -39,7 +39,7 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Activity:
-    """Each lane waits for its own part of the stages in `after`, then `delay_s`, then for its flows."""
+    """Each thread waits for its own part of the stages in `after`, then `delay_s`, then for its flows."""
 
     label: str
     track: str  # the row of the timeline
@@ -48,16 +48,16 @@ class Activity:
     delay_s: float
     pattern: Pattern | None = None
     scale: float = 1.0  # of the pattern's sizes
-    joint: bool = False  # waits for every lane
+    joint: bool = False  # waits for every thread
     repeats: float = 1  # the runs in a row, or the part of one, that it stands for: bytes and delays scale
 
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
-    """A lane is one rank's thread of control. Stages that share a pattern use it one after another."""
+    """A thread is one rank's line of work. Stages that share a pattern use it one after another."""
 
     description: str
-    lanes: int
+    threads: int
     stages: tuple[Activity, ...]
 
 

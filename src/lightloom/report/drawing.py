@@ -18,14 +18,14 @@ class Node(NamedTuple):
     kind: Literal["end", "packet switch", "optical switch"] = "end"
 
 
-class Links(NamedTuple):
+class DrawnLinks(NamedTuple):
     pairs: Sequence[tuple[int, int]]  # of nodes
     colour: str = GREY
     name: str = ""
     arrows: bool = False  # The first pair is then drawn boldly, with its direction.
 
 
-def circle(nodes: Sequence[Node], groups: Iterable[Links]) -> Drawing:
+def circle(nodes: Sequence[Node], groups: Iterable[DrawnLinks]) -> Drawing:
     """Node 0 is at the top, and the numbers rise clockwise."""
     count, centre = len(nodes), complex(_CIRCLE, _CIRCLE) / 2
 
@@ -64,7 +64,7 @@ def tree(rows: Sequence[Sequence[Node]], pairs: Sequence[tuple[int, int]]) -> Dr
         for place, node in enumerate(row)
     ]
     lines = "".join(f"M{_xy(placed[a][1])}L{_xy(placed[b][1])}" for a, b in pairs)
-    links = _path(lines, Links(pairs), 0.8 if len(pairs) < 100 else 0.4, 0.8)
+    links = _path(lines, DrawnLinks(pairs), 0.8 if len(pairs) < 100 else 0.4, 0.8)
     return Drawing(_TREE_WIDTH, height, [links, *(_node(n, z, min(8, 150 / row)) for n, z, row in placed)])
 
 
@@ -77,7 +77,7 @@ def _node(node: Node, at: complex, radius: float) -> Shape:
     return Shape("path", {"d": outline, "fill": node.colour}, node.name)
 
 
-def _path(outline: str, links: Links, width: float, opacity: float) -> Shape:
+def _path(outline: str, links: DrawnLinks, width: float, opacity: float) -> Shape:
     style = {"stroke-width": width, "opacity": opacity}
     return Shape("path", {"d": outline, "fill": "none", "stroke": links.colour, **style}, links.name)
 

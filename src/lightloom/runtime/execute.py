@@ -26,7 +26,7 @@ from lightloom.devices.journal import Journal
 from lightloom.devices.lab_shell import LabShell, lab_obstacle
 from lightloom.devices.optical.emulated import TOOLS, CircuitLab
 from lightloom.devices.optical.site import Site
-from lightloom.devices.optical.switch import SwitchChange, SwitchChanges
+from lightloom.devices.optical.switch import PlaneChange, SwitchChanges
 from lightloom.devices.tether import Tether
 from lightloom.model.plan import Plan
 from lightloom.model.schedule import COLLECTIVES
@@ -199,7 +199,7 @@ def _changes(plan: Plan, switches: PathLike) -> SwitchChanges:
         for retune in (starting_circuits(plan), *(each.retune for _, each in sorted(meetings(plan).items()))):
             for port, receivers in retune.items():
                 before, held[port] = held[port], site.planes[port].circuits(receivers)
-                proposals += [SwitchChange(site.planes[port], before, held[port])] * (before != held[port])
+                proposals += [PlaneChange(site.planes[port], before, held[port])] * (before != held[port])
     return SwitchChanges(tuple(proposals), applied=False)
 
 

@@ -16,7 +16,7 @@ from lightloom.spec.catalogue.links import MEDIA
 from lightloom.spec.catalogue.parts import COPPER_REACH_GPUS, PLUGGABLE, nvlink_costs, part_cost
 from lightloom.spec.tiers import is_tree
 from lightloom.study.circuits.choose import plan_circuits
-from lightloom.study.estimate import Estimate, estimate
+from lightloom.study.estimate import StudyEstimate, estimate
 from lightloom.study.ownership import usd_per_hour
 from lightloom.study.place import loaded
 
@@ -35,8 +35,8 @@ class Baseline(NamedTuple):
     cluster: Cluster
     job: PlacedJob
     costs: Costs
-    estimate: Estimate
-    contenders: tuple[Estimate, ...] = ()  # its own first, then those that other prices could favour
+    estimate: StudyEstimate
+    contenders: tuple[StudyEstimate, ...] = ()  # its own first, then those that other prices could favour
 
 
 def best_packet_fabric(cluster: Cluster, iteration: Iteration) -> Baseline:
@@ -91,7 +91,7 @@ class Search:
         self._spans, self._domain = iteration.spans, cluster.scale_up.size
         self._gpus = cluster.scale_across.size if cluster.scale_across else cluster.gpus.count
         whole = max(self._gpus, self._domain)
-        self.tried: dict[Network, Estimate] = {}
+        self.tried: dict[Network, StudyEstimate] = {}
         self.non_blocking = [self.candidate(topology, whole, whole) for topology in TREES]
 
     def candidate(self, topology: str, pod: int, uplinks: int) -> Candidate:
@@ -168,7 +168,7 @@ class Search:
         )
         ours, theirs = (sum(usd_per_hour(each, terms).values()) for each in (held, known.holdings))
         usd = known.usd_per_iteration * (ours / theirs if theirs else 1) * iteration_s / known.iteration_s
-        self.tried[candidate.network] = Estimate(iteration_s, known.goodput, held, usd, None, bill)
+        self.tried[candidate.network] = StudyEstimate(iteration_s, known.goodput, held, usd, None, bill)
         return usd
 
 

@@ -11,7 +11,7 @@ from lightloom.study.ownership import Holdings, usd_for, usd_per_hour
 from lightloom.study.parts import holdings, inventory, recovery
 
 
-class Estimate(NamedTuple):
+class StudyEstimate(NamedTuple):
     iteration_s: float
     goodput: float
     holdings: Holdings
@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
     parts: tuple[Line, ...]
 
 
-def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) -> Estimate:
+def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) -> StudyEstimate:
     """The `alternatives` are the costs that the job runs on, then any that it can fall back on."""
     failing, iteration_s = inventory(job, cluster, alternatives), job.time_s(alternatives[0])
     goodput, spare_servers = estimate_goodput(
@@ -30,4 +30,4 @@ def estimate(cluster: Cluster, job: PlacedJob, alternatives: Sequence[Costs]) ->
     held = holdings(cluster, bill, failing, spare_servers)
     usd = usd_for(1, goodput / iteration_s, sum(usd_per_hour(held, cluster.costs).values()))
     tokens = job.iteration.tokens
-    return Estimate(iteration_s, goodput, held, usd, 1e6 * usd / tokens if tokens else None, bill)
+    return StudyEstimate(iteration_s, goodput, held, usd, 1e6 * usd / tokens if tokens else None, bill)

@@ -14,7 +14,7 @@ from lightloom.spec.costs import CostTerms
 from lightloom.spec.section import Assumption
 from lightloom.study.circuits.choose import Circuitry
 from lightloom.study.circuits.steering import SteeringGain
-from lightloom.study.estimate import Estimate
+from lightloom.study.estimate import StudyEstimate
 from lightloom.study.ownership import Holdings, capital_usd, usd_for, usd_per_hour
 from lightloom.workload.memory import Memory
 from lightloom.workload.operators import model_flops
@@ -33,7 +33,7 @@ class Breakdown:
     retune_s: float
 
 
-class Training(NamedTuple):
+class TimeToTrain(NamedTuple):
     time_s: float
     usd: float
 
@@ -51,7 +51,9 @@ class FabricResult:
     campaign: Campaign
     holdings: Holdings
     terms: CostTerms
-    contenders: tuple[Estimate, ...] = ()  # what a baseline's search weighed, with the baseline itself first
+    contenders: tuple[
+        StudyEstimate, ...
+    ] = ()  # what a baseline's search weighed, with the baseline itself first
 
     @property
     def cost_usd(self) -> float:
@@ -93,12 +95,12 @@ class FabricResult:
         tokens = self.job.iteration.tokens
         return 1e6 * self.usd_per_iteration(policy) / tokens if tokens else None
 
-    def training(self, tokens: float | None) -> Training | None:
+    def training(self, tokens: float | None) -> TimeToTrain | None:
         """Of so many tokens, under the reactive policy. None if that is unknown, or never ends."""
         each, per_s = self.job.iteration.tokens, self.iterations_per_s()
         if not (tokens and each and per_s):
             return None
-        return Training(tokens / each / per_s, tokens / each * self.usd_per_iteration())
+        return TimeToTrain(tokens / each / per_s, tokens / each * self.usd_per_iteration())
 
     def lead_ci95(self, other: "FabricResult", policy: str = "reactive") -> tuple[float, float]:
         """On kept iterations a second over the other fabric's, run by run on the same faults."""

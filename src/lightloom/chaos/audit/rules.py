@@ -17,7 +17,7 @@ _PFC_MAPS = ("pfc_to_queue_map", "pfc_to_pg_map")  # These are optional.
 _SAVE = "Give the output of `show runningconfiguration all`."
 
 
-class Outcome(NamedTuple):
+class RuleOutcome(NamedTuple):
     status: Status
     why: str = ""
     repair: str = ""
@@ -31,25 +31,27 @@ class Subject(NamedTuple):
     dscp_is_stated: bool
     path: RocePath
     payload_bytes: float
-    far_end: SwitchPort | Outcome | None  # An outcome says why it was not found. None is a host, or no cable.
+    far_end: (
+        SwitchPort | RuleOutcome | None
+    )  # An outcome says why it was not found. None is a host, or no cable.
     usual: frozenset[str]  # which of "damping", "pfcwd_sw_enable" and "headroom" its switch has on any port
 
 
-_HOLDS = Outcome(PASSED)
+_HOLDS = RuleOutcome(PASSED)
 
 
-def _lacks(what: str, repair: str = _SAVE) -> Outcome:
-    return Outcome(UNKNOWN, f"the file has no {what}", repair)
+def _lacks(what: str, repair: str = _SAVE) -> RuleOutcome:
+    return RuleOutcome(UNKNOWN, f"the file has no {what}", repair)
 
 
 def _listed(numbers: frozenset[int]) -> str:
     return ",".join(map(str, sorted(numbers))) or "none"
 
 
-def _classes(subject: Subject) -> Outcome | None:
+def _classes(subject: Subject) -> RuleOutcome | None:
     port, dscp, (traffic_class, queue, group) = subject.port, subject.dscp, subject.path
     if port.map_name("dot1p_to_tc_map") and not port.qos.reference("dscp_to_tc_map"):
-        return Outcome(
+        return RuleOutcome(
             UNKNOWN, "it sorts packets by VLAN priority", "Check the priority that the hosts send."
         )
     if not port.pfc:
@@ -57,19 +59,19 @@ def _classes(subject: Subject) -> Outcome | None:
     for kind in filter(port.lacks_map, (*_CLASS_MAPS, *filter(port.map_name, _PFC_MAPS))):
         name = port.map_name(kind)
         why = f"its {kind}, {name}, does not exist" if name else f"it has no {kind}"
-        return Outcome(FAILED, why, f"Set {kind} in PORT_QOS_MAP to one of the switch's maps.")
+        return RuleOutcome(FAILED, why, f"Set {kind} in PORT_QOS_MAP to one of the switch's maps.")
     if (lossless := port.is_lossless(dscp)) is None:
         return _lacks("maps from DSCP to class, queue and priority group")
     if not lossless:
         way = f"DSCP {dscp} goes to class {traffic_class}, queue {queue} and priority group {group}"
         maps = ", ".join(dict.fromkeys(map(port.map_name, _CLASS_MAPS)))
-        return Outcome(
+        return RuleOutcome(
             FAILED,
             f"{way}, and PFC is on priorities {_listed(port.pfc)}",
             f"In the maps {maps}, lead DSCP {dscp} to a queue and a group with PFC.",
         )
     if dscp != ROCE_DSCP and not subject.dscp_is_stated:
-        return Outcome(
+        return RuleOutcome(
             UNKNOWN,
             f"DSCP {dscp} is lossless and the usual {ROCE_DSCP} is not, and the hosts' own is not stated",
             f"If they have NCCL_IB_TC={4 * dscp + 2}, give --set nic.dscp={dscp}.",
@@ -77,23 +79,23 @@ def _classes(subject: Subject) -> Outcome | None:
     return _HOLDS
 
 
-def _pfc(subject: Subject) -> Outcome:
+def _pfc(subject: Subject) -> RuleOutcome:
     port = subject.port
     if not port.switch.has_ports_in("PORT_QOS_MAP"):
         return _lacks("PORT_QOS_MAP")
     if port.pfc:
         return _HOLDS
     if not port.mbps:
-        return Outcome(UNKNOWN, "it has no PFC, and no speed to show whether it is a service port", _SAVE)
+        return RuleOutcome(UNKNOWN, "it has no PFC, and no speed to show whether it is a service port", _SAVE)
     priority = subject.path.queue or ROCE_DSCP >> 3
-    return Outcome(
+    return RuleOutcome(
         FAILED,
         "PFC is off, so congestion drops RoCE packets",
         f"Run `config interface pfc priority PORT {priority} on`. On a lossy fabric, give --skip pfc.",
     )
 
 
-def _headroom(subject: Subject) -> Outcome | None:
+def _headroom(subject: Subject) -> RuleOutcome | None:
     port, switch, group = subject.port, subject.port.switch, subject.path.group
     if not port.pfc or port.is_lossless(subject.dscp) is False:
         return None
@@ -102,7 +104,7 @@ def _headroom(subject: Subject) -> Outcome | None:
     if not (entry := switch.of_port("BUFFER_PG", port.name, group)):
         if "headroom" in subject.usual:
             why = f"priority group {group} has no buffer, unlike on other ports"
-            return Outcome(FAILED, why, "Give it a lossless profile in BUFFER_PG.")
+            return RuleOutcome(FAILED, why, "Give it a lossless profile in BUFFER_PG.")
         return _lacks(f"BUFFER_PG for priority group {group}, which a running switch may add")
     name = entry.reference("profile")
     profile = switch.entry("BUFFER_PROFILE", name)
@@ -111,9 +113,9 @@ def _headroom(subject: Subject) -> Outcome | None:
     if not switch.tables["BUFFER_PROFILE"]:
         return _lacks("BUFFER_PROFILE")
     if not profile:
-        return Outcome(FAILED, f"its buffer profile, {name}, does not exist", "Add it to BUFFER_PROFILE.")
+        return RuleOutcome(FAILED, f"its buffer profile, {name}, does not exist", "Add it to BUFFER_PROFILE.")
     if switch.tables["BUFFER_POOL"] and not switch.entry("BUFFER_POOL", profile.reference("pool")):
-        return Outcome(
+        return RuleOutcome(
             FAILED, f"the pool of buffer profile {name} does not exist", "Name one in BUFFER_POOL."
         )
     return _fixed_headroom(subject, name, profile)
@@ -125,20 +127,24 @@ def _cable_m(subject: Subject) -> float | None:
     return max((end.cable_m for end in ends if end.cable_m is not None), default=None)
 
 
-def _computed_headroom(subject: Subject) -> Outcome:
+def _computed_headroom(subject: Subject) -> RuleOutcome:
     """The switch works it out from its own cable length."""
     own_m, cable_m = subject.port.cable_m, _cable_m(subject)
     repair = "Run `config interface cable-length PORT LENGTH` with the real length."
     if own_m is None or cable_m is None:
         return _lacks("cable length for it", repair)
     if not own_m:
-        return Outcome(FAILED, "its cable length is 0 m, for which the switch reserves no headroom", repair)
+        return RuleOutcome(
+            FAILED, "its cable length is 0 m, for which the switch reserves no headroom", repair
+        )
     if own_m < cable_m:
-        return Outcome(FAILED, f"its headroom is for {own_m:g} m, and the far end says {cable_m:g} m", repair)
+        return RuleOutcome(
+            FAILED, f"its headroom is for {own_m:g} m, and the far end says {cable_m:g} m", repair
+        )
     return _HOLDS
 
 
-def _fixed_headroom(subject: Subject, name: str, profile: Entry) -> Outcome:
+def _fixed_headroom(subject: Subject, name: str, profile: Entry) -> RuleOutcome:
     """Light and two packets set a floor for any hardware. A peer as slow as IEEE 802.3 allows needs more."""
     port, cable_m, xoff = subject.port, _cable_m(subject), profile.number("xoff")
     bytes_per_s, pool = port.mbps * 1e6 / 8, port.switch.entry("BUFFER_POOL", profile.reference("pool"))
@@ -152,52 +158,54 @@ def _fixed_headroom(subject: Subject, name: str, profile: Entry) -> Outcome:
     repair = f"Raise its xoff to {-int(-enough // 1024) * 1024} or more."
     if not cable_m or not port.mbps:
         if xoff < floor:
-            return Outcome(FAILED, has, "Give it the xoff that the vendor lists for this speed and cable.")
+            return RuleOutcome(
+                FAILED, has, "Give it the xoff that the vendor lists for this speed and cable."
+            )
         return _lacks("speed or no cable length for it")
     if xoff < floor:
-        return Outcome(FAILED, f"{has}, and {link} has {format_size(floor)} or more in flight", repair)
+        return RuleOutcome(FAILED, f"{has}, and {link} has {format_size(floor)} or more in flight", repair)
     if xoff < enough:
         why = f"{has}, which holds {link} only if the peer pauses sooner than IEEE 802.3 requires"
-        return Outcome(UNKNOWN, why, f"Ask the vendor, or test it. {repair}")
+        return RuleOutcome(UNKNOWN, why, f"Ask the vendor, or test it. {repair}")
     ratios = (row.number("over_subscribe_ratio") for row in port.switch.tables[SHARED_HEADROOM].values())
     if pool and not (pool.number("xoff") or any(ratios)) and profile.number("size") < xoff:
         why = f"{holder} reserves less than its xoff, and its pool has no shared headroom"
-        return Outcome(UNKNOWN, why, "Ask the vendor, or give the pool an xoff.")
+        return RuleOutcome(UNKNOWN, why, "Ask the vendor, or give the pool an xoff.")
     return _HOLDS
 
 
-def _watchdog(subject: Subject) -> Outcome | None:
+def _watchdog(subject: Subject) -> RuleOutcome | None:
     port, switch, queue = subject.port, subject.port.switch, subject.path.queue
     if not port.pfc:
         return None
     start = "Run `pfcwd start --action drop PORT 200`."
     if not port.watchdog:
         if switch.has_ports_in("PFC_WD") or switch.metadata.word("default_pfcwd_status") == "disable":
-            return Outcome(FAILED, "it has PFC and no watchdog, so a pause storm would spread", start)
+            return RuleOutcome(FAILED, "it has PFC and no watchdog, so a pause storm would spread", start)
         return _lacks("PFC_WD, which `pfcwd start_default` may add")
     if port.watchdog.word("action") == "alert":
-        return Outcome(FAILED, "its watchdog only alerts, and drains nothing", start)
+        return RuleOutcome(FAILED, "its watchdog only alerts, and drains nothing", start)
     if switch.entry("FLEX_COUNTER_TABLE", "PFCWD").word("flex_counter_status") == "disable":
         why = "the watchdog's counters are not polled, so it sees no storm"
-        return Outcome(FAILED, why, "Run `pfcwd counter_poll enable`.")
+        return RuleOutcome(FAILED, why, "Run `pfcwd counter_poll enable`.")
     overall = switch.overall["PFC_WD"]
     if overall.word("big_red_switch") == "enable":
         why = "the big red switch is on, which drops all lossless traffic"
-        return Outcome(FAILED, why, "Run `pfcwd big_red_switch disable`.")
+        return RuleOutcome(FAILED, why, "Run `pfcwd big_red_switch disable`.")
     if overall.number("poll_interval") > port.watchdog.number("detection_time"):
         why = "the watchdog polls less often than its detection time"
-        return Outcome(FAILED, why, f"Run `pfcwd interval {port.watchdog.word('detection_time')}`.")
+        return RuleOutcome(FAILED, why, f"Run `pfcwd interval {port.watchdog.word('detection_time')}`.")
     unlisted = "pfcwd_sw_enable" in subject.usual and "pfcwd_sw_enable" not in port.qos.fields
     watched = frozenset() if unlisted else port.watched()
     if queue is None and not port.pfc <= watched:
         return _lacks("maps that lead to a queue, and the watchdog covers only some")
     if queue in port.pfc - watched:
         why = f"the watchdog covers queues {_listed(watched)}, and RoCE is in queue {queue}"
-        return Outcome(FAILED, why, f"Add {queue} to pfcwd_sw_enable in PORT_QOS_MAP.")
+        return RuleOutcome(FAILED, why, f"Add {queue} to pfcwd_sw_enable in PORT_QOS_MAP.")
     return _HOLDS
 
 
-def _ecn(subject: Subject) -> Outcome | None:
+def _ecn(subject: Subject) -> RuleOutcome | None:
     port, switch, queue = subject.port, subject.port.switch, subject.path.queue
     if port.pfc and port.is_lossless(subject.dscp) is False:
         return None  # The wrong queue is the fault.
@@ -208,17 +216,17 @@ def _ecn(subject: Subject) -> Outcome | None:
     entry = switch.of_port("QUEUE", port.name, queue)
     if (name := entry.reference("scheduler")) and name not in (switch.tables["SCHEDULER"] or [name]):
         why = f"the scheduler of queue {queue}, {name}, does not exist, so its entry cannot be applied"
-        return Outcome(FAILED, why, "Add it to SCHEDULER.")
+        return RuleOutcome(FAILED, why, "Add it to SCHEDULER.")
     if not (name := entry.reference("wred_profile")):
         why = f"queue {queue} has no WRED profile, so nothing tells senders to slow down"
-        return Outcome(FAILED, why, f"Set wred_profile in QUEUE|PORT|{queue} to a profile with ecn_all.")
+        return RuleOutcome(FAILED, why, f"Set wred_profile in QUEUE|PORT|{queue} to a profile with ecn_all.")
     if not switch.tables["WRED_PROFILE"]:
         return _lacks("WRED_PROFILE")
     if not (profile := switch.entry("WRED_PROFILE", name)):
-        return Outcome(FAILED, f"its WRED profile, {name}, does not exist", "Add it to WRED_PROFILE.")
+        return RuleOutcome(FAILED, f"its WRED profile, {name}, does not exist", "Add it to WRED_PROFILE.")
     if not marks_congestion(profile):
         why = f"WRED profile {name} marks no RoCE packet, so nothing tells senders to slow down"
-        return Outcome(FAILED, why, "Set its ecn to ecn_all.")
+        return RuleOutcome(FAILED, why, "Set its ecn to ecn_all.")
     least, most = profile.number("green_min_threshold"), profile.number("green_max_threshold")
     if not (least and most) or profile.word("wred_green_enable") != "true":
         return _lacks(f"green thresholds in force in WRED profile {name}", "Set them, and wred_green_enable.")
@@ -226,21 +234,21 @@ def _ecn(subject: Subject) -> Outcome | None:
     if least > most or 0 < buffer_bytes <= least:
         beyond = "its own maximum" if least > most else "the whole buffer"
         why = f"WRED profile {name} starts to mark at {format_size(least)}, beyond {beyond}"
-        return Outcome(FAILED, why, f"Lower it with `ecnconfig -p {name} -gmin BYTES`.")
+        return RuleOutcome(FAILED, why, f"Lower it with `ecnconfig -p {name} -gmin BYTES`.")
     return _HOLDS
 
 
-def _mtu(subject: Subject) -> Outcome:
+def _mtu(subject: Subject) -> RuleOutcome:
     mtu, needed = subject.port.entry.number("mtu"), subject.payload_bytes + _IP_HEADERS_BYTES
     switch = subject.port.switch
     bundle = switch.bundles.get(subject.port.name, "")
     if 0 < (shared := switch.entry("PORTCHANNEL", bundle).number("mtu")) < needed:
         why = f"it takes the MTU of {bundle}, {shared:.0f}, and RoCE packets are up to {needed:.0f} bytes"
-        return Outcome(FAILED, why, "Set its mtu to 9100 in PORTCHANNEL.")
+        return RuleOutcome(FAILED, why, "Set its mtu to 9100 in PORTCHANNEL.")
     if not mtu:
         return _lacks("MTU for it")
     if mtu < needed:
-        return Outcome(
+        return RuleOutcome(
             FAILED,
             f"its MTU is {mtu:.0f}, and RoCE packets are up to {needed:.0f} bytes",
             "Run `config interface mtu PORT 9100`. If the hosts send smaller ones, give --set nic.mtu.",
@@ -248,7 +256,7 @@ def _mtu(subject: Subject) -> Outcome:
     return _HOLDS
 
 
-def _fec(subject: Subject) -> Outcome:
+def _fec(subject: Subject) -> RuleOutcome:
     """PAM4 lanes, of 50 Gb/s and over, cannot work without RS. At 25 Gb/s it depends on the medium."""
     port, repair = subject.port, "Run `config interface fec PORT rs` at both ends."
     fec, lanes = port.entry.word("fec"), port.entry.word("lanes")
@@ -258,26 +266,26 @@ def _fec(subject: Subject) -> Outcome:
     if fec not in ("none", "fc") or not port.mbps:
         return _lacks("fixed FEC or no speed for it", "Look at `show interfaces fec status`.")
     if port.mbps >= 200_000 or lane_mbps >= 50_000:
-        return Outcome(FAILED, f"its FEC is {fec}, and {port.mbps / 1000:g} Gb/s needs RS", repair)
-    return Outcome(UNKNOWN, f"its FEC is {fec}, which only some modules and short cables allow", repair)
+        return RuleOutcome(FAILED, f"its FEC is {fec}, and {port.mbps / 1000:g} Gb/s needs RS", repair)
+    return RuleOutcome(UNKNOWN, f"its FEC is {fec}, which only some modules and short cables allow", repair)
 
 
-def _damping(subject: Subject) -> Outcome:
+def _damping(subject: Subject) -> RuleOutcome:
     repair = "Set link_event_damping_algorithm to aied, with its five values, in PORT."
     if is_damped(subject.port):
         return _HOLDS
     if subject.port.entry.word("link_event_damping_algorithm") == "aied":
-        return Outcome(
+        return RuleOutcome(
             FAILED,
             "its damping lacks a value or has two that conflict, which turns it off",
             "Give all five, with reuse under suppress, and decay_half_life under max_suppress_time.",
         )
     if "damping" in subject.usual:
-        return Outcome(FAILED, "it has no damping, unlike other ports", repair)
+        return RuleOutcome(FAILED, "it has no damping, unlike other ports", repair)
     return _lacks("damping on any port", f"{repair} If it is done elsewhere, give --set damping.enabled=on.")
 
 
-def _ends(subject: Subject) -> Outcome | None:
+def _ends(subject: Subject) -> RuleOutcome | None:
     near, far = subject.port, subject.far_end
     if not isinstance(far, SwitchPort):
         return far
@@ -286,19 +294,21 @@ def _ends(subject: Subject) -> Outcome | None:
     own_names = (near.name.lower(), near.entry.word("alias"))
     if back and (back.word("name") != near.switch.hostname.lower() or back.word("port") not in own_names):
         why = f"it leads to {there}, which leads to {back.fields.get('name')} {back.fields.get('port')}"
-        return Outcome(FAILED, why, "Correct DEVICE_NEIGHBOR at one end, from `show lldp table`.")
+        return RuleOutcome(FAILED, why, "Correct DEVICE_NEIGHBOR at one end, from `show lldp table`.")
     if far.switch.left_out.get(far.name) == "not up":
-        return Outcome(FAILED, f"its far end, {there}, is not up", "Start that port, or shut this one down.")
+        return RuleOutcome(
+            FAILED, f"its far end, {there}, is not up", "Start that port, or shut this one down."
+        )
     here, other = _agreed(near, subject.dscp), _agreed(far, subject.dscp)
     both = [name for name in here if here[name] and other[name]]
     if differing := [
         f"{name} is {here[name]} here and {other[name]}" for name in both if here[name] != other[name]
     ]:
-        return Outcome(FAILED, f"{', and '.join(differing)} on {there}", "Set both ends alike.")
+        return RuleOutcome(FAILED, f"{', and '.join(differing)} on {there}", "Set both ends alike.")
     if unsaid := [
         name for name in here if name not in both and (name != "autoneg" or here[name] != other[name])
     ]:
-        return Outcome(UNKNOWN, f"an end of its cable does not state {', '.join(unsaid)}", _SAVE)
+        return RuleOutcome(UNKNOWN, f"an end of its cable does not state {', '.join(unsaid)}", _SAVE)
     return _HOLDS
 
 
@@ -313,19 +323,19 @@ def _agreed(port: SwitchPort, dscp: int) -> dict[str, str]:
     }
 
 
-class Rule(NamedTuple):
+class AuditRule(NamedTuple):
     meaning: str
-    check: Callable[[Subject], Outcome | None]
+    check: Callable[[Subject], RuleOutcome | None]
 
 
 RULES = {
-    "dscp": Rule("RoCE's DSCP reaches a queue and a priority group with PFC", _classes),
-    "pfc": Rule("PFC is on", _pfc),
-    "headroom": Rule("that group holds what is in flight on the cable", _headroom),
-    "watchdog": Rule("a watchdog drains that queue", _watchdog),
-    "ecn": Rule("that queue marks congestion", _ecn),
-    "mtu": Rule("a full RoCE packet fits", _mtu),
-    "fec": Rule("the FEC suits the speed", _fec),
-    "damping": Rule("a flapping link is held down", _damping),
-    "cables": Rule("both ends of a cable between switches agree", _ends),
+    "dscp": AuditRule("RoCE's DSCP reaches a queue and a priority group with PFC", _classes),
+    "pfc": AuditRule("PFC is on", _pfc),
+    "headroom": AuditRule("that group holds what is in flight on the cable", _headroom),
+    "watchdog": AuditRule("a watchdog drains that queue", _watchdog),
+    "ecn": AuditRule("that queue marks congestion", _ecn),
+    "mtu": AuditRule("a full RoCE packet fits", _mtu),
+    "fec": AuditRule("the FEC suits the speed", _fec),
+    "damping": AuditRule("a flapping link is held down", _damping),
+    "cables": AuditRule("both ends of a cable between switches agree", _ends),
 }

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from lightloom.base.progress import progress
-from lightloom.chaos.audit.rules import RULES, Outcome, Subject
+from lightloom.chaos.audit.rules import RULES, RuleOutcome, Subject
 from lightloom.chaos.verdict import FAILED, PASSED, UNKNOWN, Status, worst_of
 from lightloom.formats.operator.config_db import is_damped
-from lightloom.formats.operator.switches import Switch, Switches, SwitchPort, likely_dscp
+from lightloom.formats.operator.switches import SwitchConfig, Switches, SwitchPort, likely_dscp
 from lightloom.spec.roce import Roce
 
 FILES = "files"  # what stands for a rule in a finding about a whole file
@@ -17,7 +17,7 @@ _MOST_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class PortFinding:
     """The ports on which one rule failed, or could not be decided, for one reason."""
 
     rule: str
@@ -39,7 +39,7 @@ class Audit:
     switches: Mapping[str, str]  # the file of each
     dscp: int
     counts: Mapping[str, Counter[Status]]  # of ports, for each rule that applies to any
-    findings: Sequence[Finding]  # failures first
+    findings: Sequence[PortFinding]  # failures first
     notes: Sequence[str]  # what was inferred or left out
     unread_tables: Sequence[str]
 
@@ -69,7 +69,7 @@ def audit(switches: Switches, roce: Roce, skip: Collection[str] = ()) -> Audit:
     dscp = likely_dscp(found) if roce.dscp is None else roce.dscp
     damped_elsewhere = roce.damping and not any("damping" in _usual(switch, dscp) for switch in found)
     rules = {name: rule for name, rule in RULES.items() if name not in skip}
-    outcomes: dict[tuple[str, Outcome], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    outcomes: dict[tuple[str, RuleOutcome], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     counts: dict[str, Counter[Status]] = {name: Counter() for name in (*rules, FILES)}
     for subject in _subjects(found, dscp, roce):
         for name, rule in rules.items():
@@ -79,7 +79,9 @@ def audit(switches: Switches, roce: Roce, skip: Collection[str] = ()) -> Audit:
             counts[name][outcome.status] += 1
             if outcome.status != PASSED:
                 outcomes[name, outcome][subject.port.switch.name].append(subject.port.name)
-    findings = [Finding(name, own.status, dict(ports), *own[1:]) for (name, own), ports in outcomes.items()]
+    findings = [
+        PortFinding(name, own.status, dict(ports), *own[1:]) for (name, own), ports in outcomes.items()
+    ]
     for finding in _unread(switches):
         counts[FILES][UNKNOWN] += len(finding.ports)
         findings.append(finding)
@@ -99,7 +101,7 @@ def some(names: Sequence[str], between: str = ", ") -> str:
     return between.join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
-def _subjects(switches: Sequence[Switch], dscp: int, roce: Roce) -> Iterator[Subject]:
+def _subjects(switches: Sequence[SwitchConfig], dscp: int, roce: Roce) -> Iterator[Subject]:
     by_host = defaultdict(list)
     for switch in switches:
         by_host[switch.hostname.lower()].append(switch)
@@ -110,7 +112,7 @@ def _subjects(switches: Sequence[Switch], dscp: int, roce: Roce) -> Iterator[Sub
             yield Subject(port, dscp, roce.dscp is not None, port.path(dscp), roce.mtu_bytes, far_end, usual)
 
 
-def _usual(switch: Switch, dscp: int) -> frozenset[str]:
+def _usual(switch: SwitchConfig, dscp: int) -> frozenset[str]:
     """A port that lacks one of these is at fault only if another port has it."""
     ports = switch.roce_ports
     groups = ((port, port.path(dscp).group) for port in ports if port.is_lossless(dscp))
@@ -122,9 +124,13 @@ def _usual(switch: Switch, dscp: int) -> frozenset[str]:
     return frozenset(name for name, is_there in present.items() if is_there)
 
 
-def _far_end(port: SwitchPort, by_host: Mapping[str, Sequence[Switch]]) -> SwitchPort | Outcome | None:
+def _far_end(
+    port: SwitchPort, by_host: Mapping[str, Sequence[SwitchConfig]]
+) -> SwitchPort | RuleOutcome | None:
     if not (neighbour := port.switch.entry("DEVICE_NEIGHBOR", port.name)):
-        return Outcome(UNKNOWN, "the file does not say where its cable leads", "Add it to DEVICE_NEIGHBOR.")
+        return RuleOutcome(
+            UNKNOWN, "the file does not say where its cable leads", "Add it to DEVICE_NEIGHBOR."
+        )
     if not (peers := by_host.get(neighbour.word("name") or "?")):
         return None
     name = neighbour.reference("port")
@@ -135,25 +141,29 @@ def _far_end(port: SwitchPort, by_host: Mapping[str, Sequence[Switch]]) -> Switc
         if name and end.entry.word("alias") == name.lower()
     ]
     if len(ends) > 1:
-        return Outcome(UNKNOWN, f"several files describe {peers[0].hostname}", "Give one for each switch.")
+        return RuleOutcome(
+            UNKNOWN, f"several files describe {peers[0].hostname}", "Give one for each switch."
+        )
     if not ends:
         status = FAILED if all(peer.tables["PORT"] for peer in peers) else UNKNOWN
         why = f"it leads to {peers[0].hostname} {name}, which that switch's file does not have"
-        return Outcome(status, why, "Correct DEVICE_NEIGHBOR, from `show lldp table`.")
+        return RuleOutcome(status, why, "Correct DEVICE_NEIGHBOR, from `show lldp table`.")
     return ends[0]
 
 
-def _unread(switches: Switches) -> Iterator[Finding]:
+def _unread(switches: Switches) -> Iterator[PortFinding]:
     if switches.skipped:
         why, repair = "it is no config_db.json, and was not read", "Only SONiC switches can be checked."
-        yield Finding(FILES, UNKNOWN, {str(path): () for path in switches.skipped}, why, repair)
+        yield PortFinding(FILES, UNKNOWN, {str(path): () for path in switches.skipped}, why, repair)
     portless = [switch.name for switch in switches.found if not switch.roce_ports]
     if portless:
         why, repair = "it names no port that could carry RoCE", "Give the whole configuration."
-        yield Finding(FILES, UNKNOWN, dict.fromkeys(portless, ()), why, repair)
+        yield PortFinding(FILES, UNKNOWN, dict.fromkeys(portless, ()), why, repair)
 
 
-def _notes(switches: Sequence[Switch], dscp: int, roce: Roce, *, damped_elsewhere: bool) -> Iterator[str]:
+def _notes(
+    switches: Sequence[SwitchConfig], dscp: int, roce: Roce, *, damped_elsewhere: bool
+) -> Iterator[str]:
     if roce.dscp is None:
         yield (
             f"The hosts are taken to send RoCE with DSCP {dscp} (NCCL_IB_TC={4 * dscp + 2}). "

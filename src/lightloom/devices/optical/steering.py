@@ -11,7 +11,7 @@ from lightloom.control.steering.hardware import pod_hardware
 from lightloom.control.steering.inputs import layout_and_demand
 from lightloom.devices.optical import switch
 from lightloom.devices.optical.site import Site
-from lightloom.devices.optical.switch import SwitchChange, SwitchChanges
+from lightloom.devices.optical.switch import PlaneChange, SwitchChanges
 from lightloom.options.steer import SteerOptions
 
 
@@ -30,7 +30,7 @@ def steer_switches(
             )
         planes = (site.planes[place] for place in site.names.distinct_places(answer.switches))
         proposals = [
-            SwitchChange(plane, plane.circuits(before), plane.circuits(after))
+            PlaneChange(plane, plane.circuits(before), plane.circuits(after))
             for plane, before, after in zip(planes, answer.before.circuits, answer.circuits, strict=True)
         ]
         # An answer that cuts pods off is a failed check, and is never applied.

@@ -113,7 +113,7 @@ class Rewiring:
 
 
 @dataclass(frozen=True)
-class SwitchChange:
+class PlaneChange:
     plane: Plane
     before: Circuits
     after: Circuits
@@ -129,19 +129,19 @@ class SwitchChange:
 
 @dataclass(frozen=True)
 class SwitchChanges:
-    proposals: tuple[SwitchChange, ...]  # those that change something, in order
+    proposals: tuple[PlaneChange, ...]  # those that change something, in order
     applied: bool
 
     def to_dict(self) -> dict[str, object]:
         return {"applied": self.applied, "port_changes": [each.to_dict() for each in self.proposals]}
 
 
-def check_held(proposals: Sequence[SwitchChange]) -> None:
+def check_held(proposals: Sequence[PlaneChange]) -> None:
     for proposal in proposals:
         proposal.plane.expect(proposal.before, "which nothing has changed yet")
 
 
-def apply(proposals: Sequence[SwitchChange], journal: Journal) -> None:
+def apply(proposals: Sequence[PlaneChange], journal: Journal) -> None:
     """Change one switch at a time. If any fails, all that were touched get their circuits back."""
     if journal.pending:
         raise InputError(f"{journal.path}: an earlier change was cut short. Run `lightloom chaos recover`.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from lightloom.base.errors import InputError
 from lightloom.base.files import PathLike
-from lightloom.formats.operator.switches import Entry, Switch, SwitchPort, likely_dscp, read_switches
+from lightloom.formats.operator.switches import Entry, SwitchConfig, SwitchPort, likely_dscp, read_switches
 from lightloom.spec.roce import ROCE_DSCP, Overrides
 
 DAMPING = {
@@ -23,7 +23,7 @@ def read_config_db(path: PathLike, dscp: int | None = None) -> Overrides:
     return settings_of(read_switches([path]).found, dscp)
 
 
-def settings_of(switches: Sequence[Switch], dscp: int | None) -> Overrides:
+def settings_of(switches: Sequence[SwitchConfig], dscp: int | None) -> Overrides:
     """Only what the files state. A table that all lack leaves its settings assumed."""
     dscp = likely_dscp(switches) if dscp is None else dscp
     ports = [port for switch in switches for port in switch.roce_ports]
@@ -106,7 +106,7 @@ def _classes(ports: Sequence[SwitchPort], dscp: int) -> _Found:
         yield "qos.dscp", all(classed) and not strays
 
 
-def _queues(queues: Sequence[tuple[Switch, Entry]]) -> _Found:
+def _queues(queues: Sequence[tuple[SwitchConfig, Entry]]) -> _Found:
     def referred(field: str, table: str) -> list[Entry]:
         return [own for switch, queue in queues if (own := switch.entry(table, queue.reference(field)))]
 
@@ -122,7 +122,7 @@ def _queues(queues: Sequence[tuple[Switch, Entry]]) -> _Found:
             yield "ecn.chance", latest.number("green_drop_probability", 100) / 100
 
 
-def _bgp(switches: Sequence[Switch]) -> _Found:
+def _bgp(switches: Sequence[SwitchConfig]) -> _Found:
     neighbours = (entry for switch in switches for entry in switch.tables["BGP_NEIGHBOR"].values())
     if hold_s := max((entry.number("holdtime") for entry in neighbours), default=0):
         yield "routing.bgp_hold", f"{hold_s} s"

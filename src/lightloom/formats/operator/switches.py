@@ -57,7 +57,7 @@ class Entry:
         return str(self.fields.get(name, "")).strip("[] ").split("|")[-1]
 
 
-class Switch:
+class SwitchConfig:
     def __init__(self, path: Path, content: Mapping[str, Any], namespace: str = "") -> None:
         self.path = path
         self.tables = {name: _table(content.get(name, {}), name, str(path)) for name in _TABLES}
@@ -143,7 +143,7 @@ class RocePath(NamedTuple):
 
 
 class SwitchPort:
-    def __init__(self, switch: Switch, name: str) -> None:
+    def __init__(self, switch: SwitchConfig, name: str) -> None:
         self.switch, self.name = switch, name
         self.entry, self.qos = switch.entry("PORT", name), switch.of_port("PORT_QOS_MAP", name)
         self.watchdog = switch.of_port("PFC_WD", name)
@@ -191,13 +191,13 @@ class SwitchPort:
 
 
 class Switches(NamedTuple):
-    found: list[Switch]
+    found: list[SwitchConfig]
     skipped: list[Path]  # files in a folder that are no configuration
 
 
 def read_switches(paths: Iterable[PathLike]) -> Switches:
     """From files, and from the *.json files in and below folders."""
-    found: list[Switch] = []
+    found: list[SwitchConfig] = []
     skipped: list[Path] = []
     for given in map(Path, paths):
         files = _files_in(given) if given.is_dir() else [given]
@@ -216,7 +216,7 @@ def read_switches(paths: Iterable[PathLike]) -> Switches:
     return Switches(found, skipped)
 
 
-def likely_dscp(switches: Sequence[Switch]) -> int:
+def likely_dscp(switches: Sequence[SwitchConfig]) -> int:
     """The usual one if any port keeps it lossless, or else the lowest of those that most ports do."""
     ports = [port for switch in switches for port in switch.roce_ports]
     if any(port.is_lossless(ROCE_DSCP) for port in ports):
@@ -236,14 +236,14 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def _switches_in(path: Path) -> Iterator[Switch]:
+def _switches_in(path: Path) -> Iterator[SwitchConfig]:
     """A switch with several ASICs prints its tables under each one's name."""
     content = read_json(path, LIMIT_BYTES)
     if not isinstance(content, Mapping):
         return
     for namespace, own in {"": content}.items() if _has_tables(content) else content.items():
         if _has_tables(own):
-            switch = Switch(path, {name.upper(): table for name, table in own.items()}, namespace)
+            switch = SwitchConfig(path, {name.upper(): table for name, table in own.items()}, namespace)
             yield from [switch] if any(switch.tables.values()) else ()
 
 

@@ -10,7 +10,7 @@ from lightloom.base.units import format_count, format_time
 from lightloom.model.plan import NO_RECEIVER, Phase, Plan
 from lightloom.report.colours import GREY, RED, colour
 from lightloom.report.document import Block, Card, Cards, Drawing
-from lightloom.report.drawing import Links, Node, circle
+from lightloom.report.drawing import DrawnLinks, Node, circle
 
 _MOST_SENDERS, _MOST_CIRCUITS, _MOST_CARDS, _SAMPLE_PAIRS = 64, 16, 96, 2
 
@@ -34,7 +34,7 @@ def circuit_drawing(plan: Plan, phase: Phase) -> Drawing:
     for number in list(_ports_by_circuit(phase))[:_MOST_CIRCUITS]:
         pairs = _pairs(plan, number)
         pairs = pairs[:: len(pairs) // (_MOST_SENDERS + 1) + 1]
-        groups.append(Links(pairs, colour(number), circuit_name(plan, number), arrows=True))
+        groups.append(DrawnLinks(pairs, colour(number), circuit_name(plan, number), arrows=True))
     return circle(nodes, groups)
 
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from lightloom.base.errors import printable
 from lightloom.base.units import format_rate, format_size, format_time, parse_time
 from lightloom.chaos.audit.rules import RULES
-from lightloom.chaos.audit.run import Audit, Finding, some
+from lightloom.chaos.audit.run import Audit, PortFinding, some
 from lightloom.chaos.checklist import Checklist, inapplicable
 from lightloom.chaos.probes import PROBES
 from lightloom.chaos.twin.run import TARGET
@@ -96,7 +96,7 @@ def _headline(checklist: Checklist) -> Answer:
     return Answer(text, _TONES.get(worst, "doubt"))
 
 
-def _findings(audit: Audit | None, status: Status) -> list[Finding]:
+def _findings(audit: Audit | None, status: Status) -> list[PortFinding]:
     return [finding for finding in (audit.findings if audit else ()) if finding.status == status]
 
 

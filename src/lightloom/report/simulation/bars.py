@@ -37,25 +37,25 @@ def rank_bars(found: Simulation, most: int) -> Iterator[Bar]:
     """Of some ranks that lost a path, and others that are evenly spaced."""
     stalls = defaultdict[tuple[int, int], Spans](list)
     for stall in found.stalls:
-        for lane in stall.lanes:
-            stalls[stall.stage, lane].append((stall.start_s, stall.end_s))
-    stalled = list(dict.fromkeys(lane for _, lane in stalls))[: most // 4]
-    spaced = found.spaced_lanes(most if found.traffic.lanes <= most else most - len(stalled))
+        for thread in stall.threads:
+            stalls[stall.stage, thread].append((stall.start_s, stall.end_s))
+    stalled = list(dict.fromkeys(thread for _, thread in stalls))[: most // 4]
+    spaced = found.spaced_threads(most if found.traffic.threads <= most else most - len(stalled))
 
     @cache
-    def peers(pattern: Pattern, lane: int) -> Ints:
-        src, dst = np.broadcast_arrays(pattern.src_lane, pattern.dst_lane)
-        return np.unique(np.concatenate(([lane], dst[src == lane], src[dst == lane])))
+    def peers(pattern: Pattern, thread: int) -> Ints:
+        src, dst = np.broadcast_arrays(pattern.src_thread, pattern.dst_thread)
+        return np.unique(np.concatenate(([thread], dst[src == thread], src[dst == thread])))
 
-    for lane in sorted({*stalled, *spaced}):
-        times_s = found.open_s[:, lane].tolist(), found.end_s[:, lane].tolist()
+    for thread in sorted({*stalled, *spaced}):
+        times_s = found.open_s[:, thread].tolist(), found.end_s[:, thread].tolist()
         for number, (stage, open_s, end_s) in enumerate(zip(found.traffic.stages, *times_s, strict=True)):
             if stage.pattern and open_s < end_s:
                 # A peer that never came has NaN, which fmin passes over.
-                met_s = float(np.fmin(end_s, found.open_s[number, peers(stage.pattern, lane)].max()))
+                met_s = float(np.fmin(end_s, found.open_s[number, peers(stage.pattern, thread)].max()))
                 parts = ((WAITING, open_s, met_s), ("transfer", met_s, end_s))
-                bars = [Bar(kind, f"rank {lane}", a, b, stage.label) for kind, a, b in parts if a < b]
-                yield from _with_outages(bars, stalls.get((number, lane), []))
+                bars = [Bar(kind, f"rank {thread}", a, b, stage.label) for kind, a, b in parts if a < b]
+                yield from _with_outages(bars, stalls.get((number, thread), []))
 
 
 def merged(bars: Iterable[Bar], cell_s: float) -> list[Bar]:

@@ -28,9 +28,9 @@ def simulation_trace(found: Simulation) -> Trace:
 
 def _add_ranks(trace: Trace, found: Simulation, numbers: list[int]) -> None:
     """Each span starts with the stage's delay."""
-    for lane in found.spaced_lanes(_RANK_SPANS // max(1, len(numbers))):
-        open_s, end_s = found.open_s[:, lane].tolist(), found.end_s[:, lane].tolist()
+    for thread in found.spaced_threads(_RANK_SPANS // max(1, len(numbers))):
+        open_s, end_s = found.open_s[:, thread].tolist(), found.end_s[:, thread].tolist()
         for number in numbers:
             stage = found.traffic.stages[number]
             if (start_s := open_s[number] - stage.delay_s * stage.repeats) < end_s[number]:
-                trace.span("Ranks", f"rank {lane}: {stage.track}", stage.label, start_s, end_s[number])
+                trace.span("Ranks", f"rank {thread}: {stage.track}", stage.label, start_s, end_s[number])

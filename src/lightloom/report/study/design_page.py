@@ -6,7 +6,7 @@ from lightloom.report.colours import BLUE
 from lightloom.report.document import Answer, Block, Card, Cards, Chart, Folded, Heading, Table
 from lightloom.report.study.design import GOALS, design_blocks
 from lightloom.report.study.money import COST_ITEMS, dollars, watts
-from lightloom.report.study.prices import Offer, price_blocks
+from lightloom.report.study.prices import PricedFabric, price_blocks
 from lightloom.study.design.layouts import in_words
 from lightloom.study.design.result import Contest, Design, Designs
 from lightloom.study.ownership import usd_per_hour
@@ -24,7 +24,9 @@ def design_page(found: Designs) -> Iterator[Block]:
         yield _doubt_chart(found.everything, found.draws)
         rows = [(name, f"{low:.3g}", f"{high:.3g}") for name, (low, high) in found.ranges.items()]
         yield Folded("What was varied", [Table(["Times the assumed", "From", "To"], rows, (1, 2))])
-    offers = [Offer(one.family, one.holdings, one.parts, one.tokens_per_s / 1e6) for one in found.designs]
+    offers = [
+        PricedFabric(one.family, one.holdings, one.parts, one.tokens_per_s / 1e6) for one in found.designs
+    ]
     note = "Each family keeps its design. A fresh search may find one that suits your prices better."
     yield from price_blocks(offers, found.best.terms, "a million tokens", note)
     yield Heading("Each family's best design")

@@ -13,7 +13,7 @@ from lightloom.network.wiring import Wiring
 from lightloom.report.collectives.circuits import circuit_drawing
 from lightloom.report.colours import GOLD, GREY, colour
 from lightloom.report.document import Block, Card, Cards, Drawing, Folded, Shape
-from lightloom.report.drawing import Links, Node, circle, tree
+from lightloom.report.drawing import DrawnLinks, Node, circle, tree
 from lightloom.sim.analytic.placed import PlacedJob
 from lightloom.study.result import FabricResult
 
@@ -159,7 +159,7 @@ def _block_drawing(job: PlacedJob, level: Level, nodes: int, noun: str) -> tuple
     graph = wiring.graph(level.name, ranks_forward=True)
     if len(graph.names) == nodes:
         first = np.arange(min(nodes, _CIRCLE_NODES))
-        links = Links(_pairs(graph, first)[:_MOST_CHORDS], GREY)
+        links = DrawnLinks(_pairs(graph, first)[:_MOST_CHORDS], GREY)
         return circle(ends(first), [links]), f"{share(len(first), nodes, noun)}, with the links among them"
     rows = _switch_rows(graph, nodes, sample)
     above = [[Node(graph.names[n], _SWITCH, "packet switch") for n in each] for each in rows[1:]]

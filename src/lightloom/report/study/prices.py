@@ -26,17 +26,17 @@ _Field = dict[str, Any]
 _PART_KEYS = {label: key for key, label in HARDWARE.items()}
 
 
-class Offer(NamedTuple):
+class PricedFabric(NamedTuple):
     """A fabric, with all that its cost of a token depends on."""
 
     name: str
     holdings: Holdings
     parts: Sequence[Line]
     units_per_s: float  # the millions of tokens, or the iterations, that are kept
-    contenders: Sequence["Offer"] = ()  # estimates of itself, and then of what it was chosen over
+    contenders: Sequence["PricedFabric"] = ()  # estimates of itself, and then of what it was chosen over
 
 
-def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, note: str) -> Iterator[Block]:
+def price_blocks(offers: Sequence[PricedFabric], terms: CostTerms, unit: str, note: str) -> Iterator[Block]:
     everyone = [each for offer in offers for each in (offer, *offer.contenders)]
     named = _TERMS | _LASER_TERMS if any(offer.holdings.lasers for offer in everyone) else _TERMS
     declared = CostTerms.declared()
@@ -50,7 +50,7 @@ def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, note: str
     ]
     groups, names = _part_fields(everyone)
 
-    def inputs(offer: Offer) -> dict[str, Any]:
+    def inputs(offer: PricedFabric) -> dict[str, Any]:
         return {
             "name": offer.name,
             "held": offer.holdings._asdict(),
@@ -73,7 +73,7 @@ def price_blocks(offers: Sequence[Offer], terms: CostTerms, unit: str, note: str
 
 
 def _part_fields(
-    offers: Sequence[Offer],
+    offers: Sequence[PricedFabric],
 ) -> tuple[dict[str, list[_Field]], dict[tuple[str, str, float], str]]:
     """A field for each part at each of its prices, by tier. Also their names, by tier, part and price."""
     buyers: dict[tuple[str, str], dict[float, set[str]]] = defaultdict(lambda: defaultdict(set))

@@ -12,7 +12,7 @@ from lightloom.report.study.charts import CAUSES, breakdown_chart, delay_blocks,
 from lightloom.report.study.fabric import circuit_blocks, level_cards, map_blocks
 from lightloom.report.study.goodput import goodput_blocks, goodput_summary
 from lightloom.report.study.money import dollars, watts
-from lightloom.report.study.prices import Offer, price_blocks
+from lightloom.report.study.prices import PricedFabric, price_blocks
 from lightloom.report.study.verdict import FABRICS, answer, ownership_table, verdict_blocks
 from lightloom.spec.section import Assumption
 from lightloom.study.design.layouts import in_words
@@ -99,9 +99,9 @@ def _prices(study: Study) -> Iterator[Block]:
     units, unit = (tokens / 1e6, "a million tokens") if tokens else (1, "an iteration")
     offers = []
     for name, fabric in study.fabrics.items():
-        own = Offer(FABRICS[name], fabric.holdings, fabric.parts, units * fabric.iterations_per_s())
+        own = PricedFabric(FABRICS[name], fabric.holdings, fabric.parts, units * fabric.iterations_per_s())
         contenders = [
-            Offer(own.name, each.holdings, each.parts, units * each.goodput / each.iteration_s)
+            PricedFabric(own.name, each.holdings, each.parts, units * each.goodput / each.iteration_s)
             for each in fabric.contenders
         ]
         offers.append(own._replace(contenders=contenders))

@@ -21,7 +21,7 @@ _MOST_TRIES = 12  # of the spares within each domain, and of those outside
 
 
 @dataclass(frozen=True)
-class Fleet:
+class ServerFleet:
     """The job's domains, and then those that hold only spares. Seats are numbered through them all."""
 
     seating: Seating
@@ -158,7 +158,7 @@ def _binomial(blocks: int, mean_faults: float) -> Floats:
 
 
 @lru_cache(256)
-def with_spares(bare: Fleet, spares: int) -> Fleet:
+def with_spares(bare: ServerFleet, spares: int) -> ServerFleet:
     """So many, put where they leave the job short least often."""
     domains = len(bare.seating.filled)
     fleets = [replace(bare, local=n, apart=spares - n * domains) for n in _local_choices(bare, spares)]
@@ -166,7 +166,7 @@ def with_spares(bare: Fleet, spares: int) -> Fleet:
 
 
 @lru_cache(256)
-def cheapest(bare: Fleet, least: int) -> Fleet:
+def cheapest(bare: ServerFleet, least: int) -> ServerFleet:
     """The spares whose price best balances the waits that they save: up to the job's own number.
 
     They are then made up to about `least`, the number for a fabric on which any spare replaces any server.
@@ -183,7 +183,7 @@ def cheapest(bare: Fleet, least: int) -> Fleet:
     return replace(best, apart=best.apart + max(least - best.spares, 0) // group * group)
 
 
-def _local_choices(bare: Fleet, spares: int) -> Sequence[int]:
+def _local_choices(bare: ServerFleet, spares: int) -> Sequence[int]:
     """Few blocks are tried one by one, and more in growing steps."""
     seating = bare.seating
     most = min(seating.places - max(seating.filled), spares // len(seating.filled)) // seating.block
@@ -191,7 +191,7 @@ def _local_choices(bare: Fleet, spares: int) -> Sequence[int]:
     return [count * seating.block for count in sorted(blocks) if count <= most]
 
 
-def _with_spare_groups(fleet: Fleet, most_spares: int) -> Iterator[Fleet]:
+def _with_spare_groups(fleet: ServerFleet, most_spares: int) -> Iterator[ServerFleet]:
     """With no spare group, and with numbers from the mean that the job lacks to well above it."""
     group, needed = fleet.seating.group, sum(fleet.seating.filled)
     servers, shares = fleet.usable

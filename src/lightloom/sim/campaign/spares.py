@@ -13,7 +13,7 @@ from lightloom.model.fault_events import NO_FAULTS, FaultEvents
 from lightloom.model.faults import Inventory
 from lightloom.sim.campaign.domains import takes_servers_out
 from lightloom.sim.campaign.events import INTERRUPTS, SERVERS, SLOWDOWN, TIME, in_order, rows_at
-from lightloom.sim.campaign.fleet import WAIT_WEIGHT, Fleet, cheapest, total_lost, with_spares
+from lightloom.sim.campaign.fleet import WAIT_WEIGHT, ServerFleet, cheapest, total_lost, with_spares
 from lightloom.sim.campaign.sources import FaultSources, RatedSource
 from lightloom.spec.catalogue.reliability import Reliability, catalogue_reliability
 
@@ -28,7 +28,7 @@ _SHORTAGE_SIGMAS = 3.3  # the same, for a normal distribution
 class Spares:
     sources: FaultSources
     count: int
-    fleet: Fleet | None = None  # None if any spare can replace any server
+    fleet: ServerFleet | None = None  # None if any spare can replace any server
     idle: Reliability | None = None  # of the fleet's spares, since a group is of use only while it is whole
 
     @property
@@ -94,7 +94,7 @@ def spares_for(inventory: Inventory, sources: FaultSources) -> Spares:
         mean = sum(copies * float(np.arange(len(each)) @ each) for copies, each in shares)
         scattered, peak = scattered + mean, peak + max(mean, most - _SHORTAGE_SIGMAS * math.sqrt(most))
     joint = tuple((lost, mean) for lost, mean in outages if lost > 1)
-    bare = Fleet(seating, down_share=peak / sources.servers, outages=joint)
+    bare = ServerFleet(seating, down_share=peak / sources.servers, outages=joint)
     if stated is None and not seating.shrinks:
         fleet = cheapest(bare, default_spares(sources))
     else:

@@ -40,9 +40,9 @@ def critical_path(
 def _backwards(
     traffic: Traffic, flows: Flows, work: Work, records: Records, outages: Outages, stuck: int | None
 ) -> Iterator[Segment]:
-    lanes, (end_s, cause, last, link) = work.lanes, (work.tasks[name] for name in _TASK_FIELDS)
+    threads, (end_s, cause, last, link) = work.threads, (work.tasks[name] for name in _TASK_FIELDS)
     sides, flight_s = (
-        (records["src_lane"], records["dst_lane"]),
+        (records["src_thread"], records["dst_thread"]),
         np.nan_to_num(records["latency_s"], posinf=0.0),
     )
     delay_s = work.stages["delay_s"].tolist()
@@ -50,12 +50,14 @@ def _backwards(
     def ready_s(task: int) -> float:
         return float(end_s.item(cause.item(task) - 1)) if cause.item(task) else 0.0
 
-    task = _latest(end_s, lanes) if stuck is None else int(records["stage"][stuck] * lanes + sides[0][stuck])
+    task = (
+        _latest(end_s, threads) if stuck is None else int(records["stage"][stuck] * threads + sides[0][stuck])
+    )
     while task >= 0:
-        number, flow = task // lanes, last.item(task) - 1 if stuck is None else stuck
+        number, flow = task // threads, last.item(task) - 1 if stuck is None else stuck
         if flow >= 0:
             ends = flows.src.item(flow), flows.dst.item(flow)
-            opener = max((number * lanes + side.item(flow) for side in sides), key=ready_s)
+            opener = max((number * threads + side.item(flow) for side in sides), key=ready_s)
             start_s, left_s, bottleneck = ready_s(opener) + delay_s[number], end_s.item(task), None
             if stuck is None:
                 left_s = max(start_s, left_s - flight_s.item(flow) * traffic.stages[number].repeats)
@@ -71,8 +73,8 @@ def _backwards(
         yield Segment(traffic.stages[number].kind, number, since_s, since_s + delay_s[number])
 
 
-def _latest(end_s: Floats, lanes: int) -> int:
+def _latest(end_s: Floats, threads: int) -> int:
     """By stage first, since `argmax` would copy the whole field."""
-    by_stage = end_s.reshape(-1, lanes)
+    by_stage = end_s.reshape(-1, threads)
     stage = int(by_stage.max(axis=1).argmax())
-    return stage * lanes + int(by_stage[stage].argmax())
+    return stage * threads + int(by_stage[stage].argmax())

@@ -1,4 +1,4 @@
-"""The event loop. A task is one lane's part of one stage: task = stage x lanes + lane."""
+"""The event loop. A task is one thread's part of one stage: task = stage x threads + thread."""
 
 from typing import NamedTuple
 
@@ -43,11 +43,11 @@ NEVER_OPENED = -1  # in place of a cause, after a time-out
 
 
 class Work(NamedTuple):
-    lanes: int
+    threads: int
     stages: Records
     followers: Ints
-    touch_start: Ints  # [pattern x lanes + lane] -> its part of `touch`
-    touch: Ints  # the flows that a lane sends or receives
+    touch_start: Ints  # [pattern x threads + thread] -> its part of `touch`
+    touch: Ints  # the flows that a thread sends or receives
     size_bytes: Floats
     tasks: Records
     timers: Heap  # tasks, by when they open
@@ -110,38 +110,38 @@ def _collect(work: Work, net: Shared, link: int) -> int:
         unseat(net, index, clock["now_s"])
         clock["flows_done"] += 1
         flight_s = flow["latency_s"] * work.stages[flow["stage"]]["repeats"]
-        deliver(work, flow["stage"], flow["src_lane"], index, link, flight_s)
-        if flow["dst_lane"] != flow["src_lane"]:
-            deliver(work, flow["stage"], flow["dst_lane"], index, link, flight_s)
+        deliver(work, flow["stage"], flow["src_thread"], index, link, flight_s)
+        if flow["dst_thread"] != flow["src_thread"]:
+            deliver(work, flow["stage"], flow["dst_thread"], index, link, flight_s)
     if next_s < np.inf:
         put(net.drains, link, next_s)
     return end - first
 
 
 @lean_kernel
-def deliver(work: Work, stage: int, lane: int, flow: int, link: int, flight_s: float) -> None:
+def deliver(work: Work, stage: int, thread: int, flow: int, link: int, flight_s: float) -> None:
     """A flow's last byte has left, and arrives `flight_s` later."""
-    task, arrival_s = work.tasks[stage * work.lanes + lane], work.clock[0]["now_s"] + flight_s
+    task, arrival_s = work.tasks[stage * work.threads + thread], work.clock[0]["now_s"] + flight_s
     if arrival_s >= task["end_s"]:
         task["end_s"], task["flow"], task["link"] = arrival_s, flow + 1, link
     task["count"] -= 1
     if task["count"] == 0:
-        _close(work, stage, lane, task["end_s"])
+        _close(work, stage, thread, task["end_s"])
 
 
 @lean_kernel
 def open_task(work: Work, net: Shared, index: int) -> None:
-    """Start those of the task's flows whose other lane is there too."""
-    number, lane = index // work.lanes, index % work.lanes
+    """Start those of the task's flows whose other thread is there too."""
+    number, thread = index // work.threads, index % work.threads
     stage, task, clock = work.stages[number], work.tasks[index], work.clock[0]
-    row = stage["pattern"] * work.lanes + lane
+    row = stage["pattern"] * work.threads + thread
     open_s = task["end_s"] + stage["delay_s"]
     task["count"], task["end_s"] = work.touch_start[row + 1] - work.touch_start[row], 0.0
     if task["count"] == 0:
-        _close(work, number, lane, open_s)
+        _close(work, number, thread, open_s)
     for position in range(work.touch_start[row], work.touch_start[row + 1]):
         flow = net.flows[work.touch[position]]
-        if work.tasks[index + flow["src_lane"] + flow["dst_lane"] - 2 * lane]["count"] > 0:
+        if work.tasks[index + flow["src_thread"] + flow["dst_thread"] - 2 * thread]["count"] > 0:
             size = work.size_bytes[work.touch[position]] * stage["scale"] * stage["repeats"]
             flow["left_bytes"], flow["weight"] = size, size if work.by_bytes else flow["weight"]
             flow["stage"], flow["since_s"] = number, clock["now_s"]
@@ -150,15 +150,15 @@ def open_task(work: Work, net: Shared, index: int) -> None:
 
 
 @lean_kernel
-def _close(work: Work, number: int, lane: int, end_s: float) -> None:
+def _close(work: Work, number: int, thread: int, end_s: float) -> None:
     """The task's end is known, though it may lie ahead. Time the tasks that waited only for it."""
-    index = number * work.lanes + lane
+    index = number * work.threads + thread
     work.tasks[index]["end_s"], work.tasks[index]["count"] = end_s, DONE
     work.clock[0]["tasks_done"] += 1
     for position in range(work.stages[number]["first"], work.stages[number]["end"]):
         stage = work.stages[work.followers[position]]
-        first = work.followers[position] * work.lanes + (0 if stage["joint"] else lane)
-        task, width = work.tasks[first], work.lanes if stage["joint"] else 1
+        first = work.followers[position] * work.threads + (0 if stage["joint"] else thread)
+        task, width = work.tasks[first], work.threads if stage["joint"] else 1
         if end_s >= task["end_s"]:
             task["end_s"], task["cause"] = end_s, index + 1
         task["count"] -= 1

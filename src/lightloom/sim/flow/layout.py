@@ -37,26 +37,26 @@ def column(patterns: tuple[Pattern, ...], name: str, dtype: type = np.int32) -> 
 
 
 def lay_out(traffic: Traffic, flows: Flows, *, barriers: bool, by_bytes: bool) -> tuple[Work, Records]:
-    """The work at time zero, and a record for each flow. Under barriers, all lanes are one."""
-    lanes = 1 if barriers else traffic.lanes
-    tasks = lanes * len(traffic.stages)
+    """The work at time zero, and a record for each flow. Under barriers, all threads are one."""
+    threads = 1 if barriers else traffic.threads
+    tasks = threads * len(traffic.stages)
     if tasks > MAX_TASKS:
         raise InputError(
-            f"{traffic.description}: has {len(traffic.stages):,} stages on {lanes:,} ranks, over the "
+            f"{traffic.description}: has {len(traffic.stages):,} stages on {threads:,} ranks, over the "
             f"limit of {MAX_TASKS:,} in all. Use barriers, or fewer ranks."
         )
     records = np.zeros(len(flows.src), FLOW)
     records["owner"], records["weight"] = IDLE, column(flows.patterns, "weight", np.float64)
     if not barriers:
-        records["src_lane"], records["dst_lane"] = (
-            column(flows.patterns, n) for n in ("src_lane", "dst_lane")
+        records["src_thread"], records["dst_thread"] = (
+            column(flows.patterns, n) for n in ("src_thread", "dst_thread")
         )
     stages, followers = _stages(traffic, flows)
     work = Work(
-        lanes=lanes,
+        threads=threads,
         stages=stages,
         followers=followers,
-        touch_start=np.zeros((len(flows.patterns) + 1) * lanes + 2, np.int32),
+        touch_start=np.zeros((len(flows.patterns) + 1) * threads + 2, np.int32),
         touch=np.empty(2 * len(records), np.int32),
         size_bytes=column(flows.patterns, "size_bytes", np.float64),
         tasks=np.zeros(tasks, TASK),
@@ -92,14 +92,16 @@ def _stages(traffic: Traffic, flows: Flows) -> tuple[Records, Ints]:
 
 @entry_kernel
 def _prepare(work: Work, flows: Records, pattern_start: Ints) -> None:
-    """List each lane's flows by a counting sort, and time the stages that wait for nothing."""
+    """List each thread's flows by a counting sort, and time the stages that wait for nothing."""
     start = work.touch_start
     for filling in range(2):
         for pattern in range(len(pattern_start) - 1):
             for index in range(pattern_start[pattern], pattern_start[pattern + 1]):
-                sender, receiver = flows[index]["src_lane"], flows[index]["dst_lane"]
+                sender, receiver = flows[index]["src_thread"], flows[index]["dst_thread"]
                 for end in range(1 + (sender != receiver)):
-                    row = pattern * work.lanes + (receiver if end else sender) + 2 - filling
+                    # Counts go two places ahead and cursors one, so the filled cursors end as the starts.
+                    thread, ahead = receiver if end else sender, 1 if filling else 2
+                    row = pattern * work.threads + thread + ahead
                     if filling:
                         work.touch[start[row]] = index
                     start[row] += 1
@@ -107,5 +109,5 @@ def _prepare(work: Work, flows: Records, pattern_start: Ints) -> None:
             start[row] += start[row - 1]
     for number in range(len(work.stages)):
         if work.stages[number]["waits"] == 0:
-            for task in range(number * work.lanes, (number + 1) * work.lanes):
+            for task in range(number * work.threads, (number + 1) * work.threads):
                 put(work.timers, task, work.stages[number]["delay_s"])

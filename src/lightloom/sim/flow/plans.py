@@ -143,8 +143,8 @@ class PlannedSteps:
             src=src,
             dst=dst,
             size_bytes=np.tile(sizes, len(members)),
-            src_lane=src,
-            dst_lane=dst,
+            src_thread=src,
+            dst_thread=dst,
             over=over,
             pinned=pinned,
         )

@@ -45,11 +45,11 @@ class Stuck:
         return len(self.src)
 
 
-class Stall(NamedTuple):
+class FlowStall(NamedTuple):
     """A time for which one flow had no path."""
 
     stage: int
-    lanes: tuple[int, int]
+    threads: tuple[int, int]
     start_s: float
     end_s: float
 
@@ -65,11 +65,11 @@ class Simulation:
     stuck: Stuck
     links: LinkLoads
     critical_path: tuple[Segment, ...]
-    end_s: Floats  # [stage, lane]
+    end_s: Floats  # [stage, thread]
     cause: Ints  # likewise: the place in `end_s` that it waited for longest, plus one
     arrival_s: Floats  # of each flow of each distinct pattern, in its last run
     faults: FaultEvents = NO_FAULTS  # of the links
-    stalls: tuple[Stall, ...] = ()  # kept only for a timeline
+    stalls: tuple[FlowStall, ...] = ()  # kept only for a timeline
     engine: str = "flow"
     planned_s: float | None = None  # what the cost model expects of the healthy fabric
     obstacles: tuple[str, ...] = ()  # why a cluster cannot be built, or its job cannot run on it
@@ -90,7 +90,7 @@ class Simulation:
 
     @cached_property
     def open_s(self) -> Floats:
-        """[stage, lane]: when its delay was over; NaN if a time-out came first."""
+        """[stage, thread]: when its delay was over; NaN if a time-out came first."""
         delay_s = np.array([stage.delay_s * stage.repeats for stage in self.traffic.stages])
         open_s: Floats = np.append(0.0, self.end_s)[self.cause]
         open_s += delay_s[:, None]
@@ -129,17 +129,17 @@ class Simulation:
         return first[group.ravel()]
 
     def stage_spans(self) -> list[tuple[int, float, float]]:
-        """(stage, start, end) of those that began, from the first lane's delay to the last lane's end."""
+        """(stage, start, end) of those that began, from the first thread's delay to the last thread's end."""
         delay_s = [stage.delay_s * stage.repeats for stage in self.traffic.stages]
         start_s = np.maximum(0, np.fmin.reduce(self.open_s, axis=1) - delay_s)
         end_s = np.minimum(self.time_s, self.end_s.max(axis=1))
         begun = np.flatnonzero(start_s < self.time_s)
         return list(zip(begun.tolist(), start_s[begun].tolist(), end_s[begun].tolist(), strict=True))
 
-    def spaced_lanes(self, most: int) -> list[int]:
+    def spaced_threads(self, most: int) -> list[int]:
         """Evenly spaced, for a view that cannot show them all."""
-        lanes = self.end_s.shape[1]
-        return np.linspace(0, lanes - 1, min(lanes, most)).round().astype(int).tolist()
+        threads = self.end_s.shape[1]
+        return np.linspace(0, threads - 1, min(threads, most)).round().astype(int).tolist()
 
     def critical_s(self) -> dict[str, float]:
         """The critical path's time by kind, largest first. It adds up to `time_s`."""

@@ -17,7 +17,7 @@ from lightloom.network.routing.ecmp import Router
 from lightloom.sim.flow.critical import Outages, critical_path
 from lightloom.sim.flow.engine import DONE, NEVER_OPENED, advance
 from lightloom.sim.flow.layout import Flows, lay_out
-from lightloom.sim.flow.result import LinkLoads, Simulation, Stall, Stuck
+from lightloom.sim.flow.result import FlowStall, LinkLoads, Simulation, Stuck
 from lightloom.sim.flow.routes import route_all
 from lightloom.sim.flow.settings import Settings
 from lightloom.sim.flow.sharing import EXACT, FULL, IDLE, STALLED, empty_links
@@ -217,16 +217,16 @@ class FlowRun:
             ),
             faults=self.faults,
             stalls=tuple(self._stalls()) if self.settings.sampled else (),
-            cause=tasks["cause"].reshape(-1, self.work.lanes),
-            end_s=tasks["end_s"].reshape(-1, self.work.lanes),
+            cause=tasks["cause"].reshape(-1, self.work.threads),
+            end_s=tasks["end_s"].reshape(-1, self.work.threads),
             arrival_s=np.where(self.records["owner"] == IDLE, self.records["since_s"], np.inf)
             + self.records["latency_s"],
         )
 
-    def _stalls(self) -> Iterator[Stall]:
+    def _stalls(self) -> Iterator[FlowStall]:
         for (stage, flow), spans in self.outages.items():
-            lanes = self.records["src_lane"].item(flow), self.records["dst_lane"].item(flow)
-            yield from (Stall(stage, lanes, *span) for span in spans.items())
+            threads = self.records["src_thread"].item(flow), self.records["dst_thread"].item(flow)
+            yield from (FlowStall(stage, threads, *span) for span in spans.items())
 
     def _series(self, time_s: float) -> tuple[Floats, Floats]:
         times_s = np.append(0.0, np.arange(1, len(self.samples)) * self.sample_s)

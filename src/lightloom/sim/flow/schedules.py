@@ -69,7 +69,7 @@ def _pattern(step: Step, members: Ints, connections: int) -> Pattern:
         src=src,
         dst=dst,
         size_bytes=np.repeat(np.tile(size_bytes / connections, len(members)), connections),
-        src_lane=src,
-        dst_lane=dst,
+        src_thread=src,
+        dst_thread=dst,
         connection=np.arange(len(src)) % connections if connections > 1 else 0,
     )

@@ -33,8 +33,8 @@ FLOW = np.dtype(
         ("latency_s", "f8"),
         ("first", "i4"),  # its hops
         ("end", "i4"),
-        ("src_lane", "i4"),
-        ("dst_lane", "i4"),
+        ("src_thread", "i4"),
+        ("dst_thread", "i4"),
     ],
     align=True,
 )

@@ -165,5 +165,7 @@ def _deliver_all(work: Work, net: Shared, done: Ints) -> None:
         clock["flows_done"] += 1
         flight_s = flow["latency_s"] * (work.stages[flow["stage"]]["repeats"] - 1)
         flow["since_s"] = clock["now_s"] - flow["latency_s"]
-        for end in range(1 + (flow["dst_lane"] != flow["src_lane"])):
-            deliver(work, flow["stage"], flow["dst_lane"] if end else flow["src_lane"], index, link, flight_s)
+        for end in range(1 + (flow["dst_thread"] != flow["src_thread"])):
+            deliver(
+                work, flow["stage"], flow["dst_thread"] if end else flow["src_thread"], index, link, flight_s
+            )

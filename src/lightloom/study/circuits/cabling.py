@@ -12,7 +12,7 @@ from lightloom.sim.analytic.placed import Costs, PlacedJob
 from lightloom.spec.catalogue.parts import COPPER
 from lightloom.study.circuits.choose import plan_circuits
 from lightloom.study.circuits.static import ports_to_hold
-from lightloom.study.estimate import Estimate, estimate
+from lightloom.study.estimate import StudyEstimate, estimate
 from lightloom.study.layout import laid_out
 from lightloom.study.place import loaded_network
 
@@ -25,7 +25,7 @@ class CabledRival(NamedTuple):
     cluster: Cluster
     job: PlacedJob
     costs: Costs
-    contenders: tuple[Estimate, ...] = ()  # its own first, then those that other prices could favour
+    contenders: tuple[StudyEstimate, ...] = ()  # its own first, then those that other prices could favour
 
 
 def best_cabling(cluster: Cluster, job: PlacedJob, static: Costs) -> CabledRival:

@@ -22,7 +22,7 @@ from lightloom.study.design.families import Family, caveats
 from lightloom.study.design.layouts import keys_of
 from lightloom.study.design.pricing import Offer, Pricer
 from lightloom.study.design.problem import Content
-from lightloom.study.estimate import Estimate, estimate
+from lightloom.study.estimate import StudyEstimate, estimate
 from lightloom.study.ownership import Holdings
 from lightloom.study.result import FabricResult
 
@@ -37,7 +37,7 @@ class Tried(NamedTuple):
     choice: Choice
     offer: Offer
     timed: list[Timed]  # by job
-    estimates: list[Estimate]
+    estimates: list[StudyEstimate]
     losses: list[Floats]  # by job and layout: what it is expected to lose against its bound
     score: float
     spares: int | None = None  # if not the usual number
@@ -171,7 +171,7 @@ class FamilySearch:
         choice: Choice,
         offer: Offer,
         timed: list[Timed],
-        estimates: list[Estimate],
+        estimates: list[StudyEstimate],
         losses: list[Floats],
         daring: bool,
     ) -> None:
@@ -204,8 +204,8 @@ class FamilySearch:
         losses: Floats,
         tries: int,
         work: float,
-    ) -> list[tuple[Timed, Estimate]]:
-        found: list[tuple[Timed, Estimate]] = []
+    ) -> list[tuple[Timed, StudyEstimate]]:
+        found: list[tuple[Timed, StudyEstimate]] = []
 
         def time_s(row: int) -> float:
             self.placed += 1
@@ -236,7 +236,7 @@ class FamilySearch:
         )
         return (score - others) / (more - others) if more > others else 0.0
 
-    def _score(self, offer: Offer, estimates: Sequence[Estimate]) -> float:
+    def _score(self, offer: Offer, estimates: Sequence[StudyEstimate]) -> float:
         if not all(own.goodput for own in estimates):
             return math.inf
         token_s = self._pricer.token_s(offer, [own.iteration_s / own.goodput for own in estimates])
@@ -273,6 +273,6 @@ def _expected_losses(rival: Tried | None, job: int, ranking: Ranking) -> Floats:
     return losses
 
 
-def dearest(results: Sequence[Estimate | FabricResult]) -> Holdings:
+def dearest(results: Sequence[StudyEstimate | FabricResult]) -> Holdings:
     """Jobs fill the racks in their own ways, so their bills may differ. The most of each is bought."""
     return Holdings(*map(max, zip(*(own.holdings for own in results), strict=True)))

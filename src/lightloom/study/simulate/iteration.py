@@ -48,8 +48,8 @@ def iteration_traffic(job: PlacedJob, costs: Costs) -> tuple[LinkGraph, Traffic]
             players[stage].play(*laid_out(arrays.kind_of[stage], slot), sent[source] if source >= 0 else ())
         )
         check_stages(len(script.stages))
-    lanes = iteration.ranks // len(players)
-    traffic = Traffic(f"one iteration of {iteration.ranks:,} GPUs", lanes, tuple(script.stages))
+    threads = iteration.ranks // len(players)
+    traffic = Traffic(f"one iteration of {iteration.ranks:,} GPUs", threads, tuple(script.stages))
     return legs.wiring.graph(describe(job.network.tiers), ranks_forward=True), traffic
 
 

@@ -52,13 +52,13 @@ class Teams:
 
 
 class Legs:
-    """Wires the network, and the circuits of each plan that is played. Lane i is each stage's i-th rank."""
+    """Wires the network, and the circuits of each plan that is played. Thread i is each stage's i-th rank."""
 
     def __init__(self, job: PlacedJob, costs: Costs) -> None:
         self._job, self._costs, iteration = job, costs, job.iteration
         self.wiring = Wiring.of_ranks(iteration.ranks, "gpu")
         self._stages = iteration.pipeline.members(iteration.ranks).T
-        self._lane = np.argsort(self._stages, axis=None) % self._stages.shape[1]
+        self._thread = np.argsort(self._stages, axis=None) % self._stages.shape[1]
         self._set_of = cache(_set_of)
         self._nodes: dict[Level, Ints] = {}
         self._links: dict[Level, CircuitLinks] = {}
@@ -86,7 +86,7 @@ class Legs:
     def _collective(self, task: Transfer, demand: Demand, stage: int, sample: int) -> Iterator[Steps]:
         level, cost, ranks = demand.level, self._costs[demand], self._stages[stage]
         blocks = level.below.packing if level.below else self._inner[level]
-        group, block = self._set_of(task.op.group, len(self._lane))[ranks], blocks.block_of(ranks)
+        group, block = self._set_of(task.op.group, len(self._thread))[ranks], blocks.block_of(ranks)
         team = _numbered(group, block)
         within = _numbered(group, level.packing.block_of(ranks))
         reach = next(tier[-1] for tier in self._job.network.tiers if level in tier).packing.block_of(ranks)
@@ -179,14 +179,14 @@ class Legs:
     ) -> Placer:
         # The receiving stage's own traffic makes way for a hand-off, as the sender's does.
         links, weight = self._links[self._carrier(demand)].added, 100.0 if demand.kind == HANDOFF else 1.0
-        return partial(_placed, senders, receivers, share, self._lane, links, weight)
+        return partial(_placed, senders, receivers, share, self._thread, links, weight)
 
 
 def _placed(
     senders: Teams,
     receivers: Teams,
     true_share: Callable[[Ints, Ints], Floats],
-    lane: Ints,
+    thread: Ints,
     links: list[int],
     weight: float,
     pattern: Pattern,
@@ -211,13 +211,13 @@ def _placed(
     )
     size_bytes = size_bytes[flow] * length / (senders.sizes[sender] * receivers.sizes[receiver])
     placed = Pattern(
-        src=src, dst=dst, size_bytes=size_bytes, src_lane=lane[src], dst_lane=lane[dst], over=links
+        src=src, dst=dst, size_bytes=size_bytes, src_thread=thread[src], dst_thread=thread[dst], over=links
     )
     # A collective interleaves its transfers, so that each gets on in proportion to its size.
     placed = replace(placed, weight=weight * size_bytes / size_bytes.max(initial=0.0))
     if pattern.pinned is None:
         return placed
-    if senders.nodes[0] < len(lane):
+    if senders.nodes[0] < len(thread):
         return replace(placed, pinned=pattern.pinned.of(flow), over=pattern.over)
     ends = pattern.src[flow], pattern.dst[flow]
     return replace(placed, detours=Detours(np.arange(len(flow)), *ends, pattern.pinned.of(flow)))
