@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+import lightloom
 from lightloom.control.triage.api import triage
 from lightloom.control.triage.budget import most_urgent, spend
 from lightloom.formats.operator.files import read_fleet
@@ -165,3 +166,11 @@ def test_lanes_may_stand_side_by_side(tmp_path):
     expected = {"temperature_c": [40] * 3, "bias_ma": [np.nan, 7, 8], "rx_power_dbm": [np.nan, np.nan, 0]}
     for channel, values in expected.items():
         np.testing.assert_array_equal(fleet.telemetry.readings[channel], values)
+
+
+def test_readings_of_one_moment_do_not_put_other_modules_at_risk(tmp_path):
+    rows = [f"2027-01-02T08:00:0{second},odd,{bias},-1" for second, bias in enumerate((7, 90, 40))]
+    rows.append("2027-01-02T08:00:00,steady,8,-1")
+    (tmp_path / "m.csv").write_text("\n".join(["time,module,bias_ma,rx_power_dbm", *rows]))
+    risks = {module.id: module.risk for module in lightloom.triage(tmp_path / "m.csv").modules}
+    assert risks["steady"] < 0.01

@@ -9,7 +9,7 @@ import numpy as np
 from lightloom.base.arrays import Bools, Floats, Ints
 from lightloom.base.kernel import kernel
 from lightloom.health.laser import REFERENCE_C, LaserModel, acceleration
-from lightloom.model.fleet.telemetry import DARK_DBM, SURROUNDINGS, Telemetry
+from lightloom.model.fleet.telemetry import DARK_DBM, ONE_MOMENT_S, SURROUNDINGS, Telemetry
 
 BER_DECADES = 4.0  # a BER this far under its limit is level 0
 BER_FLOOR = 1e-6  # of the limit; lower rates rest on too few errors to show a trend
@@ -167,7 +167,10 @@ def fit_habits(signal: Signal) -> Habits:
     counts = np.diff(starts)
     series = np.repeat(np.arange(len(counts)), counts)
     level, warmer_k, age_s = (v[: starts[-1]] for v in (signal.level, signal.warmer_k, signal.age_s))
-    first, last = starts[:-1][counts > 2], starts[1:][counts > 2] - 1
+    # Readings of one moment show no habit, and their differences would pass for a fleet that drifts wildly.
+    fitted = counts > 2
+    fitted[fitted] = signal.time_s[starts[1:][fitted] - 1] - signal.time_s[starts[:-1][fitted]] > ONE_MOMENT_S
+    first, last = starts[:-1][fitted], starts[1:][fitted] - 1
     if not len(first):
         return usual._replace(swing=signal.resolution)
 
@@ -176,8 +179,8 @@ def fit_habits(signal: Signal) -> Habits:
     level = level - own_per_k * warmer_k
     span_s = age_s[last] - age_s[first]
     drifts = np.zeros(len(counts))
-    drifts[counts > 2] = (level[last] - level[first]) / span_s
-    long = counts[series] > 2
+    drifts[fitted] = (level[last] - level[first]) / span_s
+    long = fitted[series]
     residual, white = (level - drifts[series] * age_s)[long], usual._replace(level_per_k=0.0)
     noise_var, wander = _fit_noise(residual, series[long], steps, 0.0)
     noise_var = max(noise_var, signal.least_noise_var)
@@ -185,7 +188,7 @@ def fit_habits(signal: Signal) -> Habits:
     swing = max(float(np.quantile(own, 0.75, method="lower")), signal.resolution)
     wander = _fit_noise(residual, series[long], steps, swing)[1] / float(np.median(span_s / (last - first)))
 
-    drifts = drifts[counts > 2]
+    drifts = drifts[fitted]
     distance = np.abs(drifts - np.median(drifts))
     drifts = drifts[distance <= 7 * np.median(distance)]
     # Lanes may all swing together, so a change within one swing is no drift of the fleet.
