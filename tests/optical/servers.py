@@ -1,8 +1,8 @@
 """Switches on loopback: Yuma's NETCONF server behind OpenSSH, and a gNMI server with SONiC's OCS tables."""
 
-import getpass
 import json
 import os
+import pwd
 import select
 import socket
 import subprocess
@@ -19,7 +19,7 @@ PROGRAMS = ("/usr/sbin/netconfd", "/usr/sbin/netconf-subsystem", "/usr/sbin/sshd
 def netconf_server():
     """Yields its port, and the settings with which to log in."""
     with ExitStack() as stack:
-        folder, user = Path(stack.enter_context(TemporaryDirectory())), getpass.getuser()
+        folder, user = Path(stack.enter_context(TemporaryDirectory())), pwd.getpwuid(os.geteuid()).pw_name
         for name in ("host", "user"):
             subprocess.run([PROGRAMS[3], "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
         with socket.create_server(("127.0.0.1", 0)) as free:

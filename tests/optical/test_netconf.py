@@ -1,5 +1,7 @@
 """The NETCONF driver, against a real server."""
 
+import os
+import pwd
 from contextlib import closing
 from pathlib import Path
 
@@ -22,6 +24,9 @@ OTHERS = {7: 8}  # on ports that are not ours
 def server():
     if not all(Path(program).exists() for program in PROGRAMS):
         pytest.skip("needs Debian's netconfd and openssh-server")
+    account = pwd.getpwuid(os.geteuid())
+    if not os.access(account.pw_dir, os.W_OK) or account.pw_shell.endswith(("nologin", "false")):
+        pytest.skip("the NETCONF server needs an account with a home and a login shell")
     with netconf_server() as (port, login):
         own = login | {"host_key": login["host_key"].split()[1]}
         with closing(
