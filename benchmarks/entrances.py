@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import lightloom
-from benchmarks.telemetry import write_fleet
+from benchmarks.telemetry import HOURS, write_fleet
 from lightloom.model.fabric import Fabric
 
 CASES = {}
@@ -136,7 +136,7 @@ def thermal(phases):
 
 @case("modules", 30, 600, 6000)
 def triage(modules):
-    write_fleet(Path("fleet.csv"), modules, 1)
+    write_fleet(Path("fleet.csv"), modules, lanes=1, hours=HOURS)
     return "triage fleet.csv", lambda: lightloom.triage("fleet.csv")
 
 
@@ -194,5 +194,5 @@ def watch(modules):
         watcher.poll()
         return module_metrics(watcher)
 
-    write_fleet(Path("fleet.csv"), modules, 1)
+    write_fleet(Path("fleet.csv"), modules, lanes=1, hours=HOURS)
     return None, poll
