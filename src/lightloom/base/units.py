@@ -137,3 +137,8 @@ def _bytes_in(unit: str) -> float | None:
     power = " kmgtp".index(prefix.lower() or " ")
     in_bits = base == "b" or base.lower().startswith("bit")
     return (1024.0 if binary or not base else 1000.0) ** power / (8 if in_bits else 1)
+
+
+def finite_or_none(value: float | None) -> float | None:
+    """A figure for JSON, which has no infinity and no NaN."""
+    return value if value is not None and math.isfinite(value) else None

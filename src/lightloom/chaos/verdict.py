@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from lightloom.base.units import finite_or_none
 from lightloom.chaos.probes import PROBES
 from lightloom.spec.experiment import Experiment
 
@@ -65,8 +66,8 @@ class Check:
             "name": self.probe,
             "passed": {PASSED: True, FAILED: False}.get(self.status),
             "status": self.status.value,
-            "measured": _finite(self.measured),
-            "limit": _finite(self.limit),
+            "measured": finite_or_none(self.measured),
+            "limit": finite_or_none(self.limit),
             "limit_is": "minimum" if probe.at_least else "maximum",
             "unit": probe.unit.name,
             "at_s": self.at_s,
@@ -141,7 +142,3 @@ def _check(name: str, limit: float, reading: Reading | None, assumed: Sequence[s
         why="" if holds else reading.why,
         assumed=tuple(assumed),
     )
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None

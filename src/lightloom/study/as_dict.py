@@ -1,10 +1,10 @@
 """The main job's result as plain values, ready for JSON."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from lightloom.base.units import finite_or_none
 from lightloom.network.outline import Outline
 from lightloom.sim.campaign.outcome import Campaign, Outcome
 from lightloom.spec.catalogue.reliability import DAY_S
@@ -61,8 +61,8 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "network_cost_usd": fabric.cost_usd,
         "network_power_w": fabric.network_power_w,
         "power_w": fabric.power_w,
-        "usd_per_million_tokens": _finite(fabric.usd_per_million_tokens()),
-        "usd_per_iteration": _finite(fabric.usd_per_iteration()),
+        "usd_per_million_tokens": finite_or_none(fabric.usd_per_million_tokens()),
+        "usd_per_iteration": finite_or_none(fabric.usd_per_iteration()),
         "days_to_train": training and training.time_s / DAY_S,
         "usd_to_train": training and training.usd,
         "spare_servers": fabric.campaign.spare_servers,
@@ -83,10 +83,6 @@ def _fabric_json(fabric: FabricResult, study: Study) -> dict[str, Any]:
         "design_lead": {policy: _lead_json(fabric, study, policy) for policy in fabric.campaign.policies},
         "break_even": [found._asdict() for found in break_evens(study, fabric)],
     }
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
 
 
 def _lead_json(fabric: FabricResult, study: Study, policy: str) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The result of triage: every module's risk, the evidence for it, and what to act on."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lightloom.base.units import finite_or_none
 from lightloom.model.fleet.risk import Action, Finding
 
 SCHEMA = "lightloom.triage/1"
@@ -46,9 +46,6 @@ class ModuleRisk:
         return "no sign of failure" if self.measured else "unknown"
 
     def to_dict(self) -> dict[str, Any]:
-        def finite(time_s: float) -> float | None:
-            return time_s if math.isfinite(time_s) else None
-
         return {
             "id": self.id,
             "risk": self.risk,
@@ -61,9 +58,9 @@ class ModuleRisk:
             "far_ends": dict(self.far_ends),
             "risk_interval": [self.low, self.high],
             "seen_at_s": self.seen_at_s,
-            "fails_in_s": finite(self.fails_at_s - self.seen_at_s),
-            "fails_at_s": finite(self.fails_at_s),
-            "fails_at_interval_s": [finite(self.earliest_s), finite(self.latest_s)],
+            "fails_in_s": finite_or_none(self.fails_at_s - self.seen_at_s),
+            "fails_at_s": finite_or_none(self.fails_at_s),
+            "fails_at_interval_s": [finite_or_none(self.earliest_s), finite_or_none(self.latest_s)],
             "impact": self.impact,
             "cost": self.cost,
             "chosen": self.chosen,
